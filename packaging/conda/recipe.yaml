@@ -12,10 +12,12 @@ build:
       cmake -S . -B conda-build -G Ninja $CMAKE_ARGS -DCMAKE_INSTALL_PREFIX=$PREFIX
       -DCMAKE_PREFIX_PATH=$PREFIX -DPython_EXECUTABLE=$PYTHON
       -DMESHWRIGHT_TESTS=OFF -DMESHWRIGHT_GUI=ON -DMESHWRIGHT_PYTHON=ON
-      -DMESHWRIGHT_PYTHON_DIR=${SP_DIR#$PREFIX/}/meshwright ${MESHWRIGHT_CMAKE_ARGS:-}
+      -DMESHWRIGHT_PYTHON_DIR=${SP_DIR#$PREFIX/}/meshwright
     - cmake --build conda-build --target install --parallel $CPU_COUNT
-    - mkdir -p $PREFIX/share/bash-completion/completions
-    - $PREFIX/bin/meshwright completion bash > $PREFIX/share/bash-completion/completions/meshwright
+    - cd $PREFIX/share
+    - mkdir -p bash-completion/completions fish/vendor_completions.d
+    - ../bin/meshwright completion bash > bash-completion/completions/meshwright
+    - ../bin/meshwright completion fish > fish/vendor_completions.d/meshwright.fish
 
 requirements:
   build:
