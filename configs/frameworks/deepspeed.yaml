@@ -26,3 +26,7 @@ offers:
   - schedule == 1f1b
   - sp_mode == strict
   - offload == none
+  - hsdp == false
+  - recompute != selective
+  - stage_layers != weighted
+  - tp_sequence_parallel == false or tp == 1

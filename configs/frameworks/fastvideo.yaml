@@ -22,3 +22,4 @@ offers:
   - offload == none or kind == denoise
   - offload != layerwise_allgather
   - offload_optimizer == false
+  - micro_batch_size == 1 or kind == train

@@ -12,3 +12,4 @@ offers:
   - zero != 1
   - offload == none
   - offload_optimizer == false
+  - hsdp == false

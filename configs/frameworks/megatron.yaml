@@ -24,7 +24,7 @@ rules:
     needs: sp * 2 | seq_len
     help: it cuts a sequence into two pieces for each rank; change `seq_len` or `sp`
   - area: shape
-    needs: stages | layers or stage_layers == true
+    needs: stages | layers or stage_layers != unwritten
     help: it splits layers evenly unless told otherwise; write `stage_layers`, and pass that on as --pipeline-model-parallel-layout
   - area: schedule
     when: [schedule == interleaved, virtual_stages > 1]
@@ -36,3 +36,4 @@ offers:
   - schedule in 1f1b interleaved
   - sp_mode == strict
   - offload == none
+  - hsdp == false

@@ -37,3 +37,6 @@ offers:
   - sp_mode == strict
   - offload == none
   - offload_optimizer == false
+  - hsdp == false
+  - recompute != selective
+  - stage_layers != weighted

@@ -19,3 +19,6 @@ offers:
   - sp_mode == strict
   - offload == none
   - offload_optimizer == false
+  - hsdp == false
+  - schedule != zero_bubble
+  - pp == 1 or family in llama gpt

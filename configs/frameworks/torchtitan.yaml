@@ -22,3 +22,5 @@ offers:
   - sp_mode == strict
   - offload == none
   - offload_optimizer == false
+  - hsdp == false
+  - schedule != zero_bubble

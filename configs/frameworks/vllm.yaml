@@ -21,3 +21,6 @@ offers:
   - schedule == 1f1b
   - sp_mode == strict
   - offload == none
+  - etp == 1
+  - recompute == none
+  - offload_optimizer == false

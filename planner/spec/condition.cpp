@@ -13,6 +13,7 @@
 #include <fmt/ranges.h>
 
 #include "planner/spec/quantity.h"
+#include "planner/spec/resolve_pipeline.h"
 
 namespace meshwright {
 
@@ -29,6 +30,7 @@ using Variable = Condition::Variable;
 
 constexpr int64_t kNotGiven = -1;
 constexpr auto kBooleans = names("false", "true");
+constexpr auto kSplits = names("unwritten", "balanced", "weighted");
 constexpr auto kRelations = names("|", "==", "!=", "<", "<=", ">", ">=", "in");
 
 /// `Read` is a member of the layout, or a function of it.
@@ -63,6 +65,13 @@ int64_t inside_pp(const Layout& layout) {
     product *= layout.degrees[axis];
   }
   return product;
+}
+
+/// One of `kSplits`. A balanced split is the one that the plan would have by default.
+int64_t split_of(const Plan& plan, const Layout& layout) {
+  if (!plan.layout.stage_layers) return 0;
+  if (!plan.model) return kNotGiven;
+  return layout.stage_layers == balanced_stages(plan.model->layers, stages(layout)) ? 1 : 2;
 }
 
 /// `dp`, unless it only stands for the ranks of an HSDP grid.
@@ -102,9 +111,7 @@ constexpr auto kVariables = std::to_array<Variable>({
     {"ranks_inside_pp", of_layout<inside_pp>},
     {"stages", of_layout<stages>},
     {"later_stages", of_layout<later_stages>},
-    {"stage_layers",
-     [](const Plan& plan, const Layout&) -> int64_t { return plan.layout.stage_layers ? 1 : 0; },
-     kBooleans},
+    {"stage_layers", split_of, kSplits},
     {"family", of_model<&Model::family>, kNames<Family>},
     {"layers", of_model<&Model::layers>},
     {"heads", of_model<&Model::heads>},

@@ -30,6 +30,9 @@ ROUND_TRIPS = [
     ("nemo-automodel", MIXTRAL, {"pp": 2, "virtual_stages": 2, "dp_shard": 8, "cp": 2, "ep": 8}),
     ("nemo-automodel", LLAMA, {"dp_replicate": 2, "dp_shard": 4, "tp": 4, "micro_batch_size": 2}),
     ("nemo-automodel", LLAMA, {"dp": 32, "recompute": "selective"}),
+    ("nemo-automodel", LLAMA, {**UNEVEN, "dp_shard": 2}),
+    ("nemo-automodel", WAN, {"dp_shard": 2, "ring": 2, "ulysses": 4}),
+    ("deepspeed", LLAMA, {"dp": 8, "zero": 3, "recompute": "full"}),
     ("nanotron", LLAMA, {"pp": 2, "dp": 4, "tp": 4, "zero": 1, "recompute": "full"}),
     ("lightning", LLAMA, {"dp": 8, "tp": 4, "zero": 3, "micro_batch_size": 2}),
     ("deepspeed", LLAMA, {"dp": 8, "ulysses": 4, "zero": 2, "offload_optimizer": True}),
@@ -48,6 +51,7 @@ def layout_of(meshwright, path) -> dict:
     result = subprocess.run(
         [meshwright.program, "check", path, "--numeric", "off", "--format", "json"],
         capture_output=True,
+        cwd=meshwright.folder,
     )
     layout = json.loads(result.stdout)["layout"]
     layout.pop("cp", None)
@@ -63,7 +67,6 @@ def test_import_of_an_export_is_the_same_layout(meshwright, write_plan, target, 
     report = meshwright.json("import", "exported", *given)
     assert report["diagnostics"] == []
     named_by_the_user = {
-        "-m",
         "--module",
         "--config",
         "--pretrained-model-name-or-path",
@@ -100,7 +103,7 @@ def test_megatrons_flags_carry_the_whole_model(meshwright, write_plan, model):
         ("torchtitan", LLAMA, {"dp_shard": 4, "zero": 1}, "layout.zero"),
         ("torchtitan", LLAMA, {"pp": 2, "schedule": "zero_bubble"}, "layout.schedule"),
         ("torchtitan", LLAMA, {"ulysses": 2}, "ulysses"),
-        ("nemo-automodel", LLAMA, UNEVEN, "layout.stage_layers"),
+        ("deepspeed", LLAMA, UNEVEN, "layout.stage_layers"),
         ("nanotron", LLAMA, {"recompute": "selective"}, "layout.recompute"),
         ("nanotron", MIXTRAL, {}, "model.experts"),
         ("lightning", LLAMA, {"dp": 2, "offload_optimizer": True}, "layout.offload_optimizer"),
@@ -173,8 +176,29 @@ def test_slurm_script_hands_each_node_the_users_text_as_it_is(
     assert back["cluster"] == cluster | {"gpus_per_node": 8}
 
 
-@pytest.mark.parametrize("framework", ["megatron", "torchtitan", "lightning", "nanotron"])
-def test_exports_what_plan_picks(meshwright, write_plan, framework):
-    plan = write_plan(**LLAMA, cluster=NODE, framework=framework)
-    meshwright("plan", plan, "-o", "best.yaml")
-    assert meshwright.faults("export", "best.yaml", "--to", framework, status=0) == []
+TRAINERS = ["megatron", "torchtitan", "nemo-automodel", "lightning", "deepspeed", "nanotron"]
+# Slow links favour pipelines, and little memory recomputing.
+TIGHT = {"gpu": "l40s", "nodes": 2, "gpus_per_node": 4}
+PICKS = [(framework, LLAMA) for framework in [*TRAINERS, "vllm"]]
+PICKS += [(framework, WAN) for framework in ["nemo-automodel", "fastvideo"]]
+PICKS += [(framework, DENOISE) for framework in ["vllm-omni", "xdit", "fastvideo"]]
+
+
+@pytest.mark.parametrize(("framework", "job"), PICKS)
+def test_exports_all_that_plan_lists(meshwright, write_plan, framework, job):
+    job = job | {"framework": framework, "cluster": TIGHT if job is LLAMA else NODE}
+    report = meshwright.json("plan", write_plan(**job))
+    layouts = [each["layout"] for each in report["plans"] + report["pareto"]]
+    plans = [write_plan(f"{n}.yaml", **job, layout=layout) for n, layout in enumerate(layouts)]
+    assert "mesh.export" not in meshwright("export", *plans, "--to", framework).stderr
+
+
+def test_a_script_comes_back_with_a_layout_searched_anew(meshwright, examples):
+    script = examples / "megatron-launch.sh"
+    meshwright("import", script, "--set", "cluster.gpu=h100", "-o", "job.yaml")
+    own = meshwright.json("plan", "job.yaml")
+    anew = meshwright.json("plan", "job.yaml", "--ignore-layout", "-o", "best.yaml")
+    assert anew["candidates"] > 10 * own["candidates"]
+    meshwright("export", "best.yaml", "--to", "slurm", "-o", "job.sbatch")
+    meshwright("import", "job.sbatch", "--set", "cluster.gpu=h100", "-o", "back.yaml")
+    assert layout_of(meshwright, "back.yaml") == layout_of(meshwright, "best.yaml")

@@ -131,9 +131,16 @@ Json json_of(const Plan& plan, const Ranking& ranking) {
   return json;
 }
 
+Plan without_layout(Plan plan) {
+  plan.layout = {.framework = plan.layout.framework};
+  std::erase_if(plan.lines, [](const auto& entry) { return entry.first.starts_with("layout."); });
+  return plan;
+}
+
 }  // namespace
 
-Output plan_command(const Plan& plan, const PlanOptions& options) {
+Output plan_command(const Plan& written, const PlanOptions& options) {
+  const Plan plan = options.ignores_layout ? without_layout(written) : written;
   const Ranking ranking = search_as_wired(plan, options.search);
   Output output{.json = json_of(plan, ranking), .text = text_of(plan, ranking)};
   if (!options.output.empty()) {
