@@ -4,9 +4,16 @@ settings:
   - {name: [--gpus-per-node, NGPU], is: cluster.gpus_per_node, only: read}
   - {name: --nnodes, is: cluster.nodes, only: read}
   - {name: --nproc-per-node, is: cluster.gpus_per_node, only: read}
+  - name: --gres
+    is: cluster.gpu
+    words: {h100: h100, h200: h200, b200: b200, gb200: gb200, l4: l4, l40s: l40s, mi300x: mi300x}
+    only: read
   # How the ranks meet is nothing to a plan.
   - {name: --standalone, only: read}
   - {name: --node-rank, only: read}
   - {name: --master-addr, only: read}
   - {name: --master-port, only: read}
+not_modelled:
+  - name: [--config, --job.config-file, --yaml-cfg]
+    instead: has the framework's defaults in the place of that file's or recipe's settings
 defaults: {pp: 1, cfg: 1, tp: 1, ep: 1}

@@ -49,6 +49,7 @@ settings:
   - {name: --global-batch-size, is: workload.global_batch}
   - {name: --global-batch-size, is: dp * micro_batch_size * num_micro_batches, only: write}
   - {name: --seq-length, is: workload.seq_len}
+  - {name: --decoder-seq-length, is: workload.seq_len, only: read}
   - {name: --bf16, sets: {workload.dtype: bf16}}
   - {name: --fp16, sets: {workload.dtype: fp16}}
   - {name: --clip-grad, is: workload.clip_norm}
@@ -59,6 +60,7 @@ settings:
   - {name: --fp8-format, is: runtime.matmul_dtype, words: {hybrid: fp8, e4m3: fp8}}
 
   - {name: --swiglu, sets: {model.family: llama}}
+  - {name: --quick-geglu, sets: {model.family: llama}, only: read}
   - {name: --normalization, value: RMSNorm, with: --swiglu}
   - {name: --num-layers, is: model.layers}
   - {name: --hidden-size, is: model.hidden}
@@ -66,7 +68,13 @@ settings:
   - {name: --num-attention-heads, is: model.heads}
   - {name: --group-query-attention, when: kv_heads < heads}
   - {name: --num-query-groups, is: model.kv_heads, with: --group-query-attention}
-  - {name: --vocab-size, is: model.vocab}
+  - {name: [--vocab-size, --padded-vocab-size], is: model.vocab}
+  - {name: --tokenizer-model, is: job.tokenizer, only: read}
+  - {name: --merge-file, sets: {job.usual_vocab: 50257}, only: read}
+  - name: --tokenizer-type
+    is: job.usual_vocab
+    words: {GPT2BPETokenizer: 50257, Llama2Tokenizer: 32000, Llama3Tokenizer: 128256}
+    only: read
   - {name: --norm-epsilon, is: model.norm_eps}
   - {name: --untie-embeddings-and-output-weights, sets: {model.tied_embeddings: false}}
   - {name: --disable-bias-linear, sets: {model.out_bias: false, model.mlp_bias: false}}
@@ -107,6 +115,16 @@ settings:
   - {name: --moe-router-num-groups, is: model.routing.groups, omit: 1}
   - {name: --moe-router-group-topk, is: model.routing.top_groups, with: --moe-router-num-groups}
   - {note: "Add your data, tokenizer and optimizer flags as arguments of this script."}
+not_modelled:
+  - name: [--hybrid-layer-pattern, --hybrid-override-pattern, --is-hybrid-model]
+    instead: has attention and an MLP in every layer
+  - {name: [--encoder-num-layers, --vision-model-type, --img-h], instead: has one decoder and no encoder}
+  - {name: --window-size, instead: attends to the whole sequence}
+  - {name: --mtp-num-layers, unless: 0, instead: predicts one token}
+  - {name: --moe-latent-size, instead: gives the experts the whole width}
+  - {name: --recompute-method, unless: uniform, instead: recomputes every layer}
+  - {name: --num-distributed-optimizer-instances, unless: 1, instead: shards over all data ranks}
+  - {name: --cpu-offloading-num-layers, unless: 0, instead: keeps activations on the GPUs}
 defaults:
   {sp: 1, ulysses: 1, zero: 0, tp_sequence_parallel: false, workload.dtype: fp32,
    runtime.overlap_dp: false, model.family: gpt, model.tied_embeddings: true, model.qkv_bias: true,

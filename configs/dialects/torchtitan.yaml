@@ -5,7 +5,8 @@ like: launcher
 signs: [torchtitan.train, run_train.sh, parallelism.data_parallel_shard_degree,
         parallelism.data_parallel_replicate_degree, parallelism.tensor_parallel_degree,
         parallelism.pipeline_parallel_degree, parallelism.context_parallel_degree,
-        parallelism.expert_parallel_degree, model.flavor]
+        parallelism.expert_parallel_degree, model.flavor, training.max_context_length,
+        training.num_tokens_per_microbatch_per_dp_rank]
 spare_layers: first
 head: |
   from torchtitan.config import ParallelismConfig, TrainingConfig
@@ -54,6 +55,10 @@ settings:
     text: activation_remat = remat.FullActivationRematConfig()
   - {name: activation_remat, value: DefaultActivationRematConfig, sets: {recompute: selective}, only: read}
   - {name: activation_remat, value: FullActivationRematConfig, sets: {recompute: full}, only: read}
+  - name: activation_checkpoint
+    is: recompute
+    words: {None: none, SelectiveAC.Config: selective, FullAC.Config: full}
+    only: read
   - {note: "Put these in the place of your recipe's own settings."}
 
   - {name: training.seq_len, is: workload.seq_len, only: read}
@@ -65,7 +70,7 @@ settings:
   - {name: "activation-checkpoint:none", sets: {recompute: none}, only: read}
   - {name: "activation-checkpoint:selective", sets: {recompute: selective}, only: read}
   - {name: "activation-checkpoint:full", sets: {recompute: full}, only: read}
-  - {name: [model.name, --config, hf_assets_path], is: job.model, only: read}
+  - {name: [hf_assets_path, model.name, --config], is: job.model, only: read}
   - {name: model.flavor, is: job.flavor, only: read}
 defaults:
   {dp_replicate: 1, ring: 1, ulysses: 1, job.fsdp2: true, job.first_stage_less: 1,

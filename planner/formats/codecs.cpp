@@ -69,22 +69,36 @@ Facts read_module_names(const Facts& parts) {
   if (!parts.is_array()) return nullptr;
   Counts stages;
   for (const Facts& part : parts) {
-    stages.push_back(std::ranges::count_if(
-        part, [](const Facts& name) { return text_of(name).starts_with("layers."); }));
+    stages.push_back(std::ranges::count_if(part, [](const Facts& name) {
+      return ("." + text_of(name)).find(".layers.") != std::string::npos;
+    }));
   }
   return stages;
 }
 
-Facts write_module_names(const Counts& stages) {
+/// What a model calls its modules.
+struct Modules {
+  std::string_view prefix;  ///< Of all but the head.
+  std::string_view embedding;
+  std::string_view on_every_stage;
+};
+constexpr Modules kTorchtitanModules{"", "tok_embeddings", ""};
+constexpr Modules kHubModules{"model.", "embed_tokens", "rotary_emb"};
+
+Facts write_module_names(const Counts& stages, const Modules& modules) {
+  const auto named = [&](std::string_view name) {
+    return fmt::format("{}{}", modules.prefix, name);
+  };
   std::vector<std::vector<std::string>> parts(stages.size());
-  parts.front().emplace_back("tok_embeddings");
+  parts.front().push_back(named(modules.embedding));
   int64_t layer = 0;
   for (size_t stage = 0; stage < stages.size(); ++stage) {
     for (int64_t i = 0; i < stages[stage]; ++i) {
-      parts[stage].push_back(fmt::format("layers.{}", layer++));
+      parts[stage].push_back(named(fmt::format("layers.{}", layer++)));
     }
+    if (!modules.on_every_stage.empty()) parts[stage].push_back(named(modules.on_every_stage));
   }
-  parts.back().insert(parts.back().end(), {"norm", "lm_head"});
+  parts.back().insert(parts.back().end(), {named("norm"), "lm_head"});
   return parts;
 }
 
@@ -132,7 +146,8 @@ Facts encode(const Entry& entry, const Facts& value, const Facts& facts) {
     case Codec::plain: return entry.words.is_null() ? value : Facts();
     case Codec::commas: return fmt::to_string(fmt::join(value.get<Counts>(), ","));
     case Codec::megatron_layout: return write_megatron_layout(value.get<Counts>());
-    case Codec::module_names: return write_module_names(value.get<Counts>());
+    case Codec::module_names: return write_module_names(value.get<Counts>(), kTorchtitanModules);
+    case Codec::hub_module_names: return write_module_names(value.get<Counts>(), kHubModules);
     case Codec::layer_pattern:
       return write_layer_pattern(value.get<Counts>(), count_of(facts, "model.layers").value_or(0));
     case Codec::above_one: return nullptr;
@@ -148,7 +163,8 @@ Facts decode(const Entry& entry, const Facts& value, const Facts& facts) {
     case Codec::plain: return entry.words.is_null() ? value : Facts();
     case Codec::commas: return read_commas(text_of(value));
     case Codec::megatron_layout: return read_megatron_layout(text_of(value));
-    case Codec::module_names: return read_module_names(value);
+    case Codec::module_names:
+    case Codec::hub_module_names: return read_module_names(value);
     case Codec::layer_pattern:
       return read_layer_pattern(value, count_of(facts, "model.layers").value_or(0));
     case Codec::above_one: return value.is_number() ? Facts(value > 1) : Facts();

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include <fmt/format.h>
+
 #include "planner/formats/facts.h"
 #include "planner/formats/reading.h"
 #include "planner/spec/limits.h"
@@ -18,18 +20,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A checkpoint's name without the words that leave its sizes as they are. Llama 3.1 and 3.3 have
-/// those of Llama 3.
+/// In a checkpoint's name, these leave its sizes as they are.
+constexpr auto kIdleWords =
+    names("meta", "instruct", "thinking", "base", "diffusers", "t2v", "v0.1", "2507");
+
+/// A checkpoint's name without them. Llama 3.1 and 3.3 have the sizes of Llama 3.
 std::string essence_of(std::string_view name) {
   std::string text = lower_case(name);
   std::ranges::replace(text, '_', '-');
   std::istringstream words(text);
   std::string essence;
   for (std::string word; std::getline(words, word, '-');) {
-    if (std::ranges::count(names("meta", "instruct", "base", "diffusers", "t2v", "v0.1"), word) ==
-        0) {
-      essence += word;
-    }
+    if (std::ranges::count(kIdleWords, word) == 0) essence += word;
     if (essence == "llama3.1" || essence == "llama3.3") essence = "llama3";
   }
   return essence;
@@ -55,6 +57,23 @@ std::optional<Model> model_of(const Facts& facts) {
     return parse_plan(text_of({{"model", nested(facts).value("model", Facts())}})).model;
   } catch (const Failure&) {
     return std::nullopt;  // It is reported with the whole plan.
+  }
+}
+
+/// Megatron takes the vocabulary from the tokenizer, which is often that of a checkpoint.
+void derive_vocab(Reading& reading) {
+  Facts& facts = reading.facts;
+  if (facts.contains("model.vocab")) return;
+  const auto checkpoint =
+      facts.contains("job.tokenizer") ? find_model(text_of(facts["job.tokenizer"])) : std::nullopt;
+  if (const auto model = checkpoint ? model_of({{"model.from", *checkpoint}}) : std::nullopt) {
+    facts["model.vocab"] = model->vocab;
+  } else if (const auto usual = count_of(facts, "job.usual_vocab")) {
+    facts["model.vocab"] = *usual;
+    reading.warnings.push_back(import_warning(
+        fmt::format("no size of the vocabulary is given, so this tokenizer's usual {} is taken",
+                    *usual),
+        "if yours has another, write `--set model.vocab=N`", reading.lines["job.usual_vocab"]));
   }
 }
 
@@ -125,7 +144,10 @@ void derive_model(Reading& reading) {
     if (facts.contains("job.flavor")) name += "-" + text_of(facts["job.flavor"]);
     if (const auto model = find_model(name)) facts["model.from"] = *model;
   }
-  if (!facts.contains("model.from")) complete_sizes(facts);
+  if (!facts.contains("model.from")) {
+    derive_vocab(reading);
+    complete_sizes(facts);
+  }
   const auto model = model_of(facts);
   if (const auto layers = model ? model->layers : count_of(facts, "model.layers")) {
     facts.emplace("job.layers", *layers);

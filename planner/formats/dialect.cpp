@@ -16,8 +16,9 @@ namespace {
 constexpr auto kEntryKeys = names("name", "is", "each", "as", "words", "omit", "value", "sets",
                                   "when", "with", "without", "only", "text", "note");
 constexpr auto kDialectKeys =
-    names("framework", "syntax", "like", "except", "signs", "settings", "defaults", "otherwise",
-          "spare_layers", "describes_model", "has_one_node", "engine_decides", "head", "classes");
+    names("framework", "syntax", "like", "except", "signs", "settings", "not_modelled", "defaults",
+          "otherwise", "spare_layers", "describes_model", "has_one_node", "engine_decides", "head",
+          "classes");
 
 size_t index_of(const std::string& word, std::span<const std::string_view> known) {
   const auto found = std::ranges::find(known, word);
@@ -86,6 +87,12 @@ void inherit(const std::string& name, Dialect& dialect) {
       if (entry.names.empty() || std::ranges::count(left_out, entry.names[0]) == 0) {
         dialect.entries.push_back(std::move(entry));
       }
+    }
+    for (const YAML::Node& each : node["not_modelled"]) {
+      require_known_keys(each, names("name", "unless", "instead"));
+      dialect.not_modelled.push_back({read_words(each["name"]),
+                                      each["unless"] ? value_of(each["unless"]) : Facts(),
+                                      each["instead"].Scalar()});
     }
     const Facts defaults = read_facts(node["defaults"]);
     dialect.defaults.insert(defaults.begin(), defaults.end());

@@ -24,12 +24,13 @@ enum class Codec : uint8_t {
   commas,
   megatron_layout,
   module_names,
+  hub_module_names,
   layer_pattern,
   above_one
 };
 template <>
-inline constexpr auto kNames<Codec> =
-    names("plain", "commas", "megatron_layout", "module_names", "layer_pattern", "above_one");
+inline constexpr auto kNames<Codec> = names("plain", "commas", "megatron_layout", "module_names",
+                                            "hub_module_names", "layer_pattern", "above_one");
 
 /// Which stages get the spare layers when nothing else is said.
 enum class Spare : uint8_t { middle, first, before_last };
@@ -64,6 +65,13 @@ struct Entry {
   std::string note;  ///< What the user must still do.
 };
 
+/// A setting that changes the job, and that no key of a plan follows.
+struct NotModelled {
+  std::vector<std::string> names;
+  nlohmann::ordered_json unless;  ///< The value that changes nothing, if there is one.
+  std::string instead;            ///< What the plan does.
+};
+
 /// One file of configs/dialects: the settings of a framework, for `import` and `export` alike.
 struct Dialect {
   std::string name;
@@ -71,6 +79,7 @@ struct Dialect {
   Syntax syntax = Syntax::flags;
   std::vector<std::string> signs;  ///< Programs and settings by which `import` knows it.
   std::vector<Entry> entries;
+  std::vector<NotModelled> not_modelled;
   Facts defaults = Facts::object();   ///< For what no setting gives.
   Facts otherwise = Facts::object();  ///< For what does not follow from the rest either.
   Spare spare_layers = Spare::middle;

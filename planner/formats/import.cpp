@@ -34,11 +34,10 @@ std::vector<Language> languages_of(std::string_view file_name) {
   return {Language::shell, Language::document, Language::toml, Language::python};
 }
 
-std::vector<Source> read_as(Language language, const std::string& text) {
+std::vector<Source> read_as(Language language, const std::string& text, const std::string& recipe) {
   if (language == Language::document) return {read_document(text)};
-  if (language != Language::shell) {
-    return {read_assignments(text, language == Language::toml ? Setting::full : Setting::leaf)};
-  }
+  if (language == Language::toml) return {read_assignments(text, Setting::full)};
+  if (language == Language::python) return {read_python(text, recipe)};
   std::vector<std::string> environment;
   for (const Dialect& dialect : dialects()) {
     for (const Entry& entry : dialect.entries) {
@@ -55,7 +54,9 @@ int64_t count_signs(const Dialect& dialect, const Source& source) {
       return word.substr(word.rfind('/') + 1) == sign;
     };
     const auto is_setting = [&](const Setting& setting) {
-      if (setting.kind == Setting::leaf) return sign.ends_with("." + setting.name);
+      if (setting.kind == Setting::leaf) {
+        return dialect.syntax == Syntax::python && sign.ends_with("." + setting.name);
+      }
       return setting.name == sign || (!sign.starts_with('-') && sign.find('.') != sign.npos &&
                                       plain_name(setting.name) == sign);
     };
@@ -92,7 +93,8 @@ std::optional<Match> best_match(const std::vector<Source>& sources, const Dialec
   return best;
 }
 
-Match recognize(const std::string& text, std::string_view file_name, const std::string& from) {
+Match recognize(const std::string& text, std::string_view file_name, const ImportOptions& options) {
+  const std::string& from = options.from;
   const auto known = import_sources();
   if (!from.empty() && std::ranges::count(known, from) == 0) {
     throw Failure(Diagnostic{.rule = "input.value",
@@ -105,7 +107,7 @@ Match recognize(const std::string& text, std::string_view file_name, const std::
   std::optional<Failure> first_failure;
   for (const Language language : languages) {
     try {
-      auto match = best_match(read_as(language, text), find_dialect(from));
+      auto match = best_match(read_as(language, text, options.recipe), find_dialect(from));
       if (match && count_signs(*match->dialect, match->source) > 0) return std::move(*match);
       if (!unsigned_match) unsigned_match = std::move(match);
     } catch (const Failure& failure) {
@@ -120,7 +122,7 @@ Match recognize(const std::string& text, std::string_view file_name, const std::
       .help = fmt::format("name its framework with `--from`: {}", fmt::join(known, ", "))});
 }
 
-/// A module of recipes sets each degree many times, and the last says nothing about the others.
+/// Where a degree is set many times, the last says nothing about the others.
 void require_one_recipe(const Match& match) {
   std::map<std::string, const Setting*> seen;
   for (const Setting& setting : match.source.settings) {
@@ -242,8 +244,8 @@ std::vector<std::string> import_sources() {
 Import import_plan(const std::string& text, std::string_view file_name,
                    const ImportOptions& options) {
   using namespace formats;
-  const Match match = recognize(text, file_name, options.from);
-  require_one_recipe(match);
+  const Match match = recognize(text, file_name, options);
+  if (options.recipe.empty()) require_one_recipe(match);
   Reading reading = read_settings(*match.dialect, match.source, read_given(options.set));
   Facts partial = Facts::object();
   list_missing(read_complete_parts(*match.dialect, reading, partial), partial, reading);
@@ -253,14 +255,12 @@ Import import_plan(const std::string& text, std::string_view file_name,
                 .missing = {reading.open.begin(), reading.open.end()},
                 .warnings = reading.warnings};
   for (const Setting& setting : reading.unused) result.unused.push_back(setting.name);
+  std::ranges::copy(match.source.warnings, std::back_inserter(result.warnings));
   if (!match.other_lines.empty()) {
     result.warnings.push_back(
-        {.rule = "input.import",
-         .message = fmt::format("only the command that ends here is read, not that on line {}",
-                                match.other_lines.front()),
-         .help = "to read another, give it alone with `--command`",
-         .severity = Severity::warning,
-         .line = match.source.line});
+        import_warning(fmt::format("only the command that ends here is read, not that on line {}",
+                                   match.other_lines.front()),
+                       "to read another, give it alone with `--command`", match.source.line));
   }
   result.plan += commented(plan_text(nested(partial))) +
                  commented_list("Still missing:", result.missing) +

@@ -11,6 +11,7 @@ namespace meshwright {
 struct ImportOptions {
   std::string from;              ///< One of `import_sources`. Empty: whichever the text looks like.
   std::vector<std::string> set;  ///< `key=value`, for what the text does not say or has wrong.
+  std::string recipe;            ///< Of a Python module that has several.
 };
 
 struct Import {

@@ -6,9 +6,12 @@
 #include <sstream>
 #include <utility>
 
+#include <fmt/format.h>
+
 #include "planner/enum_table.h"
 #include "planner/formats/settings.h"
 #include "planner/formats/shell_script.h"
+#include "planner/spec/spelling.h"
 
 namespace meshwright::formats {
 namespace {
@@ -16,7 +19,7 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr std::string_view kDirective = "#SBATCH";
-/// Each command gets a copy of the directives that give the job's size, of which there are two.
+/// Each command gets a copy of the directives that describe the job's GPUs, of which there are few.
 constexpr size_t kMostDirectives = 8;
 
 bool is_flag(std::string_view word) {
@@ -54,7 +57,9 @@ Source read_arguments(std::span<const std::string> words, int line) {
   Source source{.line = line};
   bool takes_values = false;
   for (const std::string& word : words) {
-    if (is_flag(word) || is_subcommand(word)) {
+    if (word == "-m") {
+      takes_values = false;  // The module that follows is the program.
+    } else if (is_flag(word) || is_subcommand(word)) {
       const std::string name = word.substr(0, word.find('='));
       source.settings.push_back({shell::shown(name), nullptr, line, shell::is_known(name)});
       takes_values = name == word;
@@ -98,15 +103,24 @@ void read_directive(const std::string& line, int number, std::vector<Setting>& s
   for (const Setting& setting : read_arguments(words, number).settings) {
     const std::string text = text_of(setting.value);
     const std::string count = text.substr(text.rfind(':') + 1);
+    // In a here-document for `sbatch`, the shell fills the value in.
+    const bool is_known = count.find('$') == count.npos;
+    const auto state = [&](const char* flag, std::span<const std::string_view> of_slurm) {
+      settings.push_back({flag, typed(count), number, is_known});
+      for (const std::string_view name : of_slurm) {
+        variables.set(std::string(name), is_known ? count : count + shell::kUnknown);
+      }
+    };
     if (setting.name == "--nodes" || setting.name == "-N") {
-      settings.push_back({"--nodes", typed(count), number});
-      for (const char* name : {"SLURM_NNODES", "SLURM_JOB_NUM_NODES"}) variables.set(name, count);
+      state("--nodes", names("SLURM_NNODES", "SLURM_JOB_NUM_NODES"));
     } else if (setting.name == "--gpus-per-node" ||
                (setting.name == "--gres" && text.starts_with("gpu:"))) {
-      settings.push_back({"--gpus-per-node", typed(count), number});
-      for (const char* name : {"SLURM_GPUS_PER_NODE", "SLURM_GPUS_ON_NODE"}) {
-        variables.set(name, count);
-      }
+      state("--gpus-per-node", names("SLURM_GPUS_PER_NODE", "SLURM_GPUS_ON_NODE"));
+      // `gpu:h100:8` and `h100:8` name the type.
+      const std::string before =
+          text.substr(0, text.size() - std::min(text.size(), count.size() + 1));
+      const std::string type = before.substr(before.rfind(':') + 1);
+      if (!type.empty() && type != "gpu") settings.push_back({"--gres", type, number});
     }
   }
 }
@@ -136,6 +150,27 @@ std::vector<std::string> flags_kept_in(const shell::Variables& variables) {
   return words;
 }
 
+bool sources_a_file(const shell::Command& command) {
+  return !command.words.empty() && (command.words[0] == "source" || command.words[0] == ".");
+}
+
+/// A variable that the script never sets is empty, unless a file that it sources sets it. Only one
+/// that is named like a list of flags is worth a warning.
+void warn_of_sourced_flags(std::span<const std::string> words, Source& source) {
+  const auto holds_flags = [](const std::string& word) {
+    const std::string name = shell::shown(word);
+    return word.starts_with(shell::kUnsetStart) &&
+           std::ranges::any_of(names("ARGS", "FLAGS", "OPTIONS", "OPTS"),
+                               [&](std::string_view end) { return name.ends_with(end); });
+  };
+  const auto found = std::ranges::find_if(words, holds_flags);
+  if (found == words.end()) return;
+  source.warnings.push_back(import_warning(
+      fmt::format("{} may hold flags from a file that the script sources, which is not read",
+                  quote(shell::shown(*found))),
+      "give both, as in `cat sourced.sh launch.sh | meshwright import -`", source.line));
+}
+
 }  // namespace
 
 std::vector<Source> read_shell_script(const std::string& text,
@@ -160,11 +195,17 @@ std::vector<Source> read_shell_script(const std::string& text,
   commands.push_back({flags_kept_in(variables), 0});
   std::ranges::copy(settings_of(variables, environment, lines), std::back_inserter(directives));
   std::vector<Source> sources;
+  const bool has_other_file = std::ranges::any_of(commands, sources_a_file);
   for (const auto& [words, line] : commands) {
     Source& source = sources.emplace_back(read_arguments(words, line));
+    if (has_other_file) warn_of_sourced_flags(words, source);
     for (Setting& setting : source.settings) find_line(setting, lines);
     source.settings.insert(source.settings.begin(), directives.begin(), directives.end());
   }
+  sources.back().warnings = {import_warning(
+      "no launch command is found, so the flags that variables hold are read as if they were all",
+      "if another script passes them on, give both: `cat this.sh launch.sh | meshwright import -`",
+      0)};
   return sources;
 }
 

@@ -11,6 +11,7 @@
 
 #include "planner/formats/codecs.h"
 #include "planner/formats/facts.h"
+#include "planner/spec/spelling.h"
 
 namespace meshwright::formats {
 namespace {
@@ -60,6 +61,13 @@ bool is_left_open(const Facts& value) {
                              [&](std::string_view word) { return same_word(word, value); });
 }
 
+/// Whether it can be told if a setting means what `entry` says.
+bool is_decided(const Entry& entry, const Setting& setting) {
+  if (setting.is_known) return !same_word(setting.value, "auto");
+  // What is unknown about a flag that takes no value may be just the word after it.
+  return same_word(entry.value, setting.value) != entry.value.is_null();
+}
+
 class Reader {
  public:
   Reader(const Dialect& dialect, const Source& source) : dialect_(dialect), source_(source) {
@@ -71,6 +79,7 @@ class Reader {
 
   Reading run(const Facts& given) && {
     for (const Entry& entry : dialect_.entries) read(entry);
+    for (const NotModelled& part : dialect_.not_modelled) warn_of(part);
     give(given);
     solve();
     take(dialect_.defaults);
@@ -98,9 +107,8 @@ class Reader {
     for (const std::string& spelling : spellings) {
       const std::string name = plain_name(spelling);
       if (const auto found = settings_.find(name); found != settings_.end()) return found->second;
-      if (const auto found = leaves_.find(last_part(name)); found != leaves_.end()) {
-        return found->second;
-      }
+      const auto leaf = leaves_.find(last_part(name));
+      if (leaf != leaves_.end() && !spelling.starts_with('-')) return leaf->second;
     }
     return nullptr;
   }
@@ -126,9 +134,7 @@ class Reader {
       restated_.emplace_back(&entry, setting);
     } else if (!entry.keys.empty()) {
       read_value(entry, *setting);
-    } else if (setting->is_known ||
-               same_word(entry.value, setting->value) != entry.value.is_null()) {
-      // What is unknown about a flag that takes no value may be just the word after it.
+    } else if (is_decided(entry, *setting)) {
       read_switch(entry, *setting);
     } else {
       for (const auto& fact : entry.sets.items()) reading_.open.insert(fact.key());
@@ -153,8 +159,12 @@ class Reader {
     const bool takes_list =
         entry.is_list || entry.codec != Codec::plain || entry.keys[0] == "layout.stage_layers";
     if (value.is_array() && !value.empty() && !takes_list) value = Facts(value[0]);
+    if (!entry.is_written && !value.is_null() && value == entry.omit) return;
     const bool is_open = is_left_open(value) && entry.words.is_null();
-    value = setting.is_known && !is_open ? decode(entry, value, facts()) : Facts();
+    // A word may be the name of a class, which in Python is no literal.
+    const bool is_legible =
+        setting.is_known || (setting.kind == Setting::leaf && !entry.words.is_null());
+    value = is_legible && !is_open ? decode(entry, value, facts()) : Facts();
     if (value.is_null() || (entry.is_list && value.size() != entry.keys.size())) {
       if (is_open) used_.insert(plain_name(setting.name));
       if (entry.keys.size() == 1) reading_.open.insert(entry.keys[0]);
@@ -166,6 +176,17 @@ class Reader {
       equations_.push_back({"job." + entry.names[0], entry.keys});
       state(equations_.back().total, value, setting);
     }
+  }
+
+  void warn_of(const NotModelled& part) {
+    const Setting* setting = find(part.names);
+    if (setting == nullptr || !setting->is_known ||
+        (!part.unless.is_null() && same_word(part.unless, setting->value))) {
+      return;
+    }
+    reading_.warnings.push_back(import_warning(
+        fmt::format("the plan does not follow {}: it {}", quote(setting->name), part.instead),
+        "give what it changes with `--set`, if a plan has a key for that", setting->line));
   }
 
   void give(const Facts& given) {
@@ -211,14 +232,11 @@ class Reader {
     const bool is_closed = known.size() == equation.factors.size();
     if (!total || !product || (is_closed ? *total == *product : *total % *product == 0)) return;
     const auto line = reading_.lines.find(equation.total);
-    reading_.warnings.push_back(
-        {.rule = "input.import",
-         .message =
-             fmt::format("`{}` is {}, which {} {}", last_part(equation.total), *total,
-                         is_closed ? "is not" : "is no multiple of", fmt::join(phrases, " × ")),
-         .help = "correct the file, or give the right value with `--set`",
-         .severity = Severity::warning,
-         .line = line == reading_.lines.end() ? source_.line : line->second});
+    reading_.warnings.push_back(import_warning(
+        fmt::format("`{}` is {}, which {} {}", last_part(equation.total), *total,
+                    is_closed ? "is not" : "is no multiple of", fmt::join(phrases, " × ")),
+        "correct the file, or give the right value with `--set`",
+        line == reading_.lines.end() ? source_.line : line->second));
   }
 
   /// A setting that only `export` writes is of use if it repeats what the others say.

@@ -69,9 +69,11 @@ void compare_models(const Dialect& dialect, const Model& model, const Json& sect
   }
   for (const auto& each : ours.items()) {
     const Json other = theirs.value(each.key(), Json());
-    if (each.key() == "model.name" || other == each.value()) continue;
+    const bool says_nothing = other.is_null() && each.value() == Json::array();
+    if (each.key() == "model.name" || other == each.value() || says_nothing) continue;
     diagnostics.push_back(difference(dialect.name, each.key(), each.value(), other, true));
-    if (each.key() == "model.family") return;
+    // The keys that follow these would only repeat the fault.
+    if (each.key() == "model.family" || each.key() == "model.experts") return;
   }
 }
 

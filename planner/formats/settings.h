@@ -4,10 +4,13 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <nlohmann/json.hpp>
 #include <yaml-cpp/yaml.h>
+
+#include "planner/diagnostic.h"
 
 namespace meshwright::formats {
 
@@ -30,7 +33,16 @@ struct Source {
   std::vector<std::string> words;  ///< Of a command: those that are neither flags nor their values.
   std::vector<Setting> settings;
   int line = 0;  ///< Where a command ends. 0 for a config, and for flags that no command takes.
+  Diagnostics warnings;  ///< Of what the settings may lack.
 };
+
+inline Diagnostic import_warning(std::string message, std::string help, int line) {
+  return {.rule = "input.import",
+          .message = std::move(message),
+          .help = std::move(help),
+          .severity = Severity::warning,
+          .line = line};
+}
 
 /// A number or a truth value if the text is one, else the text.
 nlohmann::ordered_json typed(std::string_view text);
@@ -48,5 +60,8 @@ std::vector<Source> read_shell_script(const std::string& text,
 Source read_document(const std::string& text);  ///< YAML or JSON.
 Source read_assignments(const std::string& text,
                         Setting::Kind kind);  ///< TOML, or Python's `leaf`s.
+
+/// A module may hold several recipes, as functions. `recipe` must then name one.
+Source read_python(const std::string& text, const std::string& recipe);
 
 }  // namespace meshwright::formats

@@ -107,7 +107,7 @@ std::string as_yaml(const Json& mapping) {
     for (size_t dot = 0; (dot = key.find('.')) != key.npos; key.remove_prefix(dot + 1)) {
       place.reset(place[std::string(key.substr(0, dot))]);
     }
-    place[std::string(key)] = text;
+    place[std::string(key)] = each.value().is_array() ? YAML::Load(text) : YAML::Node(text);
   }
   return YAML::Dump(document) + "\n";
 }

@@ -165,6 +165,85 @@ def recipe():
     assert (fault["rule"], fault["line"]) == ("input.duplicate_key", 10)
 
 
+RECIPES = """
+def small() -> Trainer.Config:
+    return Trainer.Config(training=TrainingConfig(max_context_length=128))
+
+def large() -> Trainer.Config:
+    return Trainer.Config(
+        hf_assets_path="./assets/hf/Llama-3.1-70B",
+        training=TrainingConfig(max_context_length=8192),
+        parallelism=ParallelismConfig(tensor_parallel_degree=8),
+        activation_checkpoint=FullAC.Config(),
+    )
+
+def narrow() -> Trainer.Config:
+    config = large()
+    config.parallelism.tensor_parallel_degree = 2
+    return config
+"""
+
+
+def test_a_module_of_recipes_gives_the_one_that_is_named(read):
+    [fault] = read(RECIPES, name="recipes.py", status=2)["diagnostics"]
+    assert fault["help"].endswith("large, narrow, small")
+    small, narrow = (
+        read(RECIPES, "--recipe", name, name="recipes.py")["plan"] for name in ["small", "narrow"]
+    )
+    assert (small["workload"], small["layout"]) == ({"seq_len": 128}, {"zero": 3})
+    assert (narrow["model"], narrow["workload"]) == ("llama3-70b", {"seq_len": 8192})
+    assert narrow["layout"] == {"tp": 2, "zero": 3, "recompute": "full"}
+
+
+GPT = "python pretrain_gpt.py --num-layers 2 --hidden-size 64 --num-attention-heads 4"
+
+
+@pytest.mark.parametrize(
+    ("flags", "vocab", "warnings"),
+    [
+        ("--padded-vocab-size 1024 --merge-file merges.txt", 1024, 0),
+        ("--tokenizer-type HuggingFaceTokenizer --tokenizer-model Qwen/Qwen3-8B", 151936, 0),
+        ("--tokenizer-type Llama2Tokenizer --tokenizer-model tokenizer.model", 32000, 1),
+        ("--vocab-file $1 --merge-file $2", 50257, 1),
+    ],
+)
+def test_megatrons_vocabulary_is_its_tokenizers(read, flags, vocab, warnings):
+    report = read(f"{GPT} {flags}")
+    assert (report["plan"]["model"]["vocab"], len(report["diagnostics"])) == (vocab, warnings)
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        (f"{GPT} --hybrid-layer-pattern MEME", "--hybrid-layer-pattern"),
+        (f"{GPT} --recompute-granularity full --recompute-method block", "--recompute-method"),
+        (f"source sizes.sh\n{GPT} --bf16 $MODEL_ARGS $DATA", "$MODEL_ARGS"),
+        ('ARGS="--num-layers 2"', "no launch command"),
+        ("torchrun --nproc_per_node 8 -m torchtitan.train --config llama3_8b", "--config"),
+        (
+            '{"zero_optimization": {"stage": 3, "offload_param": {"device": "cpu"}}}',
+            "offload_param",
+        ),
+    ],
+)
+def test_warns_of_what_would_make_it_another_job(read, text, named):
+    [warning] = read(text, name="input")["diagnostics"]
+    assert warning["rule"] == "input.import"
+    assert named in warning["message"]
+
+
+def test_slurms_directives_may_name_the_gpu_or_be_variables(read):
+    report = read(f"#SBATCH --nodes=2\n#SBATCH --gres=gpu:H200:4\n{GPT}")
+    assert report["plan"]["cluster"] == {"nodes": 2, "gpus_per_node": 4, "gpu": "h200"}
+    assert "cluster.nodes" in read(f"#SBATCH --nodes=${{NODES}}\n{GPT}")["missing"]
+
+
+def test_deepspeed_computes_in_fp32_unless_it_is_told(read):
+    config = '{"train_batch_size": 8, "bf16": {"enabled": %s}}'
+    assert read(config % "false", name="ds.json")["plan"]["workload"]["dtype"] == "fp32"
+    assert "workload.dtype" in read(config % '"auto"', name="ds.json")["missing"]
+
+
 def test_brackets_without_end_are_refused(read):
     [fault] = read("a=(" * 100_000, name="recipe.py", status=2)["diagnostics"]
     assert fault["rule"] == "input.limit"

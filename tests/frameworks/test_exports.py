@@ -171,7 +171,11 @@ def test_deepspeeds_ulysses(monkeypatch):
 
     # It would compile C++.
     monkeypatch.setattr(sys.modules["deepspeed.comm.torch"], "build_shm_op", lambda: None)
-    case = Case("deepspeed", LLAMA, {"dp": 2, "ulysses": 4, "zero": 2, "micro_batch_size": 2})
+    case = Case(
+        "deepspeed",
+        LLAMA,
+        {"dp": 2, "ulysses": 4, "zero": 2, "micro_batch_size": 2, "recompute": "full"},
+    )
     config = json.loads(case.text)
 
     def build(_rank):
@@ -205,10 +209,12 @@ def test_nemo_automodel():
     from nemo_automodel.recipes._dist_utils import create_distributed_setup_from_config
 
     layout = {"pp": 2, "dp_replicate": 2, "dp_shard": 2, "ring": 2, "ep": 4, "virtual_stages": 2}
-    case = Case("nemo-automodel", MIXTRAL, layout)
+    case = Case("nemo-automodel", MIXTRAL, layout | {"stage_layers": [7, 9, 9, 7]})
 
     def build(_rank):
         setup = create_distributed_setup_from_config(yaml.safe_load(case.text), case.world_size)
+        parts = setup.pipeline_config.module_fqns_per_model_part
+        assert [sum(".layers." in name for name in part) for part in parts] == [7, 9, 9, 7]
         dense, sparse = setup.mesh_context.device_mesh, setup.mesh_context.moe_mesh
         names = {"pp": "pp", "dp": "dp", "ring": "cp", "fsdp": "dp_shard_cp"}
         groups = {ours: get_flat_mesh(dense, theirs).get_group() for ours, theirs in names.items()}

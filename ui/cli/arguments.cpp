@@ -121,6 +121,8 @@ void add_plan(CLI::App& parent, Arguments& arguments) {
   app.add_option("-o,--output", options.output, "Write the best as a complete plan file")
       ->type_name("FILE");
   app.add_flag("--exhaustive", options.search.exhaustive, "Cost every candidate, with no pruning");
+  app.add_flag("--ignore-layout", options.ignores_layout,
+               "Search the keys that `layout` fixes too");
 }
 
 void add_ranks(CLI::App& parent, Arguments& arguments) {
@@ -206,6 +208,8 @@ void add_import(CLI::App& parent, Arguments& arguments) {
       ->excludes(file);
   app.add_option("--from", options.import.from, "The framework, if it cannot be told")
       ->transform(CLI::IsMember(import_sources(), CLI::ignore_case));
+  app.add_option("--recipe", options.import.recipe, "The function, in a Python module of several")
+      ->type_name("NAME");
   app.add_option("--set", options.import.set, "A key of the plan that the file does not give")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);

@@ -16,6 +16,7 @@ namespace meshwright::cli {
 
 struct PlanOptions {
   SearchOptions search;
+  bool ignores_layout = false;
   std::string output;
 };
 Output plan_command(const Plan& plan, const PlanOptions& options);
