@@ -51,6 +51,7 @@ add_library(meshwright_planner SHARED
   formats/nvidia_smi.cpp
   formats/read_command.cpp
   formats/read_config.cpp
+  formats/read_python.cpp
   formats/reading.cpp
   formats/round_trip.cpp
   formats/shell_script.cpp
@@ -61,7 +62,6 @@ add_library(meshwright_planner SHARED
   mesh/mesh.cpp
   mesh/sampler.cpp
   mesh/seating.cpp
-  models/adapters.cpp
   models/attention.cpp
   models/blocks.cpp
   models/builder.cpp
@@ -73,6 +73,7 @@ add_library(meshwright_planner SHARED
   models/linear.cpp
   models/llama.cpp
   models/magi2.cpp
+  models/module_names.cpp
   models/split.cpp
   models/wan.cpp
   program/bucket_block.cpp

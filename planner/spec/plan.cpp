@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-#include "planner/models/adapters.h"
+#include "planner/models/module_names.h"
 #include "planner/spec/document.h"
 #include "planner/spec/framework.h"
 #include "planner/spec/readers.h"
@@ -67,8 +67,12 @@ Plan parse_plan(std::string text, const std::filesystem::path& folder) {
   // Each measured run is this plan with another layout, and would repeat its faults.
   if (!has_errors(findings.diagnostics)) read_measured(top["measured"], plan);
   redirect_misplaced_keys(findings);
-  if (plan.model && plan.workload.lora && !has_errors(findings.diagnostics)) {
-    check_lora_targets(*plan.model, *plan.workload.lora, findings.diagnostics);
+  if (plan.model && !has_errors(findings.diagnostics)) {
+    const auto& lora = plan.workload.lora;
+    if (lora) check_lora_targets(*plan.model, *lora, findings.diagnostics);
+    if (const auto& ignored = plan.layout.hsdp_ignore) {
+      check_hsdp_ignore(*plan.model, lora, *ignored, findings.diagnostics);
+    }
     locate(findings.diagnostics, findings.lines);
   }
 
