@@ -96,8 +96,10 @@ void save_checkpoint(const std::filesystem::path& folder, const Job& job, const 
   const std::string prefix = model.is_diffusion() ? "diffusion_pytorch_" : "";
   write_files(std::vector<OutputFile>{
       {folder / "config.json", config},
-      {folder / (prefix + "model.safetensors"), safetensors_bytes(library_tensors(model, weights))},
-      {folder / "grads.safetensors", safetensors_bytes(library_tensors(model, gradients))},
+      {folder / (prefix + "model.safetensors"),
+       safetensors_bytes(library_tensors(model, weights, TensorsOf::weights))},
+      {folder / "grads.safetensors",
+       safetensors_bytes(library_tensors(model, gradients, TensorsOf::gradients))},
       {folder / "batch.safetensors", safetensors_bytes(batch)}});
 }
 

@@ -108,6 +108,7 @@ Json deepseek_config(const Recipe& recipe, const LatentAttention& latent) {
 }
 
 std::string_view nearest_llama(const Model& model) {
+  if (model.post_norms) return "gemma2";
   if (model.experts.count > 0) return model.qk_norm ? "qwen3_moe" : "mixtral";
   if (model.qk_norm) return "qwen3";
   if (model.qkv_bias && !model.out_bias) return "qwen2";
@@ -123,6 +124,15 @@ Json llama_config(const Recipe& recipe) {
   Json config = decoder_config(type, recipe);
   config.update({{"num_key_value_heads", model.kv_heads}, {"head_dim", model.head_dim}});
   if (type == "mistral") config["sliding_window"] = nullptr;
+  if (type == "gemma2") {
+    // It scales the embedding and not the head, so equal weights of ours would not be equal there.
+    config.update({{"tie_word_embeddings", false},
+                   {"hidden_activation", "silu"},
+                   {"query_pre_attn_scalar", model.head_dim},
+                   {"sliding_window", recipe.workload.seq_len},
+                   {"attn_logit_softcapping", nullptr},
+                   {"final_logit_softcapping", nullptr}});
+  }
   if (model.out_bias) config["attention_bias"] = true;
   if (model.mlp_bias) config["mlp_bias"] = true;
   if (experts.count > 0) {

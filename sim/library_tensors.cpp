@@ -1,6 +1,7 @@
 #include "sim/library_tensors.h"
 
 #include <array>
+#include <cmath>
 #include <span>
 #include <utility>
 
@@ -107,12 +108,27 @@ void reshape_for_wan(const Model& model, SavedTensors& tensors) {
   }
 }
 
+/// Gemma 2 multiplies its embedding by the root of the width, and adds 1 to the weights of its
+/// norms.
+void rescale_for_gemma(const Model& model, TensorsOf kind, SavedTensors& tensors) {
+  const float scale = std::sqrt(static_cast<float>(model.hidden));
+  const bool are_weights = kind == TensorsOf::weights;
+  for (auto& [name, tensor] : tensors) {
+    const bool is_embedding = name == "model.embed_tokens.weight";
+    const float factor = !is_embedding ? 1 : are_weights ? 1 / scale : scale;
+    const float offset = are_weights && name.ends_with("norm.weight") ? 1 : 0;
+    for (float& value : std::get<Floats>(tensor.values)) value = value * factor - offset;
+  }
+}
+
 }  // namespace
 
-SavedTensors library_tensors(const Model& model, const NamedFloats& values) {
+SavedTensors library_tensors(const Model& model, const NamedFloats& values, TensorsOf kind) {
   SavedTensors tensors = unstacked(model, values);
   if (model.family == Family::wan) {
     reshape_for_wan(model, tensors);
+  } else if (model.post_norms) {
+    rescale_for_gemma(model, kind, tensors);
   } else if (model.rotary) {
     fuse_attention(model, model.heads, tensors);
     return renamed(tensors, kNeoxNames);

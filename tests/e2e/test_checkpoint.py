@@ -116,6 +116,7 @@ ARCHITECTURES = {
     "biases": ("Llama", {"qkv_bias": True, "out_bias": True, "mlp_bias": True}, {"tp": 2}),
     "qwen2": ("Qwen2", {"qkv_bias": True}, {"tp": 8}),
     "qwen3": ("Qwen3", {"qk_norm": True}, {"ring": 2, "tp": 2}),
+    "gemma2": ("Gemma2", {"post_norms": True, "tied_embeddings": False}, {"pp": 2, "tp": 2}),
     "mixtral": ("Mixtral", EXPERTS, {"dp": 2, "tp": 2, "ep": 2, "etp": 2}),
     "qwen3 moe": (
         "Qwen3Moe",
