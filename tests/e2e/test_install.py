@@ -31,7 +31,11 @@ def test_an_installed_tree_works_after_a_move(meshwright, tmp_path):
     prefixes = f"-DCMAKE_PREFIX_PATH={tree};{sys.prefix}"
     run("cmake", "-S", ROOT / "tests/consumer", "-B", "consumer", "-G", "Ninja", prefixes)
     run("cmake", "--build", "consumer")
-    assert run(tmp_path / "consumer/best_layout") == "8 ranks\n"
+    command = (
+        "torchrun --nproc-per-node 8 pretrain_gpt.py --bf16 --seq-length 1024 "
+        "--global-batch-size 8 --tensor-model-parallel-size 4"
+    )
+    assert "--num-layers 32" in run(tmp_path / "consumer/best_layout", command)
 
 
 def test_the_packages_have_the_programs_version(meshwright):
