@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 
 import pytest
@@ -26,6 +27,21 @@ def test_completes_commands_flags_and_choices(complete):
     assert complete("bench collectives a.yaml --max") == ["--max-bytes"]
     assert complete("export a.yaml --to vl") == ["vllm", "vllm-omni"]
     assert complete("plan ") == []  # The shell then offers files.
+
+
+@pytest.mark.skipif(not shutil.which("fish"), reason="needs fish")
+def test_completes_in_fish(meshwright, tmp_path):
+    (tmp_path / "a.yaml").touch()
+    script = meshwright("completion", "fish").stdout
+
+    def complete(line: str) -> list[str]:
+        command = ["fish", "--no-config", "-c", f"{script}\ncomplete -C 'meshwright {line}'"]
+        lines = subprocess.check_output(command, text=True, cwd=tmp_path).splitlines()
+        return [each.split("\t")[0] for each in lines]
+
+    assert complete("bench ") == ["collectives", "ulysses"]
+    assert complete("bench collectives ") == ["a.yaml"]
+    assert complete("export a.yaml --to vl") == ["vllm", "vllm-omni"]
 
 
 def test_every_command_has_an_example_with_flags_that_it_takes(meshwright, complete):

@@ -99,16 +99,18 @@ std::string fish_script(const std::vector<Node>& nodes) {
   std::string script;
   for (const auto& [path, app] : nodes) {
     const std::string start = fmt::format(
-        "complete -c meshwright -n '{}'",
+        "complete -c meshwright -n '{}",
         path.empty() ? "__fish_use_subcommand" : "__fish_seen_subcommand_from " + app->get_name());
+    std::string children;
+    for (const CLI::App* child : app->get_subcommands(nullptr)) children += " " + child->get_name();
     for (const CLI::App* child : app->get_subcommands(nullptr)) {
-      script += fmt::format("{} -f -a {} -d '{}'\n", start, child->get_name(),
-                            description(child->get_description()));
+      script += fmt::format("{}; and not __fish_seen_subcommand_from{}' -f -a {} -d '{}'\n", start,
+                            children, child->get_name(), description(child->get_description()));
     }
     for (const CLI::Option* option : app->get_options()) {
       const std::string choices = choices_of(*option);
       if (option->get_positional() && choices.empty()) continue;
-      script += fmt::format("{}{}{} -d '{}'\n", start,
+      script += fmt::format("{}'{}{} -d '{}'\n", start,
                             option->get_positional() ? "" : " -l " + option->get_lnames().at(0),
                             choices.empty() ? "" : fmt::format(" -x -a '{}'", choices),
                             description(option->get_description()));

@@ -87,13 +87,14 @@ std::string describe_sizes(const Job& job) {
 
 std::string describe_parity(const Parity& parity) {
   if (parity.ok()) {
-    return fmt::format("{} on {} equal a single rank's (largest difference {:.1e})",
+    return fmt::format("{} on {} {} a single rank's (largest difference {:.1e})",
                        format_count(parity.tensors, "tensor"), format_count(parity.ranks, "rank"),
-                       parity.max_abs_diff);
+                       parity.tensors == 1 ? "equals" : "equal", parity.max_abs_diff);
   }
-  return fmt::format("of {} on {}, {} differ from a single rank's and {} are missing",
+  return fmt::format("of {} on {}, {} {} from a single rank's and {} {} missing",
                      format_count(parity.tensors, "tensor"), format_count(parity.ranks, "rank"),
-                     parity.mismatched.size(), parity.missing.size());
+                     parity.mismatched.size(), parity.mismatched.size() == 1 ? "differs" : "differ",
+                     parity.missing.size(), parity.missing.size() == 1 ? "is" : "are");
 }
 
 }  // namespace meshwright::cli
