@@ -4,6 +4,7 @@ add_library(meshwright_view STATIC
   view/breakdown.cpp
   view/coloring.cpp
   view/floor_plan.cpp
+  view/glossary.cpp
   view/lanes.cpp
   view/markup.cpp
   view/mesh_markup.cpp

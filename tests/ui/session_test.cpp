@@ -45,7 +45,7 @@ struct Explored : InFolder {
   double step() { return shown.picture()->explanation.value().cost.time.step; }
 };
 
-TEST_CASE("an edit rewrites its own section and no other") {
+TEST_CASE("an edit rewrites its own key and no other") {
   CHECK(
       with_changes(complete_job() + "\n# Last.\nexpect: {min_mfu: 0.1}\n", {{"layout.tp", "4"}}) ==
       open_job() + "layout: {pp: 2, dp: 2, tp: 4, zero: 1}\n\n# Last.\nexpect: {min_mfu: 0.1}\n");
@@ -53,6 +53,29 @@ TEST_CASE("an edit rewrites its own section and no other") {
       with_changes(open_job(), {{"wiring.data_rank", "rank % 2 # no: [comment"}});
   CHECK(keys_of(wired).at("wiring.data_rank") == "rank % 2 # no: [comment");
   CHECK(with_changes(wired, {{"wiring.data_rank", ""}}) == open_job());
+}
+
+TEST_CASE("an edit keeps every comment, and the form of the other lines") {
+  const Changes changes{{"layout.tp", "4"}, {"layout.order", ""}, {"layout.zero", "1"}};
+  CHECK(with_changes("layout:  # Ours.\n"
+                     "    # NVLink.\n"
+                     "    tp: 2   # Not 8.\n"
+                     "    order:\n"
+                     "    - 'a # b'  # Outermost.\n"
+                     "    pp: '2'\n"
+                     "...\n",
+                     changes) ==
+        "layout:  # Ours.\n"
+        "    # NVLink.\n"
+        "    tp: 4   # Not 8.\n"
+        "    # Outermost.\n"
+        "    pp: '2'\n"
+        "    zero: 1\n"
+        "...\n");
+  CHECK(with_changes("\uFEFFlayout: {tp: 2}  # It's ours.\r\nmodel: a", changes) ==
+        "\uFEFFlayout: {tp: 4, zero: 1}  # It's ours.\r\nmodel: a\r\n");
+  CHECK(with_changes("layout: &a {tp: 2}  # Tied.\nmeasured: [{layout: *a}]\n", changes) ==
+        "# Tied.\nlayout: {tp: 4, zero: 1}\nmeasured: [{layout: {tp: 2}}]\n");
 }
 
 TEST_CASE("an edit reaches neither through an alias nor past a merge") {
@@ -192,6 +215,20 @@ TEST_CASE_METHOD(Explored, "a file that cannot be read or written changes nothin
   settle();
   CHECK(session.has_unsaved_edits());
   CHECK(shown.layout().zero == 2);
+}
+
+TEST_CASE_METHOD(Explored, "a file that another program has changed is not taken for one's own") {
+  write_file(path("plan.yaml"), complete_job());
+  write_file(path("copy.yaml"), complete_job());
+  session.open(path("plan.yaml"));
+  edit({{"layout.zero", "2"}});
+  CHECK_FALSE(session.would_overwrite(path("plan.yaml")));
+  CHECK_FALSE(session.would_overwrite(path("new.yaml")));
+  CHECK(session.would_overwrite(path("copy.yaml")));
+  write_file(path("plan.yaml"), complete_job() + "# From an editor.\n");
+  CHECK(session.would_overwrite(path("plan.yaml")));
+  session.save(path("plan.yaml"));
+  CHECK_FALSE(session.would_overwrite(path("plan.yaml")));
 }
 
 TEST_CASE_METHOD(InFolder, "a saved run is read with its prediction") {

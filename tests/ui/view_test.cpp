@@ -33,11 +33,13 @@ TEST_CASE("every GPU has a place of its own on the floor") {
     REQUIRE(std::ssize(floor.gpus) == cluster.gpus);
     for (Rank rank = 0; rank < cluster.gpus; ++rank) {
       const Box& box = floor.gpus[rank];
-      CHECK(gpu_at(floor, box.x + box.width / 2, box.y + box.height / 2) == rank);
+      CHECK(gpu_at(floor.gpus, box.x + box.width / 2, box.y + box.height / 2) == rank);
+      const Box& tile = floor.tiles[rank];
+      CHECK(gpu_at(floor.tiles, tile.x + tile.width / 2, tile.y + tile.height / 2) == rank);
       CHECK(box.x + box.width <= floor.whole.width);
       CHECK(box.y + box.height <= floor.whole.height);
     }
-    CHECK_FALSE(gpu_at(floor, -1, -1));
+    CHECK_FALSE(gpu_at(floor.gpus, -1, -1));
   }
 }
 
@@ -49,6 +51,9 @@ TEST_CASE("a rank shows its layers, its peers and the links to them") {
   CHECK(links_of(picture, Group::pp, 13).at(0).from == 5);
   CHECK(links_of(picture, Group::pp, 13).at(0).medium == Medium::network);
   CHECK(farthest_medium(picture, Group::tp) == Medium::nvlink);
+
+  CHECK(peer_groups(picture, {Coloring::stage}).size() == 3);
+  CHECK(peer_groups(picture, {Coloring::members, Group::tp}).at(0).group == Group::tp);
 
   const std::vector<Rgb> colors = paint_of(picture, {Coloring::members, Group::tp}, 16).ranks;
   CHECK(std::set(colors.begin(), colors.end()).size() == 4);

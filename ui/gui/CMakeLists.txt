@@ -7,6 +7,7 @@ add_library(meshwright_gui_state STATIC
   state/plan_text.cpp
   state/saved_run.cpp
   state/session.cpp
+  state/yaml_tree.cpp
 )
 target_link_libraries(meshwright_gui_state PUBLIC meshwright_view Threads::Threads)
 set_target_properties(meshwright_gui_state PROPERTIES POSITION_INDEPENDENT_CODE ON EXCLUDE_FROM_ALL ON)
@@ -50,11 +51,11 @@ add_library(meshwright_explorer MODULE
   fonts.cpp
   form.cpp
   frame_log.cpp
-  glossary.cpp
   panels/candidates.cpp
   panels/compare.cpp
   panels/costs.cpp
   panels/dialogs.cpp
+  panels/file_dialog.cpp
   panels/floor.cpp
   panels/front.cpp
   panels/headline.cpp

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "planner/formats/export.h"
 #include "ui/cli/text.h"
@@ -54,8 +55,9 @@ void ask_to_quit(Ui& ui) {
 }
 
 void save(Ui& ui, const std::function<void()>& then) {
-  if (ui.session.file().empty()) return save_as(ui, then);
-  ui.attempt([&] { save_to(ui, ui.session.file(), then); });
+  const fs::path file = ui.session.file();
+  if (file.empty() || ui.session.would_overwrite(file)) return save_as(ui, then);
+  ui.attempt([&] { save_to(ui, file, then); });
 }
 
 void save_as(Ui& ui, const std::function<void()>& then) {
@@ -85,13 +87,13 @@ void copy_command(Ui& ui, const std::string& command) {
 void copy_export(Ui& ui, const std::string& target) {
   ui.attempt([&] {
     const Export exported = export_plan(ui.session.shown().last_sound_plan(), target);
-    const size_t remarks =
-        exported.not_exported.size() + exported.notes.size() + exported.warnings.size();
-    copy_text(ui,
-              remarks == 0 ? "for " + target
-                           : fmt::format("for {}; `meshwright export` has {} on it", target,
-                                         format_count(static_cast<int64_t>(remarks), "remark")),
-              exported.text);
+    copy_text(ui, "for " + target, exported.text);
+    Notice notice{ui.status, exported.warnings, exported.notes};
+    if (!exported.not_exported.empty()) {
+      notice.remarks.push_back(
+          fmt::format("Not set there: {}", fmt::join(exported.not_exported, ", ")));
+    }
+    if (!notice.diagnostics.empty() || !notice.remarks.empty()) ui.notice = std::move(notice);
   });
 }
 

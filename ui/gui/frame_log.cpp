@@ -8,7 +8,7 @@ namespace meshwright::gui {
 
 std::string frame_record(Ui& ui, double cpu_seconds, bool at_rest) {
   using Json = nlohmann::ordered_json;
-  const Evaluation& shown = ui.session.shown();
+  Evaluation& shown = ui.session.shown();
   Json record{{"frame", ImGui::GetFrameCount()},
               {"frame_cpu_s", cpu_seconds},
               {"at_rest", at_rest},
@@ -18,6 +18,8 @@ std::string frame_record(Ui& ui, double cpu_seconds, bool at_rest) {
               {"problems", Json::array()},
               {"notice", Json::array()},
               {"lit_ranks", ui.lit_ranks.size()},
+              {"numeric", shown.numeric().verdict()},
+              {"runs", ui.runs.size()},
               {"status", ui.status}};
   if (shown.is_current()) {
     const view::Picture& picture = *shown.picture();
@@ -29,7 +31,9 @@ std::string frame_record(Ui& ui, double cpu_seconds, bool at_rest) {
     }
   }
   for (const Diagnostic& problem : shown.problems()) record["problems"].push_back(problem.rule);
-  for (const Diagnostic& fault : ui.notice) record["notice"].push_back(fault.rule);
+  if (ui.notice) {
+    for (const Diagnostic& fault : ui.notice->diagnostics) record["notice"].push_back(fault.rule);
+  }
   for (const auto& [name, point] : ui.landmarks) record["widgets"][name] = {point.x, point.y};
   return record.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }

@@ -21,6 +21,14 @@ struct FileRequest {
   bool writes = false;
   std::string path;
   std::function<void(const std::filesystem::path&)> then;
+  bool wants_focus = true;
+};
+
+/// What a dialog has to tell.
+struct Notice {
+  std::string title;
+  Diagnostics diagnostics;
+  std::vector<std::string> remarks;
 };
 
 /// What the panels share. What only one of them needs is in that panel's own state.
@@ -38,7 +46,7 @@ struct Ui {
   std::vector<SavedRun> runs;
 
   // The dialogs that are open.
-  Diagnostics notice;
+  std::optional<Notice> notice;
   std::optional<FileRequest> file_request;
   std::function<void()> after_discarding;
   bool shows_help = false;
@@ -51,7 +59,9 @@ struct Ui {
 
   /// Shows what `action` throws in a dialog.
   void attempt(const std::function<void()>& action) {
-    if (Diagnostics faults = faults_of(action); !faults.empty()) notice = std::move(faults);
+    if (Diagnostics faults = faults_of(action); !faults.empty()) {
+      notice = {"That did not work, and nothing has changed", std::move(faults)};
+    }
   }
   void edit(const Changes& changes, const std::string& gesture = {}) {
     attempt([&] { session.edit(changes, gesture); });

@@ -8,7 +8,7 @@
 #include <imgui_internal.h>
 
 #include "ui/cli/text.h"
-#include "ui/gui/glossary.h"
+#include "ui/view/glossary.h"
 
 namespace meshwright::gui {
 
@@ -87,7 +87,7 @@ void tooltip(std::string_view words) {
   ImGui::EndTooltip();
 }
 
-void explain_term(std::string_view term) { tooltip(meaning_of(term)); }
+void explain_term(std::string_view term) { tooltip(view::meaning_of(term)); }
 
 void landmark(Ui& ui, const std::string& name) {
   ui.landmarks[name] = (ImGui::GetItemRectMin() + ImGui::GetItemRectMax()) / 2;
@@ -132,6 +132,8 @@ void stacked_bar(const Ui& ui, std::span<const view::Slice> slices, double whole
     }
   }
   if (limit <= 0) return;
+  list.AddRectFilled({at(limit) - 3, corner.y}, {at(limit) + 1, corner.y + size.y},
+                     packed(ui.theme().panel));
   list.AddRectFilled({at(limit) - 2, corner.y - 2}, {at(limit), corner.y + size.y + 2},
                      packed(ui.theme().error));
 }
@@ -145,10 +147,9 @@ void figure_table(const Ui& ui, const std::vector<std::vector<std::string>>& row
   }
   for (const auto& row : rows) {
     for (const std::string& cell : row) {
-      const bool is_slow = cell == name_of(Medium::network) || cell == name_of(Medium::spine);
-      const view::Rgb color = &row == rows.data() ? ui.theme().faint
-                              : is_slow           ? ui.theme().error
-                                                  : ui.theme().text;
+      const view::Rgb color = &row == rows.data()        ? ui.theme().faint
+                              : view::is_slow_link(cell) ? ui.theme().error
+                                                         : ui.theme().text;
       ImGui::TableNextColumn();
       if (&cell == row.data()) {
         text(cell, color);
@@ -178,6 +179,16 @@ void draw_diagnostic(const Ui& ui, const Diagnostic& diagnostic) {
   paragraph(cli::printable(diagnostic.help), theme.faint);
   ImGui::PopStyleVar();
   ImGui::EndGroup();
+}
+
+bool button(Ui& ui, const char* label) {
+  const bool is_pressed = ImGui::Button(label);
+  landmark(ui, label);
+  return is_pressed;
+}
+
+bool dismissed(Ui& ui, const char* label) {
+  return button(ui, label) || ImGui::IsKeyPressed(ImGuiKey_Escape, false);
 }
 
 void begin_panel(const Ui& ui, const char* id, ImVec2 size) {

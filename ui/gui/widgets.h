@@ -57,6 +57,11 @@ void stacked_bar(const Ui& ui, std::span<const view::Slice> slices, double whole
 void figure_table(const Ui& ui, const std::vector<std::vector<std::string>>& rows);
 void draw_diagnostic(const Ui& ui, const Diagnostic& diagnostic);
 
+/// One that is a landmark under its label.
+bool button(Ui& ui, const char* label);
+/// The button that closes a dialog, as Escape does.
+bool dismissed(Ui& ui, const char* label);
+
 /// A child window with a panel's background. It must be ended with `ImGui::EndChild`.
 void begin_panel(const Ui& ui, const char* id, ImVec2 size);
 

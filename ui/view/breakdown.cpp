@@ -32,7 +32,9 @@ Rgb color_of(Group group) {
     case Group::dp_replicate:
     case Group::fsdp_replicate:
     case Group::host: return kCyan;
-    default: return kYellow;
+    case Group::dp_shard:
+    case Group::fsdp: return kYellow;
+    default: return mix(kYellow, 0, 0.25);
   }
 }
 
@@ -59,6 +61,10 @@ std::vector<Slice> slices_of(const Memory& memory) {
   slices.push_back({"extra", memory.allocated - total(memory.by_use), kPink});
   slices.push_back({"allocator", memory.reserved - memory.allocated, kGrey});
   return without_empty(std::move(slices), memory.reserved);
+}
+
+bool is_slow_link(std::string_view cell) {
+  return cell == name_of(Medium::network) || cell == name_of(Medium::spine);
 }
 
 std::vector<std::vector<std::string>> traffic_rows(const Explanation& explanation) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "planner/cost/cost_model.h"
@@ -28,6 +29,9 @@ std::vector<Slice> use_legend();
 
 /// A heading, then a row for each group that sends anything.
 std::vector<std::vector<std::string>> traffic_rows(const Explanation& explanation);
+
+/// Whether a cell of those rows names a link between nodes.
+bool is_slow_link(std::string_view cell);
 
 Rgb color_of(Group group);
 

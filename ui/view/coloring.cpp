@@ -7,6 +7,7 @@
 
 #include "planner/spec/quantity.h"
 #include "ui/cli/text.h"
+#include "ui/view/breakdown.h"
 
 namespace meshwright::view {
 namespace {
@@ -19,23 +20,25 @@ std::vector<Rgb> ramp_of(int64_t steps) {
   return scale;
 }
 
-/// A few numbers get a colour each, and many a ramp. One outside [0, `count`) is an alarm.
+/// A few numbers get a colour each. Many get a ramp, on which every second is darker, so that
+/// neighbours stay apart.
+Rgb color_of_number(int64_t number, int64_t count) {
+  if (number < 0 || number >= count) return kAlarm;
+  if (count <= std::ssize(kCategories)) return category(number);
+  return mix(ramp(static_cast<double>(number) / (count - 1)), 0, number % 2 == 0 ? 0 : 0.18);
+}
+
 template <class Number>
 Paint paint_numbers(int64_t ranks, int64_t count, std::string caption, Number number_of) {
-  const bool few = count <= std::ssize(kCategories);
-  Paint paint{.caption = std::move(caption),
-              .scale = few ? std::vector(kCategories.begin(), kCategories.begin() + count)
-                           : ramp_of(std::min(count, kScaleSteps)),
-              .low = "0",
-              .high = count > 1 ? format_count(count - 1) : ""};
+  Paint paint{
+      .caption = std::move(caption), .low = "0", .high = count > 1 ? format_count(count - 1) : ""};
+  if (count > kScaleSteps) {
+    paint.scale = ramp_of(kScaleSteps);
+  } else {
+    for (int64_t i = 0; i < count; ++i) paint.scale.push_back(color_of_number(i, count));
+  }
   for (Rank rank = 0; rank < ranks; ++rank) {
-    const int64_t number = number_of(rank);
-    if (number < 0 || number >= count) {
-      paint.ranks.push_back(kAlarm);
-    } else {
-      paint.ranks.push_back(few ? category(number)
-                                : ramp(static_cast<double>(number) / (count - 1)));
-    }
+    paint.ranks.push_back(color_of_number(number_of(rank), count));
   }
   return paint;
 }
@@ -87,6 +90,15 @@ std::string label_of(const Coloring& coloring) {
                                                         : kLabels[coloring.kind]);
 }
 
+std::vector<PeerGroup> peer_groups(const Picture& picture, const Coloring& coloring) {
+  if (coloring.kind == Coloring::members) return {{coloring.group}};
+  std::vector<PeerGroup> groups;
+  for (const Group group : distinct_groups(picture)) {
+    if (group <= Group::tp) groups.push_back({group, color_of(group)});
+  }
+  return groups;
+}
+
 Paint paint_of(const Picture& picture, const Coloring& coloring, int64_t most_ranks) {
   const Mesh& mesh = picture.mesh;
   const int64_t ranks = std::min(mesh.world_size(), most_ranks);
@@ -100,7 +112,7 @@ Paint paint_of(const Picture& picture, const Coloring& coloring, int64_t most_ra
                            [&](Rank rank) { return mesh[Group::pp].index_of(rank); });
     case Coloring::data_shard:
       return paint_numbers(ranks, std::max<int64_t>(1, wired(Wired::data_world, 0)),
-                           "The shard of the data set that a rank reads.",
+                           "The shard of the data set. Ranks of one colour read the same samples.",
                            [&](Rank rank) { return wired(Wired::data_rank, rank); });
     case Coloring::memory: return paint_memory(picture, ranks);
     default: return paint_members(mesh, coloring.group, ranks);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,14 @@ struct Coloring {
 std::vector<Coloring> colorings_of(const Picture& picture);
 
 std::string label_of(const Coloring& coloring);
+
+struct PeerGroup {
+  Group group;
+  std::optional<Rgb> color;  ///< Nothing: its members have one colour already.
+};
+
+/// In which a rank's peers are shown: the group that colours the mesh, or else every axis.
+std::vector<PeerGroup> peer_groups(const Picture& picture, const Coloring& coloring);
 
 struct Paint {
   std::vector<Rgb> ranks;

@@ -95,6 +95,9 @@ FloorPlan floor_plan_of(const Cluster& cluster, float aspect, int64_t most_gpus)
   const Grids grids = best_grids(per_node, per_bay, ceil_div(nodes, per_bay), framed,
                                  std::clamp(aspect, 0.1F, 10.0F));
   floor.whole = {0, 0, grids.bays.width(), grids.bays.height()};
+  const Grid tiles{
+      per_node, grids.gpus.columns, (grids.nodes.cell_width + kNodeGap) / grids.gpus.columns,
+      (grids.nodes.cell_height + kNodeGap) / ceil_div(per_node, grids.gpus.columns), 0};
   for (int64_t node = 0; node < nodes; ++node) {
     const Box bay = grids.bays.cell(node / per_bay, 0, 0);
     if (framed && node % per_bay == 0) floor.bays.push_back(bay);
@@ -102,19 +105,20 @@ FloorPlan floor_plan_of(const Cluster& cluster, float aspect, int64_t most_gpus)
         node % per_bay, bay.x + (framed ? kNodeGap : 0), bay.y + grids.bay_header));
     for (int64_t gpu = 0; gpu < std::min(per_node, gpus - node * per_node); ++gpu) {
       floor.gpus.push_back(grids.gpus.cell(gpu, box.x + kNodePadding, box.y + kNodeHeader));
+      floor.tiles.push_back(tiles.cell(gpu, box.x - kNodeGap / 2, box.y - kNodeGap / 2));
     }
   }
   return floor;
 }
 
-std::optional<Rank> gpu_at(const FloorPlan& floor, float x, float y) {
+std::optional<Rank> gpu_at(std::span<const Box> gpus, float x, float y) {
   // The gaps count too, so that a pointer does not flicker on its way across a node.
-  const auto found = std::ranges::find_if(floor.gpus, [&](const Box& box) {
-    return std::abs(x - box.x - box.width / 2) <= 0.5F &&
-           std::abs(y - box.y - box.height / 2) <= 0.5F;
+  const auto found = std::ranges::find_if(gpus, [&](const Box& box) {
+    return std::abs(x - box.x - box.width / 2) <= (box.width + kGpuGap) / 2 &&
+           std::abs(y - box.y - box.height / 2) <= (box.height + kGpuGap) / 2;
   });
-  if (found == floor.gpus.end()) return std::nullopt;
-  return found - floor.gpus.begin();
+  if (found == gpus.end()) return std::nullopt;
+  return found - gpus.begin();
 }
 
 std::string describe_floor(const Cluster& cluster, const FloorPlan& floor) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,8 @@ inline constexpr float kBayHeader = 0.05F;  ///< As a share of the bay's height.
 struct FloorPlan {
   Box whole;
   std::vector<Box> gpus;  ///< By rank.
+  /// For a distant view, in which gaps would only shimmer: the GPUs, stretched to fill their bay.
+  std::vector<Box> tiles;
   std::vector<Box> nodes;
   /// The nodes of each leaf switch, or else of each NVLink domain. Empty on a flat fabric.
   std::vector<Box> bays;
@@ -34,7 +37,8 @@ struct FloorPlan {
 /// Lays out at most `most_gpus`, as large as they can be in a frame `aspect` times as wide as high.
 FloorPlan floor_plan_of(const Cluster& cluster, float aspect, int64_t most_gpus);
 
-std::optional<Rank> gpu_at(const FloorPlan& floor, float x, float y);
+/// `gpus` are those of a floor, or its tiles.
+std::optional<Rank> gpu_at(std::span<const Box> gpus, float x, float y);
 
 /// `64 nodes of 8 GPUs, on one non-blocking fabric`
 std::string describe_floor(const Cluster& cluster, const FloorPlan& floor);

@@ -109,6 +109,10 @@ std::vector<Slice> pass_legend(const Timeline& timeline) {
   return legend;
 }
 
+std::vector<Slice> stream_legend() {
+  return {{"compute", 0, kBlue}, {"exposed", 0, kAlarm}, {"communication", 0, kMint}};
+}
+
 std::string detail_note(const Timeline& timeline, const Layout& layout) {
   if (timeline.detailed_micro_batches >= layout.num_micro_batches) return {};
   return fmt::format("Ops are drawn for {} of the {} micro-batches; the grey ones repeat them.",

@@ -32,6 +32,9 @@ std::vector<Lane> stream_lanes(const StageTimeline& stage);
 /// The colours of `pass_lane`.
 std::vector<Slice> pass_legend(const Timeline& timeline);
 
+/// The colours of `stream_lanes`.
+std::vector<Slice> stream_legend();
+
 /// Says which micro-batches have no ops, if some have none.
 std::string detail_note(const Timeline& timeline, const Layout& layout);
 

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "ui/view/glossary.h"
+
 namespace meshwright::view {
 
 std::string escaped(std::string_view text) {
@@ -23,11 +25,17 @@ std::string escaped(std::string_view text) {
   return markup;
 }
 
+std::string term_markup(std::string_view term) {
+  const std::string_view meaning = meaning_of(term);
+  if (meaning.empty()) return escaped(term);
+  return fmt::format(R"(<abbr title="{}">{}</abbr>)", escaped(meaning), escaped(term));
+}
+
 std::string legend_markup(std::span<const Slice> slices) {
   std::string markup;
   for (const Slice& slice : slices) {
     markup += fmt::format(R"(<span><i style="background:#{:06x}"></i>{}</span>)", slice.color,
-                          escaped(slice.name));
+                          term_markup(slice.name));
   }
   return fmt::format(R"(<p class="legend">{}</p>)", markup);
 }
@@ -35,7 +43,7 @@ std::string legend_markup(std::span<const Slice> slices) {
 std::string tab_markup(std::string_view set, int64_t index, std::string_view label, bool chosen) {
   return fmt::format(
       R"(<input type="radio" name="{0}" id="{0}{1}"{2}><label for="{0}{1}">{3}</label>)", set,
-      index, chosen ? " checked" : "", escaped(label));
+      index, chosen ? " checked" : "", term_markup(label));
 }
 
 std::string_view style_sheet() {
@@ -58,7 +66,9 @@ table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nu
 td, th { padding: .15rem .4rem; border-bottom: 1px solid var(--node); text-align: right;
   white-space: nowrap }
 td:first-child, th:first-child { text-align: left }
-.bar { display: flex; height: 1.3rem; min-width: 8rem; background: var(--node) }
+abbr { text-decoration: none; cursor: help } label abbr { cursor: inherit }
+.limit { position: absolute; top: -2px; bottom: -2px; border-left: 2px solid var(--alarm) }
+.bar { position: relative; display: flex; height: 1.3rem; min-width: 8rem; background: var(--node) }
 .wide { width: 100% } .legend span { margin-right: 1rem; white-space: nowrap }
 .legend { display: flex; flex-wrap: wrap; align-items: center }
 i { display: inline-block; width: .8rem; height: .8rem; margin-right: .35rem; border-radius: 2px }
@@ -70,17 +80,18 @@ i { display: inline-block; width: .8rem; height: .8rem; margin-right: .35rem; bo
 .tabs :focus-visible + label { outline: 2px solid var(--text) }
 .choice { display: none; order: 1; width: 100% } :checked + label + .choice { display: block }
 .floor { display: block; width: 100%; max-height: 80vh }
-.node { fill: var(--node) } .bay { fill: none; stroke: var(--line); vector-effect: non-scaling-stroke }
+.gpus { shape-rendering: crispEdges }
+.node { fill: var(--node) } .bay { fill: none; stroke: var(--faint); vector-effect: non-scaling-stroke }
 svg text { pointer-events: none } .place { fill: var(--faint) } .hit { fill: transparent }
 .hit:hover { stroke: var(--text); stroke-width: 2; vector-effect: non-scaling-stroke }
 .lanes { order: 1; width: 100%; overflow-x: auto }
 .lanes > div { display: flex; align-items: center; margin: 2px 0; width: calc(var(--zoom, 1) * 100%) }
 .lanes > div > span { position: sticky; left: 0; z-index: 1; flex: 0 0 9rem; align-self: stretch;
   background: var(--panel); color: var(--faint); font-size: .8rem }
-.lanes svg { flex: 1; min-width: 0; height: 1.2rem; background: var(--ground) }
+.lanes svg { flex: 1; min-width: 0; height: 1.4rem; background: var(--ground) }
 .lanes .tall svg { height: 9rem } .lanes .apart { margin-top: .9rem }
 .ticks { display: flex; flex: 1; color: var(--faint); font-size: .8rem }
-.ticks span { flex: 1; padding-left: .25rem; border-left: 1px solid var(--line) }
+.ticks span { box-sizing: border-box; padding-left: .25rem; border-left: 1px solid var(--line) }
 #zoom1:checked ~ .lanes { --zoom: 4 } #zoom2:checked ~ .lanes { --zoom: 12 }
 )css";
 }

@@ -13,6 +13,9 @@ namespace meshwright::view {
 /// Any bytes as text, between tags or in a quoted attribute.
 std::string escaped(std::string_view text);
 
+/// With its meaning as a tooltip, if the glossary has one.
+std::string term_markup(std::string_view term);
+
 std::string legend_markup(std::span<const Slice> slices);
 
 /// A radio button that shows the `.choice` which follows it.

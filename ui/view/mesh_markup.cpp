@@ -11,7 +11,8 @@ namespace meshwright::view {
 namespace {
 
 constexpr int64_t kMostDrawn = 16'384;
-constexpr int64_t kMostNamed = 1024;    ///< Ranks that have a tooltip,
+constexpr int64_t kMostApart = 4096;    ///< Ranks that are drawn with gaps,
+constexpr int64_t kMostNamed = 1024;    ///< those that have a tooltip,
 constexpr int64_t kMostNumbered = 512;  ///< and those that are large enough for a number.
 constexpr float kAspect = 2;
 constexpr float kLargestPitch = 110;  ///< In pixels.
@@ -41,7 +42,7 @@ std::string paint_markup(const FloorPlan& floor, const Paint& paint) {
   std::map<Rgb, std::string> paths;
   std::string numbers;
   for (Rank rank = 0; rank < std::ssize(paint.ranks); ++rank) {
-    const Box& box = floor.gpus[rank];
+    const Box& box = std::ssize(floor.gpus) > kMostApart ? floor.tiles[rank] : floor.gpus[rank];
     paths[paint.ranks[rank]] += outline(box);
     if (std::ssize(floor.gpus) > kMostNumbered) continue;
     numbers += fmt::format(R"(<text x="{:.2f}" y="{:.2f}" fill="#{:06x}">{}</text>)",
@@ -50,9 +51,9 @@ std::string paint_markup(const FloorPlan& floor, const Paint& paint) {
   }
   std::string markup;
   for (const auto& [color, path] : paths) {
-    markup += fmt::format(R"(<path fill="#{:06x}" d="{}"/>)", color, path);
+    markup += fmt::format(R"(<path class="gpus" fill="#{:06x}" d="{}"/>)", color, path);
   }
-  return markup + fmt::format(R"(<g font-size=".38" text-anchor="middle">{}</g>)", numbers);
+  return markup + fmt::format(R"(<g font-size=".34" text-anchor="middle">{}</g>)", numbers);
 }
 
 std::string tooltips_markup(const Picture& picture, const FloorPlan& floor) {
@@ -96,9 +97,9 @@ std::string mesh_markup(const Picture& picture) {
     tabs += tab_markup("color", index, label_of(coloring), index == 0);
     tabs += fmt::format(
         R"(<div class="choice"><p>{}</p><svg class="floor" style="max-width:{:.0f}px" )"
-        R"(viewBox="-.1 -.1 {:.2f} {:.2f}"><use href="#hardware"/>{}{}</svg></div>)",
+        R"(viewBox="-.2 -.2 {:.2f} {:.2f}"><use href="#hardware"/>{}{}</svg></div>)",
         caption_markup(picture, coloring, paint), kLargestPitch * floor.whole.width,
-        floor.whole.width + 0.2, floor.whole.height + 0.2, paint_markup(floor, paint), tooltips);
+        floor.whole.width + 0.4, floor.whole.height + 0.4, paint_markup(floor, paint), tooltips);
     ++index;
   }
   return fmt::format(R"(<p class="faint">{}. Each square is a GPU. Colour by:</p>)"

@@ -28,12 +28,18 @@ std::string table(const std::vector<cli::Row>& rows) {
   return "<table>" + markup + "</table>";
 }
 
-std::string bar(const std::vector<Slice>& slices, double whole, Dimension dimension) {
+/// A `limit` is marked by a line.
+std::string bar(const std::vector<Slice>& slices, double whole, Dimension dimension,
+                double limit = 0) {
   std::string markup;
   for (const auto& [name, value, color] : slices) {
     markup +=
         fmt::format(R"(<span style="width:{:.3f}%;background:#{:06x}" title="{}: {}"></span>)",
                     100 * value / whole, color, name, format_quantity(value, dimension));
+  }
+  if (limit > 0) {
+    markup +=
+        fmt::format(R"(<span class="limit" style="left:{:.3f}%"></span>)", 100 * limit / whole);
   }
   return fmt::format(R"(<div class="bar">{}</div>)", markup);
 }
@@ -41,49 +47,74 @@ std::string bar(const std::vector<Slice>& slices, double whole, Dimension dimens
 std::string parts_table(const std::vector<Slice>& slices, double whole, Dimension dimension) {
   std::vector<cli::Row> rows{{"", dimension == Dimension::bytes ? "size" : "time", "share"}};
   for (const auto& [name, value, color] : slices) {
-    rows.push_back({fmt::format(R"(<i style="background:#{:06x}"></i>{})", color, name),
-                    format_quantity(value, dimension), cli::percent(value / whole)});
+    rows.push_back(
+        {fmt::format(R"(<i style="background:#{:06x}"></i>{})", color, term_markup(name)),
+         format_quantity(value, dimension), cli::percent(value / whole)});
   }
   return table(rows);
 }
 
-std::string figures_markup(const Cost& cost) {
+std::string figures_markup(const Cost& cost, int64_t sampling_steps) {
+  const auto figure = [](const std::string& value, const std::string& words, bool alarms = false) {
+    return fmt::format(R"(<div class="{}"><b>{}</b>{}</div>)", alarms ? "alarm" : "", value, words);
+  };
   const Memory& memory = cost.memory;
-  return fmt::format(
-      R"(<section class="figures"><div><b>{}</b>a step</div><div><b>{}</b>MFU</div>)"
-      R"(<div><b>{}</b>tokens a second</div><div class="{}"><b>{}</b>of {} free: it {}</div>)"
-      "</section>\n",
-      cli::seconds(cost.time.step), cli::percent(cost.mfu), cli::magnitude(cost.tokens_per_second),
-      memory.fits() ? "" : "alarm", cli::bytes(memory.reserved), cli::bytes(memory.available),
-      memory.fits() ? "fits" : "does not fit");
+  std::string markup = figure(cli::seconds(cost.time.step), "a step");
+  if (sampling_steps > 0) {
+    markup += figure(cli::seconds(cost.time.step * static_cast<double>(sampling_steps)),
+                     "for " + format_count(sampling_steps, "step"));
+  }
+  markup += figure(cli::bytes(memory.reserved),
+                   fmt::format("of {} free: it {}", cli::bytes(memory.available),
+                               memory.fits() ? "fits" : "does not fit"),
+                   !memory.fits());
+  markup += figure(cli::percent(cost.mfu), term_markup("MFU"));
+  markup += figure(cli::magnitude(cost.tokens_per_second), "tokens a second");
+  return R"(<section class="figures">)" + markup + "</section>\n";
+}
+
+std::string traffic_table(const Explanation& explanation) {
+  std::vector<cli::Row> rows = traffic_rows(explanation);
+  for (cli::Row& row : rows) {
+    for (std::string& cell : row) {
+      cell = is_slow_link(cell) ? fmt::format(R"(<span class="alarm">{}</span>)", term_markup(cell))
+                                : term_markup(cell);
+    }
+  }
+  return table(rows);
 }
 
 std::string time_markup(const Explanation& explanation) {
   const StepTime& time = explanation.cost.time;
   const std::vector<Slice> slices = slices_of(time);
   return fmt::format(
-      R"({}<p class="faint">On the busiest stage, {}. Communication that is busy but not exposed )"
-      R"(is hidden behind compute.</p><div class="halves">{}{}</div>)",
-      bar(slices, time.step, Dimension::seconds), time.stage,
+      R"({}<p class="faint">For a rank{}. Communication that is busy but not exposed is hidden )"
+      R"(behind compute.</p><div class="halves">{}{}</div>)",
+      bar(slices, time.step, Dimension::seconds),
+      explanation.stages.size() > 1 ? fmt::format(" of stage {}, the busiest", time.stage) : "",
       parts_table(slices, time.step, Dimension::seconds),
-      explanation.traffic.empty() ? "" : table(traffic_rows(explanation)));
+      explanation.traffic.empty() ? "" : traffic_table(explanation));
 }
 
 std::string memory_markup(const Explanation& explanation) {
   const Memory& worst = explanation.cost.memory;
   const double whole = std::max(worst.reserved, worst.available);
+  const auto bar_of = [&](const Memory& memory) {
+    return bar(slices_of(memory), whole, Dimension::bytes, memory.available);
+  };
+  const bool has_stages = explanation.stages.size() > 1;
   std::string stages;
   for (const Memory& memory : explanation.stages) {
-    stages +=
-        fmt::format(R"(<tr><td>stage {}</td><td class="wide">{}</td><td class="{}">{}</td></tr>)",
-                    memory.stage, bar(slices_of(memory), whole, Dimension::bytes),
-                    memory.fits() ? "" : "alarm", cli::bytes(memory.reserved));
+    stages += fmt::format(
+        R"(<tr><td>stage {}</td><td class="wide">{}</td><td class="{}">{}</td></tr>)", memory.stage,
+        bar_of(memory), memory.fits() ? "" : "alarm", cli::bytes(memory.reserved));
   }
   return fmt::format(
-      R"(<p class="faint">At the peak of the fullest stage, {}, and of each stage. A full bar is )"
-      R"({}.</p><div class="halves">{}<table>{}</table></div>)",
-      worst.stage, cli::bytes(whole),
-      parts_table(slices_of(worst), worst.reserved, Dimension::bytes), stages);
+      R"({}<p class="faint">At the peak{}. The line marks the {} that a GPU has free.</p>)"
+      R"(<div class="halves">{}<table>{}</table></div>)",
+      bar_of(worst), has_stages ? fmt::format(" of stage {}, the fullest", worst.stage) : "",
+      cli::bytes(worst.available), parts_table(slices_of(worst), worst.reserved, Dimension::bytes),
+      has_stages ? stages : "");
 }
 
 std::string warnings_markup(const Picture& picture) {
@@ -115,7 +146,7 @@ std::string page_of(const Plan& plan) {
       escaped(model.name), describe_mesh(picture.layout), style_sheet(),
       escaped(cli::describe_job(model, plan.workload, plan.cluster)),
       describe_layout(picture.layout),
-      figures_markup(explanation.cost) + warnings_markup(picture) +
+      figures_markup(explanation.cost, plan.workload.steps) + warnings_markup(picture) +
           section("Mesh", mesh_markup(picture)) + section("Time", time_markup(explanation)) +
           section("Memory", memory_markup(explanation)) +
           section("Timeline", timeline_markup(picture)) +

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include <fmt/format.h>
@@ -15,12 +16,33 @@ constexpr double kWidth = 10'000;
 constexpr double kMergedWidth = 4;
 constexpr int64_t kMostStagesDrawn = 64;
 constexpr size_t kMostTooltips = 600;  ///< In one lane.
-constexpr int kTicks = 8;
+constexpr int kMostTicks = 10;
 
 std::string row_markup(std::string_view style, std::string_view name, const std::string& shapes) {
   return fmt::format(R"(<div class="{}"><span>{}</span><svg viewBox="0 0 {} 100" )"
                      R"(preserveAspectRatio="none">{}</svg></div>)",
                      style, name, kWidth, shapes);
+}
+
+/// What is too narrow to see is drawn wider, and lower by as much.
+std::string outline_of(double left, double busy) {
+  // A sliver is left free, to part a bar from the next.
+  const double width = busy > 2 * kMergedWidth ? busy - 1.5 : std::max(busy, kMergedWidth);
+  const double height = std::clamp(100 * busy / kMergedWidth, 8.0, 100.0);
+  return fmt::format("M{0:.1f} 100h{1:.1f}v-{2:.0f}h-{1:.1f}z", left, width, height);
+}
+
+/// At round times.
+std::string ticks_markup(double step) {
+  double pitch = std::pow(10.0, std::floor(std::log10(step / kMostTicks)));
+  for (const double factor : {2.0, 2.5, 2.0}) pitch *= step / pitch > kMostTicks ? factor : 1;
+  std::string ticks;
+  for (int tick = 0; (tick + 0.5) * pitch < step; ++tick) {
+    ticks += fmt::format(R"(<span style="width:{:.3f}%">{}</span>)",
+                         100 * std::min(pitch / step, 1 - tick * pitch / step),
+                         cli::seconds(tick * pitch));
+  }
+  return fmt::format(R"(<div><span></span><div class="ticks">{}</div></div>)", ticks);
 }
 
 std::string lane_markup(const Lane& lane, double step, std::string_view style) {
@@ -30,10 +52,7 @@ std::string lane_markup(const Lane& lane, double step, std::string_view style) {
   std::string shapes;
   for (const Run& run : runs) {
     const Bar& bar = run.bars.front();
-    // A sliver is left free, to part a bar from the next.
-    const double width = run.busy * scale - (run.busy * scale > 2 * kMergedWidth ? 1.5 : 0);
-    const std::string path =
-        fmt::format("M{0:.1f} 0h{1:.2f}v100h-{1:.2f}z", run.begin() * scale, width);
+    const std::string path = outline_of(run.begin() * scale, run.busy * scale);
     if (runs.size() > kMostTooltips || run.bars.size() > 1) {
       paths[bar.color] += path;
     } else {
@@ -70,11 +89,7 @@ std::string memory_markup(const Timeline& timeline, int64_t stage) {
 
 std::string lanes_markup(const Picture& picture, const Timeline& timeline) {
   const Cost& cost = picture.explanation.value().cost;
-  std::string rows = R"(<div><span></span><div class="ticks">)";
-  for (int tick = 0; tick < kTicks; ++tick) {
-    rows += fmt::format("<span>{}</span>", cli::seconds(timeline.seconds * tick / kTicks));
-  }
-  rows += "</div></div>";
+  std::string rows = ticks_markup(timeline.seconds);
   const int64_t stages = std::ssize(timeline.stages);
   for (int64_t stage = 0; stage < stages; stage += ceil_div(stages, kMostStagesDrawn)) {
     rows += lane_markup(pass_lane(timeline, stage), timeline.seconds, "");
@@ -98,13 +113,16 @@ std::string timeline_markup(const Picture& picture) {
     return fmt::format("<p>Not drawn: {}; {}.</p>", escaped(why.message), escaped(why.help));
   }
   return fmt::format(
-      R"(<p class="faint">Gaps in a stage are the pipeline's bubble. Below the stages are the )"
-      R"(streams of the busiest; “exposed” is where its compute waits for communication. {}</p>)"
-      R"({}<div class="tabs">{}{}{}<div class="lanes">{}</div></div>{})",
+      R"(<p class="faint">{} “Exposed” is where compute waits for communication. Bars too narrow )"
+      R"(to draw are as tall as they are dense. {}</p>)"
+      R"({}{}<div class="tabs">{}{}{}<div class="lanes">{}</div></div>{})",
+      picture.layout.pp() > 1
+          ? "Gaps in a stage are the pipeline's bubble. Below them are the streams of the busiest."
+          : "Below the passes are the streams of a rank.",
       detail_note(timeline, picture.layout), legend_markup(pass_legend(timeline)),
-      tab_markup("zoom", 0, "whole step", true), tab_markup("zoom", 1, "4×", false),
-      tab_markup("zoom", 2, "12×", false), lanes_markup(picture, timeline),
-      legend_markup(use_legend()));
+      legend_markup(stream_legend()), tab_markup("zoom", 0, "whole step", true),
+      tab_markup("zoom", 1, "4×", false), tab_markup("zoom", 2, "12×", false),
+      lanes_markup(picture, timeline), legend_markup(use_legend()));
 }
 
 }  // namespace meshwright::view

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include <fmt/format.h>
 #include <imgui.h>
@@ -21,7 +22,7 @@ void draw_kept(Ui& ui) {
   explain_term("keeps");
   if (!kept.empty()) {
     ImGui::SameLine();
-    if (ImGui::Button("Search all")) ui.session.keep({});
+    if (button(ui, "Search all")) ui.session.keep({});
     tooltip("Lets every key of the layout vary, also those that the file has.");
   }
   if (!ImGui::BeginPopup("kept")) return;
@@ -52,36 +53,44 @@ void draw_toolbar(Ui& ui, CandidatesPanel& panel, size_t listed) {
   ImGui::SameLine();
   ImGui::SetNextItemWidth(em(11));
   ImGui::InputTextWithHint("##filter", "filter: tp 8, -zero 3", &panel.filter);
+  landmark(ui, "filter");
   explain_term("filter");
   ImGui::SameLine();
   draw_kept(ui);
   ImGui::SameLine();
   if (session.is_searching()) {
-    if (ImGui::Button("Cancel")) session.cancel_search();
+    if (button(ui, "Cancel the search")) session.cancel_search();
+    ImGui::SameLine();
+    ImGui::ProgressBar(static_cast<float>(session.search_progress()), {em(8), 0});
   } else if (session.candidates().rows.empty()) {
-    if (ImGui::Button("Search again")) session.restart_search();
+    if (button(ui, "Search again")) session.restart_search();
   } else {
     text(fmt::format("{} of {}", listed, format_count(session.candidates().considered, "layout")),
          ui.theme().faint);
   }
 }
 
-void draw_heading(Ui& ui, CandidatesPanel& panel) {
-  struct Heading {
-    const char* name;
-    float width;  ///< In em, or as a weight if negative.
-  };
-  constexpr std::array kHeadings{Heading{"#", 2.3F},     Heading{"mesh", -1.6F},
-                                 Heading{"options", -1}, Heading{"step", 3.3F},
-                                 Heading{"MFU", 2.9F},   Heading{"memory", 4.7F}};
-  for (const auto& [name, width] : kHeadings) {
+void draw_heading(Ui& ui, CandidatesPanel& panel, float table_width) {
+  // The mesh takes no more than it needs, since rows often differ only in their options.
+  float mesh_width = em(4);
+  for (const Candidate& row : ui.session.candidates().rows) {
+    mesh_width = std::max(mesh_width, width_of(row.mesh) + 1);
+  }
+  const std::array<std::pair<const char*, float>, 6> headings{
+      {{"#", em(2.1F)},
+       {"mesh", std::min(mesh_width, std::max(em(4), 0.62F * (table_width - em(18))))},
+       {"options", 0},
+       {"step", em(3.2F)},
+       {"MFU", em(2.8F)},
+       {"memory", em(4.2F)}}};
+  for (const auto& [name, width] : headings) {
     ImGui::TableSetupColumn(
-        name, width < 0 ? ImGuiTableColumnFlags_WidthStretch : ImGuiTableColumnFlags_WidthFixed,
-        width < 0 ? -width : em(width));
+        name, width > 0 ? ImGuiTableColumnFlags_WidthFixed : ImGuiTableColumnFlags_WidthStretch,
+        width);
   }
   ImGui::TableSetupScrollFreeze(0, 1);
   ImGui::TableNextRow(ImGuiTableRowFlags_Headers);
-  for (const auto& [name, width] : kHeadings) {
+  for (const auto& [name, width] : headings) {
     ImGui::TableNextColumn();
     ImGui::PushStyleColor(ImGuiCol_Text, packed(ui.theme().faint));
     ImGui::TableHeader(name);
@@ -100,7 +109,7 @@ std::optional<size_t> draw_table(Ui& ui, CandidatesPanel& panel,
   const auto flags = ImGuiTableFlags_Sortable | ImGuiTableFlags_ScrollY | ImGuiTableFlags_RowBg;
   std::optional<size_t> clicked;
   if (!ImGui::BeginTable("candidates", 6, flags)) return clicked;
-  draw_heading(ui, panel);
+  draw_heading(ui, panel, ImGui::GetWindowWidth());
   const Theme& theme = ui.theme();
   for (const size_t place : places) {
     const Candidate& row = ui.session.candidates().rows[place];
@@ -126,6 +135,15 @@ std::optional<size_t> draw_table(Ui& ui, CandidatesPanel& panel,
   return clicked;
 }
 
+/// Why there may be so few candidates.
+void remind_of_kept(Ui& ui) {
+  const Keys& kept = ui.session.history().now().kept;
+  if (kept.empty()) return;
+  paragraph(fmt::format("The search keeps {} of the layout. “Search all” lets every key vary.",
+                        format_count(std::ssize(kept), "key")),
+            ui.theme().accent);
+}
+
 }  // namespace
 
 void draw_candidates(Ui& ui, CandidatesPanel& panel) {
@@ -135,12 +153,13 @@ void draw_candidates(Ui& ui, CandidatesPanel& panel) {
   if (rows.empty()) {
     draw_toolbar(ui, panel, 0);
     for (const Diagnostic& why : session.why_no_candidates()) draw_diagnostic(ui, why);
-    if (!session.why_no_candidates().empty()) return;
+    if (!session.why_no_candidates().empty()) return remind_of_kept(ui);
     return placeholder(ui, session.is_searching() ? "Searching…" : "The search was cancelled.");
   }
 
-  ImGui::BeginChild("list", {0.74F * ImGui::GetContentRegionAvail().x, 0});
+  ImGui::BeginChild("list", {0.76F * ImGui::GetContentRegionAvail().x, 0});
   draw_toolbar(ui, panel, places.size());
+  if (rows.size() == 1) remind_of_kept(ui);
   std::optional<size_t> clicked = draw_table(ui, panel, places);
   ImGui::EndChild();
   ImGui::SameLine();

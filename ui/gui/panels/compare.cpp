@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include <fmt/format.h>
 
@@ -12,96 +11,156 @@
 namespace meshwright::gui {
 namespace {
 
-using Pictures = std::vector<std::shared_ptr<const view::Picture>>;
+/// One column. The best candidate has no picture of its own, and borrows that of its job.
+struct Contender {
+  std::shared_ptr<const view::Picture> picture;
+  const Layout* layout;
+  const Cost* cost;
 
-const Cost& cost_of(const view::Picture& picture) { return picture.explanation.value().cost; }
+  [[nodiscard]] bool is_candidate() const { return layout != &picture->layout; }
+};
+using Contenders = std::vector<Contender>;
 
+/// Those that are pinned, the one on screen and the best candidate, each once.
+Contenders contenders_of(Ui& ui) {
+  Contenders contenders;
+  const auto add = [&](const std::shared_ptr<const view::Picture>& picture) {
+    const auto is_same = [&](const Contender& known) {
+      return known.picture->plan.text == picture->plan.text;
+    };
+    if (!picture->explanation || std::ranges::any_of(contenders, is_same)) return;
+    contenders.push_back({picture, &picture->layout, &picture->explanation->cost});
+  };
+  const Evaluation& shown = ui.session.shown();
+  for (const auto& picture : ui.pinned) add(picture);
+  add(shown.picture());
+  const std::vector<Candidate>& rows = ui.session.candidates().rows;
+  const auto is_best = [&](const Contender& known) { return place_of(*known.layout, rows) == 0U; };
+  if (shown.is_current() && !rows.empty() && std::ranges::none_of(contenders, is_best)) {
+    contenders.push_back({shown.picture(), &rows.front().layout, &rows.front().cost});
+  }
+  return contenders;
+}
+
+/// `color` is that of the row's part in the bar above it.
 template <class Cell>
-void row(Ui& ui, const Pictures& pictures, std::string_view name, Cell cell) {
+void row(Ui& ui, const Contenders& contenders, std::string_view name, Cell cell,
+         std::optional<view::Rgb> color = {}) {
   ImGui::TableNextRow();
   ImGui::TableNextColumn();
+  if (color) swatch(*color);
   text(name, ui.theme().faint);
   explain_term(name);
-  for (const auto& picture : pictures) {
+  for (const Contender& contender : contenders) {
     ImGui::TableNextColumn();
-    ImGui::PushID(picture.get());
-    cell(*picture);
+    ImGui::PushID(contender.layout);
+    cell(contender);
     ImGui::PopID();
   }
 }
 
 /// A figure of which less is better, and how it stands to that of the first column.
 template <class Figure>
-void figure_row(Ui& ui, const Pictures& pictures, std::string_view name, Dimension dimension,
-                Figure figure) {
-  const double base = figure(cost_of(*pictures.front()));
-  row(ui, pictures, name, [&](const view::Picture& picture) {
-    const double value = figure(cost_of(picture));
+void figure_row(Ui& ui, const Contenders& contenders, std::string_view name, Dimension dimension,
+                Figure figure, std::optional<view::Rgb> color = {}) {
+  const auto is_absent = [&](const Contender& each) { return figure(*each.cost) <= 0; };
+  if (std::ranges::all_of(contenders, is_absent)) return;
+  const double base = figure(*contenders.front().cost);
+  const auto cell = [&](const Contender& each) {
+    const double value = figure(*each.cost);
     text(format_quantity(value, dimension));
     if (base <= 0 || std::abs(value / base - 1) < 5e-4) return;
     ImGui::SameLine();
     text(fmt::format("{:+.1f}%", 100 * (value / base - 1)),
          value < base ? ui.theme().good : ui.theme().error);
-  });
+  };
+  row(ui, contenders, name, cell, color);
 }
 
-void draw_buttons(Ui& ui, const view::Picture& picture) {
-  const auto is_own = [&](const auto& pin) { return pin.get() == &picture; };
-  const bool is_shown = picture.plan.text == ui.session.shown().text();
-  if (std::ranges::none_of(ui.pinned, is_own)) {
+void draw_buttons(Ui& ui, const Contender& contender) {
+  if (contender.is_candidate()) {
+    if (ImGui::SmallButton("Show")) ui.attempt([&] { ui.session.select(*contender.layout); });
+    ImGui::SameLine();
+    return text("the best candidate", ui.theme().faint);
+  }
+  if (std::ranges::count(ui.pinned, contender.picture) == 0) {
     if (ImGui::SmallButton("Pin")) pin(ui);
   } else if (ImGui::SmallButton("Unpin")) {
-    std::erase_if(ui.pinned, is_own);
+    std::erase(ui.pinned, contender.picture);
   }
   ImGui::SameLine();
-  if (is_shown) {
+  const Plan& plan = contender.picture->plan;
+  if (plan.text == ui.session.shown().text()) {
     text("on screen", ui.theme().accent);
   } else if (ImGui::SmallButton("Show")) {
     ui.attempt([&] {
       ui.session.replace_text(
-          text_for_file(picture.plan.text, picture.plan.folder, ui.session.folder() / "plan.yaml"));
+          text_for_file(plan.text, plan.folder, ui.session.folder() / "plan.yaml"));
     });
   }
 }
 
-void draw_layouts(Ui& ui, const Pictures& pictures) {
-  const int columns = static_cast<int>(pictures.size());
-  if (!ImGui::BeginTable("layouts", columns + 1, ImGuiTableFlags_BordersInner)) return;
-  const float width =
-      std::min(em(24), (ImGui::GetContentRegionAvail().x - em(8)) / columns - em(0.9F));
-  ImGui::TableSetupColumn("", ImGuiTableColumnFlags_WidthFixed, em(7));
+void time_rows(Ui& ui, const Contenders& contenders) {
   double longest = 0;
-  double fullest = 0;
-  for (const auto& picture : pictures) {
-    ImGui::TableSetupColumn("", ImGuiTableColumnFlags_WidthFixed, width);
-    const Cost& cost = cost_of(*picture);
-    longest = std::max(longest, cost.time.step);
-    fullest = std::max({fullest, cost.memory.reserved, cost.memory.available});
+  for (const Contender& each : contenders) longest = std::max(longest, each.cost->time.step);
+  const auto times = [&](std::string_view name, auto figure, std::optional<view::Rgb> color = {}) {
+    figure_row(ui, contenders, name, Dimension::seconds, figure, color);
+  };
+  times("step", [](const Cost& cost) { return cost.time.step; });
+  row(ui, contenders, "", [&](const Contender& each) {
+    stacked_bar(ui, view::slices_of(each.cost->time), longest, Dimension::seconds);
+  });
+  times("compute", [](const Cost& cost) { return cost.time.compute; }, view::kBlue);
+  for (const Group group : every<Group>()) {
+    // A wait too short to see in any bar is not worth a row.
+    const auto matters = [&](const Contender& each) {
+      return each.cost->time.exposed[group] > 1e-3 * longest;
+    };
+    if (std::ranges::none_of(contenders, matters)) continue;
+    times(
+        fmt::format("waiting for {}", name_of(group)),
+        [&](const Cost& cost) { return cost.time.exposed[group]; }, view::color_of(group));
   }
-  const Theme& theme = ui.theme();
-  row(ui, pictures, "", [&](const auto& each) { draw_buttons(ui, each); });
-  row(ui, pictures, "job", [&](const auto& each) { paragraph(view::job_name(each), theme.text); });
-  row(ui, pictures, "layout",
-      [&](const auto& each) { paragraph(describe_layout(each.layout), theme.text); });
-  figure_row(ui, pictures, "step", Dimension::seconds,
-             [](const Cost& cost) { return cost.time.step; });
-  row(ui, pictures, "", [&](const auto& each) {
-    stacked_bar(ui, view::slices_of(cost_of(each).time), longest, Dimension::seconds);
-  });
-  figure_row(ui, pictures, "compute", Dimension::seconds,
-             [](const Cost& cost) { return cost.time.compute; });
-  figure_row(ui, pictures, "exposed", Dimension::seconds, [](const Cost& cost) {
-    return std::accumulate(cost.time.exposed.values.begin(), cost.time.exposed.values.end(), 0.0);
-  });
-  figure_row(ui, pictures, "pipeline bubble", Dimension::seconds,
-             [](const Cost& cost) { return cost.time.bubble; });
-  row(ui, pictures, "MFU", [&](const auto& each) { text(cli::percent(cost_of(each).mfu)); });
-  figure_row(ui, pictures, "memory", Dimension::bytes,
+  times("pipeline bubble", [](const Cost& cost) { return cost.time.bubble; }, view::kGrey);
+  row(ui, contenders, "MFU", [&](const Contender& each) { text(cli::percent(each.cost->mfu)); });
+}
+
+void memory_rows(Ui& ui, const Contenders& contenders) {
+  double fullest = 0;
+  for (const Contender& each : contenders) {
+    fullest = std::max({fullest, each.cost->memory.reserved, each.cost->memory.available});
+  }
+  figure_row(ui, contenders, "memory", Dimension::bytes,
              [](const Cost& cost) { return cost.memory.reserved; });
-  row(ui, pictures, "", [&](const auto& each) {
-    const Memory& memory = cost_of(each).memory;
+  row(ui, contenders, "", [&](const Contender& each) {
+    const Memory& memory = each.cost->memory;
     stacked_bar(ui, view::slices_of(memory), fullest, Dimension::bytes, memory.available);
   });
+  for (const Use use : every<Use>()) {
+    figure_row(
+        ui, contenders, name_of(use), Dimension::bytes,
+        [&](const Cost& cost) { return cost.memory.by_use[use]; }, view::kUseColors[use]);
+  }
+}
+
+void draw_contenders(Ui& ui, const Contenders& contenders, float room) {
+  const int columns = static_cast<int>(contenders.size());
+  const auto flags = ImGuiTableFlags_BordersInner | ImGuiTableFlags_NoHostExtendX |
+                     ImGuiTableFlags_NoKeepColumnsVisible | ImGuiTableFlags_SizingFixedFit;
+  if (!ImGui::BeginTable("layouts", columns + 1, flags)) return;
+  ImGui::TableSetupColumn("");
+  const float width = std::clamp((room - em(13)) / columns - em(0.9F), em(11.5F), em(28));
+  for (int column = 0; column < columns; ++column) {
+    ImGui::TableSetupColumn("", ImGuiTableColumnFlags_WidthFixed, width);
+  }
+  const view::Rgb ink = ui.theme().text;
+  row(ui, contenders, "", [&](const Contender& each) { draw_buttons(ui, each); });
+  row(ui, contenders, "job",
+      [&](const Contender& each) { paragraph(view::job_name(*each.picture), ink); });
+  row(ui, contenders, "layout",
+      [&](const Contender& each) { paragraph(describe_layout(*each.layout), ink); });
+  time_rows(ui, contenders);
+  memory_rows(ui, contenders);
   ImGui::EndTable();
 }
 
@@ -118,8 +177,7 @@ void draw_run(Ui& ui, const SavedRun& run) {
                         : "–"});
   }
   ImGui::PushID(&run);
-  ImGui::BeginChild("run", {std::min(em(34), ImGui::GetContentRegionAvail().x), 0},
-                    ImGuiChildFlags_AutoResizeY);
+  ImGui::BeginChild("run", {em(28), 0}, ImGuiChildFlags_AutoResizeY);
   paragraph(run.title, ui.theme().text);
   figure_table(ui, rows);
   ImGui::EndChild();
@@ -129,23 +187,29 @@ void draw_run(Ui& ui, const SavedRun& run) {
 }  // namespace
 
 void draw_compare(Ui& ui) {
-  for (const SavedRun& run : ui.runs) draw_run(ui, run);
-  if (!ui.runs.empty()) {
-    if (ImGui::SmallButton("Close the run")) ui.runs.clear();
-    ImGui::Separator();
-  }
-  Pictures pictures = ui.pinned;
-  const auto& shown = ui.session.shown().picture();
-  const auto is_shown = [&](const auto& pin) { return pin->plan.text == shown->plan.text; };
-  if (shown->explanation && std::ranges::none_of(pictures, is_shown)) pictures.push_back(shown);
-  if (!pictures.empty()) draw_layouts(ui, pictures);
-  ImGui::Spacing();
-  if (ImGui::Button("Open a run's result…")) ask_to_open_run(ui);
+  if (button(ui, "Open a run's result…")) ask_to_open_run(ui);
   tooltip("Shows what `meshwright run -o` measured beside what was predicted.");
-  if (pictures.size() > 1) return;
   ImGui::SameLine();
-  paragraph("Pin this layout, then edit it or pick another, to see the two side by side.",
-            ui.theme().faint);
+  if (ui.runs.empty()) {
+    elided(
+        "Pin a layout to keep it here while you try others. Percentages are against the first "
+        "column.",
+        ui.theme().faint);
+  } else if (button(ui, "Close the run")) {
+    ui.runs.clear();
+  }
+
+  const float room = ImGui::GetContentRegionAvail().x;
+  ImGui::BeginChild("columns", {}, 0, ImGuiWindowFlags_HorizontalScrollbar);
+  for (const SavedRun& run : ui.runs) {
+    if (&run != ui.runs.data()) ImGui::SameLine(0, em(2));
+    draw_run(ui, run);
+  }
+  if (!ui.runs.empty()) ImGui::Separator();
+  if (const Contenders contenders = contenders_of(ui); !contenders.empty()) {
+    draw_contenders(ui, contenders, room);
+  }
+  ImGui::EndChild();
 }
 
 }  // namespace meshwright::gui

@@ -30,15 +30,10 @@ void draw_parts(Ui& ui, const std::vector<view::Slice>& slices, double whole, Di
 void draw_time(Ui& ui, const view::Picture& picture, const Explanation& explanation) {
   const StepTime& time = explanation.cost.time;
   const std::vector<view::Slice> slices = view::slices_of(time);
-  heading(ui, picture.layout.pp() > 1 ? fmt::format("Time on the busiest stage, {}", time.stage)
+  heading(ui, picture.layout.pp() > 1 ? fmt::format("Time of stage {}, the busiest", time.stage)
                                       : "Time");
   stacked_bar(ui, slices, time.step, Dimension::seconds);
   draw_parts(ui, slices, time.step, Dimension::seconds);
-  if (const int64_t steps = picture.plan.workload.steps; steps > 0) {
-    paragraph(fmt::format("{} take {}.", format_count(steps, "sampling step"),
-                          cli::seconds(time.step * static_cast<double>(steps))),
-              ui.theme().faint);
-  }
   if (explanation.time_correction != 1) {
     paragraph(
         fmt::format("Measured runs multiply these times by {:.3g}.", explanation.time_correction),
@@ -54,8 +49,8 @@ void draw_memory(Ui& ui, const Explanation& explanation) {
   const Memory& worst = explanation.cost.memory;
   const double whole = std::max(worst.reserved, worst.available);
   const bool has_stages = explanation.stages.size() > 1;
-  heading(ui, has_stages ? fmt::format("Memory at the peak of the fullest stage, {}", worst.stage)
-                         : "Memory at the peak");
+  heading(ui, has_stages ? fmt::format("Peak memory of stage {}, the fullest", worst.stage)
+                         : "Peak memory");
   stacked_bar(ui, view::slices_of(worst), whole, Dimension::bytes, worst.available);
   draw_parts(ui, view::slices_of(worst), worst.reserved, Dimension::bytes);
   paragraph(fmt::format("The line marks the {} that a GPU has free.", cli::bytes(worst.available)),

@@ -17,9 +17,13 @@ using view::Box;
 
 constexpr float kLargestGpu = 11;  ///< In em.
 constexpr size_t kMostLinks = 2048;
+constexpr size_t kMostFramed = 256;
 
 /// From the floor to the screen.
 struct Camera {
+  const view::FloorPlan& floor;
+  /// From afar a gap is less than a pixel, and would show beside some GPUs and not others.
+  bool is_distant;
   ImRect screen;
   ImVec2 origin;
   float scale;  ///< Pixels from one GPU to the next.
@@ -29,10 +33,11 @@ struct Camera {
     const ImVec2 low = origin + ImVec2(box.x, box.y) * scale;
     return {ImFloor(low), ImFloor(low + ImVec2(box.width, box.height) * scale)};
   }
-  /// A gap of less than a pixel would show beside some GPUs and not others.
-  [[nodiscard]] ImRect gpu(const Box& box) const {
-    const ImRect pitch = (*this)({box.x, box.y, 1, 1});
-    const float gap = scale < 5 ? 0 : std::max(1.0F, std::round(scale * (1 - box.width)));
+  [[nodiscard]] std::span<const Box> gpus() const { return is_distant ? floor.tiles : floor.gpus; }
+  [[nodiscard]] ImRect gpu(Rank rank) const {
+    const Box& box = gpus()[rank];
+    const ImRect pitch = (*this)(is_distant ? box : Box{box.x, box.y, 1, 1});
+    const float gap = is_distant ? 0 : std::max(1.0F, std::round(scale * (1 - box.width)));
     return {pitch.Min, ImMax(pitch.Max - ImVec2(gap, gap), pitch.Min + ImVec2(1, 1))};
   }
 };
@@ -57,10 +62,11 @@ Camera steer(MeshPanel& panel) {
   if (ImGui::IsItemActive()) panel.center -= io.MouseDelta / scale;
   const ImVec2 slack = ImMax(ImVec2(), (whole - room / scale) / 2);
   panel.center = ImClamp(panel.center, whole / 2 - slack, whole / 2 + slack);
-  return {screen, screen.GetCenter() - panel.center * scale, scale};
+  return {panel.floor, scale < em(0.55F), screen, screen.GetCenter() - panel.center * scale, scale};
 }
 
-void draw_hardware(const Theme& theme, const view::FloorPlan& floor, const Camera& camera) {
+void draw_hardware(const Theme& theme, const Camera& camera) {
+  const view::FloorPlan& floor = camera.floor;
   ImDrawList& list = *ImGui::GetWindowDrawList();
   const ScopedFont font(nullptr, kSmallText);
   const auto label = [&](const ImRect& rect, float strip, float indent, const std::string& words) {
@@ -71,12 +77,14 @@ void draw_hardware(const Theme& theme, const view::FloorPlan& floor, const Camer
   for (size_t bay = 0; bay < floor.bays.size(); ++bay) {
     const ImRect rect = camera(floor.bays[bay]);
     if (!camera.screen.Overlaps(rect)) continue;
-    list.AddRect(rect.Min, rect.Max, packed(theme.faint, 0.6F),
-                 std::min(em(0.4F), camera.scale / 3));
+    if (!camera.is_distant || rect.GetHeight() > em(4)) {
+      list.AddRect(rect.Min, rect.Max, packed(theme.faint, 0.6F),
+                   std::min(em(0.4F), camera.scale / 3));
+    }
     label(rect, (floor.nodes.front().y - floor.bays.front().y) * camera.scale, 0.3F * camera.scale,
           fmt::format("{} {}", floor.bay_name, bay));
   }
-  if (camera.scale < 5) return;
+  if (camera.is_distant) return;
   for (size_t node = 0; node < floor.nodes.size(); ++node) {
     const ImRect rect = camera(floor.nodes[node]);
     if (!camera.screen.Overlaps(rect)) continue;
@@ -111,24 +119,27 @@ void label_gpu(const Ui& ui, const view::Picture& picture, Rank rank, const ImRe
   list.AddText(rect.GetCenter() - ImVec2(width_of(number), em(1)) / 2, ink, number.c_str());
 }
 
+/// The colour of each rank that is lit. Empty if none is.
+using Lights = std::vector<std::optional<view::Rgb>>;
+
 /// If any rank is `lit`, the others fade.
-void draw_gpus(const Ui& ui, const MeshPanel& panel, const Camera& camera,
-               const std::vector<bool>& lit) {
+void draw_gpus(const Ui& ui, const MeshPanel& panel, const Camera& camera, const Lights& lit) {
   ImDrawList& list = *ImGui::GetWindowDrawList();
   const Theme& theme = ui.theme();
   const view::Picture& picture = *panel.picture;
   const int64_t real = picture.plan.cluster ? picture.plan.cluster->gpus : picture.cluster.gpus;
   const bool is_large = camera.scale > em(1.2F);
   for (Rank rank = 0; rank < std::ssize(panel.floor.gpus); ++rank) {
-    const ImRect rect = camera.gpu(panel.floor.gpus[rank]);
+    const ImRect rect = camera.gpu(rank);
     if (!camera.screen.Overlaps(rect)) continue;
     if (rank >= std::ssize(panel.paint.ranks)) {
       list.AddRectFilled(rect.Min, rect.Max, packed(theme.line, 0.5F));
       continue;
     }
-    const view::Rgb color = rank < real ? panel.paint.ranks[rank] : view::kAlarm;
+    const view::Rgb own = rank < real ? panel.paint.ranks[rank] : view::kAlarm;
+    const view::Rgb color = lit.empty() ? own : lit[rank].value_or(own);
     const bool fades = !lit.empty() && !lit[rank];
-    list.AddRectFilled(rect.Min, rect.Max, packed(color, fades ? 0.2F : 1),
+    list.AddRectFilled(rect.Min, rect.Max, packed(color, fades ? 0.16F : 1),
                        is_large ? em(0.2F) : 0);
     if (is_large)
       label_gpu(ui, picture, rank, rect, packed(fades ? theme.faint : view::ink_on(color)));
@@ -136,11 +147,9 @@ void draw_gpus(const Ui& ui, const MeshPanel& panel, const Camera& camera,
 }
 
 /// An arc, so that links along a row do not hide each other. One that leaves NVLink is bolder.
-void draw_link(const Theme& theme, const MeshPanel& panel, const Camera& camera,
-               const view::Link& link) {
-  if (std::max(link.from, link.to) >= std::ssize(panel.floor.gpus)) return;
+void draw_link(const Theme& theme, const Camera& camera, const view::Link& link) {
   const auto anchor = [&](Rank rank) {
-    const ImRect rect = camera.gpu(panel.floor.gpus[rank]);
+    const ImRect rect = camera.gpu(rank);
     return rect.Min + rect.GetSize() * 0.82F;
   };
   const ImVec2 from = anchor(link.from);
@@ -157,17 +166,41 @@ void draw_link(const Theme& theme, const MeshPanel& panel, const Camera& camera,
   for (const ImVec2 end : {from, to}) list.AddCircleFilled(end, 1.4F * weight, color);
 }
 
-/// Those of the group that colours the mesh, or else those along every axis.
-std::vector<view::Link> links_around(const MeshPanel& panel, Rank rank) {
+/// A few pixels among thousands need a frame to be found.
+void frame_gpu(const Camera& camera, Rank rank, view::Rgb color) {
+  ImRect rect = camera.gpu(rank);
+  rect.Expand(camera.is_distant ? em(0.25F) : 1);
+  ImGui::GetWindowDrawList()->AddRect(rect.Min, rect.Max, packed(color), 0, 0, em(0.13F));
+}
+
+/// The peers along each group that `peer_groups` names, with the links between them.
+void draw_peers(const Ui& ui, const MeshPanel& panel, const Camera& camera, Rank rank) {
+  const std::vector<view::Rgb>& own = panel.paint.ranks;
+  Lights lit(own.size());
   std::vector<view::Link> links;
-  for (const view::Coloring& each : panel.colorings) {
-    const bool is_axis = each.kind == view::Coloring::members && each.group <= Group::tp;
-    if (panel.coloring.kind == view::Coloring::members ? each != panel.coloring : !is_axis)
-      continue;
-    const std::vector<view::Link> own = view::links_of(*panel.picture, each.group, rank);
-    links.insert(links.end(), own.begin(), own.end());
+  for (const auto& [group, color] : view::peer_groups(*panel.picture, panel.coloring)) {
+    for (const view::Link& link : view::links_of(*panel.picture, group, rank)) {
+      if (std::max(link.from, link.to) >= std::ssize(own)) continue;
+      lit[link.from] = lit[link.to] = color.value_or(own[rank]);
+      if (links.size() < kMostLinks) links.push_back(link);
+    }
   }
-  return links;
+  lit[rank] = own[rank];
+  draw_gpus(ui, panel, camera, lit);
+  for (const view::Link& link : links) draw_link(ui.theme(), camera, link);
+  frame_gpu(camera, rank, ui.theme().text);
+}
+
+/// With those of a diagnostic lit, if there are any.
+void draw_ranks(const Ui& ui, const MeshPanel& panel, const Camera& camera) {
+  const std::vector<view::Rgb>& own = panel.paint.ranks;
+  std::vector<Rank> ranks = ui.lit_ranks;
+  std::erase_if(ranks, [&](Rank rank) { return rank < 0 || rank >= std::ssize(own); });
+  Lights lit(ranks.empty() ? 0 : own.size());
+  for (const Rank rank : ranks) lit[rank] = own[rank];
+  draw_gpus(ui, panel, camera, lit);
+  if (ranks.size() > kMostFramed) return;
+  for (const Rank rank : ranks) frame_gpu(camera, rank, ui.theme().error);
 }
 
 }  // namespace
@@ -180,46 +213,21 @@ std::optional<Rank> draw_floor(Ui& ui, MeshPanel& panel, ImVec2 size) {
   std::optional<Rank> hovered;
   if (ImGui::IsItemHovered() && !ImGui::IsMouseDragging(ImGuiMouseButton_Left)) {
     const ImVec2 point = (ImGui::GetMousePos() - camera.origin) / camera.scale;
-    hovered = view::gpu_at(panel.floor, point.x, point.y);
+    hovered = view::gpu_at(camera.gpus(), point.x, point.y);
     if (hovered >= ranks) hovered.reset();
   }
   if (is_released && !ImGui::IsMouseDragPastThreshold(ImGuiMouseButton_Left)) {
     panel.held = panel.held == hovered ? std::nullopt : hovered;
   }
 
-  const std::optional<Rank> focus = hovered                ? hovered
-                                    : ui.lit_ranks.empty() ? panel.held
-                                                           : std::nullopt;
-  const std::vector<view::Link> links =
-      focus ? links_around(panel, *focus) : std::vector<view::Link>();
-  std::vector<bool> lit;
-  const auto light = [&](Rank rank) {
-    lit.resize(ranks);
-    if (rank >= 0 && rank < ranks) lit[rank] = true;
-  };
-  for (const Rank rank : focus ? std::vector{*focus} : ui.lit_ranks) light(rank);
-  for (const view::Link& link : links) {
-    light(link.from);
-    light(link.to);
-  }
-
   ImDrawList& list = *ImGui::GetWindowDrawList();
   list.PushClipRect(camera.screen.Min, camera.screen.Max, true);
-  draw_hardware(ui.theme(), panel.floor, camera);
-  draw_gpus(ui, panel, camera, lit);
-  for (const view::Link& link : std::span(links).first(std::min(links.size(), kMostLinks))) {
-    draw_link(ui.theme(), panel, camera, link);
-  }
-  // A few pixels among thousands need a frame to be found.
-  for (const Rank rank : focus ? std::vector{*focus} : ui.lit_ranks) {
-    if (rank < 0 || rank >= ranks || (!focus && ui.lit_ranks.size() > kMostLinks / 8)) continue;
-    ImRect rect = camera.gpu(panel.floor.gpus[rank]);
-    rect.Expand(1);
-    list.AddRect(rect.Min, rect.Max, packed(focus ? ui.theme().text : ui.theme().error), 0, 0,
-                 em(0.13F));
-  }
+  draw_hardware(ui.theme(), camera);
+  // A diagnostic comes before the rank that is held, but not before the pointer.
+  const std::optional<Rank> focus = hovered || !ui.lit_ranks.empty() ? hovered : panel.held;
+  focus ? draw_peers(ui, panel, camera, *focus) : draw_ranks(ui, panel, camera);
   list.PopClipRect();
-  return hovered;
+  return focus;
 }
 
 }  // namespace meshwright::gui

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include <fmt/format.h>
 #include <implot.h>
 
 #include "ui/cli/text.h"
@@ -13,19 +14,24 @@ ImVec2 pixel_of(const Cost& cost) {
   return ImPlot::PlotToPixels(cost.memory.reserved / kGiB, cost.time.step);
 }
 
-/// The limits hold every candidate, the memory limit and the layout on screen.
+/// The limits hold the front, the memory limit and the layout on screen. A candidate that is far
+/// slower than these would only flatten them, and is left out.
 void set_up_axes(const std::vector<Candidate>& rows, const Cost* shown) {
-  ImPlotRange time{rows.front().cost.time.step, rows.back().cost.time.step};
+  constexpr double kFarSlower = 1.5;
+  ImPlotRange time{rows.front().cost.time.step, rows.front().cost.time.step};
+  for (const Candidate& row : rows) {
+    if (row.on_front || row.cost.time.step < kFarSlower * time.Min) time.Max = row.cost.time.step;
+  }
   double most = rows.front().cost.memory.available;
   if (shown != nullptr) {
     time = {std::min(time.Min, shown->time.step), std::max(time.Max, shown->time.step)};
     most = std::max(most, shown->memory.reserved);
   }
   const double margin = std::max(0.1 * time.Size(), 0.01 * time.Min);
-  ImPlot::SetupAxes("memory (GiB)", nullptr, ImPlotAxisFlags_NoHighlight,
+  ImPlot::SetupAxes("step against memory in GiB", nullptr, ImPlotAxisFlags_NoHighlight,
                     ImPlotAxisFlags_NoHighlight);
   ImPlot::SetupAxisFormat(ImAxis_Y1, format_seconds);
-  ImPlot::SetupAxesLimits(0, 1.08 * most / kGiB, time.Min - margin, time.Max + margin,
+  ImPlot::SetupAxesLimits(0, 1.08 * most / kGiB, time.Min - margin, time.Max + 2.5 * margin,
                           ImPlotCond_Always);
   ImPlot::SetupFinish();
 }
@@ -61,11 +67,13 @@ std::optional<size_t> draw_front(Ui& ui, const std::vector<size_t>& places) {
   float least = em(1) * em(1);
   for (const size_t place : places) {
     const ImVec2 point = pixel_of(rows[place].cost);
+    if (point.y < ImPlot::GetPlotPos().y) continue;
     if (rows[place].on_front) {
       list.AddNgonFilled(point, em(0.4F), packed(theme.accent), 4);
     } else {
       list.AddCircleFilled(point, em(0.2F), packed(theme.faint, 0.8F));
     }
+    ui.landmarks[fmt::format("point.{}", place + 1)] = point;
     const ImVec2 away = point - ImGui::GetMousePos();
     if (const float squared = away.x * away.x + away.y * away.y; squared < least) {
       least = squared;

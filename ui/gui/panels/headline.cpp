@@ -1,4 +1,4 @@
-#include <algorithm>
+#include <cmath>
 
 #include <fmt/format.h>
 
@@ -33,8 +33,11 @@ void tile(Ui& ui, std::string_view term, const std::string& value, const std::st
 std::string step_remark(Ui& ui, double step) {
   const std::vector<Candidate>& rows = ui.session.candidates().rows;
   if (rows.empty() || !ui.session.shown().is_current()) return "predicted";
-  if (ui.session.shown_candidate() == 0U) return "the best found";
-  return fmt::format("{:+.1f}% on the best", 100 * (step / rows.front().cost.time.step - 1));
+  if (ui.session.shown_candidate() == 0U) return "the best candidate";
+  const double excess = step / rows.front().cost.time.step - 1;
+  if (std::abs(excess) < 5e-4) return "as the best candidate";
+  return fmt::format("{} {} than #1", cli::percent(std::abs(excess)),
+                     excess > 0 ? "slower" : "faster");
 }
 
 void draw_figures(Ui& ui, const view::Picture& picture, view::Rgb color) {
@@ -45,7 +48,11 @@ void draw_figures(Ui& ui, const view::Picture& picture, view::Rgb color) {
        fmt::format("{} {}", memory.fits() ? "fits in" : "overflows", cli::bytes(memory.available)),
        memory.fits() ? color : ui.theme().error);
   tile(ui, "MFU", cli::percent(cost.mfu), "of the peak", color);
-  if (ImGui::GetContentRegionAvail().x > em(15)) {
+  if (ImGui::GetContentRegionAvail().x < em(13)) return;
+  if (const int64_t steps = picture.plan.workload.steps; steps > 0) {
+    tile(ui, "latency", cli::seconds(cost.time.step * static_cast<double>(steps)),
+         "of " + format_count(steps, "step"), color);
+  } else {
     tile(ui, "tokens/s", cli::magnitude(cost.tokens_per_second), "in all", color);
   }
 }
@@ -84,7 +91,7 @@ void draw_headline(Ui& ui) {
   align_right(button_width("Pin"));
   ImGui::SetCursorPosY(ImGui::GetCursorPosY() + em(0.2F));
   ImGui::BeginDisabled(!can_pin(ui));
-  if (ImGui::Button("Pin")) pin(ui);
+  if (button(ui, "Pin")) pin(ui);
   ImGui::EndDisabled();
   tooltip("Keeps this layout under Compare (Ctrl+P).");
 }

@@ -85,8 +85,9 @@ void draw_degrees(Ui& ui, LayoutPanel& panel, const Plan& plan, const Layout& la
   }
   ImGui::Checkbox("dp takes the rest", &panel.rebalances);
   explain_term("rebalance");
-  const std::string count =
-      fmt::format("{} of {} GPUs", format_count(layout.world_size()), format_count(gpus));
+  const std::string count = fmt::format(
+      "{} {}", layout.world_size() == gpus ? "uses" : format_count(layout.world_size()) + " of",
+      format_count(gpus, "GPU"));
   flow(width_of(count));
   text_right(count, layout.world_size() == gpus ? ui.theme().faint : ui.theme().error);
 }

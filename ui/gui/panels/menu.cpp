@@ -68,15 +68,17 @@ Items view_items(Ui& ui) {
 }
 
 /// The shortcuts work whether or not the menu is open. `more` adds to it.
-void menu(const char* title, const Items& items, const std::function<void()>& more = {}) {
+void menu(Ui& ui, const char* title, const Items& items, const std::function<void()>& more = {}) {
   const bool has_dialog = ImGui::IsPopupOpen("", ImGuiPopupFlags_AnyPopup);
   for (const Item& item : items) {
     if (item.keys == 0 || !item.enabled || has_dialog) continue;
     if (ImGui::Shortcut(item.keys, ImGuiInputFlags_RouteGlobal)) item.action();
   }
-  if (!ImGui::BeginMenu(title)) return;
+  if (!ImGui::BeginMenu(title)) return landmark(ui, title);
   for (const auto& [label, keys_shown, keys, action, enabled] : items) {
-    if (label != nullptr && ImGui::MenuItem(label, keys_shown, false, enabled)) action();
+    if (label == nullptr) continue;
+    if (ImGui::MenuItem(label, keys_shown, false, enabled)) action();
+    landmark(ui, label);
   }
   if (more) more();
   ImGui::EndMenu();
@@ -94,6 +96,7 @@ void list_exports(Ui& ui) {
   for (const std::string& target : export_targets()) {
     if (ImGui::MenuItem(target.c_str(), nullptr, false, ui.session.shown().is_current()))
       copy_export(ui, target);
+    landmark(ui, target);
   }
 }
 
@@ -104,12 +107,12 @@ void draw_menu(Ui& ui) {
   const bool is_open = ImGui::BeginMainMenuBar();
   ImGui::PopStyleVar();
   if (!is_open) return;
-  menu("File", file_items(ui));
-  menu("Edit", edit_items(ui));
-  menu("Copy", copy_items(ui), [&] { list_exports(ui); });
-  menu("View", view_items(ui));
-  menu("Examples", {}, [&] { list_examples(ui); });
-  menu("Help", {{"How to use the explorer", "F1", ImGuiKey_F1, [&] { ui.shows_help = true; }}});
+  menu(ui, "File", file_items(ui));
+  menu(ui, "Edit", edit_items(ui));
+  menu(ui, "Copy", copy_items(ui), [&] { list_exports(ui); });
+  menu(ui, "View", view_items(ui));
+  menu(ui, "Examples", {}, [&] { list_examples(ui); });
+  menu(ui, "Help", {{"How to use the explorer", "F1", ImGuiKey_F1, [&] { ui.shows_help = true; }}});
 
   const std::string name = ui.session.title();
   align_right(width_of(ui.status) + width_of(name) + em(2));

@@ -50,6 +50,7 @@ void draw_choice(Ui& ui, MeshPanel& panel, const view::Coloring& coloring) {
   text(format_count(panel.picture->mesh[coloring.group].size()), ui.theme().faint);
   ImGui::SameLine();
   text_right(name_of(medium), medium == Medium::nvlink ? ui.theme().faint : ui.theme().error);
+  explain_term(name_of(medium));
 }
 
 void draw_scale(Ui& ui, const view::Paint& paint) {
@@ -69,19 +70,30 @@ void draw_scale(Ui& ui, const view::Paint& paint) {
 }
 
 /// Beside the mesh, where they hide none of the rank's peers.
-void draw_facts(const Ui& ui, const view::Picture& picture, Rank rank) {
+void draw_facts(Ui& ui, MeshPanel& panel, Rank rank) {
   const Theme& theme = ui.theme();
-  heading(ui, fmt::format("rank {}", rank));
-  for (const auto& [name, value] : view::facts_of(picture, rank)) {
+  const std::vector<view::PeerGroup> peers = view::peer_groups(*panel.picture, panel.coloring);
+  heading(ui, fmt::format("Rank {}", rank));
+  for (const auto& [name, value] : view::facts_of(*panel.picture, rank)) {
+    for (const auto& [group, color] : peers) {
+      if (color && name == name_of(group)) swatch(*color);
+    }
     text(name, theme.faint);
+    explain_term(name);
     flow(width_of(value));
     text_right(value, theme.text);
   }
   ImGui::Separator();
   const ScopedFont font(nullptr, kSmallText);
+  paragraph(panel.coloring.kind == view::Coloring::members
+                ? fmt::format("Its {} group is lit.", name_of(panel.coloring.group))
+                : "Its peers are lit in the colour of their axis.",
+            theme.faint);
   text("━ on NVLink", theme.text);
+  flow(width_of("━ leaves NVLink"));
   text("━ leaves NVLink", theme.error);
-  paragraph("Its peers stay lit. Click to hold them.", theme.faint);
+  if (panel.held != rank) return text("Click to hold them.", theme.faint);
+  if (dismissed(ui, "Let go")) panel.held.reset();
 }
 
 void draw_key(Ui& ui, MeshPanel& panel) {
@@ -112,7 +124,7 @@ void draw_mesh(Ui& ui, MeshPanel& panel) {
 
   ImGui::BeginChild("floor", {size.x, 0}, 0,
                     ImGuiWindowFlags_NoScrollbar | ImGuiWindowFlags_NoScrollWithMouse);
-  const std::optional<Rank> hovered = draw_floor(ui, panel, size);
+  const std::optional<Rank> focus = draw_floor(ui, panel, size);
   {
     const ScopedFont font(nullptr, kSmallText);
     text(view::describe_floor(panel.picture->cluster, panel.floor), ui.theme().faint);
@@ -124,7 +136,9 @@ void draw_mesh(Ui& ui, MeshPanel& panel) {
   ImGui::EndChild();
   ImGui::SameLine(0, em(0.8F));
   ImGui::BeginChild("key");
-  hovered ? draw_facts(ui, *panel.picture, *hovered) : draw_key(ui, panel);
+  // In a low panel the facts take the place of the key.
+  if (!focus || size.y > em(36)) draw_key(ui, panel);
+  if (focus) draw_facts(ui, panel, *focus);
   ImGui::EndChild();
 }
 

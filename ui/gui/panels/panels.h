@@ -14,6 +14,8 @@ namespace meshwright::gui {
 
 void draw_menu(Ui& ui);
 void draw_dialogs(Ui& ui);
+/// The inside of the dialog for `Ui::file_request`. Returns whether it is done.
+bool draw_file_dialog(Ui& ui);
 void draw_headline(Ui& ui);
 void draw_job(Ui& ui);
 void draw_wiring(Ui& ui);
@@ -56,7 +58,7 @@ struct MeshPanel {
   view::FloorPlan floor;
 };
 void draw_mesh(Ui& ui, MeshPanel& panel);
-/// Returns the rank under the pointer.
+/// Returns the rank whose peers are lit.
 std::optional<Rank> draw_floor(Ui& ui, MeshPanel& panel, ImVec2 size);
 
 struct TimelinePanel {
@@ -79,7 +81,7 @@ struct Workspace {
   MeshPanel mesh;
   TimelinePanel timeline;
   float side_width = 21;         ///< In em.
-  float problems_share = 0.24F;  ///< Of the height, as is the next.
+  float problems_share = 0.28F;  ///< Of the height, as is the next.
   float candidates_share = 0.31F;
 };
 /// The whole window.

@@ -27,6 +27,7 @@ void draw_problem(Ui& ui, ProblemsPanel& panel, const Diagnostic& problem) {
          ui.theme().accent);
   }
   ImGui::EndGroup();
+  landmark(ui, problem.rule);
   if (problem.ranks.empty()) return;
   const bool is_hovered = ImGui::IsItemHovered();
   if (is_hovered || (is_held && ui.lit_ranks.empty())) ui.lit_ranks = problem.ranks;
@@ -49,10 +50,10 @@ void draw_problems(Ui& ui, ProblemsPanel& panel) {
     ImGui::AlignTextToFramePadding();
     text(problems.empty() ? "Problems" : fmt::format("Problems ({})", problems.size()));
   }
-  const char* label = numeric.busy() ? "Cancel" : "Numeric check";
+  const char* label = numeric.busy() ? "Cancel the check" : "Numeric check";
   align_right(button_width(label));
   ImGui::BeginDisabled(!shown.is_current());
-  if (ImGui::Button(label)) numeric.busy() ? numeric.cancel() : check_numerically(ui);
+  if (button(ui, label)) numeric.busy() ? numeric.cancel() : check_numerically(ui);
   ImGui::EndDisabled();
   explain_term("numeric check");
 

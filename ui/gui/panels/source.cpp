@@ -12,6 +12,7 @@ void draw_source(Ui& ui) {
   if (ImGui::InputTextMultiline("##source", &typed, {-1, -1}, ImGuiInputTextFlags_WordWrap)) {
     ui.session.replace_text(typed, "source");
   }
+  landmark(ui, "source");
   if (ImGui::IsItemDeactivated()) ui.session.history().end_gesture();
 }
 

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include <fmt/format.h>
@@ -66,7 +65,7 @@ void draw_lane(const view::Lane& lane, float top, float bottom) {
     const view::Bar& bar = run.bars[run.bars.size() / 2];
     const auto density = static_cast<float>(run.busy / std::max(run.end() - run.begin(), pixel));
     const ImVec2 low{std::floor(x_of(run.begin())),
-                     bottom - std::max(1.0F, (bottom - top) * density)};
+                     bottom - std::max(2.0F, (bottom - top) * density)};
     const float width = std::max(1.0F, std::floor(x_of(run.end())) - low.x);
     const ImVec2 high{low.x + width - (run.bars.size() == 1 && width > 5 ? 1 : 0), bottom};
     list.AddRectFilled(low, high, packed(bar.color));
@@ -105,15 +104,19 @@ std::optional<int64_t> plot_lanes(Ui& ui, TimelinePanel& panel, const char* id,
   const auto y_of = [](int64_t lane) {
     return std::floor(ImPlot::PlotToPixels(0, static_cast<double>(lane)).y);
   };
+  const float left = ImPlot::GetPlotPos().x;
+  const float right = left + ImPlot::GetPlotSize().x;
   // Of lanes thinner than two pixels, only some are drawn.
   const int64_t stride = std::lround(std::ceil(2 / pitch));
   for (int64_t lane = 0; lane < count; lane += stride) {
-    draw_lane(lanes[lane], y_of(lane) + (pitch > 5 ? 1 : 0), y_of(lane + stride));
+    const float top = y_of(lane) + (pitch > em(1) ? 2 : pitch > 5 ? 1 : 0);
+    // A track shows which label a low bar belongs to.
+    ImPlot::GetPlotDrawList()->AddRectFilled({left, top}, {right, y_of(lane + stride)},
+                                             packed(ui.theme().line, 0.3F));
+    draw_lane(lanes[lane], top, y_of(lane + stride));
   }
   if (marked && count > 1) {
-    const float left = ImPlot::GetPlotPos().x;
-    ImPlot::GetPlotDrawList()->AddRect({left, y_of(*marked)},
-                                       {left + ImPlot::GetPlotSize().x, y_of(*marked + 1) + 1},
+    ImPlot::GetPlotDrawList()->AddRect({left, y_of(*marked)}, {right, y_of(*marked + 1) + 1},
                                        packed(ui.theme().text));
   }
   ImPlot::PopPlotClipRect();
@@ -194,16 +197,19 @@ void draw_timeline(Ui& ui, TimelinePanel& panel) {
   const float pitch = std::clamp(0.7F * room / (stages + streams), em(1.05F), em(5));
   const float passes =
       std::max(em(2), std::min(pitch * stages + em(0.4F), room - pitch * streams - em(5.5F)));
+  // ImPlot fits a view only to its own items, and these plots have none.
+  if (ImGui::IsWindowHovered() && ImGui::IsMouseDoubleClicked(ImGuiMouseButton_Left)) {
+    panel.from = 0;
+    panel.to = lanes->timeline.seconds;
+  }
   if (ImPlot::BeginAlignedPlots("step")) {
-    caption(ui, "Stages", panel.legend,
-            "Gaps are the bubble. Scroll to zoom, and click a stage for its streams.");
+    caption(ui, "Passes", panel.legend,
+            stages > 1 ? "Gaps are the bubble. Scroll to zoom, and click a stage for its streams."
+                       : "Scroll to zoom, drag to pan, and double-click to see all.");
     if (const auto stage = plot_lanes(ui, panel, "##passes", lanes->passes, passes, panel.stage)) {
       panel.chosen_stage = stage;
     }
-    const std::array<view::Slice, 3> kinds{{{"compute", 0, view::kBlue},
-                                            {"exposed", 0, view::kAlarm},
-                                            {"communication", 0, view::kMint}}};
-    caption(ui, fmt::format("Streams of stage {}", panel.stage), kinds,
+    caption(ui, fmt::format("Streams of stage {}", panel.stage), view::stream_legend(),
             view::detail_note(lanes->timeline, lanes->picture->layout));
     plot_lanes(ui, panel, "##streams", panel.streams, pitch * streams + em(0.4F), std::nullopt);
     caption(ui, fmt::format("Memory of stage {}", panel.stage), view::use_legend(), "");

@@ -90,8 +90,12 @@ void draw_panels(Ui& ui, Workspace& workspace) {
   const ImVec2 size = ImGui::GetMainViewport()->WorkSize - margin * 2 - ImVec2(0, gap());
   if (size.x < em(10) || size.y < em(10)) return;
   const float side = std::round(std::min(em(workspace.side_width), size.x / 2));
+  // With nothing to list, Problems leaves its room to the editors.
+  Evaluation& shown = ui.session.shown();
+  const bool is_quiet = shown.problems().empty() && shown.numeric().verdict().empty();
+  float quiet_share = em(6.2F) / size.y;
   split(
-      ui, "side", corner, {side, size.y}, workspace.problems_share,
+      ui, "side", corner, {side, size.y}, is_quiet ? quiet_share : workspace.problems_share,
       [&] { draw_editors(ui, workspace); }, [&] { draw_problems(ui, workspace.problems); });
   const float moved = splitter("gap", corner + ImVec2(side, 0), {gap(), size.y});
   workspace.side_width = std::clamp(workspace.side_width + moved / em(1), 16.0F, 60.0F);

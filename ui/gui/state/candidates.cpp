@@ -55,8 +55,9 @@ bool precedes(const Candidate& one, const Candidate& other, Column column) {
 
 }  // namespace
 
-Candidates candidates_of(const Plan& plan, const std::stop_token& stop) {
-  Ranking ranking = search_as_wired(plan, {.top = kListed, .stop = stop});
+Candidates candidates_of(const Plan& plan, const std::stop_token& stop, std::atomic<double>& done) {
+  Ranking ranking = search_as_wired(
+      plan, {.top = kListed, .stop = stop, .progress = [&](double share) { done = share; }});
   ranking.layouts.insert(ranking.layouts.end(), ranking.front.begin(), ranking.front.end());
   Candidates found{.considered = ranking.candidates};
   for (const auto& [layout, cost] : ranking.layouts) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -23,7 +24,8 @@ struct Candidates {
   int64_t considered = 0;
 };
 
-Candidates candidates_of(const Plan& plan, const std::stop_token& stop);
+/// `done` follows the share of the work that is done.
+Candidates candidates_of(const Plan& plan, const std::stop_token& stop, std::atomic<double>& done);
 
 std::optional<size_t> place_of(const Layout& layout, const std::vector<Candidate>& rows);
 

@@ -18,8 +18,7 @@ Keys keys_of(const std::string& text);
 /// Such keys with their new values, in order. An empty value removes its key.
 using Changes = std::vector<std::pair<std::string, std::string>>;
 
-/// Only the sections that change are written anew. The others keep their form and their comments,
-/// unless aliases tie them together.
+/// The rest of the text keeps its form, and every comment stays.
 std::string with_changes(const std::string& text, const Changes& changes);
 
 /// What to write to `file`, for a text whose paths are relative to `folder`: they are made relative

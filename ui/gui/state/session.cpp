@@ -38,6 +38,7 @@ void Session::begin(const std::string& text, const fs::path& file) {
   draft.follows_search = !unfilled.empty() || draft.kept.empty();
 
   file_ = file;
+  file_bytes_ = text;
   folder_ = file.parent_path();
   saved_text_ = draft.text;
   history_ = History(std::move(draft));
@@ -46,9 +47,20 @@ void Session::begin(const std::string& text, const fs::path& file) {
 }
 
 void Session::save(const fs::path& file) {
-  write_file(file, text_for_file(text(), folder_, file));
+  const std::string bytes = text_for_file(text(), folder_, file);
+  write_file(file, bytes);
   file_ = file;
+  file_bytes_ = bytes;
   saved_text_ = history_.now().text;
+}
+
+bool Session::would_overwrite(const fs::path& file) const {
+  std::error_code absent;
+  if (!fs::is_regular_file(file, absent)) return false;
+  bool is_own = false;
+  faults_of(
+      [&] { is_own = fs::equivalent(file, file_, absent) && read_file(file) == file_bytes_; });
+  return !is_own;
 }
 
 void Session::edit(const Changes& changes, const std::string& gesture) {
@@ -120,9 +132,11 @@ bool Session::poll() {
         searched_ = std::move(job);
         candidates_ = {};
         why_no_candidates_.clear();
-        searching_.start([text, folder = folder_](const std::stop_token& stop) {
-          return candidates_of(parse_plan(text, folder), stop);
-        });
+        search_done_ = std::make_shared<std::atomic<double>>();
+        searching_.start(
+            [text, folder = folder_, done = search_done_](const std::stop_token& stop) {
+              return candidates_of(parse_plan(text, folder), stop, *done);
+            });
       }
     });
   }

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <atomic>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -33,6 +35,8 @@ class Session {
   /// A plan that has no file yet.
   void open_text(const std::string& text);
   void save(const std::filesystem::path& file);
+  /// Whether `file` holds anything but what this session last read from it or wrote to it.
+  [[nodiscard]] bool would_overwrite(const std::filesystem::path& file) const;
 
   /// See `History::push` for `gesture`.
   void edit(const Changes& changes, const std::string& gesture = {});
@@ -58,6 +62,8 @@ class Session {
 
   Evaluation& shown() { return shown_; }
   [[nodiscard]] bool is_searching() const { return searching_.busy(); }
+  /// From 0 to 1.
+  [[nodiscard]] double search_progress() const { return *search_done_; }
   /// Whether what is shown is about to be replaced by the best layout of the search.
   [[nodiscard]] bool awaits_search() const {
     return history_.now().follows_search && is_searching();
@@ -75,10 +81,12 @@ class Session {
 
   std::filesystem::path file_;
   std::filesystem::path folder_;  ///< Of the file as it was opened. The draft's paths start there.
-  std::string saved_text_;
+  std::string file_bytes_;
+  std::string saved_text_;  ///< The draft as of then.
   History<Draft> history_{Draft{}};
   std::optional<Draft> polled_;
   Keys searched_;  ///< The plan that the candidates are for.
+  std::shared_ptr<std::atomic<double>> search_done_ = std::make_shared<std::atomic<double>>();
   Candidates candidates_;
   std::optional<size_t> shown_candidate_;
   Diagnostics why_no_candidates_;

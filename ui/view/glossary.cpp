@@ -1,8 +1,8 @@
-#include "ui/gui/glossary.h"
+#include "ui/view/glossary.h"
 
 #include <map>
 
-namespace meshwright::gui {
+namespace meshwright::view {
 
 std::string_view meaning_of(std::string_view term) {
   static const std::map<std::string_view, std::string_view> meanings{
@@ -14,7 +14,9 @@ std::string_view meaning_of(std::string_view term) {
       {"nodes", "The machines of the cluster. A layout must use every GPU."},
       {"gpus", "The total of GPUs, in place of nodes."},
       {"gpus_per_node", "Ranks fill a node before they go on to the next."},
-      {"network", "The bandwidth out of one whole node, one way, as in 3200Gb/s."},
+      {"network",
+       "The links between nodes. Its bandwidth is that out of one whole node, one way, as in "
+       "3200Gb/s."},
       {"nvlink_domain", "How many GPUs reach each other over NVLink."},
       {"nodes_per_switch",
        "The nodes under one leaf switch. Traffic between switches crosses the spine."},
@@ -109,6 +111,9 @@ std::string_view meaning_of(std::string_view term) {
       {"MFU",
        "Model FLOPs utilisation: the model's own arithmetic, as a share of what the GPUs could do "
        "in that time."},
+      {"latency", "The predicted time of all the sampling steps."},
+      {"NVLink", "The fastest link: within a node, or an NVLink domain."},
+      {"spine", "The network above the leaf switches, which may be oversubscribed."},
       {"tokens/s", "Over all GPUs."},
       {"memory", "What the fullest rank reserves at its peak, with what the allocator wastes."},
       {"stage", "The pipeline stage: which layers a rank holds."},
@@ -140,7 +145,7 @@ std::string_view meaning_of(std::string_view term) {
       {"gradients", "Accumulated over the micro-batches."},
       {"optimizer", "The fp32 master weights and AdamW's two moments."},
       {"activations", "Saved for the backward pass, and the buffers of the ops in flight."},
-      {"extra", "workload.extra_memory"},
+      {"extra", "What else lives on each GPU: workload.extra_memory."},
       {"allocator", "Reserved but lost to fragmentation."},
       {"link", "The slowest kind of link that the group's traffic crosses."},
       {"sent", "By one rank in a step."},
@@ -167,4 +172,4 @@ std::string_view meaning_of(std::string_view term) {
   return found == meanings.end() ? std::string_view() : found->second;
 }
 
-}  // namespace meshwright::gui
+}  // namespace meshwright::view
