@@ -4,19 +4,22 @@
 
 # Kernels
 kernel_launch: 3us         # what the device adds to each kernel; aiconfigurator
-memory_efficiency: 0.71    # share of the memory's bandwidth that a kernel reaches; runs
+op_overhead: 11us          # the small kernels that a framework puts around an op; runs
+memory_efficiency: 0.8     # share of the memory's bandwidth that a kernel reaches; aiconfigurator
+extra_traffic: 0.31        # the bytes of a framework's casts, copies and dropout, over a pointwise op's; runs
 sustained_rate: 0.85       # share of a benchmark's FLOP rate that a long step keeps; an estimate
+speed_spread: 0.021        # standard deviation of the GPUs' speeds; runs
 gemm_tail: 0.2             # waves of tiles that a GEMM leaves idle; aiconfigurator
 gemm_depth: 160            # a tile's start and end, as so much more of `k`; aiconfigurator
 attention_tail: 0.8        # as for a GEMM; aiconfigurator
 attention_depth: 300       # as for a GEMM, in keys; aiconfigurator
-softmax_width: 94          # the softmax of a score, as so many more features of its two products; runs
-flash2_backward_rate: 0.57 # the backward pass's FLOP rate over the forward's; runs
-flash3_backward_rate: 0.91 # the same; runs
+softmax_width: 95          # the softmax of a score, as so many more features of its two products; runs
+flash2_backward_rate: 0.62 # the backward pass's FLOP rate over the forward's; runs
+flash3_backward_rate: 0.93 # the same; runs
 
 # The host
-kernel_dispatch: 75us      # a framework's time for one kernel, through Python and autograd; runs
-collective_dispatch: 206us # the same for a collective; runs
+kernel_dispatch: 76us      # a framework's time for one kernel, through Python and autograd; runs
+collective_dispatch: 196us # the same for a collective; runs
 host_bandwidth: 25GB/s     # of the CPU's memory, for each rank that updates weights there; an estimate
 
 # Memory
@@ -24,14 +27,14 @@ allocator_fill: 0.9        # share of what PyTorch reserves that holds tensors; 
 
 # Collectives
 overlap_slowdown: 0.13     # share of its time that an exchange takes from compute beside it; runs
-gemm_overlap: 0.7          # share of an NVLink collective that a GEMM beside it hides; runs
+gemm_overlap: 0.68         # share of an NVLink collective that a GEMM beside it hides; runs
 collective_start: 6us      # aiconfigurator; NCCL's own model has 6.6
 nvlink_hop: 0.75us         # one step of a ring; aiconfigurator
 pcie_hop: 2.5us            # NCCL's own model (src/graph/tuning.cc, LL128)
 network_hop: 8us           # boeschf/nccl-benchmark-on-alps-2025, 2 to 256 nodes
 nvlink_efficiency: 0.83    # share of a link's rate that large messages reach; aiconfigurator
 pcie_efficiency: 0.6       # an estimate
-network_efficiency: 0.9    # published nccl-tests runs reach 0.83 to 0.96
+network_efficiency: 0.81   # runs; nccl-tests on an idle fabric reaches 0.83 to 0.96
 socket_share: 0.5          # of the PCIe rate, between CPU sockets; NCCL assumes 10 to 40 GB/s
 local_chunk: 14us          # fixed cost of a pipelined message's chunks in a node; aiconfigurator
 network_chunk: 50us        # the same across nodes; published runs give 10 to 140

@@ -9,4 +9,4 @@ pcie: 32GB/s
 network: 200Gb/s
 matmul_efficiency: 0.86  # fitted to ai-dynamo/aiconfigurator
 attention_efficiency: 0.6  # fitted to ai-dynamo/aiconfigurator
-sustained_rate: 0.91  # fitted to published runs
+sustained_rate: 0.96  # fitted to published runs

@@ -13,4 +13,4 @@ matmul_efficiency: 0.75  # fitted to ai-dynamo/aiconfigurator
 attention_efficiency: 0.65  # fitted to ai-dynamo/aiconfigurator
 attention: flash3
 flash2_efficiency: 0.2
-sustained_rate: 0.63  # fitted to published runs, all from one machine
+sustained_rate: 0.67  # fitted to published runs, all from one machine

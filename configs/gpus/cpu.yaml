@@ -8,6 +8,9 @@ network: 10Gb/s
 context_memory: 0
 multiprocessors: 1
 sustained_rate: 1
+speed_spread: 0
+op_overhead: 0
+extra_traffic: 0
 # The host is the device.
 kernel_dispatch: 0
 collective_dispatch: 0

@@ -12,5 +12,5 @@ network: 400Gb/s
 matmul_efficiency: 0.86  # fitted to ai-dynamo/aiconfigurator
 attention_efficiency: 0.77  # fitted to ai-dynamo/aiconfigurator
 attention: flash3
-flash2_efficiency: 0.41  # fitted to published runs
-sustained_rate: 0.78  # fitted to published runs
+flash2_efficiency: 0.38  # fitted to published runs
+sustained_rate: 0.85  # fitted to published runs

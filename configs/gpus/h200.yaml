@@ -12,5 +12,5 @@ network: 400Gb/s
 matmul_efficiency: 0.86  # as on the H100
 attention_efficiency: 0.77  # as on the H100
 attention: flash3
-flash2_efficiency: 0.41
-sustained_rate: 0.78  # as on the H100
+flash2_efficiency: 0.38
+sustained_rate: 0.85  # as on the H100

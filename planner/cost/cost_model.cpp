@@ -1,6 +1,7 @@
 #include "planner/cost/cost_model.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <map>
 #include <ranges>
@@ -26,6 +27,15 @@ bool share_a_palette(const Layout& one, const Layout& other) {
                     layout.framework, layout.seating);
   };
   return key(one) == key(other);
+}
+
+/// All ranks keep the pace of the slowest. The greatest of n normal deviates is near the root of
+/// 2 ln n. A profile already holds the times of the slowest rank that it ran on.
+Cluster at_slowest_pace(Cluster cluster) {
+  if (cluster.gpu.profile) return cluster;
+  const double deviations = std::sqrt(2 * std::log(static_cast<double>(cluster.gpus)));
+  cluster.gpu.slowdown *= 1 + cluster.gpu.constants.speed_spread * deviations;
+  return cluster;
 }
 
 void add_bytes(const Exchange& leg, double calls, const Mesh& mesh, Network& network,
@@ -60,11 +70,11 @@ double model_flops(const Model& model, const Workload& workload) {
 
 CostModel::CostModel(const Recipe& recipe, const Cluster& cluster)
     : recipe_(recipe),
-      cluster_(cluster),
+      cluster_(at_slowest_pace(cluster)),
       step_flops_(model_flops(recipe.model, recipe.workload)),
       palettes_(recipe),
-      summarizer_(cluster.gpu, recipe.runtime),
-      network_(cluster) {
+      summarizer_(cluster_.gpu, recipe.runtime),
+      network_(cluster_) {
   if (cluster.measured) learn_from(*cluster.measured);
   constexpr double kBelowRounding = 1 - 1e-9;
   least_time_factor_ = kBelowRounding * time_correction_.least();
@@ -181,8 +191,8 @@ StepTime CostModel::time(const StageSummaries& stages, const Layout& layout,
   for (const auto& outline : *stages.outlines) {
     const auto [entry, is_new] = distinct.try_emplace(outline.get());
     if (is_new) {
-      entry->second = play(*outline, stages.palette->blocks, durations, layout.schedule,
-                           recipe_.runtime, cluster_.gpu.constants.overlap_slowdown);
+      entry->second = play(*outline, stages.palette->blocks, durations, layout, recipe_.runtime,
+                           cluster_.gpu.constants.overlap_slowdown);
     }
     times.push_back(&entry->second);
   }

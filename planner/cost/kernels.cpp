@@ -21,13 +21,15 @@ constexpr double kBenchmarkWidth = 256;
 /// Flash attention's backward pass recomputes the scores: five products to the forward's two.
 constexpr double kAttentionBackward = 2.5;
 
-// The bytes that standard attention moves for each score. Forward, a product writes it, softmax and
-// dropout (with its mask) read and write it, and a product reads it. Backward, each also reads what
-// it saved, and there are four products.
-constexpr double kScoreForward = 2 + 4 + 5 + 2;
-constexpr double kScoreBackward = 4 + 5 + 6 + 4;
+// The bytes that standard attention moves for each score. Each of its products reads or writes it.
+// Forward, so do softmax and dropout (with its mask); backward, each also reads what it saved.
+// Softmax reads only the scores that are not masked.
+constexpr double kScoreProduct = 2;
+constexpr double kScoreWritten = 2;
+constexpr double kScoreRead = 2;
+constexpr double kScoreDropout = 5;
 
-// The same for each fp32 copy of a logit, as in Megatron's vocab_parallel_cross_entropy: a cast,
+// The bytes for each fp32 copy of a logit, as in Megatron's vocab_parallel_cross_entropy: a cast,
 // max, subtraction, exp, sum and division; then a product and a cast.
 constexpr double kLogitForward = 6 + 4 + 8 + 8 + 4 + 8;
 constexpr double kLogitBackward = 8 + 6;
@@ -99,7 +101,8 @@ Unfused unfused(OpKind kind) {
   switch (kind) {
     // To fp32, square, mean, scale, back, and times the weight: 36 bytes an element, not 4.
     case OpKind::norm: return {9, 8};
-    case OpKind::norm_grad: return {9, 12};
+    // Autograd's rule for each of those: 92 bytes an element, not 6.
+    case OpKind::norm_grad: return {92.0 / 6, 18};
     // Negate a half, join, two products and a sum.
     case OpKind::rotate: return {5, 5};
     case OpKind::swiglu: return {10.0 / 6, 2};
@@ -145,7 +148,9 @@ Work KernelModel::work_of(const Op& op, double share) const {
   const Work work = is_gemm(op.kind)        ? gemm(op, share)
                     : is_attention(op.kind) ? attention(op)
                                             : memory_bound(op);
-  return {work.seconds * gpu_.slowdown, work.launches};
+  // A profile times whole ops, as a step runs them.
+  const double overhead = gpu_.profile ? 0 : work.launches * constants_.op_overhead;
+  return {(work.seconds + overhead) * gpu_.slowdown, work.launches};
 }
 
 const Profile* KernelModel::profile_for(DType dtype) const {
@@ -173,7 +178,9 @@ Work KernelModel::memory_bound(const Op& op) const {
   const auto* norm = std::get_if<Norm>(&op.attributes);
   const bool fused = runtime_.fused_kernels || (norm != nullptr && norm->centered);
   const auto [traffic, launches] = fused ? Unfused{} : unfused(op.kind);
-  return streaming(bytes * traffic, launches);
+  // An optimizer's kernels stand alone, and a profile times whole ops.
+  const double extra = block_.holding || gpu_.profile ? 0 : constants_.extra_traffic;
+  return streaming(bytes * (traffic + extra), launches);
 }
 
 Work KernelModel::gemm(const Op& op, double share) const {
@@ -220,9 +227,13 @@ Work KernelModel::attention(const Op& op) const {
       std::min(runtime_.attention.value_or(gpu_.attention), gpu_.attention);
   if (kernel == AttentionKernel::standard) {
     const double scores = heads * queries * keys;
-    const double products = (backward ? 4 : 2) * scores * width / (peak * gpu_.matmul_efficiency);
-    return operands + Work{products} +
-           streaming(scores * (backward ? kScoreBackward : kScoreForward), backward ? 6 : 4);
+    const double passes = backward ? 2 : 1;
+    const double product =
+        std::max(scores * width / (peak * gpu_.matmul_efficiency),
+                 scores * kScoreProduct / (constants_.memory_efficiency * gpu_.memory_bandwidth));
+    const double between =
+        passes * op.get<Attention>().share * kScoreRead + kScoreWritten + kScoreDropout;
+    return operands + Work{2 * passes * product, 2 * passes} + streaming(scores * between, 2);
   }
 
   const double seen = keys * op.get<Attention>().share;

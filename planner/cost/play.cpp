@@ -46,8 +46,11 @@ class Player {
     opened_.reserve(openings_.size());
   }
 
-  void play(const Routine& routine, Phase phase, bool early, RoutineTime& time) {
+  void play(const Routine& routine, Phase phase, bool early, bool leads, RoutineTime& time) {
     streams_ = Streams(slowdown_);
+    streams_.begin_call(0, leads);
+    if (leads != leads_) replays_.clear();
+    leads_ = leads;
     host_ = 0;
     collects_ = phase == Phase::first_forward;
     early_ = early;
@@ -65,6 +68,9 @@ class Player {
       put_off(body.after);
     }
     time.launching += catch_up();
+    const double stall = streams_.end_call();
+    time.launching += stall;
+    time.sends_at += stall;
     time.seconds = streams_.now();
     note_left(time);
   }
@@ -146,7 +152,7 @@ class Player {
   /// A stage runs the same few bodies for all its layers.
   void replay(const BodySummary& body, int32_t unit, RoutineTime& time) {
     const Stretch before{streams_.now() + pending_.seconds, host_ + pending_.host};
-    const double lead = before.seconds - before.host;
+    const double lead = leads_ ? 0 : before.seconds - before.host;
     auto known = std::ranges::find(replays_, &body, &KnownBody::first);
     if (known == replays_.end()) known = replays_.emplace(known, &body, std::array<Replay, 2>{});
     for (const Replay& last : known->second) {
@@ -187,6 +193,7 @@ class Player {
   double host_ = 0;
   bool collects_ = false;
   bool early_ = false;
+  bool leads_ = false;
   /// Without a wait for the host, and with one.
   using KnownBody = std::pair<const BodySummary*, std::array<Replay, 2>>;
   boost::container::small_vector<KnownBody, 6> replays_;
@@ -210,7 +217,7 @@ std::vector<double> durations_of(const BlockSummary& block, const Mesh& mesh, Ne
 }
 
 StageTime play(const Outline& outline, const BlockSummaries& blocks, const Durations& durations,
-               Schedule schedule, const Runtime& runtime, double slowdown) {
+               const Layout& layout, const Runtime& runtime, double slowdown) {
   const std::vector<Chunk>& chunks = outline.stage.chunks;
   Player player(outline, blocks, durations, slowdown);
   StageTime time{.chunks = std::vector<StageTime::ChunkTime>(chunks.size())};
@@ -220,8 +227,9 @@ StageTime play(const Outline& outline, const BlockSummaries& blocks, const Durat
     RoutineTimes& times = time.routines.emplace_back();
     for (const Phase phase : every<Phase>()) {
       const Routine& routine = chunks[chunk][phase];
-      if (routine.empty() || phase == Phase::retire || !is_called(phase, schedule)) continue;
-      player.play(routine, phase, receives_early(runtime, outline.stage, phase), times[phase]);
+      if (routine.empty() || phase == Phase::retire || !is_called(phase, layout.schedule)) continue;
+      player.play(routine, phase, receives_early(runtime, outline.stage, phase),
+                  host_leads(runtime, layout, outline.stage, phase), times[phase]);
     }
     for (size_t other = chunk; other < chunks.size(); ++other) {
       if (outline.twins[other].chunk != chunk) continue;

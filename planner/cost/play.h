@@ -48,6 +48,13 @@ inline bool receives_early(const Runtime& runtime, const Stage& stage, Phase pha
   return runtime.overlap_pp && stage.chunks.size() > 1 && phase != Phase::finish;
 }
 
+/// Whether the host is so far ahead when a call begins that only its total for the call matters.
+/// A stage that posts each receive as it needs it waits for that on the host, and loses its lead.
+inline bool host_leads(const Runtime& runtime, const Layout& layout, const Stage& stage,
+                       Phase phase) {
+  return layout.pp() == 1 || receives_early(runtime, stage, phase);
+}
+
 /// Whether a step under this schedule can call the phase.
 inline bool is_called(Phase phase, Schedule schedule) {
   return schedule != Schedule::zero_bubble ||
@@ -56,7 +63,7 @@ inline bool is_called(Phase phase, Schedule schedule) {
 
 /// `slowdown` is that of `Streams`.
 StageTime play(const Outline& outline, const BlockSummaries& blocks, const Durations& durations,
-               Schedule schedule, const Runtime& runtime, double slowdown);
+               const Layout& layout, const Runtime& runtime, double slowdown);
 
 /// A body of the model by itself, with the host far ahead. It is never faster within a routine.
 double least_seconds(const BodySummary& body, const std::vector<double>& durations,

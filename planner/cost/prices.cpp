@@ -101,6 +101,20 @@ double cover_of(const Body& body, const std::vector<Price>& prices, size_t index
                   gpu.constants.gemm_overlap * bytes_sent(prices[index].exchange, members) / link);
 }
 
+/// A bias has no kernel of its own where another can take it along: LayerNorm's backward pass sums
+/// both of its weights' gradients, and a fused stack adds a bias with the residual.
+bool rides_along(const Op& op, const Body& body, const Runtime& runtime) {
+  if (op.kind == OpKind::vector_weight_grad) {
+    return std::ranges::any_of(body, [&](const Op& other) {
+      return other.kind == OpKind::norm_weight_grad && other.inputs[0] == op.inputs[0];
+    });
+  }
+  return op.kind == OpKind::add && runtime.fused_kernels &&
+         std::ranges::any_of(body, [&](const Op& other) {
+           return other.kind == OpKind::vector && other.outputs[0] == op.inputs[1];
+         });
+}
+
 /// A replayed region is one call from the host, however many kernels it has.
 bool is_replayed(const Op& op, const Runtime& runtime) {
   return runtime.compile_regions && op.kind > OpKind::minimize && op.kind < OpKind::fill;
@@ -124,7 +138,7 @@ BlockPrices prices_of(const Block& block, const Gpu& gpu, const Runtime& runtime
       if (is_communication(op.kind)) {
         price.exchange = exchange_of(op, block, runtime);
         price.host = gpu.constants.collective_dispatch;
-      } else if (!fusions || !fusions->is_free_sum(op)) {
+      } else if (!rides_along(op, body, runtime) && !(fusions && fusions->is_free_sum(op))) {
         const Work work = kernels.work_of(op, fusions ? fusions->share_of(op) : 1);
         price.seconds = work.seconds;
         price.host = is_replayed(op, runtime) ? 0 : work.launches * gpu.constants.kernel_dispatch;

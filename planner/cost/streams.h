@@ -22,14 +22,20 @@ class Streams {
   /// Of the compute stream.
   [[nodiscard]] double now() const { return now_; }
 
-  /// Begins a call, in which the host has not yet run ahead.
-  void resume(double at) { host_ = now_ = std::max(now_, at); }
+  /// Unless the host leads, it starts to issue a call's kernels only when the call begins.
+  void begin_call(double at, bool host_leads) {
+    host_ = now_ = std::max(now_, at);
+    host_leads_ = host_leads;
+  }
 
   /// The device cannot finish what the host has not issued. Returns how long it waits for that.
   double compute(double seconds, double host) {
     host_ += host;
-    return hold_until(host_, seconds);
+    return hold_until(host_leads_ ? 0 : host_, seconds);
   }
+
+  /// A host that leads keeps its lead for the next call. Returns how long the device waits for it.
+  double end_call() { return hold_until(host_, 0); }
 
   /// For `cover`, see `Price`. It may advance `now`.
   Transit start(Stream stream, double seconds, double cover) {
@@ -51,6 +57,7 @@ class Streams {
   double slowdown_;
   double now_ = 0;
   double host_ = 0;
+  bool host_leads_ = false;
   EnumTable<Stream, double> free_at_;
 };
 

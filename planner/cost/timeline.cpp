@@ -51,6 +51,7 @@ class Recorder {
   /// `pace` stretches time, to agree with measured runs.
   Recorder(const Program& program, int64_t index, const Gpu& gpu, double pace)
       : stage_(*program.roles[index].stage),
+        layout_(program.job.layout),
         runtime_(program.job.runtime),
         pace_(pace),
         streams_(gpu.constants.overlap_slowdown),
@@ -64,7 +65,7 @@ class Recorder {
 
   /// Returns when the call's result reaches the next stage.
   double run(const Call& call, double input_at, bool detailed, Tariff& tariff) {
-    streams_.resume(input_at);
+    streams_.begin_call(input_at, host_leads(runtime_, layout_, stage_, call.phase));
     const double begin = streams_.now();
     sent_at_ = begin;
     memory_.peak = memory_.net;
@@ -85,6 +86,9 @@ class Recorder {
         }
       }
     }
+    const double stall = streams_.end_call();
+    if (detailed) note_stall(stall, streams_.now());
+    sent_at_ += stall;
     const double end = streams_.now() * pace_;
     if (!detailed) record_.memory.push_back(peak);
     record_.memory.push_back({end, memory_.net});
@@ -95,17 +99,20 @@ class Recorder {
   StageTimeline take() { return std::move(record_); }
 
  private:
+  void note_stall(double stall, double until) {
+    if (stall == 0) return;
+    record_.ops.push_back({"launch", std::string(name_of(Stream::compute)),
+                           "the device waits for the host", (until - stall) * pace_,
+                           until * pace_});
+  }
+
   void issue(const Instruction& instruction, const Tariff::Item& item, bool detailed) {
     const Op& op = *instruction.op;
     const bool early =
         is_transfer(op.kind) && receives_early(runtime_, stage_, instruction.call.phase);
     const double stall = streams_.compute(item.price.seconds, item.price.host);
     Transit span{streams_.now() - item.price.seconds, streams_.now()};
-    if (detailed && stall > 0) {
-      record_.ops.push_back({"launch", std::string(name_of(Stream::compute)),
-                             "the device waits for the host", (span.begin - stall) * pace_,
-                             span.begin * pace_});
-    }
+    if (detailed) note_stall(stall, span.begin);
     if (op.kind == OpKind::send) {
       sent_at_ = std::max(sent_at_, streams_.now()) + (early ? item.duration : 0);
       return;
@@ -127,6 +134,7 @@ class Recorder {
   }
 
   const Stage& stage_;
+  const Layout& layout_;
   const Runtime& runtime_;
   double pace_;
   Streams streams_;

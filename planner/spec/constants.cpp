@@ -19,8 +19,11 @@ void read_constants(Section& section, Constants& constants) {
     assign(value, section[key].number(0, 1e6));
   };
   seconds("kernel_launch", constants.kernel_launch);
+  seconds("op_overhead", constants.op_overhead);
   share("memory_efficiency", constants.memory_efficiency);
+  amount("extra_traffic", constants.extra_traffic);
   share("sustained_rate", constants.sustained_rate);
+  assign(constants.speed_spread, section["speed_spread"].number(0, 1));
   amount("gemm_tail", constants.gemm_tail);
   amount("gemm_depth", constants.gemm_depth);
   amount("attention_tail", constants.attention_tail);

@@ -8,8 +8,11 @@ class Section;
 /// the meaning and the source of each.
 struct Constants {
   double kernel_launch;
+  double op_overhead;
   double memory_efficiency;
+  double extra_traffic;
   double sustained_rate;
+  double speed_spread;
   double gemm_tail;
   double gemm_depth;
   double attention_tail;

@@ -24,7 +24,9 @@ CONSTANTS = [
     Constant("sustained_rate", 0.85, most=1, gpu="a100"),
     Constant("sustained_rate", 0.85, most=1, gpu="h100"),
     Constant("sustained_rate", 0.85, most=1, gpu="b200"),
-    Constant("memory_efficiency", 0.8, most=1),
+    Constant("extra_traffic", 0.3),
+    Constant("op_overhead", 10, unit="us"),
+    Constant("speed_spread", 0.02, most=1),
     Constant("flash2_backward_rate", 0.85, most=1),
     Constant("flash3_backward_rate", 0.85, most=1),
     Constant("flash2_efficiency", 0.38, most=1, gpu="h100"),
@@ -33,6 +35,7 @@ CONSTANTS = [
     Constant("kernel_dispatch", 50, unit="us"),
     Constant("collective_dispatch", 150, unit="us"),
     Constant("overlap_slowdown", 0.13, most=1),
+    Constant("network_efficiency", 0.9, most=1),
 ]
 ROUNDS = 4
 NUDGE = 0.05

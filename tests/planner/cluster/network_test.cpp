@@ -18,6 +18,8 @@ Path path_of(std::string_view cluster, int64_t size, int64_t stride,
 
 double bandwidth(const Path& path) { return 1 / path.seconds_per_byte; }
 
+double reached_of(double rate) { return usual_constants().network_efficiency * rate; }
+
 TEST_CASE("a group uses the links that it crosses") {
   CHECK(path_of("gpu: h100, nodes: 2", 8, 1).farthest == Medium::nvlink);
   CHECK(path_of("gpu: h100, nodes: 2", 2, 8).farthest == Medium::network);
@@ -41,18 +43,18 @@ TEST_CASE("without a switch, a group has only the links between its members") {
 TEST_CASE("groups share the network of their node") {
   constexpr std::string_view kCluster = "gpu: h100, nodes: 2, network: 100GB/s";
   // One ring over both nodes leaves each of them once; eight rings leave it eight times.
-  CHECK(bandwidth(path_of(kCluster, 16, 1)) == Approx(0.9 * 100e9));
-  CHECK(bandwidth(path_of(kCluster, 2, 8)) == Approx(0.9 * 100e9 / 8));
+  CHECK(bandwidth(path_of(kCluster, 16, 1)) == Approx(reached_of(100e9)));
+  CHECK(bandwidth(path_of(kCluster, 2, 8)) == Approx(reached_of(100e9) / 8));
   // Each of a node's eight ranks has eight of its fifteen peers on the other node.
   CHECK(bandwidth(path_of(kCluster, 16, 1, Pattern::all_pairs)) ==
-        Approx(0.9 * 100e9 / (8 * 8.0 / 15)));
+        Approx(reached_of(100e9) / (8 * 8.0 / 15)));
 }
 
 TEST_CASE("oversubscription slows only the traffic that crosses the spine") {
   constexpr std::string_view kCluster =
       "gpu: h100, nodes: 4, network: 100GB/s, nodes_per_switch: 2, oversubscription: 4";
-  CHECK(bandwidth(path_of(kCluster, 2, 8)) == Approx(0.9 * 100e9 / 8));
-  CHECK(bandwidth(path_of(kCluster, 2, 16)) == Approx(0.9 * 100e9 / 8 / 4));
+  CHECK(bandwidth(path_of(kCluster, 2, 8)) == Approx(reached_of(100e9) / 8));
+  CHECK(bandwidth(path_of(kCluster, 2, 16)) == Approx(reached_of(100e9) / 8 / 4));
 }
 
 }  // namespace

@@ -102,10 +102,12 @@ TEST_CASE("memory falls with each ZeRO stage, and with each way to split activat
 }
 
 TEST_CASE("a step is slower on slower hardware, and with tp across nodes") {
-  const double usual = cost_of_8b("dp: 2, tp: 8").time.step;
-  CHECK(usual < cost_of_8b("dp: 2, tp: 8", "gpu: a100-80gb").time.step);
-  CHECK(usual < cost_of_8b("dp: 2, tp: 8", "gpu: h100, network: 10Gb/s").time.step);
-  CHECK(usual < cost_of_8b("dp: 2, tp: 8, order: [tp, dp]").time.step);
+  // With one sample at a time the host would set the pace.
+  const std::string layout = "dp: 2, tp: 8, micro_batch_size: 4";
+  const double usual = cost_of_8b(layout).time.step;
+  CHECK(usual < cost_of_8b(layout, "gpu: a100-80gb").time.step);
+  CHECK(usual < cost_of_8b(layout, "gpu: h100, network: 10Gb/s").time.step);
+  CHECK(usual < cost_of_8b(layout + ", order: [tp, dp]").time.step);
 }
 
 TEST_CASE("the summarised peak of a random job is that of an op-by-op scan") {

@@ -10,10 +10,9 @@ namespace {
 
 using Catch::Approx;
 
-/// In a benchmark, which is too short for the clock to drop, and has the memory to itself.
+/// In a benchmark, which is too short for the clock to drop, and has no framework around it.
 double share_of_peak(const std::string& name, const Op& op, const Block& block) {
-  const Gpu gpu =
-      cluster_from("gpu: {sustained_rate: 1, memory_efficiency: 0.8, from: " + name + "}").gpu;
+  const Gpu gpu = cluster_from("gpu: {sustained_rate: 1, op_overhead: 0, from: " + name + "}").gpu;
   const Runtime runtime;
   return flops_of(op, block) / KernelModel(block, gpu, runtime).work_of(op).seconds / gpu.flops;
 }
@@ -50,12 +49,18 @@ TEST_CASE("attention reaches the share of the peak that NVIDIA measured") {
 }
 
 TEST_CASE("a pointwise kernel takes its bytes over the bandwidth, and a launch") {
-  const Gpu gpu = cluster_from("gpu: {from: h100, memory_efficiency: 0.5, kernel_launch: 3us}").gpu;
   const Block block{.values = {{{1000, 1, 1000}}}};
   const Runtime runtime;
-  const KernelModel kernels(block, gpu, runtime);
-  CHECK(kernels.work_of({OpKind::add, {0, 0}, {0}}).seconds == Approx(3e-6 + 12e6 / 1675e9));
-  CHECK(kernels.work_of({OpKind::release, {0}}).seconds == 0);
+  const auto seconds = [&](const std::string& framework, const Op& op) {
+    const Gpu gpu = cluster_from("gpu: {from: h100, memory_efficiency: 0.5, kernel_launch: 3us, " +
+                                 framework + "}")
+                        .gpu;
+    return KernelModel(block, gpu, runtime).work_of(op).seconds;
+  };
+  const Op add{OpKind::add, {0, 0}, {0}};
+  CHECK(seconds("op_overhead: 0, extra_traffic: 0", add) == Approx(3e-6 + 12e6 / 1675e9));
+  CHECK(seconds("op_overhead: 10us, extra_traffic: 0.5", add) == Approx(13e-6 + 18e6 / 1675e9));
+  CHECK(seconds("op_overhead: 10us", {OpKind::release, {0}}) == 0);
 }
 
 }  // namespace

@@ -150,8 +150,8 @@ TEST_CASE("communication costs what compute does not hide, and slows what hides 
         {.before = {compute}, .kind = Seam::wait, .group = Group::dp}};
     Outline outline{.slots = {0}, .twins = {{0, 0}}};
     outline.stage.chunks.emplace_back()[Phase::finish] = {{0, Entry::settle}};
-    const StageTime stage = play(outline, {block}, {{alone}}, Schedule::gpipe, {},
-                                 network.cluster().gpu.constants.overlap_slowdown);
+    const StageTime stage = play(outline, {block}, {{alone}}, Layout{.schedule = Schedule::gpipe},
+                                 {}, network.cluster().gpu.constants.overlap_slowdown);
     return step_time(std::array{&stage}, Timetables().of({Schedule::gpipe, 1, 1}));
   };
   CHECK(beside(alone / 4).step == Approx(alone));
