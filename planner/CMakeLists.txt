@@ -29,10 +29,14 @@ add_library(meshwright_planner SHARED
   cost/footprint.cpp
   cost/kernels.cpp
   cost/measured.cpp
+  cost/peak.cpp
   cost/play.cpp
   cost/prices.cpp
+  cost/score.cpp
+  cost/stages.cpp
   cost/step.cpp
   cost/summary.cpp
+  cost/timed_block.cpp
   cost/timeline.cpp
   cost/timetable.cpp
   diagnostic.cpp
@@ -91,8 +95,8 @@ add_library(meshwright_planner SHARED
   program/sharding.cpp
   program/size.cpp
   program/step_block.cpp
-  rulebook.cpp
   program/weave.cpp
+  rulebook.cpp
   search/candidates.cpp
   search/choices.cpp
   search/leaders.cpp
@@ -147,4 +151,5 @@ target_link_libraries(meshwright_planner
   PUBLIC Boost::headers fmt::fmt nlohmann_json::nlohmann_json ${MESHWRIGHT_YAML})
 # Nothing replaces its functions at load time, so they may be inlined into each other.
 target_compile_options(meshwright_planner PRIVATE -fno-semantic-interposition)
+set_target_properties(meshwright_planner PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
 target_link_libraries(meshwright_planner PRIVATE Threads::Threads)

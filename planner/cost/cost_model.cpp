@@ -18,15 +18,25 @@ double forward_flops(const Block& block) {
   return flops;
 }
 
-/// The durations of a palette are kept by axis order, so they must agree in the seating too.
-bool share_a_palette(const Layout& one, const Layout& other) {
-  const auto key = [](const Layout& layout) {
-    return std::tie(layout.degrees, layout.zero, layout.recompute, layout.micro_batch_size,
-                    layout.tp_sequence_parallel, layout.ep, layout.etp, layout.sp_mode,
-                    layout.offload, layout.offload_optimizer, layout.hsdp, layout.hsdp_ignore,
-                    layout.framework, layout.seating);
+/// The stage with the highest peak, and that peak.
+std::pair<int64_t, double> fullest_stage(const StageSummaries& stages, const Layout& layout) {
+  const std::vector<int32_t>& codes = stages.score->by_stage;
+  // Of a run of stages with the same code, the first has the most micro-batches in flight, and the
+  // last puts off the most weight gradients. A listed schedule may favour any.
+  const auto differs = [&](int64_t stage, int64_t other) {
+    return other < 0 || other == layout.pp() || codes[other] != codes[stage];
   };
-  return key(one) == key(other);
+  std::pair<int64_t, double> fullest;
+  for (int64_t stage = 0; stage < layout.pp(); ++stage) {
+    if (layout.schedule != Schedule::listed && !differs(stage, stage - 1) &&
+        !(layout.schedule == Schedule::zero_bubble && differs(stage, stage + 1))) {
+      continue;
+    }
+    if (const double peak = total_peak(stages, stage); peak > fullest.second) {
+      fullest = {stage, peak};
+    }
+  }
+  return fullest;
 }
 
 /// All ranks keep the pace of the slowest. The greatest of n normal deviates is near the root of
@@ -72,8 +82,7 @@ CostModel::CostModel(const Recipe& recipe, const Cluster& cluster)
     : recipe_(recipe),
       cluster_(at_slowest_pace(cluster)),
       step_flops_(model_flops(recipe.model, recipe.workload)),
-      palettes_(recipe),
-      summarizer_(cluster_.gpu, recipe.runtime),
+      stages_(recipe, cluster_.gpu),
       network_(cluster_) {
   if (cluster.measured) learn_from(*cluster.measured);
   constexpr double kBelowRounding = 1 - 1e-9;
@@ -97,128 +106,87 @@ void CostModel::learn_from(const std::vector<TimedRun>& runs) {
 LayerPass CostModel::layer_pass(const Layout& layout) {
   const Mesh mesh = mesh_of(recipe_.model, layout);
   std::optional<LayerPass> least;
-  for (const auto& [kind, block] : palettes_.layers(layout)) {
-    const LayerPass own = pass_of(*summarizer_.summarize(block), mesh, network_);
+  for (const SharedSummary& layer : stages_.layers(layout)) {
+    const LayerPass own = pass_of(*layer, mesh, network_);
     least = least_of(own, least.value_or(own));
   }
-  const auto& head = summarizer_.summarize(palettes_.head(layout))->bodies;
+  const auto& head = stages_.head(layout)->bodies;
   least.value().head = head[Entry::forward].compute + head[Entry::backward].compute;
   return least.value();
 }
 
 LayerUpkeep CostModel::layer_upkeep(const Layout& layout) {
   const Mesh mesh = mesh_of(recipe_.model, layout);
-  const auto own = palette_of(layout);
+  const auto own = stages_.palette(layout);
+  const Palette& palette = own->sharding->palette;
   std::optional<LayerUpkeep> least;
-  for (const auto& [kind, layer] : own->palette.layers) {
-    const LayerUpkeep upkeep = upkeep_of(layer.holders, own->palette, own->blocks, mesh, network_);
+  for (const auto& [kind, layer] : palette.layers) {
+    const LayerUpkeep upkeep = upkeep_of(layer.holders, palette, own->blocks, mesh, network_);
     least = least_of(upkeep, least.value_or(upkeep));
   }
   return least.value();
 }
 
-std::shared_ptr<PaletteSummary> CostModel::palette_of(const Layout& layout) {
-  auto& last = last_palettes_[splits_backward(layout) ? 1 : 0];
-  if (last && share_a_palette(last->layout, layout)) return last;
-  last = std::make_shared<PaletteSummary>(PaletteSummary{layout, palettes_.palette(layout)});
-  last->blocks.reserve(last->palette.blocks.size());
-  for (const SharedBlock& block : last->palette.blocks) {
-    last->blocks.push_back(summarizer_.summarize(block));
-  }
-  last->outlines = &outlines_[form_of(last->palette)];
-  return last;
-}
-
-const Durations& CostModel::durations_of(PaletteSummary& palette, const Layout& layout) {
-  Durations& durations = palette.durations[layout.order];
-  if (!durations.empty()) return durations;
-  const Mesh mesh = mesh_of(recipe_.model, layout);
-  durations.reserve(palette.blocks.size());
-  for (const auto& block : palette.blocks) {
-    durations.push_back(meshwright::durations_of(*block, mesh, network_));
-  }
-  return durations;
-}
-
-StageSummaries CostModel::summarize(const Layout& layout) {
-  const auto palette = palette_of(layout);
-  const bool splits = splits_backward(layout);
-  const int64_t pp = layout.pp();
-  const auto key = std::tie(splits, pp, layout.stage_layers);
-  auto known = palette->outlines->find(key);
-  if (known == palette->outlines->end()) {
-    known = palette->outlines->emplace(key, outlines_of(palette->palette, recipe_, layout)).first;
-  }
-  return {palette, &known->second, timetables_.of(pipeline_of(layout, recipe_.workload))};
+double CostModel::allocated_for(double peak, const Layout& layout) const {
+  return (peak + recipe_.workload.extra_memory) * memory_correction_.factor(layout);
 }
 
 Memory CostModel::memory(const StageSummaries& stages, const Layout& layout, int64_t stage) const {
+  Bytes by_use = peak_by_use(stages, stage);
   const double factor = memory_correction_.factor(layout);
-  Bytes by_use =
-      peak_bytes(footprints_of(*(*stages.outlines)[stage], stages.palette->blocks, layout.schedule),
-                 stages.step, stage);
   for (double& bytes : by_use.values) bytes *= factor;
-  const double allocated = total(by_use) + recipe_.workload.extra_memory * factor;
+  const double allocated = allocated_for(total_peak(stages, stage), layout);
   return {stage, by_use, allocated, allocated / cluster_.gpu.constants.allocator_fill,
           available_memory(cluster_)};
 }
 
 Memory CostModel::worst_memory(const StageSummaries& stages, const Layout& layout) const {
-  const Outlines& outlines = *stages.outlines;
-  Memory worst;
-  // Of a run of stages with the same code, the first has the most micro-batches in flight, and the
-  // last puts off the most weight gradients. A listed schedule may favour any.
-  const auto differs = [&](int64_t stage, int64_t other) {
-    return other < 0 || other == layout.pp() || outlines[other] != outlines[stage];
-  };
-  for (int64_t stage = 0; stage < layout.pp(); ++stage) {
-    if (layout.schedule != Schedule::listed && !differs(stage, stage - 1) &&
-        !(layout.schedule == Schedule::zero_bubble && differs(stage, stage + 1))) {
-      continue;
-    }
-    const Memory own = memory(stages, layout, stage);
-    if (own.allocated > worst.allocated) worst = own;
-  }
-  return worst;
+  return memory(stages, layout, fullest_stage(stages, layout).first);
+}
+
+double CostModel::reserved_bytes(const StageSummaries& stages, const Layout& layout) const {
+  return allocated_for(fullest_stage(stages, layout).second, layout) /
+         cluster_.gpu.constants.allocator_fill;
+}
+
+double CostModel::step_seconds(const StageSummaries& stages, const Layout& layout) {
+  return meshwright::step_seconds(stages_.play(stages, layout, network_), stages.step) *
+         time_correction_.factor(layout);
 }
 
 StepTime CostModel::time(const StageSummaries& stages, const Layout& layout,
                          std::optional<int64_t> seen_from) {
-  const Durations& durations = durations_of(*stages.palette, layout);
-  std::map<const Outline*, StageTime> distinct;
-  std::vector<const StageTime*> times;
-  times.reserve(stages.outlines->size());
-  for (const auto& outline : *stages.outlines) {
-    const auto [entry, is_new] = distinct.try_emplace(outline.get());
-    if (is_new) {
-      entry->second = play(*outline, stages.palette->blocks, durations, layout, recipe_.runtime,
-                           cluster_.gpu.constants.overlap_slowdown);
-    }
-    times.push_back(&entry->second);
+  StepTime time = step_time(stages_.play(stages, layout, network_), stages.step, seen_from);
+  const StageScore& seen = stages.score->of(time.stage);
+  std::map<std::pair<int32_t, Phase>, double> totals;
+  for (const auto [chunk, phase, calls] : calls_of(stages.step, time.stage)) {
+    totals[{seen.chunks[chunk].passes, phase}] += calls;
   }
-  StepTime time = step_time(times, stages.step, seen_from);
+  for (const auto& [routine, calls] : totals) {
+    const auto [passes, phase] = routine;
+    const Spending each = stages_.spending(seen.of(passes, phase), phase);
+    time.compute += calls * (each.compute + each.launching);
+    time.launching += calls * each.launching;
+    for (const Group group : every<Group>()) time.exposed[group] += calls * each.exposed[group];
+  }
+
   const double factor = time_correction_.factor(layout);
   for (double* part : {&time.step, &time.compute, &time.launching, &time.bubble}) *part *= factor;
   for (double& part : time.exposed.values) part *= factor;
   return time;
 }
 
-Cost CostModel::cost(const StageSummaries& stages, const Layout& layout, const Memory& memory) {
+Cost CostModel::cost(const StageSummaries& stages, const Layout& layout) {
   const StepTime time = this->time(stages, layout);
   const double peak = cluster_.gpu.flops * static_cast<double>(layout.world_size());
-  return {time, memory, step_flops_ / (peak * time.step),
+  return {time, worst_memory(stages, layout), step_flops_ / (peak * time.step),
           static_cast<double>(recipe_.workload.tokens()) / time.step};
-}
-
-Cost CostModel::cost(const Layout& layout) {
-  const StageSummaries stages = summarize(layout);
-  return cost(stages, layout, worst_memory(stages, layout));
 }
 
 std::vector<Traffic> CostModel::traffic(const StageSummaries& stages, const Layout& layout,
                                         int64_t stage) {
   const Mesh mesh = mesh_of(recipe_.model, layout);
-  const Outline& outline = *(*stages.outlines)[stage];
+  const StageScore& score = stages.score->of(stage);
   const double factor = time_correction_.factor(layout);
   std::vector<Traffic> all;
   const auto add = [&](const Exchange& exchange, double calls) {
@@ -230,9 +198,9 @@ std::vector<Traffic> CostModel::traffic(const StageSummaries& stages, const Layo
     }
   };
   for (const auto [chunk, phase, calls] : calls_of(stages.step, stage)) {
-    for (const auto [unit, entry] : outline.stage.chunks[chunk][phase]) {
-      const BlockSummary& block = *stages.palette->blocks[outline.slots[unit]];
-      for (const Seam& mark : block.bodies[entry].marks) {
+    for (const Note& note : score.of(score.chunks[chunk].passes, phase)) {
+      const BlockSummary& block = *stages.palette->blocks[note.slot];
+      for (const Seam& mark : block.bodies[note.entry].marks) {
         if (mark.kind == Seam::wait || mark.kind == Seam::close) continue;
         add(block.exchanges[mark.exchange], calls);
       }
@@ -245,7 +213,7 @@ std::vector<Traffic> CostModel::traffic(const StageSummaries& stages, const Layo
 Explanation explain(const Job& job, const Cluster& cluster) {
   CostModel model(job, cluster);
   const StageSummaries stages = model.summarize(job.layout);
-  Explanation explanation{model.cost(stages, job.layout, model.worst_memory(stages, job.layout))};
+  Explanation explanation{model.cost(stages, job.layout)};
   for (int64_t stage = 0; stage < job.layout.pp(); ++stage) {
     explanation.stages.push_back(model.memory(stages, job.layout, stage));
   }

@@ -1,15 +1,11 @@
 #pragma once
 
-#include <array>
-#include <map>
-#include <memory>
 #include <optional>
-#include <tuple>
-#include <utility>
 #include <vector>
 
 #include "planner/cost/corrections.h"
 #include "planner/cost/floor.h"
+#include "planner/cost/stages.h"
 #include "planner/cost/step.h"
 #include "planner/program/lower.h"
 
@@ -43,27 +39,6 @@ struct Traffic {
   EnumTable<Medium, double> bytes_by_link;
 };
 
-/// The outlines for palettes of one form: by whether backward is split, `pp` and `stage_layers`.
-using KnownOutlines =
-    std::map<std::tuple<bool, int64_t, std::vector<int64_t>>, Outlines, std::less<>>;
-
-/// A palette as the cost model sees it. Layouts that differ only in their axis order and their
-/// pipeline's schedule and cuts share one.
-struct PaletteSummary {
-  Layout layout;  ///< One of those.
-  Palette palette;
-  BlockSummaries blocks;
-  KnownOutlines* outlines;
-  std::map<AxisOrder, Durations> durations;
-};
-
-/// All of a layout's cost that holds for any axis order. It lives no longer than its `CostModel`.
-struct StageSummaries {
-  std::shared_ptr<PaletteSummary> palette;
-  const Outlines* outlines;
-  SteadyState step;
-};
-
 /// Costs layouts of one model and workload on one cluster, reusing what it can between them.
 class CostModel {
  public:
@@ -78,7 +53,7 @@ class CostModel {
             (floor.bytes + recipe_.workload.extra_memory) * least_reserve_factor_};
   }
 
-  StageSummaries summarize(const Layout& layout);
+  StageSummaries summarize(const Layout& layout) { return stages_.summarize(layout); }
 
   [[nodiscard]] Memory memory(const StageSummaries& stages, const Layout& layout,
                               int64_t stage) const;
@@ -87,9 +62,12 @@ class CostModel {
   StepTime time(const StageSummaries& stages, const Layout& layout,
                 std::optional<int64_t> seen_from = std::nullopt);
 
-  /// `memory` is `worst_memory`, which all axis orders share.
-  Cost cost(const StageSummaries& stages, const Layout& layout, const Memory& memory);
-  Cost cost(const Layout& layout);
+  /// The two figures by which layouts are ranked, without their parts.
+  [[nodiscard]] double reserved_bytes(const StageSummaries& stages, const Layout& layout) const;
+  double step_seconds(const StageSummaries& stages, const Layout& layout);
+
+  Cost cost(const StageSummaries& stages, const Layout& layout);
+  Cost cost(const Layout& layout) { return cost(summarize(layout), layout); }
 
   std::vector<Traffic> traffic(const StageSummaries& stages, const Layout& layout, int64_t stage);
 
@@ -98,18 +76,12 @@ class CostModel {
 
  private:
   void learn_from(const std::vector<TimedRun>& runs);
-  std::shared_ptr<PaletteSummary> palette_of(const Layout& layout);
-  const Durations& durations_of(PaletteSummary& palette, const Layout& layout);
+  [[nodiscard]] double allocated_for(double peak, const Layout& layout) const;
 
   Recipe recipe_;
   Cluster cluster_;
   double step_flops_;
-  PaletteMaker palettes_;
-  Summarizer summarizer_;
-  /// The last one, by whether backward is split: a search goes through its pipelines in a row.
-  std::array<std::shared_ptr<PaletteSummary>, 2> last_palettes_;
-  std::map<std::vector<uint32_t>, KnownOutlines> outlines_;  ///< By form.
-  Timetables timetables_;
+  Stages stages_;
   Network network_;
   Correction time_correction_{true};
   Correction memory_correction_{false};

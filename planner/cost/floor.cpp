@@ -3,21 +3,19 @@
 #include <algorithm>
 #include <initializer_list>
 
-#include "planner/cost/play.h"
+#include "planner/cost/timed_block.h"
 
 namespace meshwright {
 
 LayerPass pass_of(const BlockSummary& layer, const Mesh& mesh, Network& network) {
-  const std::vector<double> durations = durations_of(layer, mesh, network);
-  const double slowdown = network.cluster().gpu.constants.overlap_slowdown;
-  const BodySummary& forward = layer.bodies[Entry::forward];
-  return {least_seconds(forward, durations, slowdown),
-          least_seconds(layer.bodies[Entry::backward], durations, slowdown),
-          total(forward.footprint.net)};
+  // A layer's bodies are closed, or have no marks.
+  const auto bodies = timed(layer, mesh, network).bodies;
+  return {bodies[Entry::forward].after.seconds, bodies[Entry::backward].after.seconds,
+          layer.totals[Entry::forward].net};
 }
 
 LayerUpkeep upkeep_of(const std::vector<int32_t>& holders, const Palette& palette,
-                      const BlockSummaries& blocks, const Mesh& mesh, Network& network) {
+                      BlockSummaries blocks, const Mesh& mesh, Network& network) {
   // Streams run side by side, so it is the busiest that counts.
   using Load = EnumTable<Stream, double>;
   Load gather_each, scatter_each, gather_once,

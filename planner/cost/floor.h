@@ -31,7 +31,7 @@ LayerPass pass_of(const BlockSummary& layer, const Mesh& mesh, Network& network)
 
 /// `holders` are those of the layer's buckets, as indices into `palette` and `blocks`.
 LayerUpkeep upkeep_of(const std::vector<int32_t>& holders, const Palette& palette,
-                      const BlockSummaries& blocks, const Mesh& mesh, Network& network);
+                      BlockSummaries blocks, const Mesh& mesh, Network& network);
 
 LayerPass least_of(const LayerPass& one, const LayerPass& other);
 LayerUpkeep least_of(const LayerUpkeep& one, const LayerUpkeep& other);

@@ -45,7 +45,7 @@ Storage::Storage(const Block& block, const Runtime& runtime) : block_(block), ru
   }
 }
 
-Bytes Storage::sum(const std::vector<ValueId>& ids, double sign) const {
+Bytes Storage::sum(const ValueIds& ids, double sign) const {
   Bytes bytes;
   for (const ValueId id : ids) bytes[block_.values[id].use] += sign * bytes_[id];
   return bytes;
@@ -69,7 +69,7 @@ Footprint Storage::footprint_of(const Op& op) const {
 
 Bytes Storage::resident() const {
   if (!block_.holding) return {};
-  std::vector<ValueId> state = block_.holding->moments;
+  ValueIds state = block_.holding->moments;
   state.push_back(block_.holding->master);
   Bytes bytes = sum(state, 1);
   const bool reduces =

@@ -20,17 +20,25 @@ inline Bytes sum(const Bytes& one, const Bytes& other) {
            one[optimizer] + other[optimizer], one[activations] + other[activations]}};
 }
 
-/// What a run of ops does to memory, relative to what was allocated before it.
-struct Footprint {
-  Bytes net;
-  Bytes peak;  ///< At the moment when the total is highest.
+inline double total(double bytes) { return bytes; }
+inline double sum(double one, double other) { return one + other; }
+
+/// What a run of ops does to memory, relative to what was allocated before it: in `Bytes`, or in
+/// their total.
+template <class Amount>
+struct FootprintOf {
+  Amount net{};
+  Amount peak{};  ///< At the moment when the total is highest.
 
   /// Extends this run by the one that follows it.
-  void append(const Footprint& next) {
-    if (total(net) + total(next.peak) > total(peak)) peak = sum(net, next.peak);
+  void append(const FootprintOf& next) {
+    const Amount reached = sum(net, next.peak);
+    peak = total(reached) > total(peak) ? reached : peak;
     net = sum(net, next.net);
   }
 };
+
+using Footprint = FootprintOf<Bytes>;
 
 /// A program keeps gradients in fp32; a stack may keep them narrower.
 double bytes_of(const Value& value, const Runtime& runtime);
@@ -47,7 +55,7 @@ class Storage {
   [[nodiscard]] Bytes resident() const;
 
  private:
-  [[nodiscard]] Bytes sum(const std::vector<ValueId>& ids, double sign) const;
+  [[nodiscard]] Bytes sum(const ValueIds& ids, double sign) const;
   [[nodiscard]] double workspace(const Op& op) const;
 
   const Block& block_;

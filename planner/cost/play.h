@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
-#include "planner/cost/summary.h"
+#include "planner/cost/score.h"
+#include "planner/cost/timed_block.h"
 #include "planner/program/schedule.h"
 
 // How long each routine of a stage takes, played on the stage's streams.
@@ -15,19 +17,25 @@ struct RoutineTime {
   double left = 0;        ///< The seconds of the exchanges that it leaves in flight,
   double left_until = 0;  ///< when they would end if no other routine had left any,
   Group left_on = Group::fsdp;
-  double compute = 0;
-  double launching = 0;  ///< Besides that, waiting for the host.
-  EnumTable<Group, double> exposed;
 };
 
 using RoutineTimes = EnumTable<Phase, RoutineTime>;
 
+/// A moment of the step that an exchange of `group` sets.
+struct Deadline {
+  double at = 0;
+  Group group = Group::fsdp;
+};
+
+struct UpkeepTime {
+  RoutineTime begin, finish;
+  std::vector<Deadline> arrivals;  ///< By bucket: of the weights that `begin` sends for.
+};
+
 struct StageTime {
   struct ChunkTime {
     int32_t routines = 0;  ///< Chunks with the same code share theirs.
-    /// The time in the step from which its first pass would not wait for `begin`'s gathers.
-    double not_before = 0;
-    Group held_by = Group::fsdp;
+    Deadline not_before;   ///< From then on its first pass would not wait for `begin`'s gathers.
   };
   std::vector<RoutineTimes> routines;
   std::vector<ChunkTime> chunks;
@@ -37,22 +45,24 @@ struct StageTime {
   }
 };
 
-/// The seconds that each exchange of each block of a palette takes.
-using Durations = std::vector<std::vector<double>>;
-
-std::vector<double> durations_of(const BlockSummary& block, const Mesh& mesh, Network& network);
+/// The parts of a routine's time.
+struct Spending {
+  double compute = 0;
+  double launching = 0;  ///< Besides that, waiting for the host.
+  EnumTable<Group, double> exposed;
+};
 
 /// Whether the transfers of a phase find their receives posted, so that a send only delays the
 /// arrival. Without interleaving there is no other pass to run in the meantime.
-inline bool receives_early(const Runtime& runtime, const Stage& stage, Phase phase) {
-  return runtime.overlap_pp && stage.chunks.size() > 1 && phase != Phase::finish;
+inline bool receives_early(const Runtime& runtime, const Layout& layout, Phase phase) {
+  return runtime.overlap_pp && layout.virtual_stages > 1 && phase != Phase::begin &&
+         phase != Phase::finish;
 }
 
 /// Whether the host is so far ahead when a call begins that only its total for the call matters.
 /// A stage that posts each receive as it needs it waits for that on the host, and loses its lead.
-inline bool host_leads(const Runtime& runtime, const Layout& layout, const Stage& stage,
-                       Phase phase) {
-  return layout.pp() == 1 || receives_early(runtime, stage, phase);
+inline bool host_leads(const Runtime& runtime, const Layout& layout, Phase phase) {
+  return layout.pp() == 1 || receives_early(runtime, layout, phase);
 }
 
 /// Whether a step under this schedule can call the phase.
@@ -61,12 +71,51 @@ inline bool is_called(Phase phase, Schedule schedule) {
          (phase != Phase::backward && phase != Phase::last_backward);
 }
 
-/// `slowdown` is that of `Streams`.
-StageTime play(const Outline& outline, const BlockSummaries& blocks, const Durations& durations,
-               const Layout& layout, const Runtime& runtime, double slowdown);
+/// The blocks of a palette, by slot.
+using TimedBlocks = std::span<const TimedBlock* const>;
 
-/// A body of the model by itself, with the host far ahead. It is never faster within a routine.
-double least_seconds(const BodySummary& body, const std::vector<double>& durations,
-                     double slowdown);
+/// It keeps nothing between calls but its buffers.
+class Player {
+ public:
+  /// `slowdown` is that of `Streams`.
+  Player(const Runtime& runtime, double slowdown) : runtime_(runtime), slowdown_(slowdown) {}
+
+  /// For all that follows. `buckets` is the most that a stage has.
+  void prepare(const Layout& layout, TimedBlocks blocks, size_t buckets);
+
+  UpkeepTime play(const UpkeepScore& score);
+  void play(const StageScore& stage, const UpkeepTime& upkeep, StageTime& time);
+
+  Spending spending(Score score, Phase phase);
+
+ private:
+  /// An exchange that one body starts and another awaits.
+  struct Opening {
+    Transit transit;
+    double duration = 0;
+    int64_t serial = 0;  ///< Of the routine that started it, until it is awaited there.
+    Group group = Group::fsdp;
+  };
+  /// A routine reaches its wait for something that an earlier one started.
+  struct Collection {
+    int32_t bucket;
+    double reached;
+  };
+
+  template <bool kItemizes>
+  RoutineTime play(Score score, Phase phase, Spending* spending);
+  void note_left(RoutineTime& time) const;
+
+  Runtime runtime_;
+  double slowdown_;
+  const Layout* layout_ = nullptr;
+  TimedBlocks blocks_;
+  int32_t handles_ = 0;  ///< For each bucket.
+  int64_t serial_ = 0;
+  std::vector<Transit> transits_;
+  std::vector<Opening> openings_;
+  std::vector<int32_t> opened_;
+  std::vector<Collection> collected_;
+};
 
 }  // namespace meshwright

@@ -1,9 +1,10 @@
 #include "planner/cost/prices.h"
 
 #include <algorithm>
-#include <map>
 #include <optional>
 #include <tuple>
+
+#include <boost/container/flat_map.hpp>
 
 #include "planner/cost/kernels.h"
 
@@ -59,9 +60,9 @@ class Fusions {
   }
 
   const Block& block_;
-  std::map<ValueId, ValueId> input_of_;
-  std::map<Family, double> weights_;
-  std::map<ValueId, Family> partial_of_;
+  boost::container::flat_map<ValueId, ValueId> input_of_;
+  boost::container::flat_map<Family, double> weights_;
+  boost::container::flat_map<ValueId, Family> partial_of_;
 };
 
 /// The GEMMs that a `tp` collective feeds or is fed by, which a stack may cut into pieces and run
@@ -72,7 +73,7 @@ double cover_of(const Body& body, const std::vector<Price>& prices, size_t index
   const Op& collective = body[index];
   if (group_of(collective) != Group::tp || collective.inputs.empty()) return 0;
   const bool gathers = collective.kind == OpKind::all_gather;
-  std::vector<ValueId> values{gathers ? collective.outputs[0] : collective.inputs[0]};
+  ValueIds values{gathers ? collective.outputs[0] : collective.inputs[0]};
   std::optional<OpKind> kind;
   double seconds = 0;
   for (size_t distance = 1; distance < (gathers ? body.size() - index : index + 1); ++distance) {
@@ -130,7 +131,7 @@ BlockPrices prices_of(const Block& block, const Gpu& gpu, const Runtime& runtime
     const Body& body = block.bodies[entry];
     if (body.empty()) continue;
     std::optional<Fusions> fusions;
-    if (runtime.fused_projections) fusions.emplace(block, body);
+    if (runtime.fused_projections && !block.buckets.empty()) fusions.emplace(block, body);
     std::vector<Price>& prices = all.bodies[entry];
     prices.reserve(body.size());
     for (const Op& op : body) {

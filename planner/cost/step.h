@@ -2,13 +2,12 @@
 
 #include <optional>
 #include <span>
-#include <vector>
 
 #include "planner/cost/play.h"
 #include "planner/cost/timetable.h"
 
-// The time and memory of a whole step, from the summaries of its stages. `plan` and `explain` both
-// get their figures here, so they cannot disagree.
+// The time of a whole step, from those of its stages' routines. `plan` and `explain` both get their
+// figures here, so they cannot disagree.
 namespace meshwright {
 
 /// A step, as one stage spends it. The parts add up to `step`.
@@ -21,21 +20,13 @@ struct StepTime {
   double bubble = 0;                 ///< Waiting for other stages.
 };
 
-/// As the stage `seen_from` spends it; by default the busiest.
-StepTime step_time(std::span<const StageTime* const> stages, const SteadyState& step,
+using StageTimes = std::span<const StageTime* const>;
+
+double step_seconds(StageTimes stages, const SteadyState& step);
+
+/// As the stage `seen_from` spends it, by default the busiest; but without what it spends inside
+/// its routines.
+StepTime step_time(StageTimes stages, const SteadyState& step,
                    std::optional<int64_t> seen_from = std::nullopt);
-
-/// What each routine of a stage does to memory.
-struct StageFootprints {
-  Bytes resident;
-  std::vector<EnumTable<Phase, Footprint>> routines;
-  std::vector<int32_t> by_chunk;  ///< Into `routines`.
-};
-
-StageFootprints footprints_of(const Outline& outline, const BlockSummaries& blocks,
-                              Schedule schedule);
-
-/// What one rank of a stage has allocated at its peak.
-Bytes peak_bytes(const StageFootprints& footprints, const SteadyState& step, int64_t stage);
 
 }  // namespace meshwright

@@ -1,10 +1,18 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
+#include <utility>
 
 #include "planner/program/op.h"
 
 namespace meshwright {
+
+/// Kernels with no communication between them.
+struct Stretch {
+  double seconds = 0;
+  double host = 0;  ///< That the host needs to issue them.
+};
 
 /// When an exchange occupies its stream.
 struct Transit {
@@ -12,8 +20,12 @@ struct Transit {
   double end = 0;
 };
 
-/// The clocks of one rank: its host's, and those of its device's streams. The step's time and its
-/// timeline both run on these.
+/// When each stream of exchanges is next free. An array among the members of `Streams` would keep
+/// its clocks out of registers.
+using FreeAt = EnumTable<Stream, double>;
+
+/// The clocks of one rank: its host's, and that of its compute stream. The step's time and its
+/// timeline both run on these. Each clock only ever moves by a constant, or up to another.
 class Streams {
  public:
   /// `slowdown` is the share of its own time that an exchange takes from the compute beside it.
@@ -25,40 +37,41 @@ class Streams {
   /// Unless the host leads, it starts to issue a call's kernels only when the call begins.
   void begin_call(double at, bool host_leads) {
     host_ = now_ = std::max(now_, at);
-    host_leads_ = host_leads;
+    head_start_ = host_leads ? std::numeric_limits<double>::infinity() : 0;
   }
 
-  /// The device cannot finish what the host has not issued. Returns how long it waits for that.
-  double compute(double seconds, double host) {
-    host_ += host;
-    return hold_until(host_leads_ ? 0 : host_, seconds);
+  void issue(const Stretch& stretch) {
+    now_ += stretch.seconds;
+    host_ += stretch.host;
   }
+
+  /// The device cannot finish what the host has not issued. Holds it until the host is `lead`
+  /// ahead, and returns for how long.
+  double await_host(double lead = 0) { return hold_until(host_ + (lead - head_start_)); }
 
   /// A host that leads keeps its lead for the next call. Returns how long the device waits for it.
-  double end_call() { return hold_until(host_, 0); }
+  double end_call() { return hold_until(host_); }
 
-  /// For `cover`, see `Price`. It may advance `now`.
-  Transit start(Stream stream, double seconds, double cover) {
-    const double begin = std::max(free_at_[stream], now_);
-    free_at_[stream] = begin + std::max(0.0, seconds - cover * (1 - slowdown_));
+  /// On the stream that is free at `free_at`. For `cover`, see `Price`. It may advance `now`.
+  Transit start(double& free_at, double seconds, double cover) {
+    const double begin = std::max(free_at, now_);
+    free_at = begin + std::max(0.0, seconds - cover * (1 - slowdown_));
     now_ += slowdown_ * seconds;
-    return {begin, free_at_[stream]};
+    return {begin, free_at};
   }
 
-  void wait(const Transit& transit) { hold_until(transit.end, 0); }
+  void wait(const Transit& transit) { hold_until(transit.end); }
 
  private:
-  double hold_until(double moment, double busy) {
-    const double stall = std::max(0.0, moment - now_ - busy);
-    now_ += busy + stall;
-    return stall;
+  double hold_until(double moment) {
+    const double before = std::exchange(now_, std::max(now_, moment));
+    return now_ - before;
   }
 
   double slowdown_;
   double now_ = 0;
   double host_ = 0;
-  bool host_leads_ = false;
-  EnumTable<Stream, double> free_at_;
+  double head_start_ = 0;
 };
 
 }  // namespace meshwright

@@ -25,7 +25,8 @@ bool is_awaited_within(const Body& body, size_t index) {
 
 class MarkWriter {
  public:
-  explicit MarkWriter(BlockSummary& summary) : summary_(summary) {}
+  MarkWriter(const Block& block, BlockSummary& summary)
+      : summary_(summary), started_(block.values.size()) {}
 
   Seam start(const Body& body, size_t index, const Price& price, int32_t number) {
     const Op& op = body[index];
@@ -51,17 +52,15 @@ class MarkWriter {
 
   /// Nothing for the wait for a send, which is long over. A start's body comes before its wait's.
   std::optional<Seam> wait(const Op& op) {
-    auto started = started_.extract(handle_of(op));
-    if (!started) return std::nullopt;
-    Seam& mark = started.mapped();
-    mark.kind = mark.kind == Seam::open ? Seam::close : Seam::wait;
+    std::optional<Seam> mark = std::exchange(started_[handle_of(op)], std::nullopt);
+    if (mark) mark->kind = mark->kind == Seam::open ? Seam::close : Seam::wait;
     return mark;
   }
 
  private:
   BlockSummary& summary_;
   std::vector<ValueId> opened_;
-  std::map<ValueId, Seam> started_;
+  std::vector<std::optional<Seam>> started_;  ///< By value.
 };
 
 }  // namespace
@@ -69,7 +68,7 @@ class MarkWriter {
 BlockSummary summary_of(const Block& block, const Gpu& gpu, const Runtime& runtime) {
   const BlockPrices prices = prices_of(block, gpu, runtime);
   BlockSummary summary{.resident = prices.resident};
-  MarkWriter writer(summary);
+  MarkWriter writer(block, summary);
   for (const Entry entry : every<Entry>()) {
     const Body& ops = block.bodies[entry];
     BodySummary& body = summary.bodies[entry];
@@ -90,18 +89,22 @@ BlockSummary summary_of(const Block& block, const Gpu& gpu, const Runtime& runti
       return mark.kind != Seam::open && mark.kind != Seam::close &&
              (mark.stream == Stream::model || mark.stream == Stream::ring);
     });
+    summary.totals[entry] = {total(body.footprint.net), total(body.footprint.peak)};
     summary.most_marks = std::max(summary.most_marks, body.marks.size());
   }
   return summary;
 }
 
 std::shared_ptr<const BlockSummary> Summarizer::summarize(const SharedBlock& block) {
-  if (const auto found = made_.find(block); found != made_.end()) return found->second;
+  const auto found = made_.find(block.get());
+  if (found != made_.end() && !found->second.block.expired()) return found->second.summary;
   if (made_.size() >= sweep_at_) {
-    std::erase_if(made_, [](const auto& entry) { return entry.first.expired(); });
+    std::erase_if(made_, [](const auto& entry) { return entry.second.block.expired(); });
     sweep_at_ = 2 * made_.size() + kSpareSummaries;
   }
-  return made_[block] = std::make_shared<const BlockSummary>(summary_of(*block, gpu_, runtime_));
+  auto summary = std::make_shared<const BlockSummary>(summary_of(*block, gpu_, runtime_));
+  made_[block.get()] = {block, summary};
+  return summary;
 }
 
 }  // namespace meshwright

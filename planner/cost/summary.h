@@ -1,19 +1,15 @@
 #pragma once
 
-#include <map>
 #include <memory>
+#include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "planner/cost/prices.h"
-#include "planner/program/outline.h"
+#include "planner/cost/streams.h"
+#include "planner/program/palette.h"
 
 namespace meshwright {
-
-/// Kernels with no communication between them.
-struct Stretch {
-  double seconds = 0;
-  double host = 0;
-};
 
 /// A point at which a body's compute meets its communication.
 struct Seam {
@@ -48,7 +44,8 @@ struct BodySummary {
 /// long the exchanges take.
 struct BlockSummary {
   EnumTable<Entry, BodySummary> bodies;
-  std::vector<Exchange> exchanges;  ///< The distinct ones.
+  EnumTable<Entry, FootprintOf<double>> totals;  ///< Of their footprints.
+  std::vector<Exchange> exchanges;               ///< The distinct ones.
   int32_t open_handles = 0;
   size_t most_marks = 0;  ///< In one body.
   Bytes resident;
@@ -64,14 +61,18 @@ class Summarizer {
   std::shared_ptr<const BlockSummary> summarize(const SharedBlock& block);
 
  private:
+  struct Made {
+    std::weak_ptr<const Block> block;
+    std::shared_ptr<const BlockSummary> summary;
+  };
+
   Gpu gpu_;
   Runtime runtime_;
-  std::map<std::weak_ptr<const Block>, std::shared_ptr<const BlockSummary>, std::owner_less<>>
-      made_;
+  std::unordered_map<const Block*, Made> made_;
   size_t sweep_at_ = 0;  ///< The size at which to drop those of blocks that are gone.
 };
 
-/// The summaries of a palette's blocks.
-using BlockSummaries = std::vector<std::shared_ptr<const BlockSummary>>;
+/// The summaries of a palette's blocks, by slot.
+using BlockSummaries = std::span<const BlockSummary* const>;
 
 }  // namespace meshwright

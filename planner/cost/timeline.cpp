@@ -65,7 +65,7 @@ class Recorder {
 
   /// Returns when the call's result reaches the next stage.
   double run(const Call& call, double input_at, bool detailed, Tariff& tariff) {
-    streams_.begin_call(input_at, host_leads(runtime_, layout_, stage_, call.phase));
+    streams_.begin_call(input_at, host_leads(runtime_, layout_, call.phase));
     const double begin = streams_.now();
     sent_at_ = begin;
     memory_.peak = memory_.net;
@@ -109,8 +109,9 @@ class Recorder {
   void issue(const Instruction& instruction, const Tariff::Item& item, bool detailed) {
     const Op& op = *instruction.op;
     const bool early =
-        is_transfer(op.kind) && receives_early(runtime_, stage_, instruction.call.phase);
-    const double stall = streams_.compute(item.price.seconds, item.price.host);
+        is_transfer(op.kind) && receives_early(runtime_, layout_, instruction.call.phase);
+    streams_.issue({item.price.seconds, item.price.host});
+    const double stall = streams_.await_host();
     Transit span{streams_.now() - item.price.seconds, streams_.now()};
     if (detailed) note_stall(stall, span.begin);
     if (op.kind == OpKind::send) {
@@ -123,7 +124,7 @@ class Recorder {
     } else if (is_communication(op.kind)) {
       const double cover = early ? std::numeric_limits<double>::max() : item.price.cover;
       span = in_flight_[instruction.slot(handle_of(op))] =
-          streams_.start(op.stream, item.duration, cover);
+          streams_.start(free_at_[op.stream], item.duration, cover);
       span.begin = std::max(0.0, span.end - item.duration);
     }
     if (!detailed || span.end == span.begin) return;
@@ -138,6 +139,7 @@ class Recorder {
   const Runtime& runtime_;
   double pace_;
   Streams streams_;
+  FreeAt free_at_;
   std::map<Slot, Transit> in_flight_;
   double sent_at_ = 0;
   Footprint memory_;
@@ -161,12 +163,14 @@ void require_drawable(const Job& job) {
 /// Of all stages together, for one micro-batch.
 int64_t ops_in(const Program& program, const Timetable& timetable) {
   int64_t ops = 1;
-  for (const Turn& turn : timetable.turns) {
-    if (turn.micro_batch > 0) continue;
-    const Stage& stage = *program.roles[turn.stage].stage;
-    for (const auto [unit, entry] : stage.chunks[turn.chunk][turn.phase]) {
-      ops += std::ranges::count_if(stage.units[unit].block->bodies[entry],
-                                   [](const Op& op) { return !is_bookkeeping(op.kind); });
+  for (size_t index = 0; const std::vector<Call>& calls : timetable.calls) {
+    const Stage& stage = *program.roles[index++].stage;
+    for (const Call& call : calls) {
+      if (call.micro_batch > 0) continue;
+      for (const auto [unit, entry] : stage.chunks[call.chunk][call.phase]) {
+        ops += std::ranges::count_if(stage.units[unit].block->bodies[entry],
+                                     [](const Op& op) { return !is_bookkeeping(op.kind); });
+      }
     }
   }
   return ops;
@@ -192,14 +196,15 @@ Timeline timeline_of(const Job& job, const Cluster& cluster, int64_t most_ops) {
   std::vector<size_t> next(pipeline.stages);
   std::vector<double> sent_at{0};
   for (const Turn& turn : timetable.turns) {
+    const int64_t stage = turn.stage;
     // A turn is the stage's next call, after any that retire.
     for (bool reached = false; !reached;) {
-      const Call& call = timetable.calls[turn.stage][next[turn.stage]++];
+      const Call& call = timetable.calls[stage][next[stage]++];
       reached = call.phase != Phase::retire;
       const bool detailed =
           (call.micro_batch + 1) % pipeline.micro_batches < timeline.detailed_micro_batches;
       const double sent =
-          recorders[turn.stage].run(call, reached ? sent_at[turn.follows] : 0, detailed, tariff);
+          recorders[stage].run(call, reached ? sent_at[turn.follows] : 0, detailed, tariff);
       if (reached) sent_at.push_back(sent);
     }
   }

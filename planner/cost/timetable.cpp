@@ -9,6 +9,11 @@ namespace {
 
 constexpr size_t kCachedTurns = size_t{1} << 20;
 
+constexpr bool is_once_a_step(Phase phase) {
+  return phase != Phase::forward && phase != Phase::backward && phase != Phase::inputs &&
+         phase != Phase::weights;
+}
+
 /// Puts the calls of all stages into one order, by running each stage until it blocks.
 class Sequencer {
  public:
@@ -46,7 +51,12 @@ class Sequencer {
     for (size_t& next = next_[stage]; next < calls.size(); ++next) {
       const Call& call = calls[next];
       if (call.phase == Phase::retire) continue;
-      Turn turn{static_cast<int32_t>(stage), call.chunk, call.micro_batch, 0, call.phase};
+      const int64_t place = stage * pipeline_.chunks + call.chunk;
+      Turn turn{
+          .routine = static_cast<int32_t>(place * kCount<Phase> + static_cast<size_t>(call.phase)),
+          .stage = static_cast<int16_t>(stage),
+          .phase = call.phase,
+          .is_once_a_step = is_once_a_step(call.phase)};
       if (is_forward(call.phase) || is_backward(call.phase)) {
         const VirtualStage own{stage, call.chunk};
         const int64_t hop = is_forward(call.phase) ? 1 : -1;
@@ -91,15 +101,59 @@ void sort_into_waves(std::vector<Turn>& turns, int64_t stages) {
   turns = std::move(sorted);
 }
 
+std::vector<CycleCall> cycles_of(const std::vector<Call>& calls) {
+  constexpr int32_t kLongest = 4;  // F, I, W and `retire`.
+  const auto count = static_cast<int32_t>(calls.size());
+  const auto are_alike = [](const Call& one, const Call& other) {
+    return one.phase == other.phase && one.chunk == other.chunk;
+  };
+  std::vector<CycleCall> cycles;
+  for (int32_t first = 0; first < count;) {
+    int32_t length = 1;
+    int32_t times = 1;
+    for (int32_t period = 1; period <= kLongest; ++period) {
+      int32_t end = first + period;
+      while (end < count && are_alike(calls[end], calls[end - period])) ++end;
+      if (const int32_t fit = (end - first) / period; fit > 1 && fit * period > times * length) {
+        length = period;
+        times = fit;
+      }
+    }
+    // Calls that do not repeat make one cycle together.
+    if (times == 1 && !cycles.empty() && cycles.back().times == 1) cycles.back().times = 0;
+    for (int32_t i = first; i < first + length; ++i) {
+      cycles.push_back({calls[i].chunk, 0, calls[i].phase});
+    }
+    cycles.back().times = times;
+    first += length * times;
+  }
+  return cycles;
+}
+
+Timetable::Lap last_lap_of(const std::vector<Turn>& turns, const Pipeline& pipeline) {
+  const int64_t passes_in_round = round_size(pipeline) * pipeline.chunks;
+  Timetable::Lap lap;
+  int64_t passes = 0;
+  for (int32_t number = 0; const Turn& turn : turns) {
+    ++number;
+    if (turn.stage == 0 && is_forward(turn.phase) && ++passes % passes_in_round == 0) {
+      lap = {lap.end, number};
+    }
+  }
+  return lap;
+}
+
 }  // namespace
 
 Timetable timetable_of(const Pipeline& pipeline) {
   Timetable timetable;
   for (int64_t stage = 0; stage < pipeline.stages; ++stage) {
     timetable.calls.push_back(schedule_stage(pipeline, stage));
+    timetable.cycles.push_back(cycles_of(timetable.calls.back()));
   }
   Sequencer(pipeline, timetable).run();
   sort_into_waves(timetable.turns, pipeline.stages);
+  timetable.last_lap = last_lap_of(timetable.turns, pipeline);
   return timetable;
 }
 
@@ -137,7 +191,10 @@ SteadyState Timetables::of(const Pipeline& pipeline) {
 
   // One stage needs a first pass, a last, and one between. Several need time to fill and settle.
   const bool settles_early = step.keeps_pace && pipeline.schedule != Schedule::interleaved;
-  const int64_t settled = (settles_early && pipeline.stages > 2 ? 2 : 4) * step.round;
+  const int64_t rounds = has_rounds && !step.piles_up           ? 3
+                         : settles_early && pipeline.stages > 2 ? 2
+                                                                : 4;
+  const int64_t settled = rounds * step.round;
   if (pipeline.schedule == Schedule::listed || pipeline.micro_batches <= settled) {
     step.longer = cached(pipeline);
     return step;
@@ -148,7 +205,7 @@ SteadyState Timetables::of(const Pipeline& pipeline) {
   part.micro_batches = settled;
   step.longer = cached(part);
   part.micro_batches -= step.round;
-  step.shorter = cached(part);
+  if (step.piles_up) step.shorter = cached(part);
   return step;
 }
 

@@ -13,18 +13,33 @@ namespace meshwright {
 
 /// A call, and the call of another stage that it waits for.
 struct Turn {
-  int32_t stage;
-  int32_t chunk;
-  int32_t micro_batch;
   int32_t follows;  ///< The number, from 1, of the turn that sends its input; 0 if none does.
+  int32_t routine;  ///< Counting the phases of each chunk of each stage.
+  int16_t stage;
+  Phase phase;
+  /// Only such a call waits for, or leaves, an exchange of another routine.
+  bool is_once_a_step;
+};
+
+/// A call in the short form of a stage's calls, where a cycle stands once for all its repeats.
+struct CycleCall {
+  int32_t chunk;
+  int32_t times;  ///< If it ends a cycle: how often that runs. Otherwise 0.
   Phase phase;
 };
 
 struct Timetable {
-  std::vector<std::vector<Call>> calls;  ///< By stage.
+  std::vector<std::vector<Call>> calls;        ///< By stage.
+  std::vector<std::vector<CycleCall>> cycles;  ///< By stage.
   /// The calls of all stages but `retire`, which takes no time. Each comes after all that it waits
   /// for, so one pass over them times the step.
   std::vector<Turn> turns;
+  /// Under interleaving, the numbers of the turns with which the first stage ends the forward
+  /// passes of its last two rounds. No stage has begun to drain by then, so a round lies between.
+  struct Lap {
+    int32_t begin = 0;
+    int32_t end = 0;
+  } last_lap;
   /// A listed schedule may. It is then timed as if a blocked stage went on without its input.
   bool deadlocks = false;
 };
@@ -32,11 +47,11 @@ struct Timetable {
 Timetable timetable_of(const Pipeline& pipeline);
 
 /// After a few rounds of micro-batches a schedule repeats, and every further round adds the same.
-/// So a long step is extrapolated from two short ones.
+/// So a long step is extrapolated from a short one.
 struct SteadyState {
   Pipeline pipeline;
   std::shared_ptr<const Timetable> longer;
-  std::shared_ptr<const Timetable> shorter;  ///< By one round. Null if `longer` is the whole step.
+  std::shared_ptr<const Timetable> shorter;  ///< By one round. Only for one that piles up.
   int64_t round = 0;                         ///< In micro-batches.
   double rounds = 0;                         ///< By which the step exceeds `longer`.
   bool keeps_pace = false;  ///< A round takes exactly as long as the slowest stage needs for it.

@@ -7,8 +7,8 @@
 namespace meshwright {
 namespace {
 
-std::vector<ValueId> ids_of(const std::vector<Node>& nodes) {
-  std::vector<ValueId> ids;
+ValueIds ids_of(const std::vector<Node>& nodes) {
+  ValueIds ids;
   ids.reserve(nodes.size());
   for (const Node& node : nodes) ids.push_back(node.id);
   return ids;

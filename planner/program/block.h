@@ -142,7 +142,7 @@ struct Holding {
   Bucket bucket;
   Collective shards;
   ValueId master = 0;
-  std::vector<ValueId> moments;
+  ValueIds moments;
   bool weights_for_each_use = false;    ///< Otherwise the working weights live for the step,
   bool gradient_for_each_pass = false;  ///< as does the whole gradient.
 };

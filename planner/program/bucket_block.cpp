@@ -169,7 +169,7 @@ class BucketWriter {
   bool casts_ = false;
   ValueId master_ = 0;
   ValueId owned_gradient_ = 0;  ///< What the optimizer reads: the whole gradient, or a shard.
-  std::vector<ValueId> moments_;
+  ValueIds moments_;
 };
 
 }  // namespace

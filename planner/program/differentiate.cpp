@@ -1,7 +1,8 @@
 #include "planner/program/differentiate.h"
 
 #include <algorithm>
-#include <map>
+#include <numeric>
+#include <optional>
 #include <ranges>
 #include <stdexcept>
 #include <utility>
@@ -29,35 +30,41 @@ std::vector<bool> find_active(const Block& block) {
 /// The backward body under construction, and the gradient of each forward value so far.
 class Tape {
  public:
-  explicit Tape(Block& block) : block_(block), active_(find_active(block)) {}
+  explicit Tape(Block& block)
+      : block_(block), active_(find_active(block)), gradients_(block.values.size()) {
+    // Most ops have a gradient for an input and for a weight.
+    block.values.reserve(3 * block.values.size());
+    block.bodies[Entry::backward].reserve(2 * block.bodies[Entry::forward].size());
+  }
 
-  [[nodiscard]] bool has_gradient(ValueId value) const { return gradients_.contains(value); }
+  [[nodiscard]] bool has_gradient(ValueId value) const { return gradients_[value].has_value(); }
   [[nodiscard]] const Shape& shape(ValueId value) const { return block_.values[value].shape; }
 
   /// Zeros, if nothing used the value.
   ValueId gradient(ValueId value) {
     if (!has_gradient(value)) flow({value}, {OpKind::fill, {}, {}, Scalar{0}});
-    return gradients_.at(value);
+    return gradients_[value].value();
   }
 
   /// Adds `gradient` to what `value` has from its other uses.
   void contribute(ValueId value, ValueId gradient) {
     if (!active_[value]) return;
-    const auto [entry, first] = gradients_.emplace(value, gradient);
-    if (first) return;
+    const std::optional<ValueId> so_far = std::exchange(gradients_[value], gradient);
+    if (!so_far) return;
     const ValueId sum = like(value);
-    emit({OpKind::add, {entry->second, gradient}, {sum}});
-    entry->second = sum;
+    emit({OpKind::add, {*so_far, gradient}, {sum}});
+    gradients_[value] = sum;
   }
 
   /// Emits `op` with one new output for each of `values`, which is a gradient of that value. The
   /// neighbouring block always gives and takes gradients, needed or not.
-  void flow(const std::vector<ValueId>& values, Op op) {
+  void flow(const ValueIds& values, Op op) {
     const bool needed = std::ranges::any_of(values, [&](ValueId id) { return active_[id]; });
     if (!needed && op.kind != OpKind::take) return;
     for (const ValueId value : values) op.outputs.push_back(like(value));
-    emit(op);
-    for (size_t i = 0; i < values.size(); ++i) contribute(values[i], op.outputs[i]);
+    const ValueIds made = op.outputs;
+    emit(std::move(op));
+    for (size_t i = 0; i < values.size(); ++i) contribute(values[i], made[i]);
   }
 
   /// Emits `op` so that it adds into the gradient accumulator of input `index` of `forward`, if
@@ -80,7 +87,7 @@ class Tape {
 
   Block& block_;
   std::vector<bool> active_;
-  std::map<ValueId, ValueId> gradients_;
+  std::vector<std::optional<ValueId>> gradients_;
 };
 
 /// The ops at which gradients enter and leave the block. Returns whether `op` is one.
@@ -90,7 +97,7 @@ bool boundary_rule(Tape& tape, const Op& op) {
     return Transfer{op.get<Transfer>().hop, Channel::backward, op.get<Transfer>().copies};
   };
   const auto gradients = [&] {
-    std::vector<ValueId> all;
+    ValueIds all;
     all.reserve(op.outputs.size());
     for (const ValueId id : op.outputs) all.push_back(tape.gradient(id));
     return all;
@@ -111,7 +118,7 @@ void collective_rule(Tape& tape, const Op& op, ValueId dy) {
   using enum OpKind;
   const ValueId x = op.inputs[0];
   Collective collective = op.get<Collective>();
-  const auto answer = [&](OpKind kind, std::vector<ValueId> inputs) {
+  const auto answer = [&](OpKind kind, ValueIds inputs) {
     tape.flow({x}, {kind, std::move(inputs), {}, collective, {}, Stream::model});
   };
   if (op.kind == all_reduce) {
@@ -137,7 +144,7 @@ void apply_rule(Tape& tape, const Op& op, ValueId dy) {
   const auto& in = op.inputs;
   const auto& out = op.outputs;
   // The gradient of the first input, by an op with the same attributes.
-  const auto by = [&](OpKind kind, std::vector<ValueId> inputs) {
+  const auto by = [&](OpKind kind, ValueIds inputs) {
     tape.flow({in[0]}, {kind, std::move(inputs), {}, op.attributes});
   };
   switch (op.kind) {
@@ -145,7 +152,7 @@ void apply_rule(Tape& tape, const Op& op, ValueId dy) {
     case vector: return tape.accumulate(op, 0, {vector_weight_grad, {dy}});
     case norm:
       by(norm_grad,
-         in.size() > 1 ? std::vector{dy, in[0], out[1], in[1]} : std::vector{dy, in[0], out[1]});
+         in.size() > 1 ? ValueIds{dy, in[0], out[1], in[1]} : ValueIds{dy, in[0], out[1]});
       tape.accumulate(op, 1, {norm_weight_grad, {dy, in[0], out[1]}});
       return tape.accumulate(op, 2, {vector_weight_grad, {dy}});
     case linear:
@@ -220,14 +227,15 @@ void differentiate(Block& block) {
 }
 
 void remove_markers(Block& block) {
-  std::map<ValueId, ValueId> same;
+  std::vector<ValueId> same(block.values.size());
+  std::iota(same.begin(), same.end(), 0);
   std::erase_if(block.bodies[Entry::forward], [&](const Op& op) {
-    if (op.kind == OpKind::vary) same.emplace(op.outputs[0], op.inputs[0]);
+    if (op.kind == OpKind::vary) same[op.outputs[0]] = op.inputs[0];
     return op.kind == OpKind::vary;
   });
   for (Body& body : block.bodies.values) {
     for (Op& op : body) {
-      for (ValueId& input : op.inputs) input = same.contains(input) ? same[input] : input;
+      for (ValueId& input : op.inputs) input = same[input];
     }
   }
 }

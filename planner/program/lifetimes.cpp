@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <ranges>
+#include <span>
 #include <utility>
 
 namespace meshwright {
@@ -10,8 +10,8 @@ namespace {
 
 constexpr std::array kLifeCycle{Entry::forward, Entry::backward, Entry::weights, Entry::retire};
 
-bool is_awaited(const Op& start, const Body& body) {
-  return std::ranges::any_of(body, [&](const Op& op) {
+bool is_awaited(const Op& start, std::span<const Op> later) {
+  return std::ranges::any_of(later, [&](const Op& op) {
     return op.kind == OpKind::wait && handle_of(op) == handle_of(start);
   });
 }
@@ -25,9 +25,10 @@ void insert_waits(Block& block) {
     if (written.empty() && entry != Entry::retire) continue;
     const Body due = std::exchange(deferred, {});
     Body body;
-    for (const Op& op : written) {
-      body.push_back(op);
-      if (!is_communication(op.kind) || is_awaited(op, written)) continue;
+    body.reserve(2 * written.size() + due.size());
+    for (size_t i = 0; i < written.size(); ++i) {
+      const Op& op = body.emplace_back(std::move(written[i]));
+      if (!is_communication(op.kind) || is_awaited(op, std::span(written).subspan(i + 1))) continue;
       (op.kind == OpKind::send ? deferred : body).push_back(wait_for(op));
     }
     body.insert(body.end(), due.begin(), due.end());
@@ -36,21 +37,26 @@ void insert_waits(Block& block) {
 }
 
 void insert_releases(Block& block) {
-  std::vector<bool> used_later(block.values.size());
-  for (const Entry entry : kLifeCycle | std::views::reverse) {
-    Body reversed;
-    for (Op& op : block.bodies[entry] | std::views::reverse) {
-      Op release{OpKind::release};
-      for (const ValueId id : operands(op)) {
-        if (block.values[id].scope != Scope::micro_batch || used_later[id]) continue;
-        used_later[id] = true;
-        release.inputs.push_back(id);
-      }
-      if (!release.inputs.empty()) reversed.push_back(std::move(release));
-      reversed.push_back(std::move(op));
+  std::vector<const Op*> last_use(block.values.size());
+  for (const Entry entry : kLifeCycle) {
+    for (const Op& op : block.bodies[entry]) {
+      for (const ValueId id : operands(op)) last_use[id] = &op;
     }
-    std::ranges::reverse(reversed);
-    block.bodies[entry] = std::move(reversed);
+  }
+  for (const Entry entry : kLifeCycle) {
+    Body body;
+    body.reserve(2 * block.bodies[entry].size());
+    for (Op& op : block.bodies[entry]) {
+      ValueIds over;
+      for (const ValueId id : operands(op)) {
+        if (block.values[id].scope != Scope::micro_batch || last_use[id] != &op) continue;
+        last_use[id] = nullptr;
+        over.push_back(id);
+      }
+      body.push_back(std::move(op));
+      if (!over.empty()) body.push_back({OpKind::release, std::move(over)});
+    }
+    block.bodies[entry] = std::move(body);
   }
 }
 

@@ -2,10 +2,11 @@
 
 namespace meshwright {
 
-std::vector<ValueId> operands(const Op& op) {
-  std::vector<ValueId> all = op.outputs;
-  all.insert(all.end(), op.updates.begin(), op.updates.end());
-  all.insert(all.end(), op.inputs.begin(), op.inputs.end());
+ValueIds operands(const Op& op) {
+  ValueIds all;
+  for (const ValueIds* part : {&op.outputs, &op.updates, &op.inputs}) {
+    for (const ValueId id : *part) all.push_back(id);
+  }
   return all;
 }
 

@@ -2,7 +2,8 @@
 
 #include <cstdint>
 #include <variant>
-#include <vector>
+
+#include <boost/container/small_vector.hpp>
 
 #include "planner/program/attributes.h"
 
@@ -10,6 +11,9 @@ namespace meshwright {
 
 /// An index into a block's values.
 using ValueId = int32_t;
+
+/// A search makes half a million ops, so their lists stay off the heap.
+using ValueIds = boost::container::small_vector<ValueId, 6>;
 
 /// Ops are the size of fused kernels. Each line gives `inputs [updates] -> outputs`, then the
 /// attributes. An input marked `?` may be left out, with all that follow it.
@@ -130,10 +134,10 @@ inline constexpr auto kNames<Stream> =
 
 struct Op {
   OpKind kind;
-  std::vector<ValueId> inputs;
-  std::vector<ValueId> outputs;
+  ValueIds inputs;
+  ValueIds outputs;
   Attributes attributes;
-  std::vector<ValueId> updates;  ///< Buffers that it changes in place.
+  ValueIds updates;  ///< Buffers that it changes in place.
   Stream stream = Stream::compute;
 
   template <class T>
@@ -151,7 +155,7 @@ constexpr bool is_communication(OpKind kind) { return kind >= OpKind::all_reduce
 constexpr bool is_transfer(OpKind kind) { return kind >= OpKind::send; }
 
 /// Outputs, updates, then inputs.
-std::vector<ValueId> operands(const Op& op);
+ValueIds operands(const Op& op);
 
 /// The value by which a `wait` and its start find each other: the first of their operands.
 ValueId handle_of(const Op& op);

@@ -39,7 +39,7 @@ class OutlineWriter {
       const auto twin =
           static_cast<int32_t>(std::ranges::find(pieces, pieces[chunk]) - pieces.begin());
       const int32_t offset = first_units[chunk] - first_units[twin];
-      outline_.twins.push_back({twin, offset});
+      outline_.twins.push_back(twin);
       stage.chunks.push_back(twin < chunk ? shifted(stage.chunks[twin], offset)
                                           : weave_chunk(stage.units, sequence, weaving));
     }

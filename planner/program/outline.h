@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -12,19 +11,9 @@ namespace meshwright {
 /// A stage whose units name their blocks by their place in a palette. It holds no sizes, so it
 /// serves every palette of the same form.
 struct Outline {
-  /// The first chunk with the same code, and by how many units this one lies further on.
-  struct Twin {
-    int32_t chunk;
-    int32_t offset;
-  };
-
   Stage stage;                 ///< Its units' blocks are null.
   std::vector<int32_t> slots;  ///< By unit.
-  std::vector<Twin> twins;     ///< By chunk.
-
-  [[nodiscard]] size_t distinct_chunks() const {
-    return std::ranges::count(twins, 0, &Twin::offset);
-  }
+  std::vector<int32_t> twins;  ///< By chunk: the first with the same code.
 };
 
 /// By stage. Stages that differ only in their layers' numbers share one.

@@ -93,21 +93,40 @@ SharedBlock PaletteMaker::step(const Mesh& mesh, bool computes_loss) {
   return block;
 }
 
+std::vector<SharedBlock> PaletteMaker::passes(const Layout& layout) {
+  SplitBlocks& blocks = blocks_of(layout);
+  const bool splits = splits_backward(layout);
+  const auto& [embedding, head] = ends(blocks, splits);
+  const auto& kinds = layers(blocks, layout.recompute, splits);
+  std::vector<SharedBlock> all;
+  all.reserve(kinds.size() + 6);
+  all.insert(all.end(), {embedding, head});
+  for (const auto& [kind, layer] : kinds) all.push_back(layer);
+  if (const int64_t last = layout.pp() - 1; last > 0) {
+    for (const int64_t hop : {int64_t{1}, -last}) {
+      all.push_back(boundary(blocks, OpKind::receive, -hop));
+      all.push_back(boundary(blocks, OpKind::send, hop));
+    }
+  }
+  return all;
+}
+
 Palette PaletteMaker::palette(const Layout& layout) {
   job_.layout = layout;
   SplitBlocks& blocks = blocks_of(layout);
   const Mesh mesh = mesh_of(job_.model, layout);
   const int64_t last = layout.pp() - 1;
-  const bool splits = splits_backward(layout);
 
-  Palette palette;
+  Palette palette{passes(layout)};
+  palette.passes = static_cast<int32_t>(palette.blocks.size());
   const auto add = [&](SharedBlock block) {
     palette.blocks.push_back(std::move(block));
     return static_cast<int32_t>(palette.blocks.size() - 1);
   };
-  // `hop` leads to the stage that has the other copy of a tied bucket.
-  const auto piece = [&](const SharedBlock& block, bool is_layer = false, int64_t hop = 0) {
-    Palette::Piece own{add(block)};
+  // In the order of `passes`. `hop` leads to the stage that has the other copy of a tied bucket.
+  auto next = [&, slot = 0](bool is_layer = false, int64_t hop = 0) mutable {
+    Palette::Piece own{slot++};
+    const SharedBlock block = palette.blocks[own.block];
     for (const Bucket& bucket : block->buckets) {
       const int64_t tied_hop = bucket.replication.tied ? hop : 0;
       own.holders.push_back(
@@ -116,19 +135,16 @@ Palette PaletteMaker::palette(const Layout& layout) {
     return own;
   };
 
-  const auto& [embedding, head] = ends(blocks, splits);
-  palette.last_step = piece(step(mesh, true));
-  palette.embedding = piece(embedding, false, last);
-  palette.head = piece(head, false, -last);
-  for (const auto& [kind, layer] : layers(blocks, layout.recompute, splits)) {
-    palette.layers[kind] = piece(layer, true);
-  }
+  palette.embedding = next(false, last);
+  palette.head = next(false, -last);
+  for (const auto& [kind, layer] : blocks.forward.layers) palette.layers[kind] = next(true);
+  palette.last_step = {add(step(mesh, true))};
   if (last == 0) return palette;
-  palette.step = piece(step(mesh, false));
-  palette.from_previous = piece(boundary(blocks, OpKind::receive, -1));
-  palette.to_next = piece(boundary(blocks, OpKind::send, 1));
-  palette.from_last = piece(boundary(blocks, OpKind::receive, last));
-  palette.to_first = piece(boundary(blocks, OpKind::send, -last));
+  palette.step = {add(step(mesh, false))};
+  palette.from_previous = next();
+  palette.to_next = next();
+  palette.from_last = next();
+  palette.to_first = next();
   return palette;
 }
 

@@ -26,6 +26,7 @@ struct Palette {
   };
 
   std::vector<SharedBlock> blocks;
+  int32_t passes = 0;     ///< So many of the first are those that a micro-batch passes through.
   Piece step, last_step;  ///< The last stage's also has the loss.
   Piece embedding, head;
   /// Only in a pipeline. Between chunks it wraps round, from the last stage to the first.
@@ -40,6 +41,10 @@ class PaletteMaker {
   explicit PaletteMaker(const Recipe& recipe) : job_{recipe} {}
 
   Palette palette(const Layout& layout);
+
+  /// The first blocks of that palette. The others do not depend on the size of a micro-batch, on
+  /// recomputation or on the schedule.
+  std::vector<SharedBlock> passes(const Layout& layout);
 
   /// Single blocks, with their backward passes in one piece.
   const std::map<LayerKind, SharedBlock>& layers(const Layout& layout);

@@ -1,14 +1,17 @@
 #include "planner/program/recompute.h"
 
-#include <map>
+#include <algorithm>
+#include <optional>
 #include <utility>
+#include <vector>
 
 namespace meshwright {
 namespace {
 
 class Rewriter {
  public:
-  Rewriter(Block& block, const std::function<bool(const Op&)>& chosen) : block_(block) {
+  Rewriter(Block& block, const std::function<bool(const Op&)>& chosen)
+      : block_(block), producers_(block.values.size()), copies_(block.values.size()) {
     for (const Op& op : block.bodies[Entry::forward]) {
       if (!chosen(op)) continue;
       for (const ValueId id : op.outputs) producers_[id] = &op;
@@ -16,25 +19,28 @@ class Rewriter {
   }
 
   void rewrite(bool whole) {
-    const Body backward = std::exchange(block_.bodies[Entry::backward], {});
-    for (const Op& op : block_.bodies[Entry::forward]) {
+    if (std::ranges::count(producers_, nullptr) == std::ssize(producers_)) return;
+    const Body& forward = block_.bodies[Entry::forward];
+    Body backward = std::exchange(block_.bodies[Entry::backward], {});
+    block_.bodies[Entry::backward].reserve(forward.size() + backward.size());
+    for (const Op& op : forward) {
       if (whole && !op.outputs.empty()) copy_of(op.outputs[0]);
     }
-    for (const Op& op : backward) emit(op);
+    for (Op& op : backward) emit(std::move(op));
   }
 
  private:
   ValueId copy_of(ValueId value) {
-    if (!producers_.contains(value)) return value;
-    if (!copies_.contains(value)) {
+    if (producers_[value] == nullptr) return value;
+    if (!copies_[value]) {
       Op again = *producers_[value];
       for (ValueId& id : again.outputs) {
         const ValueId copy = block_.add(block_.values[id]);
-        id = copies_[id] = copy;
+        copies_[std::exchange(id, copy)] = copy;
       }
       emit(std::move(again));
     }
-    return copies_[value];
+    return copies_[value].value();
   }
 
   void emit(Op op) {
@@ -43,8 +49,8 @@ class Rewriter {
   }
 
   Block& block_;
-  std::map<ValueId, const Op*> producers_;
-  std::map<ValueId, ValueId> copies_;
+  std::vector<const Op*> producers_;  ///< By value, if it is to be computed again.
+  std::vector<std::optional<ValueId>> copies_;
 };
 
 }  // namespace

@@ -1,11 +1,15 @@
 #include "planner/program/ring.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace meshwright {
 namespace {
 
-using Values = std::vector<ValueId>;
+bool is_ring(const Op& op) {
+  const auto* attention = std::get_if<Attention>(&op.attributes);
+  return attention != nullptr && attention->ring > 1;
+}
 
 Attention step_of(const Attention& whole, int64_t step) {
   Attention part = whole;
@@ -26,16 +30,16 @@ class Expander {
       : block_(block), body_(body), op_(op), whole_(op.get<Attention>()) {}
 
   void forward() {
-    Values held{op_.inputs[1], op_.inputs[2]};
-    Values so_far;
+    ValueIds held{op_.inputs[1], op_.inputs[2]};
+    ValueIds so_far;
     for (int64_t step = 0; step < whole_.ring; ++step) {
       const bool last = step == whole_.ring - 1;
-      const Body shifts = start_shifts(last ? Values{} : held);
-      Values inputs{op_.inputs[0], held[0], held[1]};
+      const Body shifts = start_shifts(last ? ValueIds{} : held);
+      ValueIds inputs{op_.inputs[0], held[0], held[1]};
       if (step == 0) inputs = op_.inputs;  // With the sink, which must count once.
-      const Values part = like(op_.outputs);
+      const ValueIds part = like(op_.outputs);
       body_.push_back({OpKind::attention, inputs, part, step_of(whole_, step)});
-      const Values merged = step == 0 ? part : last ? op_.outputs : like(op_.outputs, true);
+      const ValueIds merged = step == 0 ? part : last ? op_.outputs : like(op_.outputs, true);
       if (step > 0)
         body_.push_back({OpKind::merge, {so_far[0], so_far[1], part[0], part[1]}, merged});
       so_far = merged;
@@ -44,37 +48,37 @@ class Expander {
   }
 
   void backward() {
-    const Values& in = op_.inputs;
-    const Values& out = op_.outputs;
-    Values held{in[2], in[3]};
+    const ValueIds& in = op_.inputs;
+    const ValueIds& out = op_.outputs;
+    ValueIds held{in[2], in[3]};
     ValueId dq = 0;
     Body travelling;
     for (int64_t step = 0; step < whole_.ring; ++step) {
       const bool last = step == whole_.ring - 1;
-      const Body shifts = start_shifts(last ? Values{} : held);
-      const Values part = like(out);
+      const Body shifts = start_shifts(last ? ValueIds{} : held);
+      const ValueIds part = like(out);
       body_.push_back({OpKind::attention_grad,
                        {in[0], in[1], held[0], held[1], in[4], in[5]},
                        part,
                        step_of(whole_, step)});
-      Values dkv{part[1], part[2]};
+      ValueIds dkv{part[1], part[2]};
       if (step == 0) {
         dq = part[0];
       } else {
         dq = add(dq, part[0], last ? out[0] : like({dq}, true)[0]);
-        const Values earlier = await(travelling);
+        const ValueIds earlier = await(travelling);
         for (size_t i = 0; i < dkv.size(); ++i) dkv[i] = add(earlier[i], dkv[i], like(dkv)[i]);
       }
       held = await(shifts);
-      travelling = start_shifts(dkv, last ? Values{out[1], out[2]} : Values{});
+      travelling = start_shifts(dkv, last ? ValueIds{out[1], out[2]} : ValueIds{});
     }
     await(travelling);
   }
 
  private:
   /// Running sums are kept in fp32, so that their error does not grow with the ring.
-  Values like(const Values& values, bool in_fp32 = false) {
-    Values made;
+  ValueIds like(const ValueIds& values, bool in_fp32 = false) {
+    ValueIds made;
     for (const ValueId id : values) {
       made.push_back(
           block_.add({block_.values[id].shape, in_fp32 ? DType::fp32 : block_.values[id].dtype}));
@@ -87,7 +91,7 @@ class Expander {
     return sum;
   }
 
-  Body start_shifts(const Values& values, Values results = {}) {
+  Body start_shifts(const ValueIds& values, ValueIds results = {}) {
     if (results.empty()) results = like(values);
     Body starts;
     for (size_t i = 0; i < values.size(); ++i) {
@@ -98,8 +102,8 @@ class Expander {
     return starts;
   }
 
-  Values await(const Body& starts) {
-    Values results;
+  ValueIds await(const Body& starts) {
+    ValueIds results;
     for (const Op& start : starts) {
       body_.push_back(wait_for(start));
       results.push_back(start.outputs[0]);
@@ -118,9 +122,9 @@ class Expander {
 void expand_rings(Block& block) {
   for (const Entry entry : {Entry::forward, Entry::backward}) {
     Body& body = block.bodies[entry];
+    if (std::ranges::none_of(body, is_ring)) continue;
     for (Op& op : std::exchange(body, {})) {
-      const auto* attention = std::get_if<Attention>(&op.attributes);
-      if (attention == nullptr || attention->ring == 1) {
+      if (!is_ring(op)) {
         body.push_back(std::move(op));
       } else if (op.kind == OpKind::attention) {
         Expander(block, body, op).forward();

@@ -5,6 +5,8 @@
 #include <optional>
 #include <vector>
 
+#include <boost/container/small_vector.hpp>
+
 #include "planner/mesh/mesh.h"
 
 namespace meshwright {
@@ -88,7 +90,7 @@ class Size {
   std::optional<double> fill_;
 };
 
-using Shape = std::vector<Size>;
+using Shape = boost::container::small_vector<Size, 3>;
 
 double expected_elements(const Shape& shape);
 std::vector<int64_t> sizes_on(const Shape& shape, const Mesh& mesh, Rank rank);

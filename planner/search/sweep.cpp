@@ -144,7 +144,7 @@ class Worker {
     const Leaders& leaders = result.leaders;
     Layout& layout = contender.layout;
     std::optional<StageSummaries> stages;
-    Memory memory;
+    double bytes = 0;
     for (size_t i = 0; i < placement.orders.size(); ++i) {
       const bool prunes = !options_.exhaustive;
       const Floor floor = prunes ? model_.corrected(contender.floor.of(
@@ -156,16 +156,17 @@ class Worker {
       if (prunes && is_refused(placement, i, layout.tp_sequence_parallel, result)) continue;
       if (!stages) {
         stages = model_.summarize(layout);
-        memory = model_.worst_memory(*stages, layout);
+        bytes = model_.reserved_bytes(*stages, layout);
       }
-      if (prunes && !leaders.could_enter(layout, floor.seconds, memory.reserved)) continue;
+      if (prunes && !leaders.could_enter(layout, floor.seconds, bytes)) continue;
       layout.order = placement.orders[i];
-      const Cost cost = model_.cost(*stages, layout, memory);
+      const double seconds = model_.step_seconds(*stages, layout);
       ++result.costed;
-      if (leaders.could_enter(layout, cost.time.step, cost.memory.reserved) &&
+      if (leaders.could_enter(layout, seconds, bytes) &&
           !is_refused(placement, i, layout.tp_sequence_parallel, result) &&
           (!options_.faults_of || options_.faults_of(layout).empty())) {
-        result.leaders.offer(layout, cost, contender.number + static_cast<int64_t>(i));
+        result.leaders.offer(layout, model_.cost(*stages, layout),
+                             contender.number + static_cast<int64_t>(i));
       }
     }
   }

@@ -92,7 +92,7 @@ bool Interpreter::execute(const Instruction& instruction) {
       for (const ValueId id : op.inputs) carried_.push_back(read(instruction, id));
       break;
     case OpKind::probe: probe(instruction); break;
-    case OpKind::release: release(instruction, op.inputs); break;
+    case OpKind::release: release(instruction, {op.inputs.data(), op.inputs.size()}); break;
     default:
       if (is_communication(op.kind)) {
         start(instruction);
@@ -143,7 +143,7 @@ bool Interpreter::replay(const Instruction& first) {
   return true;
 }
 
-void Interpreter::release(const Instruction& instruction, const std::vector<ValueId>& ids) {
+void Interpreter::release(const Instruction& instruction, std::span<const ValueId> ids) {
   for (const ValueId id : ids) {
     if (tensors_.erase(instruction.slot(id)) == 0) fail(instruction, "frees what is not there");
   }

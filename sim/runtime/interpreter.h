@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "sim/kernels/kernel.h"
@@ -73,7 +74,7 @@ class Interpreter {
   bool execute(const Instruction& instruction);
   void compute(const Instruction& instruction);
   bool replay(const Instruction& first);
-  void release(const Instruction& instruction, const std::vector<ValueId>& ids);
+  void release(const Instruction& instruction, std::span<const ValueId> ids);
   void start(const Instruction& instruction);
   bool wait(const Instruction& instruction);
   void probe(const Instruction& instruction);

@@ -30,7 +30,7 @@ void edit_ops(Role& role, Entry entry, OpKind kind, const std::function<void(Op&
 
 void drop_ops(Role& role, Entry entry, OpKind kind) {
   edit_blocks_with(role, entry, kind, [&](Block& block) {
-    std::vector<std::vector<ValueId>> started;
+    std::vector<ValueIds> started;
     std::erase_if(block.bodies[entry], [&](const Op& op) {
       if (op.kind == kind && is_communication(kind)) started.push_back(operands(op));
       return op.kind == kind;

@@ -44,7 +44,7 @@ StepTime time_of(const std::vector<StagePace>& paces, const Pipeline& pipeline) 
       RoutineTimes& routines = stages[index].routines.emplace_back();
       for (const Phase phase : every<Phase>()) {
         const double seconds = paces[chunk * pipeline.stages + index].of(phase);
-        routines[phase] = {.seconds = seconds, .sends_at = seconds, .compute = seconds};
+        routines[phase] = {.seconds = seconds, .sends_at = seconds};
       }
     }
     pointers.push_back(&stages[index]);
@@ -90,7 +90,7 @@ TEST_CASE("interleaving divides the bubble by the chunks") {
   const int count = GENERATE(4, 8, 1000);
   const StepTime time =
       time_of(std::vector<StagePace>(12, {1, 2}), {Schedule::interleaved, 4, count, 3});
-  CHECK(time.compute == Approx(9 * count));
+  CHECK(time.step == Approx(9 * count + 3 * 3));
   CHECK(time.bubble == Approx(3 * 3));
 }
 
@@ -119,7 +119,8 @@ TEST_CASE("a listed schedule that deadlocks is named, and still has a time") {
   CHECK_FALSE(timetable_of(sound).deadlocks);
   CHECK(timetable_of(stuck).deadlocks);
   CHECK(time_of({{1, 2}, {1, 2}}, sound).step == Approx(9));
-  CHECK(time_of({{1, 2}, {1, 2}}, stuck).compute == Approx(6));
+  const StepTime time = time_of({{1, 2}, {1, 2}}, stuck);
+  CHECK(time.step - time.bubble == Approx(6));
 }
 
 TEST_CASE("equal stages leave a bubble of pp - 1 micro-batches") {
@@ -128,7 +129,6 @@ TEST_CASE("equal stages leave a bubble of pp - 1 micro-batches") {
   CAPTURE(name_of(schedule), count);
   const StepTime time = time_of(std::vector<StagePace>(4, {1, 2}), schedule, count);
   CHECK(time.step == Approx(3 * (count + 3)));
-  CHECK(time.compute == Approx(3 * count));
   CHECK(time.bubble == Approx(3 * 3));
 }
 
@@ -143,21 +143,54 @@ TEST_CASE("communication costs what compute does not hide, and slows what hides 
   Network network(cluster_from("gpu: {from: h100, overlap_slowdown: 0.1}, gpus: 2"));
   const Exchange sum{OpKind::all_reduce, Group::dp, 0, 1e9};
   const double alone = exchange_seconds(sum, mesh, network);
-  const auto beside = [&](double compute) {
-    auto block = std::make_shared<BlockSummary>(BlockSummary{.exchanges = {sum}, .most_marks = 2});
-    block->bodies[Entry::settle].marks = {
-        {.kind = Seam::start, .stream = Stream::replica, .group = Group::dp},
-        {.before = {compute}, .kind = Seam::wait, .group = Group::dp}};
-    Outline outline{.slots = {0}, .twins = {{0, 0}}};
-    outline.stage.chunks.emplace_back()[Phase::finish] = {{0, Entry::settle}};
-    const StageTime stage = play(outline, {block}, {{alone}}, Layout{.schedule = Schedule::gpipe},
-                                 {}, network.cluster().gpu.constants.overlap_slowdown);
-    return step_time(std::array{&stage}, Timetables().of({Schedule::gpipe, 1, 1}));
+  const auto beside = [&](double compute, bool is_closed) {
+    BlockSummary block{.exchanges = {sum}, .most_marks = 2};
+    block.bodies[Entry::settle] = {
+        .marks = {{.kind = Seam::start, .stream = Stream::replica, .group = Group::dp},
+                  {.before = {compute}, .kind = Seam::wait, .group = Group::dp}},
+        .is_closed = is_closed};
+    const TimedBlock on_mesh = timed(block, mesh, network);
+    const std::array blocks{&on_mesh};
+    const UpkeepScore score{.finish = {{0, 0, Entry::settle}}};
+    const Layout layout;
+    Player player({}, network.cluster().gpu.constants.overlap_slowdown);
+    player.prepare(layout, blocks, 0);
+    return std::pair(player.play(score).finish.seconds,
+                     player.spending(score.finish, Phase::finish).exposed[Group::dp]);
   };
-  CHECK(beside(alone / 4).step == Approx(alone));
-  CHECK(beside(alone / 4).exposed[Group::dp] == Approx(0.75 * alone));
-  CHECK(beside(2 * alone).step == Approx(2.1 * alone));
-  CHECK(beside(2 * alone).exposed[Group::dp] == Approx(0.1 * alone));
+  const bool is_closed = GENERATE(false, true);
+  CHECK(beside(alone / 4, is_closed).first == Approx(alone));
+  CHECK(beside(alone / 4, is_closed).second == Approx(0.75 * alone));
+  CHECK(beside(2 * alone, is_closed).first == Approx(2.1 * alone));
+  CHECK(beside(2 * alone, is_closed).second == Approx(0.1 * alone));
+}
+
+TEST_CASE("a closed body takes as long in one piece as mark by mark, however late the host is") {
+  const Mesh mesh(tiny_job("tp: 2").layout);
+  Network network(cluster_from("gpu: h100, gpus: 2"));
+  Dice dice(GENERATE(range(0, 40)));
+  const auto stretch = [&] {
+    return Stretch{1e-3 * static_cast<double>(dice.below(5)),
+                   1e-3 * static_cast<double>(dice.below(8))};
+  };
+  BlockSummary block{.exchanges = {{OpKind::all_reduce, Group::tp, 0, 1e9}}, .most_marks = 6};
+  BodySummary& body = block.bodies[Entry::forward];
+  for (int32_t handle = 0; handle < 6; handle += 2) {
+    for (const Seam::Kind kind : {Seam::start, Seam::wait}) {
+      body.marks.push_back({stretch(), 0, kind, Stream::model, Group::tp, 0, handle});
+    }
+  }
+  body.after = stretch();
+  const auto seconds = [&](bool is_closed) {
+    body.is_closed = is_closed;
+    const TimedBlock on_mesh = timed(block, mesh, network);
+    const std::array blocks{&on_mesh};
+    const Layout pipelined = tiny_job("pp: 2").layout;
+    Player player({}, network.cluster().gpu.constants.overlap_slowdown);
+    player.prepare(pipelined, blocks, 0);
+    return player.play({.finish = std::vector<Note>(4, {0, 0, Entry::forward})}).finish.seconds;
+  };
+  CHECK(seconds(true) == Approx(seconds(false)));
 }
 
 TEST_CASE("the extrapolated step of random stages follows the full recurrence") {

@@ -237,7 +237,7 @@ void check_against_autograd(const Case& rule) {
 bool has_rule(OpKind kind) {
   Block block{.values = std::vector<Value>(3)};
   block.bodies[Entry::forward] = {
-      {OpKind::take, {}, {0}}, {kind, std::vector<ValueId>(8, 0), {1, 2}}, {OpKind::give, {1}}};
+      {OpKind::take, {}, {0}}, {kind, ValueIds(8, 0), {1, 2}}, {OpKind::give, {1}}};
   try {
     differentiate(block);
   } catch (const std::bad_variant_access&) {

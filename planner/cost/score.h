@@ -1,0 +1,69 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <set>
+#include <span>
+#include <vector>
+
+#include "planner/program/outline.h"
+
+// The routines of a pipeline, with nothing left in them but what their cost depends on. Equal ones
+// are stored once, so what is worked out for one serves all.
+namespace meshwright {
+
+/// An invocation.
+struct Note {
+  int32_t bucket;  ///< Among those of its chunk or its stage; 0 if the block holds none.
+  int16_t slot;    ///< In the palette.
+  Entry entry;
+  auto operator<=>(const Note&) const = default;
+};
+
+using Score = std::span<const Note>;
+
+/// What a stage does for its buckets outside the passes. It is the same for any size of
+/// micro-batch, any recomputation and any number of chunks.
+struct UpkeepScore {
+  std::vector<int16_t> holders;  ///< The slot of each bucket.
+  std::vector<Note> begin;
+  std::vector<Note> finish;
+  auto operator<=>(const UpkeepScore&) const = default;
+};
+
+struct StageScore {
+  struct Chunk {
+    int32_t passes;  ///< Chunks with the same code share theirs.
+    int32_t first_bucket;
+  };
+  const UpkeepScore* upkeep;
+  std::vector<EnumTable<Phase, Score>> passes;  ///< Without `begin` and `finish`.
+  std::vector<Chunk> chunks;
+
+  /// `index` is into `passes`.
+  [[nodiscard]] Score of(int32_t index, Phase phase) const {
+    if (phase == Phase::begin) return upkeep->begin;
+    return phase == Phase::finish ? upkeep->finish : passes[index][phase];
+  }
+};
+
+struct PipelineScore {
+  std::vector<StageScore> distinct;
+  std::vector<int32_t> by_stage;
+
+  [[nodiscard]] const StageScore& of(int64_t stage) const { return distinct[by_stage[stage]]; }
+};
+
+/// Owns the notes of the scores that it writes.
+class ScoreWriter {
+ public:
+  PipelineScore write(const Outlines& outlines, const Palette& palette);
+
+ private:
+  StageScore write(const Outline& outline, const Palette& palette);
+
+  std::set<std::vector<Note>> passes_;
+  std::set<UpkeepScore> upkeeps_;
+};
+
+}  // namespace meshwright

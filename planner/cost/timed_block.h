@@ -1,0 +1,31 @@
+#pragma once
+
+#include <limits>
+#include <span>
+#include <vector>
+
+#include "planner/cost/summary.h"
+
+namespace meshwright {
+
+/// A body on one mesh. A closed one has no marks left: it takes a fixed time once the host is far
+/// enough ahead, and every second that the host is short of that adds a second.
+struct TimedBody {
+  std::span<const Seam> marks;
+  double lead = -std::numeric_limits<double>::infinity();  ///< That the host needs at its start.
+  Stretch after;
+};
+
+/// It lives no longer than its summary.
+struct TimedBlock {
+  EnumTable<Entry, TimedBody> bodies;
+  const BlockSummary* summary;
+  std::vector<double> durations;  ///< Of the summary's exchanges.
+};
+
+TimedBlock timed(const BlockSummary& block, const Mesh& mesh, Network& network);
+
+/// What the device waits for each group in a closed body, while the host is far ahead.
+EnumTable<Group, double> exposed_in(const TimedBlock& block, Entry entry, double slowdown);
+
+}  // namespace meshwright
