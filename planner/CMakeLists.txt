@@ -46,6 +46,7 @@ add_library(meshwright_planner SHARED
   formats/derive.cpp
   formats/device_mesh.cpp
   formats/dialect.cpp
+  formats/equations.cpp
   formats/export.cpp
   formats/facts.cpp
   formats/files.cpp
@@ -56,8 +57,10 @@ add_library(meshwright_planner SHARED
   formats/read_command.cpp
   formats/read_config.cpp
   formats/read_python.cpp
+  formats/read_slurm.cpp
   formats/reading.cpp
   formats/round_trip.cpp
+  formats/shell_conditions.cpp
   formats/shell_script.cpp
   formats/shell_syntax.cpp
   formats/shell_variables.cpp

@@ -11,13 +11,18 @@ settings:
   - {name: data_parallel_size, is: dp}
   - {name: sequence_parallel_size, is: ulysses, omit: 1}
   - {name: tensor_parallel.autotp_size, is: tp, omit: 1, when: pp == 1}
+  - {name: tensor_parallel.autotp_size, value: 0, sets: {tp: 1}, only: read}
   - {name: tensor_parallel.tp.tp_size, is: tp, omit: 1, when: pp > 1}
   - {name: expert_parallel.autoep_size, is: ep, omit: 1}
   - {name: expert_parallel.enabled, value: true, with: expert_parallel.autoep_size}
   - {name: pipeline.stages, is: pp, omit: 1}
   - {name: pipeline.activation_checkpoint_interval, is: recompute, words: {0: none, 1: full}, when: pp > 1}
   # The section only tunes what the model's code turns on, but it is all that the JSON has to show it.
-  - {name: activation_checkpointing.partition_activations, is: recompute, words: {false: full, true: full}, when: pp == 1}
+  - name: activation_checkpointing.partition_activations
+    is: recompute
+    words: {false: full, true: full}
+    when: pp == 1
+    guess: your model checkpoints every layer
   - {name: zero_optimization.stage, is: zero}
   - {name: zero_optimization.overlap_comm, is: runtime.overlap_dp, when: zero > 0}
   - {name: zero_optimization.offload_optimizer.device, is: offload_optimizer, words: {cpu: true, none: false}, omit: false}

@@ -49,6 +49,15 @@ settings:
   - {name: --lora-rank, is: workload.lora.rank}
   - {name: --lora-training, value: true, with: --lora-rank}
   - {name: --dit-layerwise-offload, is: offload, words: {false: none, true: layerwise}, only: read}
+
+  # Its sampling scripts of earlier releases give flags.
   - {name: --num-inference-steps, is: workload.steps, only: read}
+  - {name: --sp-size, is: ulysses, with: generate, only: read}
+  - {name: --num-frames, is: workload.video.frames, with: generate, only: read}
+  - {name: --height, is: workload.video.height, with: generate, only: read}
+  - {name: --width, is: workload.video.width, with: generate, only: read}
+  - {name: --guidance-scale, is: workload.guidance, as: above_one, with: generate, only: read}
+not_modelled:
+  - {name: [--tp-size, training.distributed.tp_size], unless: 1, instead: has no tensor parallelism}
 defaults: {ring: 1}
 otherwise: {dp: 1}

@@ -2,6 +2,7 @@
 settings:
   - {name: --nodes, is: cluster.nodes, only: read}
   - {name: [--gpus-per-node, NGPU], is: cluster.gpus_per_node, only: read}
+  - {name: SLURM_GPUS, is: job.world_size, only: read}
   - {name: --nnodes, is: cluster.nodes, only: read}
   - {name: --nproc-per-node, is: cluster.gpus_per_node, only: read}
   - name: --gres
@@ -14,6 +15,6 @@ settings:
   - {name: --master-addr, only: read}
   - {name: --master-port, only: read}
 not_modelled:
-  - name: [--config, --job.config-file, --yaml-cfg]
+  - name: [--config, --job.config-file, --yaml-cfg, CONFIG_FILE]
     instead: has the framework's defaults in the place of that file's or recipe's settings
 defaults: {pp: 1, cfg: 1, tp: 1, ep: 1}

@@ -101,7 +101,7 @@ settings:
   - {name: --qk-layernorm, sets: {model.qk_norm: true}, without: --multi-latent-attention}
   - {name: --qk-layernorm, with: --multi-latent-attention}
 
-  - {name: --num-experts, is: model.experts}
+  - {name: --num-experts, is: model.experts, when: family == llama}
   - {name: --moe-router-topk, is: model.top_k, with: --num-experts}
   - {name: --moe-ffn-hidden-size, is: model.expert_ffn, with: --num-experts}
   - {name: --moe-shared-expert-intermediate-size, is: model.shared_experts * model.expert_ffn}
@@ -119,6 +119,18 @@ not_modelled:
   - name: [--hybrid-layer-pattern, --hybrid-override-pattern, --is-hybrid-model]
     instead: has attention and an MLP in every layer
   - {name: [--encoder-num-layers, --vision-model-type, --img-h], instead: has one decoder and no encoder}
+  - {name: --normalization, where: {model.family: gpt}, unless: LayerNorm, instead: has LayerNorm where the MLP has no gate}
+  - name: --normalization
+    where: {model.family: llama}
+    by_default: LayerNorm
+    unless: RMSNorm
+    instead: has RMSNorm where the MLP has a gate
+  - name: --position-embedding-type
+    where: {model.family: llama, model.rotary: null}
+    by_default: learned_absolute
+    instead: has plain rotary positions where the MLP has a gate
+  - {name: --quick-geglu, instead: has SwiGLU at the same cost}
+  - {name: --num-experts, where: {model.family: gpt}, instead: has gated experts with three matrices each}
   - {name: --window-size, instead: attends to the whole sequence}
   - {name: --mtp-num-layers, unless: 0, instead: predicts one token}
   - {name: --moe-latent-size, instead: gives the experts the whole width}

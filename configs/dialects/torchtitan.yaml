@@ -61,6 +61,11 @@ settings:
     only: read
   - {note: "Put these in the place of your recipe's own settings."}
 
+  - {name: training.data_parallel_replicate_degree, is: dp_replicate, only: read}
+  - {name: training.data_parallel_shard_degree, is: dp_shard, only: read}
+  - {name: training.tensor_parallel_degree, is: tp, only: read}
+  - {name: experimental.context_parallel_degree, is: ring, only: read}
+  - {name: experimental.pipeline_parallel_degree, is: pp, only: read}
   - {name: training.seq_len, is: workload.seq_len, only: read}
   - {name: [training.local_batch_size, training.batch_size], is: job.local_batch, only: read}
   - {name: training.global_batch_size, is: workload.global_batch, only: read}

@@ -14,7 +14,7 @@ settings:
   - {name: [--prefill-context-parallel-size, -pcp], is: ring, omit: 1}
   - {name: [--enable-expert-parallel, -ep], sets: {job.experts_span_stage: true}, when: ep > 1}
   - {name: VLLM_PP_LAYER_PARTITION, is: stage_layers, as: commas}
-  - {name: --max-model-len, is: workload.seq_len}
+  - {name: --max-model-len, is: workload.seq_len, as: suffixed}
   - {name: --dtype, is: workload.dtype, words: {bfloat16: bf16, float16: fp16, half: fp16, float32: fp32, float: fp32}}
   - {name: --nnodes, is: cluster.nodes, omit: 1}
   - {text: '--node-rank "${NODE_RANK:?}" --master-addr "${MASTER_ADDR:?}"', with: --nnodes}

@@ -1,6 +1,8 @@
 #include "planner/formats/codecs.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <optional>
 #include <sstream>
 #include <string>
@@ -132,6 +134,17 @@ Facts read_commas(const std::string& text) {
   return items;
 }
 
+/// vLLM's `human_readable_int`: `32k` is 32,000 and `32K` is 32,768.
+Facts read_suffixed(const Facts& value) {
+  const std::string text = text_of(value);
+  const size_t suffix = text.empty() ? text.npos : std::string_view("kKmM").find(text.back());
+  if (suffix == text.npos) return value;
+  const Facts number = typed(text.substr(0, text.size() - 1));
+  if (!number.is_number() || number < 0 || number > 1e9) return value;
+  constexpr std::array kFactors{1e3, 0x1p10, 1e6, 0x1p20};
+  return std::llround(number.get<double>() * kFactors[suffix]);
+}
+
 }  // namespace
 
 bool same_word(const Facts& one, const Facts& other) {
@@ -151,6 +164,7 @@ Facts encode(const Entry& entry, const Facts& value, const Facts& facts) {
     case Codec::layer_pattern:
       return write_layer_pattern(value.get<Counts>(), count_of(facts, "model.layers").value_or(0));
     case Codec::above_one: return nullptr;
+    case Codec::suffixed: return value;
   }
   return nullptr;
 }
@@ -168,6 +182,8 @@ Facts decode(const Entry& entry, const Facts& value, const Facts& facts) {
     case Codec::layer_pattern:
       return read_layer_pattern(value, count_of(facts, "model.layers").value_or(0));
     case Codec::above_one: return value.is_number() ? Facts(value > 1) : Facts();
+    case Codec::suffixed:
+      return read_suffixed(value.is_array() && !value.empty() ? value[0] : value);
   }
   return nullptr;
 }

@@ -83,7 +83,10 @@ void complete_sizes(Facts& facts) {
   if (const auto hidden = count_of(facts, "model.hidden")) {
     facts.emplace("model.ffn", is_gpt ? 4 * *hidden : 4 * *hidden * 2 / 3 / 64 * 64);
   }
-  if (count_of(facts, "model.experts") > 0) facts.emplace("model.top_k", 2);
+  if (count_of(facts, "model.experts") > 0) {
+    facts.emplace("model.top_k", 2);
+    if (const auto ffn = count_of(facts, "model.ffn")) facts.emplace("model.expert_ffn", *ffn);
+  }
   const auto rotated = count_of(facts, "model.latent_attention.rope_dim");
   if (const auto rest = count_of(facts, "job.unrotated_dim"); rest && rotated) {
     facts["model.head_dim"] = *rest + *rotated;

@@ -14,7 +14,7 @@ namespace meshwright::formats {
 namespace {
 
 constexpr auto kEntryKeys = names("name", "is", "each", "as", "words", "omit", "value", "sets",
-                                  "when", "with", "without", "only", "text", "note");
+                                  "when", "with", "without", "only", "text", "note", "guess");
 constexpr auto kDialectKeys =
     names("framework", "syntax", "like", "except", "signs", "settings", "not_modelled", "defaults",
           "otherwise", "spare_layers", "describes_model", "has_one_node", "engine_decides", "head",
@@ -59,7 +59,8 @@ Entry read_entry(const YAML::Node& node) {
               .is_read = only != "write",
               .is_written = only != "read",
               .text = node["text"].as<std::string>(""),
-              .note = node["note"].as<std::string>("")};
+              .note = node["note"].as<std::string>(""),
+              .guess = node["guess"].as<std::string>("")};
   std::istringstream keys(node[entry.is_list ? "each" : "is"].as<std::string>(""));
   for (std::string key; keys >> key;) {
     if (key != "*") entry.keys.push_back(full_key(key));
@@ -69,6 +70,13 @@ Entry read_entry(const YAML::Node& node) {
   if (node["value"]) entry.value = value_of(node["value"]);
   for (const std::string& condition : read_words(node["when"])) entry.when.emplace_back(condition);
   return entry;
+}
+
+NotModelled read_not_modelled(const YAML::Node& node) {
+  require_known_keys(node, names("name", "unless", "instead", "where", "by_default"));
+  const auto value = [&](const char* key) { return node[key] ? value_of(node[key]) : Facts(); };
+  return {read_words(node["name"]), value("unless"), node["instead"].Scalar(),
+          read_facts(node["where"]), value("by_default")};
 }
 
 YAML::Node load(std::string_view name) {
@@ -89,10 +97,7 @@ void inherit(const std::string& name, Dialect& dialect) {
       }
     }
     for (const YAML::Node& each : node["not_modelled"]) {
-      require_known_keys(each, names("name", "unless", "instead"));
-      dialect.not_modelled.push_back({read_words(each["name"]),
-                                      each["unless"] ? value_of(each["unless"]) : Facts(),
-                                      each["instead"].Scalar()});
+      dialect.not_modelled.push_back(read_not_modelled(each));
     }
     const Facts defaults = read_facts(node["defaults"]);
     dialect.defaults.insert(defaults.begin(), defaults.end());

@@ -26,11 +26,13 @@ enum class Codec : uint8_t {
   module_names,
   hub_module_names,
   layer_pattern,
-  above_one
+  above_one,
+  suffixed
 };
 template <>
-inline constexpr auto kNames<Codec> = names("plain", "commas", "megatron_layout", "module_names",
-                                            "hub_module_names", "layer_pattern", "above_one");
+inline constexpr auto kNames<Codec> =
+    names("plain", "commas", "megatron_layout", "module_names", "hub_module_names", "layer_pattern",
+          "above_one", "suffixed");
 
 /// Which stages get the spare layers when nothing else is said.
 enum class Spare : uint8_t { middle, first, before_last };
@@ -61,15 +63,18 @@ struct Entry {
   std::string without;  ///< and one that must not.
   bool is_read = true;
   bool is_written = true;
-  std::string text;  ///< Written as it is.
-  std::string note;  ///< What the user must still do.
+  std::string text;   ///< Written as it is.
+  std::string note;   ///< What the user must still do.
+  std::string guess;  ///< What reading it takes for granted.
 };
 
 /// A setting that changes the job, and that no key of a plan follows.
 struct NotModelled {
   std::vector<std::string> names;
-  nlohmann::ordered_json unless;  ///< The value that changes nothing, if there is one.
-  std::string instead;            ///< What the plan does.
+  nlohmann::ordered_json unless;      ///< The value that changes nothing, if there is one.
+  std::string instead;                ///< What the plan does.
+  Facts where = Facts::object();      ///< Only if the plan has these values; null stands for none.
+  nlohmann::ordered_json by_default;  ///< If it changes the job even when it is left out.
 };
 
 /// One file of configs/dialects: the settings of a framework, for `import` and `export` alike.

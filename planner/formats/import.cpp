@@ -5,6 +5,7 @@
 #include <iterator>
 #include <map>
 #include <optional>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -43,8 +44,11 @@ std::vector<Source> read_as(Language language, const std::string& text, const st
     for (const Entry& entry : dialect.entries) {
       std::ranges::copy_if(entry.names, std::back_inserter(environment), names_variable);
     }
+    for (const NotModelled& part : dialect.not_modelled) {
+      std::ranges::copy_if(part.names, std::back_inserter(environment), names_variable);
+    }
   }
-  return read_shell_script(text, environment);
+  return read_shell_script(text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text, environment);
 }
 
 /// Signs are compared as they are spelled: xDiT and vLLM-Omni differ only in their dashes.
@@ -122,22 +126,29 @@ Match recognize(const std::string& text, std::string_view file_name, const Impor
       .help = fmt::format("name its framework with `--from`: {}", fmt::join(known, ", "))});
 }
 
-/// Where a degree is set many times, the last says nothing about the others.
-void require_one_recipe(const Match& match) {
+/// In Python only the last part of a name is at hand, so its last value says nothing about the
+/// others. That is an error for a degree, and a warning for any other setting that was used.
+Diagnostics check_one_recipe(const Match& match, const Reading& reading) {
+  std::set<std::string> unused;
+  for (const Setting& setting : reading.unused) unused.insert(setting.name);
   std::map<std::string, const Setting*> seen;
+  Diagnostics warnings;
   for (const Setting& setting : match.source.settings) {
-    if (setting.kind != Setting::leaf ||
-        count_signs(*match.dialect, {.settings = {setting}}) == 0) {
-      continue;
-    }
+    if (setting.kind != Setting::leaf || unused.contains(setting.name)) continue;
     const Setting& first = *seen.emplace(setting.name, &setting).first->second;
     if (first.value == setting.value) continue;
-    throw Failure(Diagnostic{
-        .rule = "input.duplicate_key",
-        .message = fmt::format("`{}` has another value on line {}", setting.name, first.line),
-        .help = "copy the one recipe that you run into a file of its own",
-        .line = setting.line});
+    const std::string message =
+        fmt::format("`{}` has another value on line {}", setting.name, first.line);
+    if (count_signs(*match.dialect, {.settings = {setting}}) > 0) {
+      throw Failure(Diagnostic{.rule = "input.duplicate_key",
+                               .message = message,
+                               .help = "copy the one recipe that you run into a file of its own",
+                               .line = setting.line});
+    }
+    warnings.push_back(
+        import_warning(message, "the last is taken; give another with `--set`", setting.line));
   }
+  return warnings;
 }
 
 Facts read_given(const std::vector<std::string>& assignments) {
@@ -245,8 +256,10 @@ Import import_plan(const std::string& text, std::string_view file_name,
                    const ImportOptions& options) {
   using namespace formats;
   const Match match = recognize(text, file_name, options);
-  if (options.recipe.empty()) require_one_recipe(match);
   Reading reading = read_settings(*match.dialect, match.source, read_given(options.set));
+  if (options.recipe.empty()) {
+    std::ranges::move(check_one_recipe(match, reading), std::back_inserter(reading.warnings));
+  }
   Facts partial = Facts::object();
   list_missing(read_complete_parts(*match.dialect, reading, partial), partial, reading);
 

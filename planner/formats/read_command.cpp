@@ -95,41 +95,43 @@ void find_line(Setting& setting, const WordLines& lines) {
   setting.line = after == found->second.begin() ? *after : *std::prev(after);
 }
 
-/// Reads the size of the job from a line for Slurm, and sets the variables that Slurm would.
-void read_directive(const std::string& line, int number, std::vector<Setting>& settings,
-                    shell::Variables& variables) {
+void add_directive(const std::string& line, int number, std::vector<Setting>& options) {
   std::istringstream stream(line.substr(0, line.find('#', 1)).substr(kDirective.size()));
   const std::vector<std::string> words{std::istream_iterator<std::string>(stream), {}};
-  for (const Setting& setting : read_arguments(words, number).settings) {
-    const std::string text = text_of(setting.value);
-    const std::string count = text.substr(text.rfind(':') + 1);
-    // In a here-document for `sbatch`, the shell fills the value in.
-    const bool is_known = count.find('$') == count.npos;
-    const auto state = [&](const char* flag, std::span<const std::string_view> of_slurm) {
-      settings.push_back({flag, typed(count), number, is_known});
-      for (const std::string_view name : of_slurm) {
-        variables.set(std::string(name), is_known ? count : count + shell::kUnknown);
+  std::ranges::move(read_arguments(words, number).settings, std::back_inserter(options));
+}
+
+void set_slurms_variables(const std::vector<Setting>& sizes, shell::Variables& variables) {
+  for (const Setting& size : sizes) {
+    const auto set = [&](std::span<const std::string_view> all) {
+      const std::string count = text_of(size.value);
+      for (const std::string_view name : all) {
+        variables.set(std::string(name), size.is_known ? count : count + shell::kUnknown);
       }
     };
-    if (setting.name == "--nodes" || setting.name == "-N") {
-      state("--nodes", names("SLURM_NNODES", "SLURM_JOB_NUM_NODES"));
-    } else if (setting.name == "--gpus-per-node" ||
-               (setting.name == "--gres" && text.starts_with("gpu:"))) {
-      state("--gpus-per-node", names("SLURM_GPUS_PER_NODE", "SLURM_GPUS_ON_NODE"));
-      // `gpu:h100:8` and `h100:8` name the type.
-      const std::string before =
-          text.substr(0, text.size() - std::min(text.size(), count.size() + 1));
-      const std::string type = before.substr(before.rfind(':') + 1);
-      if (!type.empty() && type != "gpu") settings.push_back({"--gres", type, number});
-    }
+    if (size.name == "--nodes") set(names("SLURM_NNODES", "SLURM_JOB_NUM_NODES"));
+    if (size.name == "--gpus-per-node") set(names("SLURM_GPUS_PER_NODE", "SLURM_GPUS_ON_NODE"));
   }
 }
 
-std::vector<Setting> settings_of(const shell::Variables& variables,
-                                 std::span<const std::string> wanted, const WordLines& lines) {
+/// A command's options for Slurm are those before the program that it starts.
+Source read_launch(std::span<const std::string> words, int line) {
+  if (words.empty() || std::ranges::count(names("srun", "sbatch", "salloc"), words[0]) == 0) {
+    return read_arguments(words, line);
+  }
+  const size_t own = std::ranges::find_if(words, is_program) - words.begin();
+  Source source = read_arguments(words.first(own), line);
+  std::vector<Setting> sizes = take_slurm_sizes(source.settings);
+  std::ranges::move(sizes, std::back_inserter(source.settings));
+  Source rest = read_arguments(words.subspan(own), line);
+  std::ranges::move(rest.words, std::back_inserter(source.words));
+  std::ranges::move(rest.settings, std::back_inserter(source.settings));
+  return source;
+}
+
+std::vector<Setting> settings_of(const shell::Environment& environment, const WordLines& lines) {
   std::vector<Setting> settings;
-  for (const auto& [name, value] : variables.values()) {
-    if (std::ranges::count(wanted, name) == 0) continue;
+  for (const auto& [name, value] : environment) {
     const auto found = lines.find(name);
     settings.push_back({name, typed(shell::shown(value)),
                         found == lines.end() ? 0 : found->second.back(), shell::is_known(value),
@@ -179,28 +181,30 @@ std::vector<Source> read_shell_script(const std::string& text,
   std::erase_if(script,
                 [](char c) { return c == '\r' || static_cast<unsigned char>(c) <= shell::kBreak; });
 
-  shell::Variables variables;
-  std::vector<Setting> directives;
+  std::vector<Setting> options;
   WordLines lines;
   std::istringstream stream(script);
   int number = 1;
   for (std::string line; std::getline(stream, line); ++number) {
-    if (line.starts_with(kDirective) && directives.size() < kMostDirectives) {
-      read_directive(line, number, directives, variables);
-    }
+    if (line.starts_with(kDirective)) add_directive(line, number, options);
     index_words(line, number, lines);
   }
+  std::vector<Setting> sizes = take_slurm_sizes(options);
+  sizes.resize(std::min(sizes.size(), kMostDirectives));
+  shell::Variables variables;
+  set_slurms_variables(sizes, variables);
 
-  std::vector<shell::Command> commands = shell::commands_of(script, variables);
-  commands.push_back({flags_kept_in(variables), 0});
-  std::ranges::copy(settings_of(variables, environment, lines), std::back_inserter(directives));
+  std::vector<shell::Command> commands = shell::commands_of(script, environment, variables);
+  commands.push_back({flags_kept_in(variables), 0, variables.select(environment)});
   std::vector<Source> sources;
   const bool has_other_file = std::ranges::any_of(commands, sources_a_file);
-  for (const auto& [words, line] : commands) {
-    Source& source = sources.emplace_back(read_arguments(words, line));
+  for (const auto& [words, line, own_environment] : commands) {
+    Source& source = sources.emplace_back(read_launch(words, line));
     if (has_other_file) warn_of_sourced_flags(words, source);
     for (Setting& setting : source.settings) find_line(setting, lines);
-    source.settings.insert(source.settings.begin(), directives.begin(), directives.end());
+    for (const auto& part : {settings_of(own_environment, lines), sizes}) {
+      source.settings.insert(source.settings.begin(), part.begin(), part.end());
+    }
   }
   sources.back().warnings = {import_warning(
       "no launch command is found, so the flags that variables hold are read as if they were all",

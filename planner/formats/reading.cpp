@@ -7,53 +7,18 @@
 #include <utility>
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include "planner/formats/codecs.h"
+#include "planner/formats/equations.h"
 #include "planner/formats/facts.h"
 #include "planner/spec/spelling.h"
 
 namespace meshwright::formats {
 namespace {
 
-/// `total` is the product of `factors`, so any one of them follows from the others.
-struct Equation {
-  std::string total;
-  std::vector<std::string> factors;
-};
-
-/// These must hold before a default is taken, and those below only after.
-std::vector<Equation> axis_totals() {
-  return {{"layout.dp", {"layout.dp_replicate", "layout.dp_shard"}},
-          {"layout.sp", {"layout.ring", "layout.ulysses"}}};
-}
-
-std::vector<Equation> job_sizes() {
-  return {{"job.world_size", {"cluster.nodes", "cluster.gpus_per_node"}},
-          {"job.world_size", {"layout.pp", "layout.dp", "layout.cfg", "layout.sp", "layout.tp"}},
-          {"workload.global_batch",
-           {"layout.dp", "layout.micro_batch_size", "layout.num_micro_batches"}}};
-}
-
 std::vector<std::string> stage_axes() {
   return {"layout.dp", "layout.cfg", "layout.sp", "layout.tp"};
 }
-
-bool solve_for_one(const Equation& equation, Facts& facts) {
-  std::vector<std::string> known = equation.factors;
-  std::erase_if(known, [&](const std::string& key) { return !facts.contains(key); });
-  const auto product = product_of(facts, known);
-  const auto total = count_of(facts, equation.total);
-  const size_t unknowns = equation.factors.size() - known.size();
-  if (product && unknowns == 0) return facts.emplace(equation.total, *product).second;
-  if (!product || unknowns != 1 || total.value_or(0) == 0 || total.value() % *product != 0) {
-    return false;
-  }
-  for (const std::string& key : equation.factors) facts.emplace(key, total.value() / *product);
-  return true;
-}
-
-std::string_view last_part(std::string_view key) { return key.substr(key.rfind('.') + 1); }
 
 /// How frameworks say "work it out".
 bool is_left_open(const Facts& value) {
@@ -73,44 +38,52 @@ class Reader {
   Reader(const Dialect& dialect, const Source& source) : dialect_(dialect), source_(source) {
     for (const Setting& setting : source.settings) {
       const std::string name = plain_name(setting.name);
+      if (setting.name.starts_with("--no-")) settings_.erase(name.substr(3));
       (setting.kind == Setting::leaf ? leaves_ : settings_)[name] = &setting;
     }
   }
 
   Reading run(const Facts& given) && {
     for (const Entry& entry : dialect_.entries) read(entry);
-    for (const NotModelled& part : dialect_.not_modelled) warn_of(part);
     give(given);
     solve();
     take(dialect_.defaults);
+    for (const NotModelled& part : dialect_.not_modelled) warn_of(part);
     if (facts().contains("cluster.gpus_per_node")) take({{"cluster.nodes", 1}});
     derive_model(reading_);
     derive_batch(reading_);
     std::ranges::copy(job_sizes(), std::back_inserter(equations_));
     solve();
-    if (facts().contains("cluster.nodes"))
-      take({{"cluster.gpus_per_node", Cluster{}.gpus_per_node}});
+    assume_full_nodes();
     // A guess at the number of micro-batches must not come back as the number of data ranks.
     if (!facts().contains("layout.dp")) reading_.open.insert("layout.num_micro_batches");
     take(dialect_.otherwise);
     reading_.open.erase("layout.num_micro_batches");
     derive_stages(dialect_.spare_layers, reading_);
     for (const Equation& equation : equations_) check(equation);
+    if (count_of(facts(), "workload.clip_norm") == 0) facts().erase("workload.clip_norm");
     list_unused();
+    for (const Setting& setting : reading_.unused) warn_of_short_form(setting);
     return std::move(reading_);
   }
 
  private:
   Facts& facts() { return reading_.facts; }
 
+  /// The first spelling that is there. A short flag is the same as a long one, so the last counts.
   [[nodiscard]] const Setting* find(std::span<const std::string> spellings) const {
+    const Setting* chosen = nullptr;
     for (const std::string& spelling : spellings) {
       const std::string name = plain_name(spelling);
-      if (const auto found = settings_.find(name); found != settings_.end()) return found->second;
-      const auto leaf = leaves_.find(last_part(name));
-      if (leaf != leaves_.end() && !spelling.starts_with('-')) return leaf->second;
+      const auto full = settings_.find(name);
+      const auto leaf = spelling.starts_with('-') ? leaves_.end() : leaves_.find(last_part(name));
+      const Setting* found = full != settings_.end() ? full->second
+                             : leaf != leaves_.end() ? leaf->second
+                                                     : nullptr;
+      const bool is_short = spelling.starts_with('-') && !spelling.starts_with("--");
+      if (chosen == nullptr || (is_short && found != nullptr && found > chosen)) chosen = found;
     }
-    return nullptr;
+    return chosen;
   }
 
   [[nodiscard]] bool is_on(const std::string& name) const {
@@ -129,6 +102,10 @@ class Reader {
     if (setting == nullptr || (!entry.with.empty() && !is_on(entry.with)) ||
         (!entry.without.empty() && is_on(entry.without))) {
       return;
+    }
+    if (!entry.guess.empty()) {
+      warn(fmt::format("{} is taken to mean that {}", quote(setting->name), entry.guess),
+           "if that is not so, correct it with `--set`", setting->line);
     }
     if (!entry.is_read) {
       restated_.emplace_back(&entry, setting);
@@ -172,21 +149,64 @@ class Reader {
       for (size_t i = 0; i < entry.keys.size(); ++i) state(entry.keys[i], value[i], setting);
     } else if (entry.keys.size() == 1) {
       state(entry.keys[0], value, setting);
+      if (!entry.keys[0].starts_with("layout.")) may_lapse_.emplace_back(entry.keys[0], &setting);
     } else {
       equations_.push_back({"job." + entry.names[0], entry.keys});
       state(equations_.back().total, value, setting);
     }
   }
 
+  void warn(std::string message, std::string help, int line) {
+    reading_.warnings.push_back(import_warning(std::move(message), std::move(help), line));
+  }
+
   void warn_of(const NotModelled& part) {
-    const Setting* setting = find(part.names);
-    if (setting == nullptr || !setting->is_known ||
-        (!part.unless.is_null() && same_word(part.unless, setting->value))) {
+    for (const auto& fact : part.where.items()) {
+      if (facts().value(fact.key(), Facts()) != fact.value()) return;
+    }
+    const Setting left_out{part.names[0], part.by_default, source_.line,
+                           !part.by_default.is_null()};
+    const Setting* written = find(part.names);
+    const Setting& setting = written != nullptr ? *written : left_out;
+    if (!setting.is_known || (!part.unless.is_null() && same_word(part.unless, setting.value))) {
       return;
     }
-    reading_.warnings.push_back(import_warning(
-        fmt::format("the plan does not follow {}: it {}", quote(setting->name), part.instead),
-        "give what it changes with `--set`, if a plan has a key for that", setting->line));
+    warn(
+        fmt::format("the plan does not follow {}{}: it {}",
+                    written != nullptr ? "" : "the default of ", quote(setting.name), part.instead),
+        "give what it changes with `--set`, if a plan has a key for that", setting.line);
+  }
+
+  /// argparse takes any unique start of a flag. Which are unique depends on flags that no table
+  /// has.
+  void warn_of_short_form(const Setting& setting) {
+    constexpr size_t kShortest = 5;
+    const std::string name = plain_name(setting.name);
+    if (!setting.name.starts_with("--") || name.size() < kShortest) return;
+    for (const Entry& entry : dialect_.entries) {
+      if (entry.keys.empty() || !entry.names[0].starts_with("--") || find(entry.names) != nullptr ||
+          !(entry.keys[0].starts_with("layout.") || entry.keys[0].starts_with("cluster.")) ||
+          !plain_name(entry.names[0]).starts_with(name)) {
+        continue;
+      }
+      return warn(fmt::format("{} is not read, but may be short for `{}`", quote(setting.name),
+                              entry.names[0]),
+                  "if it is, write it in full", setting.line);
+    }
+  }
+
+  void assume_full_nodes() {
+    const std::string key = "cluster.gpus_per_node";
+    if (!facts().contains("cluster.nodes") || facts().contains(key) ||
+        reading_.open.contains(key)) {
+      return;
+    }
+    take({{key, Cluster{}.gpus_per_node}});
+    if (const int line = reading_.lines["cluster.nodes"]; line > 0) {
+      warn(fmt::format("nothing says how many GPUs a node has, so {} are taken",
+                       Cluster{}.gpus_per_node),
+           "if yours have another number, write `--set cluster.gpus_per_node=N`", line);
+    }
   }
 
   void give(const Facts& given) {
@@ -210,37 +230,31 @@ class Reader {
     }
   }
 
+  bool is_replaced(std::string_view key) {
+    return key.starts_with("model.") && facts().contains("model.from");
+  }
+
   void take(const Facts& defaults) {
     for (const auto& fact : defaults.items()) {
-      const bool is_replaced = fact.key().starts_with("model.") && facts().contains("model.from");
-      if (is_replaced || reading_.open.contains(fact.key())) continue;
+      if (is_replaced(fact.key()) || reading_.open.contains(fact.key())) continue;
       facts().emplace(fact.key(), Facts(fact.value()));
       solve();
     }
   }
 
   void check(const Equation& equation) {
-    std::vector<std::string> known;
-    std::vector<std::string> phrases;
-    for (const std::string& key : equation.factors) {
-      if (!facts().contains(key)) continue;
-      known.push_back(key);
-      phrases.push_back(fmt::format("{} {}", last_part(key), text_of(facts()[key])));
-    }
-    const auto total = count_of(facts(), equation.total);
-    const auto product = product_of(facts(), known);
-    const bool is_closed = known.size() == equation.factors.size();
-    if (!total || !product || (is_closed ? *total == *product : *total % *product == 0)) return;
+    const auto fault = contradiction_in(equation, facts());
+    if (!fault) return;
     const auto line = reading_.lines.find(equation.total);
-    reading_.warnings.push_back(import_warning(
-        fmt::format("`{}` is {}, which {} {}", last_part(equation.total), *total,
-                    is_closed ? "is not" : "is no multiple of", fmt::join(phrases, " × ")),
-        "correct the file, or give the right value with `--set`",
-        line == reading_.lines.end() ? source_.line : line->second));
+    warn(*fault, "correct the file, or give the right value with `--set`",
+         line == reading_.lines.end() ? source_.line : line->second);
   }
 
   /// A setting that only `export` writes is of use if it repeats what the others say.
   void list_unused() {
+    for (const auto& [key, setting] : may_lapse_) {
+      if (!facts().contains(key) && !is_replaced(key)) used_.erase(plain_name(setting->name));
+    }
     for (const auto& [entry, setting] : restated_) {
       const auto product = entry->keys.empty() ? std::nullopt : product_of(facts(), entry->keys);
       if (same_word(product ? Facts(*product) : entry->value, setting->value)) {
@@ -259,6 +273,7 @@ class Reader {
   std::map<std::string, const Setting*, std::less<>> leaves_;
   std::set<std::string> used_;
   std::vector<std::pair<const Entry*, const Setting*>> restated_;
+  std::vector<std::pair<std::string, const Setting*>> may_lapse_;  ///< With the key that each gave.
   std::vector<Equation> equations_ = axis_totals();
   Reading reading_;
 };
@@ -322,7 +337,6 @@ Reading read_settings(const Dialect& dialect, const Source& source, const Facts&
       ep && facts.contains("job.experts_span_stage")) {
     facts["layout.ep"] = *ep;
   }
-  if (count_of(facts, "workload.clip_norm") == 0) facts.erase("workload.clip_norm");
   settle_sharding(facts);
   settle_cluster(facts);
   std::erase_if(reading.open, [&](const std::string& key) {

@@ -61,6 +61,9 @@ Source read_document(const std::string& text);  ///< YAML or JSON.
 Source read_assignments(const std::string& text,
                         Setting::Kind kind);  ///< TOML, or Python's `leaf`s.
 
+/// Takes those of Slurm's options that give the size of the job, and spells each in one way.
+std::vector<Setting> take_slurm_sizes(std::vector<Setting>& options);
+
 /// A module may hold several recipes, as functions. `recipe` must then name one.
 Source read_python(const std::string& text, const std::string& recipe);
 

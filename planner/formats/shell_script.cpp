@@ -3,50 +3,21 @@
 #include <algorithm>
 #include <deque>
 #include <iterator>
+#include <map>
+#include <optional>
 #include <span>
 #include <utility>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <fnmatch.h>
 
 #include "planner/diagnostic.h"
 #include "planner/enum_table.h"
+#include "planner/formats/shell_conditions.h"
 #include "planner/formats/shell_syntax.h"
-#include "planner/spec/quantity.h"
 
 namespace meshwright::shell {
 namespace {
-
-using Words = std::span<const std::string>;
-
-/// In this order, "and" is the minimum and "or" the maximum.
-enum class Truth : uint8_t { no, maybe, yes };
-
-Truth truth(bool value) { return value ? Truth::yes : Truth::no; }
-Truth negated(Truth value) { return static_cast<Truth>(2 - static_cast<int>(value)); }
-
-bool is_any(std::string_view word, std::span<const std::string_view> known) {
-  return std::ranges::find(known, word) != known.end();
-}
-
-Truth matches(std::string_view subject, std::string_view pattern) {
-  const auto text = in_empty_environment(subject);
-  const auto glob = in_empty_environment(pattern);
-  return text && glob ? truth(fnmatch(glob->c_str(), text->c_str(), 0) == 0) : Truth::maybe;
-}
-
-Truth compare(const std::string& left, std::string_view sign, const std::string& right) {
-  if (sign == "=" || sign == "==") return matches(left, right);
-  if (sign == "!=") return negated(matches(left, right));
-  const auto one = parse_number(left);
-  const auto other = parse_number(right);
-  if (!one || !other || !is_any(sign, names("-eq", "-ne", "-lt", "-le", "-gt", "-ge"))) {
-    return Truth::maybe;
-  }
-  if (*one == *other) return truth(is_any(sign, names("-eq", "-le", "-ge")));
-  return truth(sign == "-ne" || sign[1] == (*one < *other ? 'l' : 'g'));
-}
 
 /// An `if`, a loop or a `case` that is open.
 struct Block {
@@ -57,16 +28,39 @@ struct Block {
   bool wants_pattern = false;
 };
 
+struct Function {
+  std::vector<Statement> body;
+  bool is_called = false;
+  bool is_running = false;
+};
+
+/// A subshell, a call, or a command with variables of its own.
+struct Scope {
+  size_t blocks;  ///< Those that were open before it.
+  Function* function = nullptr;
+};
+
+/// Stands in the queue after the last statement of a scope.
+constexpr std::string_view kEndOfScope = "end";
+
+bool opens_braces(const Statement& statement) {
+  return !statement.words.empty() && statement.words[0] == "{";
+}
+
 class Reader {
  public:
-  explicit Reader(Variables& variables) : variables_(variables) {}
+  Reader(std::span<const std::string> wanted, Variables& variables)
+      : wanted_(wanted), variables_(variables) {}
 
   std::vector<Command> run(std::string_view script) && {
     std::ranges::move(split_statements(script), std::back_inserter(pending_));
-    while (!pending_.empty()) {
-      const Statement statement = std::move(pending_.front());
-      pending_.pop_front();
-      read(statement);
+    read_pending();
+    // Another script may call these.
+    for (auto& [name, function] : functions_) {
+      if (function.is_called) continue;
+      enter(true, Truth::yes);
+      call(function, {}, Truth::yes);
+      read_pending();
     }
     return std::move(commands_);
   }
@@ -74,6 +68,84 @@ class Reader {
  private:
   [[nodiscard]] Truth reached() const {
     return std::min(blocks_.back().outer, blocks_.back().branch);
+  }
+
+  void read_pending() {
+    while (!pending_.empty()) {
+      const Statement statement = std::move(pending_.front());
+      pending_.pop_front();
+      if (statement.ends_with == kEndOfScope) {
+        leave();
+      } else if (!define(statement)) {
+        read(statement);
+      }
+    }
+  }
+
+  void open_scope(bool is_subshell, Truth runs) {
+    scopes_.push_back({blocks_.size()});
+    blocks_.push_back({runs, Truth::yes});
+    variables_.open_scope(is_subshell);
+  }
+
+  /// The scope holds whatever is put at the front of the queue after this.
+  void enter(bool is_subshell, Truth runs) {
+    open_scope(is_subshell, runs);
+    pending_.push_front({.ends_with = std::string(kEndOfScope)});
+  }
+
+  void leave() {
+    if (scopes_.empty()) return;
+    if (scopes_.back().function != nullptr) scopes_.back().function->is_running = false;
+    blocks_.resize(std::min(blocks_.size(), scopes_.back().blocks));
+    variables_.close_scope();
+    scopes_.pop_back();
+  }
+
+  /// Takes `name() { … }` or `function name { … }` off the queue.
+  bool define(const Statement& head) {
+    Words words = head.words;
+    const bool has_keyword = words.size() > 1 && words[0] == "function";
+    const bool has_brackets = head.ends_with == "(" && pending_.size() > 1 &&
+                              pending_[0].words.empty() && pending_[0].ends_with == ")";
+    if (!has_keyword && !(has_brackets && words.size() == 1)) return false;
+    if (has_keyword) words = words.subspan(1);
+    if (has_brackets) pending_.pop_front();
+    if (words.size() > 1) {
+      pending_.push_front({{words.begin() + 1, words.end()}, head.ends_with, head.last_line});
+    }
+    if (pending_.empty() || !opens_braces(pending_.front())) return true;
+
+    std::vector<Statement> body;
+    for (int64_t depth = 0; !pending_.empty() && pending_.front().ends_with != kEndOfScope;) {
+      const Statement& next = body.emplace_back(std::move(pending_.front()));
+      pending_.pop_front();
+      depth += std::ranges::count(next.words, "{") - std::ranges::count(next.words, "}");
+      if (depth <= 0) break;
+    }
+    if (reached() != Truth::no) functions_[words[0]].body = std::move(body);
+    return true;
+  }
+
+  void call(Function& function, Words arguments, Truth runs) {
+    enter(false, runs);
+    scopes_.back().function = &function;
+    function.is_called = function.is_running = true;
+    const auto pass = [&](const std::string& name, std::optional<std::string> value) {
+      variables_.make_local(name);
+      variables_.set(name, std::move(value));
+    };
+    for (size_t i = 0; i < 9; ++i) {
+      pass(std::to_string(i + 1),
+           i < arguments.size() ? std::optional(arguments[i]) : std::nullopt);
+    }
+    pass("#", std::to_string(arguments.size()));
+    pass("@", fmt::to_string(fmt::join(arguments, std::string(1, kBreak))));
+    for (const Statement& statement : function.body) {
+      variables_.spend(1);
+      for (const std::string& word : statement.words) variables_.spend(word.size());
+    }
+    pending_.insert(pending_.begin(), function.body.begin(), function.body.end());
   }
 
   void take_branch(Truth condition) {
@@ -88,9 +160,7 @@ class Reader {
     if (is_any(word, names("if", "while", "until", "for", "case"))) {
       blocks_.push_back({reached(), Truth::yes});
     }
-    if (word == "for" && words.size() > 1) {
-      variables_.set(words[1], fmt::format("${}{}", words[1], kUnknown));
-    }
+    if (word == "for" && words.size() > 1) forget(words[1]);
     if (word == "for" || word == "until") {
       status_ = Truth::maybe;
       return words.size();
@@ -119,14 +189,24 @@ class Reader {
     const std::string sign = std::exchange(previous_sign_, statement.ends_with);
     if (blocks_.back().wants_pattern) {
       read_pattern(words, sign == "|", statement.ends_with == ")");
-    } else if (!words.empty()) {
-      const Truth gate = sign == "&&" ? status_ : sign == "||" ? negated(status_) : Truth::yes;
-      const Truth result = perform(words, std::min(reached(), gate), statement.last_line);
+    } else {
+      read_command(words, sign, statement);
+    }
+    if (statement.ends_with == ";;") blocks_.back().wants_pattern = blocks_.size() > 1;
+  }
+
+  /// `sign` is the operator before it.
+  void read_command(Words words, const std::string& sign, const Statement& statement) {
+    const Truth gate = sign == "&&" ? status_ : sign == "||" ? negated(status_) : Truth::yes;
+    const Truth runs = std::min(reached(), gate);
+    if (statement.ends_with == ")") pending_.push_front({.ends_with = std::string(kEndOfScope)});
+    if (!words.empty()) {
+      const Truth result = perform(words, runs, statement.last_line);
       status_ = sign == "&&"   ? std::min(status_, result)
                 : sign == "||" ? std::max(status_, result)
                                : result;
     }
-    if (statement.ends_with == ";;") blocks_.back().wants_pattern = blocks_.size() > 1;
+    if (statement.ends_with == "(") open_scope(true, runs);
   }
 
   void read_pattern(Words words, bool is_alternative, bool is_last) {
@@ -138,54 +218,68 @@ class Reader {
     blocks_.back().wants_pattern = false;
   }
 
-  /// `&&` and `||` cut a `[[ … ]]` into parts, so each bracket may be missing.
-  Truth test(Words words) {
-    std::vector<std::string> values;
-    bool inverts = false;
-    for (const std::string& word : words) {
-      if (word == "!" && values.empty()) {
-        inverts = !inverts;
-      } else if (!is_any(word, names("[", "[[", "]", "]]", "test"))) {
-        values.push_back(variables_.value(word));
-      }
-    }
-    Truth result = Truth::maybe;
-    if (values.size() == 3) result = compare(values[0], values[1], values[2]);
-    if (values.size() == 2 && values[0] == "-z") result = matches(values[1], "");
-    if (values.size() == 1 || (values.size() == 2 && values[0] == "-n")) {
-      result = negated(matches(values.back(), ""));
-    }
-    return inverts ? negated(result) : result;
-  }
-
   Truth perform(Words words, Truth runs, int line) {
     if (runs == Truth::no) return Truth::maybe;
-    if (is_any(words[0], names("[", "[[", "test")) || words.back() == "]]") return test(words);
-    const bool declares = is_any(words[0], names("export", "local", "declare", "readonly"));
-    while (!words.empty() && (variables_.assign(words[0], runs == Truth::yes) || declares)) {
-      words = words.subspan(1);
+    if (is_any(words[0], names("[", "[[", "test")) || words.back() == "]]")
+      return test(words, variables_);
+    const auto is_assignment = [](const std::string& word) {
+      const std::string_view rest = std::string_view(word).substr(name_length(word));
+      return rest.size() < word.size() && (rest.starts_with('=') || rest.starts_with("+="));
+    };
+    const Words own = words.first(std::ranges::find_if_not(words, is_assignment) - words.begin());
+    if (own.size() == words.size() ||
+        is_any(words[0], names("export", "local", "declare", "readonly"))) {
+      assign(words, is_any(words[0], names("local", "declare")), runs);
+      return Truth::yes;
     }
-    if (words.empty()) return Truth::yes;
 
     std::vector<std::string> fields;
-    for (const std::string& word : words) {
+    for (const std::string& word : words.subspan(own.size())) {
       std::ranges::move(variables_.fields(word), std::back_inserter(fields));
     }
     if (fields.empty()) return Truth::yes;
     if (is_any(fields[0], names("true", "false"))) return truth(fields[0] == "true");
-    if (is_any(fields[0], names("read", "let")) || fields[0].starts_with("((")) {
+    if (!own.empty()) {
+      enter(false, runs);
+      assign(own, true, Truth::yes);
+    }
+    start(std::move(fields), runs, line);
+    return Truth::maybe;
+  }
+
+  void assign(Words words, bool is_local, Truth runs) {
+    for (const std::string& word : words) {
+      if (is_local) variables_.make_local(word.substr(0, name_length(word)));
+      variables_.assign(word, runs == Truth::yes);
+    }
+  }
+
+  void start(std::vector<std::string> fields, Truth runs, int line) {
+    const Words arguments = Words(fields).subspan(1);
+    const auto function = functions_.find(fields[0]);
+    if (function != functions_.end()) {
+      if (!function->second.is_running) call(function->second, arguments, runs);
+    } else if (fields[0] == "unset" && runs == Truth::yes) {
+      for (const std::string& name : arguments) variables_.set(name, std::nullopt);
+    } else if (fields[0] == "shift") {
+      for (const char* name : {"1", "2", "3", "4", "5", "6", "7", "8", "9", "@"}) {
+        if (variables_.values().contains(name)) forget(name);
+      }
+    } else if (is_any(fields[0], names("read", "let", "unset")) || fields[0].starts_with("((")) {
       forget_targets(fields);
     } else if (!read_inner_script(fields, line) && !is_any(fields[0], names("echo", "printf"))) {
-      commands_.push_back({std::move(fields), line});
+      commands_.push_back({std::move(fields), line, variables_.select(wanted_)});
     }
-    return Truth::maybe;
+  }
+
+  void forget(const std::string& name) {
+    variables_.set(name, fmt::format("${}{}", name, kUnknown));
   }
 
   void forget_targets(Words fields) {
     for (std::string_view field : fields) {
       field.remove_prefix(std::min(field.find_first_not_of("( "), field.size()));
-      const std::string name(field.substr(0, name_length(field)));
-      variables_.set(name, fmt::format("${}{}", name, kUnknown));
+      forget(std::string(field.substr(0, name_length(field))));
     }
   }
 
@@ -207,8 +301,11 @@ class Reader {
     }
   }
 
+  std::span<const std::string> wanted_;
   Variables& variables_;
   std::deque<Statement> pending_;
+  std::map<std::string, Function, std::less<>> functions_;
+  std::vector<Scope> scopes_;
   std::vector<Block> blocks_{{Truth::yes, Truth::yes}};
   Truth status_ = Truth::yes;
   std::string previous_sign_;
@@ -217,8 +314,9 @@ class Reader {
 
 }  // namespace
 
-std::vector<Command> commands_of(std::string_view script, Variables& variables) {
-  return Reader(variables).run(script);
+std::vector<Command> commands_of(std::string_view script, std::span<const std::string> wanted,
+                                 Variables& variables) {
+  return Reader(wanted, variables).run(script);
 }
 
 }  // namespace meshwright::shell

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,11 +13,14 @@ namespace meshwright::shell {
 struct Command {
   std::vector<std::string> words;
   int last_line = 0;
+  Environment environment;
 };
 
 /// The commands that the script may start when it is given no arguments, found without starting
-/// any. It follows assignments, and those `if`s and `case`s that only compare values. The body of a
-/// loop or a function is read once, where it stands. Throws a `Failure`.
-std::vector<Command> commands_of(std::string_view script, Variables& variables);
+/// any. It follows assignments, functions, and those `if`s and `case`s that only compare values.
+/// The body of a loop is read once, and that of a function that nothing calls at the end. A
+/// command's environment has the variables that are `wanted`. Throws a `Failure`.
+std::vector<Command> commands_of(std::string_view script, std::span<const std::string> wanted,
+                                 Variables& variables);
 
 }  // namespace meshwright::shell

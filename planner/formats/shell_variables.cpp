@@ -98,8 +98,51 @@ bool Variables::assign(std::string_view word, bool is_certain) {
                   : with_each_word_unknown(now.empty() ? old : now);
   }
   spend(now.size());
-  values_[name] = std::move(now);
+  set(name, std::move(now));
   return true;
+}
+
+void Variables::remember(const std::string& name, Scope& scope) const {
+  const auto found = values_.find(name);
+  const auto [entry, is_new] = scope.before.try_emplace(name);
+  if (is_new && found != values_.end()) entry->second = found->second;
+}
+
+void Variables::store(const std::string& name, std::optional<std::string> value) {
+  if (value) {
+    values_[name] = std::move(*value);
+  } else {
+    values_.erase(name);
+  }
+}
+
+void Variables::set(const std::string& name, std::optional<std::string> value) {
+  spend(scopes_.size());
+  const auto subshell = std::ranges::find_if(scopes_.rbegin(), scopes_.rend(), &Scope::is_subshell);
+  if (subshell != scopes_.rend()) remember(name, *subshell);
+  store(name, std::move(value));
+}
+
+Environment Variables::select(std::span<const std::string> wanted) {
+  Environment environment;
+  for (const std::string& name : wanted) {
+    if (const auto found = values_.find(name); found != values_.end()) {
+      spend(found->second.size());
+      environment.insert(*found);
+    }
+  }
+  return environment;
+}
+
+void Variables::make_local(const std::string& name) {
+  if (scopes_.empty()) return;
+  spend(lookup(name).size());
+  remember(name, scopes_.back());
+}
+
+void Variables::close_scope() {
+  for (auto& [name, value] : scopes_.back().before) store(name, std::move(value));
+  scopes_.pop_back();
 }
 
 std::vector<std::string> Variables::fields(std::string_view word) {
@@ -182,7 +225,7 @@ std::string Variables::parameter(std::string_view inside) {
   std::string other(rest.substr(1));
   if (rest[0] == '+') return is_set ? other : "";
   if (is_set || rest[0] == '?') return text;
-  if (rest[0] == '=') values_[name] = other;
+  if (rest[0] == '=') set(name, other);
   return other;
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,27 +28,44 @@ std::optional<std::string> in_empty_environment(std::string_view value);
 /// Without the marks, and with `$NAME` for a variable that is not set.
 std::string shown(std::string_view value);
 
+using Environment = std::map<std::string, std::string, std::less<>>;
+
 class Variables {
  public:
   /// Does what `NAME=word`, `NAME+=word` or `NAME=(words)` says; false if `word` is none of these.
   /// What an assignment that may not happen adds to the value is unknown.
   bool assign(std::string_view word, bool is_certain);
-  void set(const std::string& name, std::string value) { values_[name] = std::move(value); }
-  [[nodiscard]] const auto& values() const { return values_; }
+  /// Without a value, it unsets the variable.
+  void set(const std::string& name, std::optional<std::string> value);
+  [[nodiscard]] const Environment& values() const { return values_; }
+  Environment select(std::span<const std::string> wanted);
+
+  /// When a scope closes, its local variables are again what they were. In a subshell all are.
+  void open_scope(bool is_subshell) { scopes_.push_back({is_subshell}); }
+  void make_local(const std::string& name);
+  void close_scope();
 
   /// A word as it is written, with variables and arithmetic put in and quotes taken out.
   /// These throw a `Failure` once a script has made too much text.
   std::string value(std::string_view word) { return expand(word, false); }
   std::vector<std::string> fields(std::string_view word);
+  void spend(size_t bytes);
 
  private:
+  struct Scope {
+    bool is_subshell;
+    std::map<std::string, std::optional<std::string>> before;
+  };
+
   std::string expand(std::string_view word, bool splits);
   std::string parameter(std::string_view inside);
   [[nodiscard]] std::string lookup(std::string_view name) const;
   [[nodiscard]] std::string arithmetic(std::string_view inside) const;
-  void spend(size_t bytes);
+  void remember(const std::string& name, Scope& scope) const;
+  void store(const std::string& name, std::optional<std::string> value);
 
-  std::map<std::string, std::string, std::less<>> values_;
+  Environment values_;
+  std::vector<Scope> scopes_;
   int64_t spent_ = 0;
 };
 

@@ -47,7 +47,8 @@ std::string model_word(const Plan& plan) {
   const YAML::Node written = parse_document(plan.text)["model"];
   if (!plan.model_from_file || !written.IsScalar()) return R"("${MODEL:?}")";
   std::filesystem::path path = written.Scalar();
-  if (path.extension() == ".json") path = path.parent_path();
+  if (path.filename() == "config.json") path = path.parent_path();
+  if (path.extension() == ".json") return R"("${MODEL:?}")";  // No checkpoint has such a name.
   if (path.filename() == "transformer") path = path.parent_path();
   return shell::quoted(
       (path.empty() || path.native().starts_with('-') ? "." / path : path).string());

@@ -310,3 +310,86 @@ def test_an_incomplete_model_is_kept_as_a_comment(read):
 def test_faults_point_into_the_script(read, script, status, rule, line):
     [fault] = read(script, status=status)["diagnostics"]
     assert (fault["rule"], fault["line"]) == (rule, line)
+
+
+SERVE = "vllm serve Qwen/Qwen3-8B"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        f"small() {{ TP=2; }}; big() {{ TP=8; }}; small; {SERVE} -tp $TP",
+        f"TP=8; run() {{ {SERVE} -tp $TP; }}; TP=2; run",
+        f'function run\n{{\n  local n=$1\n  {SERVE} -tp "$n"\n}}\nrun 2',
+        f'run() {{ {SERVE} "$@"; }}; run -tp 2',
+        f"TP=2; f() {{ local TP=8; f; }}; f; {SERVE} -tp $TP",
+        f"TP=2; (TP=8); TP=4 ls; TP=8 {SERVE} -tp $TP",
+        f"TP=8; unset TP; {SERVE} -tp ${{TP:-2}}",
+        f"TP=2; big() {{ TP=8; }}; [ $TP = 1 ] && big; (cd somewhere && {SERVE} -tp $TP)",
+        f"TP=2 bash -c '{SERVE} -tp $TP'",
+        f"\ufeffTP=2\n{SERVE} -tp ${{TP:-1}}",
+        f"{SERVE} --tensor-parallel-size 8 -tp 2",
+    ],
+)
+def test_a_variable_has_the_value_that_the_shell_would_give_it(read, script):
+    assert read(script)["plan"]["layout"]["tp"] == 2
+
+
+def test_functions_that_multiply_without_end_are_refused(read):
+    script = "".join(f"f{i}() {{ f{i + 1}; f{i + 1}; }}\n" for i in range(60)) + "f0"
+    assert read(script, status=2)["diagnostics"][0]["rule"] == "input.limit"
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "#SBATCH -N2\n#SBATCH --gres=tmpfs:100,gpu:4,ssd:1\n",
+        "#SBATCH -N 2 --ntasks-per-node=2\n#SBATCH --gpus-per-task=2\n",
+        "#SBATCH --nodes=2\n#SBATCH --gpus=8\n",
+        "srun -N 2 --gres=gpu:4 ",
+    ],
+)
+def test_slurm_asks_for_gpus_in_many_ways(read, start):
+    report = read(start + GPT, "--set", "cluster.gpu=h100")
+    assert report["plan"]["cluster"] == {"nodes": 2, "gpus_per_node": 4, "gpu": "h100"}
+    assert report["diagnostics"] == []
+
+
+LLAMA = f"{GPT} --vocab-size 64 --swiglu --normalization RMSNorm --position-embedding-type rope"
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        (LLAMA.replace("--normalization RMSNorm", ""), "default of `--normalization`"),
+        (LLAMA.replace(" rope", " yarn"), "--position-embedding-type"),
+        (f"{GPT} --num-experts 8", "--num-experts"),
+        (f"#SBATCH --nodes=2\n{GPT}", "how many GPUs"),
+        (f"{SERVE} --tensor-parallel 4", "--tensor-parallel-size"),
+        ("NGPU=8 CONFIG_FILE=x.toml ./run_train.sh --training.steps 9", "CONFIG_FILE"),
+        (
+            '{"train_batch_size": 8, "activation_checkpointing": {"partition_activations": false}}',
+            "every layer",
+        ),
+        (
+            "ModelParallelStrategy(data_parallel_size=2)\nLoad(batch_size=8)\nLoad(batch_size=64)",
+            "batch_size",
+        ),
+    ],
+)
+def test_a_guess_is_named(read, text, named):
+    [warning] = read(text, name="input")["diagnostics"]
+    assert named in warning["message"]
+
+
+def test_values_in_the_frameworks_own_shorthand(read):
+    shared = (
+        f"{LLAMA} --ffn-hidden-size 128 --num-experts 8 --moe-shared-expert-intermediate-size 256"
+    )
+    report = read(f"{shared} --max-position-embeddings 999 --clip-grad 0")
+    assert report["plan"]["model"]["shared_experts"] == 2
+    assert report["unused"] == ["--max-position-embeddings", "--clip-grad"]
+    for written, tokens in [("32k", 32000), ("32K", 32768)]:
+        assert read(f"{SERVE} --max-model-len {written}")["plan"]["workload"]["seq_len"] == tokens
+    sampling = read("fastvideo generate --num-gpus 2 --sp-size 2 --guidance-scale 5")["plan"]
+    assert (sampling["layout"]["ulysses"], sampling["workload"]["guidance"]) == (2, True)
