@@ -77,7 +77,10 @@ std::optional<Model> read_config(const YAML::Node& document, Findings& findings)
 
   YAML::Node keys = nested ? document["text_config"] : document;
   const auto tied = top["tie_word_embeddings"].boolean();
-  if (tied && !text["tie_word_embeddings"]) keys["tie_word_embeddings"] = *tied;
+  // The head belongs to the whole model, whose setting wins. LLaVA ties it if either says so.
+  if (nested && tied && (*tied || top["model_type"].text() != "llava")) {
+    keys["tie_word_embeddings"] = *tied;
+  }
   const std::vector<std::string> sizes = add_defaults(*type, keys);
   Section config({keys, nested ? "text_config" : "", 1, findings});
   Model model = type->read(config);

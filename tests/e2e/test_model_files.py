@@ -5,7 +5,7 @@ import json
 import pytest
 import torch
 from diffusers import WanTransformer3DModel
-from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
 SMALL = {"num_hidden_layers": 4, "hidden_size": 64, "num_attention_heads": 8, "vocab_size": 99}
 GROUPED = SMALL | {"num_key_value_heads": 2, "intermediate_size": 80}
@@ -83,12 +83,17 @@ def test_keys_that_are_left_out_have_the_librarys_defaults(explain, kind):
     assert f"`vocab_size` is {config.vocab_size}" in messages(report)
 
 
+@pytest.mark.parametrize("tied", [False, True])
 @pytest.mark.parametrize("kind", ["llava", "qwen2_5_vl", "qwen3_vl", "qwen3_vl_moe"])
-def test_a_multimodal_config_gives_its_text_model(explain, tmp_path, kind):
-    config = AutoConfig.for_model(kind, text_config=GROUPED | {"tie_word_embeddings": True})
+def test_a_multimodal_config_gives_its_text_model(explain, tmp_path, kind, tied):
+    text = GROUPED | {"tie_word_embeddings": not tied}
+    config = AutoConfig.for_model(kind, text_config=text, tie_word_embeddings=tied)
     config.save_pretrained(tmp_path / "saved")
     report = explain("saved")
-    assert report["parameters"] == parameters(AutoModel.from_config, config.text_config)
+    with torch.device("meta"):
+        model = AutoModelForImageTextToText.from_config(config)
+    weights = {*model.model.language_model.parameters(), model.lm_head.weight}
+    assert report["parameters"] == sum(weight.numel() for weight in weights)
     assert "only its text model" in messages(report)
 
 
