@@ -38,11 +38,11 @@ void check_expected_groups(const Expect& expect, const Mesh& mesh, Diagnostics& 
         {.rule = "expect.groups",
          .key = fmt::format("expect.groups.{}", name_of(group)),
          .message =
-             fmt::format("the layout has {} where the plan expects {}",
+             fmt::format("the layout has {}, but {} was expected",
                          ours == built.end()
                              ? fmt::format("no more `{}` groups", name_of(group))
                              : fmt::format("the `{}` group {}", name_of(group), abridged(*ours)),
-                         theirs == wanted.end() ? "no more" : abridged(*theirs)),
+                         theirs == wanted.end() ? "none" : abridged(*theirs)),
          .help = "check `framework` and `layout.order`; `meshwright ranks` lists the groups",
          .ranks = ours == built.end() ? std::vector<Rank>{} : *ours});
   }

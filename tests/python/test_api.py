@@ -7,14 +7,16 @@ import subprocess
 from pathlib import Path
 
 import meshwright
+import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
 from meshwright import PlanError, reports, testing
+from torch.distributed import get_rank
 from torch.distributed._local_tensor import LocalIntNode
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.testing._internal.distributed.fake_pg import FakeStore
-from torch.utils.data import DataLoader, DistributedSampler
+from torch.utils.data import DataLoader, DistributedSampler, Subset
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "configs/examples/llama3-8b-one-node.yaml"
@@ -82,6 +84,25 @@ def test_wiring_goes_through_the_rules():
     assert rules_of(testing.check_wiring, FOUR, data_rnak=0) == ["input.unknown_key"]
 
 
+@pytest.mark.parametrize("ask", [get_rank, lambda: int(os.environ["RANK"])])
+def test_a_rank_that_the_mode_does_not_see_is_still_each_ranks_own(ask):
+    testing.check_wiring(FOUR, data_rank=lambda: ask() // 2, data_seed=lambda: dist.get_rank() * 0)
+    assert rules_of(testing.check_wiring, FOUR, data_seed=lambda: 7 + ask()) == ["data.shuffle"]
+    assert rules_of(testing.check_loader, FOUR, loader(seed=lambda _: ask())) == [
+        "data.peers_differ"
+    ]
+
+
+def test_a_mesh_answers_for_the_rank_that_is_played():
+    with testing.fake_world(8):
+        mesh = init_device_mesh("cpu", (4, 2), mesh_dim_names=("dp", "tp"))
+        testing.check_wiring(FOUR, data_rank=lambda: mesh.get_group("dp").rank())
+        for ask in (lambda _: mesh["dp"].get_local_rank(), lambda _: mesh.get_coordinate()[0]):
+            testing.check_loader(FOUR, loader(rank=ask))
+        by_tp = loader(seed=lambda _: mesh.get_local_rank("tp"))
+        assert rules_of(testing.check_loader, FOUR, by_tp) == ["data.peers_differ"]
+
+
 def test_a_mesh_in_another_order_is_caught_and_a_scattered_one_becomes_a_plan():
     with testing.fake_world(8):
         swapped = init_device_mesh("cpu", (2, 4), mesh_dim_names=("model", "dp"))
@@ -111,6 +132,7 @@ def loader(samples=16, batch_size=2, **arguments):
         (loader(seed=lambda rank: rank), "data.shared_shard"),
         (loader(rank=lambda _: 0), "data.shared_shard"),
         (loader(num_replicas=lambda _: 8), "data.world"),
+        (lambda rank, _: DataLoader(Subset(range(24), range(rank, 24, 8))), "data.world"),
         (loader(seed=lambda _: torch.seed() % 1000), "data.shuffle"),
         (
             lambda rank, world: DataLoader(range(9), sampler=range(rank, 9, world)),
@@ -120,6 +142,26 @@ def loader(samples=16, batch_size=2, **arguments):
 )
 def test_faults_of_a_loader(make, rule):
     assert rules_of(testing.check_loader, FOUR, make) == [rule]
+
+
+@pytest.mark.parametrize(
+    ("sample", "options"),
+    [
+        (lambda i: {"ids": [1, i]}, {}),
+        (lambda i: ({"a": {"b": torch.tensor([1, i])}}, 0), {}),
+        (lambda i: f"text {i}", {}),
+        (lambda i: (1, i), {"collate_fn": list}),
+        (lambda i: np.array([1, i]), {"collate_fn": np.stack}),
+        (lambda i: torch.tensor([1, i]), {"batch_size": None}),
+    ],
+)
+def test_samples_are_told_apart_however_they_are_batched(sample, options):
+    data = [sample(i) for i in range(16)]
+
+    def make(rank, world):
+        return DataLoader(data, **{"batch_size": 2, **options}, sampler=range(rank, 16, world))
+
+    assert [len(shard) for shard in testing.check_loader(FOUR, make)] == [4] * 4
 
 
 @pytest.mark.parametrize("drop_last", [False, True])

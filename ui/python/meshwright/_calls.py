@@ -28,9 +28,11 @@ class PlanError(Exception):
 
 
 def _plain(value: Any) -> Any:
-    """For what JSON has no type: paths, other mappings, and the integers of NumPy."""
+    """For what JSON has no type: paths, other mappings, and the numbers of NumPy."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
     return dict(value) if isinstance(value, Mapping) else operator.index(value)
 
 

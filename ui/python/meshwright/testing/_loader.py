@@ -1,36 +1,58 @@
 """The user's real data loader, built as each data rank would."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence, Sized
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Sized
 from typing import Any
-from unittest import mock
 
-import torch
-import torch.distributed as dist
+from torch.utils.data import DataLoader, Subset, default_collate
 
 import meshwright
 from meshwright import _native
 from meshwright._calls import Plan, result_of
 from meshwright.testing._mesh import some_world
+from meshwright.testing._rank import as_rank
 
 Shard = list[Hashable]
 
 
 def _hashable(sample: Any) -> Hashable:
-    if isinstance(sample, torch.Tensor):
+    if hasattr(sample, "tolist"):
         sample = sample.tolist()
+    if isinstance(sample, Mapping):
+        sample = list(sample.values())
     return tuple(map(_hashable, sample)) if isinstance(sample, (list, tuple)) else sample
 
 
-def _rows(batch: Any) -> Iterable[Any]:
-    """The samples of a batch as PyTorch collates it: a tensor, or a tuple or a dict of them."""
-    columns = list(batch.values()) if hasattr(batch, "values") and hasattr(batch, "keys") else batch
-    if isinstance(columns, (list, tuple)) and all(
-        isinstance(column, (torch.Tensor, list, tuple)) for column in columns
-    ):
-        return zip(*columns, strict=True)
-    is_single = not isinstance(batch, Iterable) or isinstance(batch, str)
-    return [batch] if is_single or getattr(batch, "ndim", 1) == 0 else batch
+def _rows(batch: Any) -> list[Any]:
+    """Undoes `default_collate`, which keeps a sample's structure and stacks its leaves."""
+    if isinstance(batch, Mapping):
+        batch = list(batch.values())
+    if not isinstance(batch, (list, tuple)):
+        return list(batch) if getattr(batch, "ndim", 0) > 0 else [batch]
+    if all(isinstance(each, (str, bytes, int, float)) for each in batch):
+        return list(batch)
+    return list(zip(*map(_rows, batch), strict=True))
+
+
+def _samples_of(loader: Iterable[Any]) -> Callable[[Any], Iterable[Any]]:
+    """How to cut one of its batches into samples."""
+    if not isinstance(loader, DataLoader) or loader.collate_fn is default_collate:
+        return _rows
+    if loader.batch_sampler is None:
+        return lambda sample: [sample]
+    # A collate function of the user's gives a list of samples, or stacks them as PyTorch would.
+    return lambda batch: batch if isinstance(batch, list) else _rows(batch)
+
+
+def _size_of(loader: Iterable[Any], shards: list[Shard]) -> int:
+    dataset = getattr(loader, "dataset", None)
+    if not isinstance(dataset, Sized):
+        raise ValueError("the loader has no `dataset` with a length: give `samples`")
+    if len(set().union(*shards)) > len(dataset):
+        if not isinstance(dataset, Subset) or not isinstance(dataset.dataset, Sized):
+            raise ValueError("each loader's `dataset` is only a part of the data: give `samples`")
+        return len(dataset.dataset)
+    return len(dataset)
 
 
 def _fail(rule: str, message: str, remedy: str, ranks: Sequence[int] = ()) -> None:
@@ -43,28 +65,25 @@ def check_loader(
     make_loader: Callable[[int, int], Iterable[Any]],
     *,
     samples: int | None = None,
-    identify: Callable[[Any], Iterable[Any]] = _rows,
+    identify: Callable[[Any], Iterable[Any]] | None = None,
 ) -> list[Shard]:
     """Reads an epoch on each data rank, and returns what each read.
 
     `make_loader(data_rank, data_world)` builds the loader. While it does and while that is read,
-    `torch.distributed.get_rank()` gives a rank of that data rank. `identify(batch)` gives something
-    for each sample that tells it from all others: by default its contents. `samples` is the size
-    of the data set, by default that of `loader.dataset`.
+    this process answers as a rank of that data rank. `identify(batch)` gives something for each
+    sample that tells it from all others: by default its contents. `samples` is the size of the
+    data set, by default that of `loader.dataset`.
     """
     __tracebackhide__ = True
     report = meshwright.ranks(plan)
     data_groups = report["groups"]["dp"]
     data_world = len(data_groups[0])
-    real_rank = dist.get_rank
 
-    def read(rank: int) -> tuple[Shard, int, Any]:
-        def get_rank(group: Any = None) -> int:
-            return rank if group in (None, dist.group.WORLD) else real_rank(group)
-
-        with mock.patch.object(dist, "get_rank", get_rank):
+    def read(rank: int) -> tuple[Shard, int, Iterable[Any]]:
+        with as_rank(rank, report["gpu"][rank]):
             loader = make_loader(report["data_rank"][rank], data_world)
-            batches = [list(map(_hashable, identify(batch))) for batch in loader]
+            cut = identify or _samples_of(loader)
+            batches = [list(map(_hashable, cut(batch))) for batch in loader]
         return [each for batch in batches for each in batch], len(batches), loader
 
     shards, steps = [], []
@@ -76,12 +95,7 @@ def check_loader(
             shards.append(shard)
             steps.append(batches)
 
-    if samples is None:
-        dataset = getattr(loader, "dataset", None)
-        if not isinstance(dataset, Sized):
-            raise ValueError("the loader has no `dataset` with a length: give `samples`")
-        samples = len(dataset)
-    _check_epoch(shards, steps, samples, data_groups[0])
+    _check_epoch(shards, steps, samples or _size_of(loader, shards), data_groups[0])
     return shards
 
 
