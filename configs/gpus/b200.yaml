@@ -12,5 +12,5 @@ network: 400Gb/s
 matmul_efficiency: 0.75  # fitted to ai-dynamo/aiconfigurator
 attention_efficiency: 0.65  # fitted to ai-dynamo/aiconfigurator
 attention: flash3
-flash2_efficiency: 0.2
+flash2_efficiency: 0.25  # an estimate: the H100's rate for each multiprocessor
 sustained_rate: 0.67  # fitted to published runs, all from one machine

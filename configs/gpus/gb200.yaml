@@ -12,5 +12,5 @@ network: 400Gb/s
 matmul_efficiency: 0.75  # as on the B200
 attention_efficiency: 0.65  # as on the B200
 attention: flash3
-flash2_efficiency: 0.2
+flash2_efficiency: 0.25  # as on the B200
 sustained_rate: 0.67  # as on the B200

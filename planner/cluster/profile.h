@@ -65,6 +65,11 @@ struct Profile {
   std::vector<CollectiveCurve> collectives;
 };
 
+/// Whether there is a profile, and it is more than logs of collectives.
+inline bool times_kernels(const Profile* profile) {
+  return profile != nullptr && !profile->memory.empty();
+}
+
 /// The stored form. `from_json` throws a `std::exception` that says what is wrong with it.
 void to_json(nlohmann::json& json, const Profile& profile);
 void from_json(const nlohmann::json& json, Profile& profile);

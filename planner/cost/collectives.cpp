@@ -103,8 +103,13 @@ double correction(const Exchange& exchange, const Grouping& grouping, Network& n
     }
   }
   if (nearest == nullptr) return 1;
-  return seconds_at(nearest->timings, exchange.bytes).value() /
-         modelled_seconds(alike(*nearest), nearest->grouping, site_of(*nearest));
+  // Beyond its sizes a curve says nothing, and the error at its end is carried on.
+  const auto [least, most] = std::ranges::minmax(nearest->timings, {}, &SizeTiming::bytes);
+  Exchange timed = alike(*nearest);
+  timed.bytes =
+      std::clamp(timed.bytes, static_cast<double>(least.bytes), static_cast<double>(most.bytes));
+  return seconds_at(nearest->timings, timed.bytes).value() /
+         modelled_seconds(timed, nearest->grouping, site_of(*nearest));
 }
 
 }  // namespace

@@ -42,9 +42,13 @@ std::pair<int64_t, double> fullest_stage(const StageSummaries& stages, const Lay
 /// All ranks keep the pace of the slowest. The greatest of n normal deviates is near the root of
 /// 2 ln n. A profile already holds the times of the slowest rank that it ran on.
 Cluster at_slowest_pace(Cluster cluster) {
-  if (cluster.gpu.profile) return cluster;
-  const double deviations = std::sqrt(2 * std::log(static_cast<double>(cluster.gpus)));
-  cluster.gpu.slowdown *= 1 + cluster.gpu.constants.speed_spread * deviations;
+  const auto greatest = [](int64_t gpus) {
+    return std::sqrt(2 * std::log(static_cast<double>(gpus)));
+  };
+  const Profile* profile = cluster.gpu.profile.get();
+  const int64_t timed = times_kernels(profile) ? std::min(profile->world_size, cluster.gpus) : 1;
+  cluster.gpu.slowdown *=
+      1 + cluster.gpu.constants.speed_spread * (greatest(cluster.gpus) - greatest(timed));
   return cluster;
 }
 

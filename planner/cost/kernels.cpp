@@ -149,7 +149,8 @@ Work KernelModel::work_of(const Op& op, double share) const {
                     : is_attention(op.kind) ? attention(op)
                                             : memory_bound(op);
   // A profile times whole ops, as a step runs them.
-  const double overhead = gpu_.profile ? 0 : work.launches * constants_.op_overhead;
+  const double overhead =
+      times_kernels(gpu_.profile.get()) ? 0 : work.launches * constants_.op_overhead;
   return {(work.seconds + overhead) * gpu_.slowdown, work.launches};
 }
 
@@ -179,7 +180,8 @@ Work KernelModel::memory_bound(const Op& op) const {
   const bool fused = runtime_.fused_kernels || (norm != nullptr && norm->centered);
   const auto [traffic, launches] = fused ? Unfused{} : unfused(op.kind);
   // An optimizer's kernels stand alone, and a profile times whole ops.
-  const double extra = block_.holding || gpu_.profile ? 0 : constants_.extra_traffic;
+  const double extra =
+      block_.holding || times_kernels(gpu_.profile.get()) ? 0 : constants_.extra_traffic;
   return streaming(bytes * (traffic + extra), launches);
 }
 

@@ -128,6 +128,18 @@ def test_a_log_corrects_only_its_own_kind_of_link(explain):
     )
     assert busy(logged) > 10 * busy(plain)
     assert busy(logged, "dp_sp") == busy(plain, "dp_sp")
+    kernels = [each["time"]["compute_s"] - each["time"]["launching_s"] for each in (plain, logged)]
+    assert kernels[0] == pytest.approx(kernels[1])
+
+
+@pytest.mark.parametrize("row", ["1073741824 268435456 float sum 8.0", "1024 256 float sum 0.015"])
+def test_a_log_of_other_sizes_carries_only_its_error_over(explain, row):
+    head = LOG[: LOG.index("#       size")] + "#  bytes  N  type  op  time  algbw  busbw  res\n"
+    size, *_, milliseconds = row.split()
+    rate = int(size) / float(milliseconds) / 1e6
+    text = f"{head}{row} {rate:.2f} {1.5 * rate:.2f} 0e+00\n"
+    logged = explain(text, gpus=4, profile={"file": "saved.txt", "op": "all_reduce"})
+    assert busy(logged) == pytest.approx(busy(explain(gpus=4)), rel=0.5)
 
 
 def test_a_log_without_devices_is_taken_to_be_of_the_whole_cluster(explain):
