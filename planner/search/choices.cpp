@@ -70,8 +70,14 @@ std::optional<std::vector<int64_t>> weighted_stages(int64_t layers, int64_t stag
   return counts;
 }
 
-/// Each number of chunks that cuts the fullest rank's layers equally, with each way to weigh the
-/// ends of the model.
+/// Those that cut a rank's layers equally; and the fewest all the same, if none of them does.
+std::vector<int64_t> chunk_counts(int64_t layers) {
+  std::vector<int64_t> counts = divisors(layers);
+  if (layers > 1 && counts[1] > 4) counts.insert(counts.begin() + 1, {2, 3, 4});
+  return counts;
+}
+
+/// Each number of chunks for the fullest rank, with each way to weigh the ends of the model.
 std::vector<Staging> cuts_of(const Plan& plan, int64_t pp) {
   const PartialLayout& written = plan.layout;
   if (written.schedule == Schedule::listed || pp == 1) {
@@ -87,7 +93,7 @@ std::vector<Staging> cuts_of(const Plan& plan, int64_t pp) {
   for (const auto [first, last] : {std::pair<int64_t, int64_t>(0, 0), {0, head}, {1, head}}) {
     if (first + last > 0 && (head == 0 || pp > layers)) continue;
     const int64_t most = plan.workload.trains() ? ceil_div(layers + first + last, pp) : 1;
-    for (const int64_t chunks : fixed_or(written.virtual_stages, divisors(most))) {
+    for (const int64_t chunks : fixed_or(written.virtual_stages, chunk_counts(most))) {
       // Weighing the ends is of use only if it evens the virtual stages out.
       if (chunks > 1 && first + last > 0 && (layers + first + last) % (pp * chunks) != 0) continue;
       const auto counts = weighted_stages(layers, pp * chunks, first, last);

@@ -1,5 +1,7 @@
 #include "planner/search/remedies.h"
 
+#include <algorithm>
+#include <limits>
 #include <optional>
 
 #include <fmt/format.h>
@@ -12,6 +14,7 @@ namespace meshwright {
 namespace {
 
 constexpr int64_t kMostGrowth = 256;
+constexpr double kNoLayout = std::numeric_limits<double>::infinity();
 
 class Trier {
  public:
@@ -20,17 +23,38 @@ class Trier {
 
   /// Notes `remedy` if something fits after `change`.
   template <class Change>
-  bool attempt(std::string remedy, Change change) {
+  void attempt(std::string remedy, Change change) {
     Plan changed = plan_;
     change(changed);
-    for (const Breadth breadth : {Breadth::usual, Breadth::wide}) {
-      if (sweep(changed, enumerate_candidates(changed, breadth), options_, true)
-              .leaders.has_fit()) {
-        remedies.push_back(std::move(remedy));
-        return true;
+    if (shortfall(changed) <= 0) remedies.push_back(std::move(remedy));
+  }
+
+  /// Doubles the GPUs until something fits, and then looks between that and its half.
+  void grow() {
+    const Cluster& cluster = plan_.cluster.value();
+    const auto shortfall_on = [&](int64_t gpus) {
+      Plan changed = plan_;
+      changed.cluster.value().gpus = gpus;
+      return shortfall(changed);
+    };
+    const int64_t most = std::min(kMostGrowth * cluster.gpus, limits::kRanks);
+    double before = kNoLayout;
+    for (int64_t gpus = 2 * cluster.gpus; gpus <= most; gpus *= 2) {
+      const double now = shortfall_on(gpus);
+      if (now > 0) {
+        // Each doubling saves about half of what the last did, so the rest cannot close this gap.
+        if (now < kNoLayout && before - now < now / 4) return;
+        before = now;
+        continue;
       }
+      int64_t enough = gpus;
+      for (const int64_t eighths : {5, 6}) {
+        const int64_t nodes = ceil_div(gpus * eighths, 8 * cluster.gpus_per_node);
+        const int64_t fewer = nodes * cluster.gpus_per_node;
+        if (enough == gpus && fewer < gpus && shortfall_on(fewer) <= 0) enough = fewer;
+      }
+      return remedies.push_back(fmt::format("use {}", format_count(enough, "GPU")));
     }
-    return false;
   }
 
   /// Leaves a key open, if it is written.
@@ -46,6 +70,20 @@ class Trier {
   std::vector<std::string> remedies;
 
  private:
+  /// The bytes by which the smallest layout misses; 0 if one fits.
+  [[nodiscard]] double shortfall(const Plan& plan) const {
+    double least = kNoLayout;
+    for (const Breadth breadth : {Breadth::usual, Breadth::wide}) {
+      const Leaders found =
+          sweep(plan, enumerate_candidates(plan, breadth), options_, true).leaders;
+      if (found.has_fit()) return 0;
+      if (const auto& smallest = found.smallest()) {
+        least = std::min(least, smallest->cost.memory.reserved - memory_budget(plan));
+      }
+    }
+    return least;
+  }
+
   const Plan& plan_;
   SearchOptions options_;
 };
@@ -72,14 +110,10 @@ std::vector<std::string> remedies_for(const Plan& plan, const std::stop_token& s
                               name_of(framework)),
                   [](Plan& changed) { changed.layout.framework = Framework::torch; });
   }
-
-  const int64_t gpus = plan.cluster.value().gpus;
-  for (int64_t more = 2 * gpus; more <= std::min(kMostGrowth * gpus, limits::kRanks); more *= 2) {
-    if (trier.attempt(fmt::format("use {}", format_count(more, "GPU")),
-                      [&](Plan& changed) { changed.cluster.value().gpus = more; })) {
-      break;
-    }
+  if (plan.workload.extra_memory > 0) {
+    trier.attempt("lower `extra_memory`", [](Plan& changed) { changed.workload.extra_memory = 0; });
   }
+  trier.grow();
   return std::move(trier.remedies);
 }
 

@@ -10,7 +10,11 @@ namespace {
 std::string_view remedy(const Job& job, const Memory& memory) {
   const double activations = memory.by_use[Use::activations];
   if (activations > total(memory.by_use) - activations) {
-    return "most of it is activations: lower `micro_batch_size`, or raise `tp` or `ulysses`";
+    if (job.layout.micro_batch_size > 1)
+      return "most of it is activations: lower `micro_batch_size`";
+    return job.workload.trains() && job.layout.recompute != Recompute::full
+               ? "most of it is activations: `recompute` more, or raise `tp` or `ulysses`"
+               : "most of it is activations: raise `tp` or `ulysses`";
   }
   if (job.layout.zero < 3 && job.layout.fsdp() > 1) {
     return "most of it is weights and their state: raise `zero`, `tp` or `pp`";

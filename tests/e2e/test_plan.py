@@ -97,6 +97,23 @@ def test_when_nothing_fits_it_says_what_would(meshwright, write_plan):
     assert "use 2 GPUs" in found["help"] or "use 4 GPUs" in found["help"]
 
 
+def test_advice_names_the_cause_and_no_more_gpus_than_it_takes(meshwright, write_plan):
+    def advice(model, nodes, **workload):
+        workload |= {"seq_len": 4096, "global_batch": 64}
+        plan = write_plan(model=model, cluster={"gpu": "h100", "nodes": nodes}, workload=workload)
+        return meshwright.json("plan", plan, status=1)["diagnostics"][0]["help"]
+
+    assert advice("llama3-8b", 1, extra_memory="75GiB").endswith("lower `extra_memory`")
+    assert advice("llama3-405b", 3).endswith("use 32 GPUs")
+
+
+def test_layers_that_no_few_chunks_divide_are_still_interleaved(meshwright, write_plan):
+    job = JOB | {"model": {"from": "llama3-8b", "layers": 22, "vocab": 1024}}
+    plan = write_plan(**job, layout={"pp": 2, "dp": 1, "ring": 1, "ulysses": 1})
+    listed = meshwright.json("plan", plan, "--top", 200)["plans"]
+    assert {1, 2, 3, 4, 11} <= {each["layout"]["virtual_stages"] for each in listed}
+
+
 def test_the_written_winner_is_explained_alike_and_passes_check(meshwright, write_plan):
     plan = write_plan(**JOB, layout={"pp": 2})
     best = meshwright.json("plan", plan, "-o", "best.yaml")["plans"][0]
