@@ -118,6 +118,14 @@ TEST_CASE_METHOD(Explored, "a layout that cannot work stays in view, with its re
   CHECK(shown.problems().front().key == "wiring.data_rank");
 }
 
+TEST_CASE_METHOD(Explored, "wiring is held against the layout that it was typed for") {
+  open(open_job());
+  const Layout before = shown.layout();
+  edit({{"wiring.data_rank", "rank + 1"}});
+  CHECK(shown.layout().degrees == before.degrees);
+  CHECK(std::ranges::count(shown.problems(), "wiring.data_rank", &Diagnostic::key) > 0);
+}
+
 TEST_CASE_METHOD(Explored, "the letters of one word are undone together") {
   open(complete_job());
   const double before = step();

@@ -1,6 +1,7 @@
 #include "ui/gui/window.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <stdexcept>
 #include <utility>
 #include <vector>
@@ -61,6 +62,8 @@ std::string png_of_frame(int width, int height) {
 }  // namespace
 
 Window::Window(std::array<int, 2> size, bool visible) {
+  // Asking for a Wayland display that is not there prints an error.
+  if (std::getenv("WAYLAND_DISPLAY") == nullptr) glfwInitHint(GLFW_PLATFORM, GLFW_PLATFORM_X11);
   if (glfwInit() == GLFW_FALSE) give_up();
   if (size[0] == 0) size = size_for_screen();
   glfwWindowHint(GLFW_CONTEXT_VERSION_MAJOR, 3);

@@ -1,6 +1,7 @@
 #include "ui/view/lanes.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include <fmt/format.h>
 
@@ -148,6 +149,13 @@ std::vector<MemoryPoint> peaks_of(std::span<const MemoryPoint> points, double fr
     }
   }
   return peaks;
+}
+
+double tick_pitch(double length) {
+  constexpr int kMostTicks = 10;
+  double pitch = std::pow(10.0, std::floor(std::log10(length / kMostTicks)));
+  for (const double factor : {2.0, 2.5, 2.0}) pitch *= length / pitch > kMostTicks ? factor : 1;
+  return pitch;
 }
 
 }  // namespace meshwright::view

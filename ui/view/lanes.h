@@ -54,4 +54,7 @@ std::vector<Run> runs_of(const Lane& lane, double from, double to, double resolu
 std::vector<MemoryPoint> peaks_of(std::span<const MemoryPoint> points, double from, double to,
                                   int64_t steps);
 
+/// The round distance between at most ten ticks on an axis of this length.
+double tick_pitch(double length);
+
 }  // namespace meshwright::view

@@ -16,7 +16,6 @@ constexpr double kWidth = 10'000;
 constexpr double kMergedWidth = 4;
 constexpr int64_t kMostStagesDrawn = 64;
 constexpr size_t kMostTooltips = 600;  ///< In one lane.
-constexpr int kMostTicks = 10;
 
 std::string row_markup(std::string_view style, std::string_view name, const std::string& shapes) {
   return fmt::format(R"(<div class="{}"><span>{}</span><svg viewBox="0 0 {} 100" )"
@@ -34,8 +33,7 @@ std::string outline_of(double left, double busy) {
 
 /// At round times.
 std::string ticks_markup(double step) {
-  double pitch = std::pow(10.0, std::floor(std::log10(step / kMostTicks)));
-  for (const double factor : {2.0, 2.5, 2.0}) pitch *= step / pitch > kMostTicks ? factor : 1;
+  const double pitch = tick_pitch(step);
   std::string ticks;
   for (int tick = 0; (tick + 0.5) * pitch < step; ++tick) {
     ticks += fmt::format(R"(<span style="width:{:.3f}%">{}</span>)",

@@ -82,7 +82,7 @@ void draw_heading(Ui& ui, CandidatesPanel& panel, float table_width) {
        {"options", 0},
        {"step", em(3.2F)},
        {"MFU", em(2.8F)},
-       {"memory", em(4.2F)}}};
+       {"memory", em(4.9F)}}};
   for (const auto& [name, width] : headings) {
     ImGui::TableSetupColumn(
         name, width > 0 ? ImGuiTableColumnFlags_WidthFixed : ImGuiTableColumnFlags_WidthStretch,

@@ -71,7 +71,8 @@ void figure_row(Ui& ui, const Contenders& contenders, std::string_view name, Dim
     text(format_quantity(value, dimension));
     if (base <= 0 || std::abs(value / base - 1) < 5e-4) return;
     ImGui::SameLine();
-    text(fmt::format("{:+.1f}%", 100 * (value / base - 1)),
+    text(value < 2 * base ? fmt::format("{:+.1f}%", 100 * (value / base - 1))
+                          : fmt::format("× {:.1f}", value / base),
          value < base ? ui.theme().good : ui.theme().error);
   };
   row(ui, contenders, name, cell, color);
@@ -180,6 +181,9 @@ void draw_run(Ui& ui, const SavedRun& run) {
   ImGui::BeginChild("run", {em(28), 0}, ImGuiChildFlags_AutoResizeY);
   paragraph(run.title, ui.theme().text);
   figure_table(ui, rows);
+  if (!run.figures.empty() && !run.figures.front().predicted) {
+    paragraph("Time is predicted only for a plan with a `cluster`.", ui.theme().faint);
+  }
   ImGui::EndChild();
   ImGui::PopID();
 }

@@ -42,6 +42,13 @@ void set_up_time_axis(TimelinePanel& panel, bool is_labelled) {
   ImPlot::SetupAxisLimitsConstraints(ImAxis_X1, 0, seconds);
   ImPlot::SetupAxisZoomConstraints(ImAxis_X1, 1e-6 * seconds, seconds);
   ImPlot::SetupAxisFormat(ImAxis_X1, format_seconds);
+  // ImPlot's own ticks are too close for labels with a unit.
+  const double pitch = view::tick_pitch(panel.to - panel.from);
+  if (const double first = std::ceil(panel.from / pitch), last = std::floor(panel.to / pitch);
+      last > first) {
+    ImPlot::SetupAxisTicks(ImAxis_X1, first * pitch, last * pitch,
+                           static_cast<int>(last - first) + 1);
+  }
 }
 
 void describe(const view::Run& run) {

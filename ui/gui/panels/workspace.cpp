@@ -2,6 +2,8 @@
 #include <cmath>
 #include <utility>
 
+#include <imgui_internal.h>
+
 #include "ui/gui/panels/panels.h"
 #include "ui/gui/widgets.h"
 
@@ -122,6 +124,8 @@ void draw_panels(Ui& ui, Workspace& workspace) {
 
 void draw_workspace(Ui& ui, Workspace& workspace) {
   ui.landmarks.clear();
+  // ImGui does this only under keyboard navigation.
+  if (ImGui::IsKeyPressed(ImGuiKey_Escape, false)) ImGui::ClosePopupsExceptModals();
   draw_menu(ui);
   ImGui::SetNextWindowPos(ImGui::GetMainViewport()->WorkPos);
   ImGui::SetNextWindowSize(ImGui::GetMainViewport()->WorkSize);

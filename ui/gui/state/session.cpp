@@ -65,8 +65,10 @@ bool Session::would_overwrite(const fs::path& file) const {
 
 void Session::edit(const Changes& changes, const std::string& gesture) {
   Draft draft = history_.now();
-  // An edit of the job may drop a derived key of the layout, but does not choose one.
-  if (is_of_layout(changes.front().first)) {
+  // An edit of the job may drop a derived key of the layout, but does not choose one. Wiring is
+  // typed for the layout on screen, which must not give way to one that it happens to suit.
+  if (const std::string& key = changes.front().first;
+      is_of_layout(key) || key.starts_with("wiring.")) {
     draft.text = text();
     draft.follows_search = false;
   }
