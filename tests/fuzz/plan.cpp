@@ -2,7 +2,6 @@
 
 #include "planner/spec/plan.h"
 
-#include "planner/rulebook.h"
 #include "planner/spec/resolve.h"
 #include "planner/spec/write_plan.h"
 #include "tests/fuzz/fuzz.h"
@@ -13,13 +12,6 @@ namespace {
 /// No file lies below it, so a relative path opens nothing.
 constexpr std::string_view kFolder = "/dev/null";
 constexpr int64_t kMostRanksEvaluated = 4096;
-
-void require_explained(const Diagnostics& diagnostics) {
-  for (const Diagnostic& each : diagnostics) {
-    require(find_rule(each.rule) != nullptr && !each.message.empty() && !each.help.empty(),
-            "a diagnostic has a known rule, a message and help");
-  }
-}
 
 }  // namespace
 

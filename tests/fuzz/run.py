@@ -23,6 +23,13 @@ def plans() -> list[str]:
 SEEDS = {
     "plan": [*plans(), "layout: &a {<<: [{dp: &n 2}, {tp: *n}]}\r\n---\n"],
     "expression": ["(rank // 2) % -b + 0x1F * 1_0", "least - most ** a"],
+    "import": [
+        (ROOT / "configs/examples/megatron-launch.sh").read_text(),
+        '#SBATCH -N2 --gres=gpu:4\nf() { local n=$1; (vllm serve m -tp $n "$@"); }\nX=1 f 2',
+        '{"train_batch_size": 8, "zero_optimization": {"stage": 3}}',
+        "[parallelism]\npipeline_parallel_degree = 2\n[model]\nname = 'llama3'\nflavor = '8B'",
+        "def a() -> Config:\n    return Config(tensor_parallel_degree=2)",
+    ],
     "nccl_log": [(ROOT / "tests/e2e/saved/all-reduce.log").read_text()],
     "profile": [(ROOT / "tests/e2e/saved/profile-v1.json").read_text()],
     "topology": [
