@@ -6,7 +6,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 from published import explain, read_runs
 
-ENDS = (0.1, 200)
+ENDS = (0.1, 400)
 
 
 def main() -> None:
