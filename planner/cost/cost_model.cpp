@@ -160,7 +160,10 @@ double CostModel::step_seconds(const StageSummaries& stages, const Layout& layou
 
 StepTime CostModel::time(const StageSummaries& stages, const Layout& layout,
                          std::optional<int64_t> seen_from) {
-  StepTime time = step_time(stages_.play(stages, layout, network_), stages.step, seen_from);
+  // The busiest stage ends a run, but one that is asked for may lie inside.
+  StepTime time =
+      step_time(stages_.play(stages, layout, network_),
+                seen_from ? Timetables().of(stages.step.pipeline) : stages.step, seen_from);
   const StageScore& seen = stages.score->of(time.stage);
   std::map<std::pair<int32_t, Phase>, double> totals;
   for (const auto [chunk, phase, calls] : calls_of(stages.step, time.stage)) {

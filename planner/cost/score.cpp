@@ -13,6 +13,7 @@ PipelineScore ScoreWriter::write(const Outlines& outlines, const Palette& palett
     if (is_new) pipeline.distinct.push_back(write(*outline, palette));
     pipeline.by_stage.push_back(place->second);
   }
+  pipeline.run_ends = run_ends(pipeline.by_stage);
   return pipeline;
 }
 

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "planner/cost/timetable.h"
 #include "planner/program/outline.h"
 
 // The routines of a pipeline, with nothing left in them but what their cost depends on. Equal ones
@@ -50,6 +51,7 @@ struct StageScore {
 struct PipelineScore {
   std::vector<StageScore> distinct;
   std::vector<int32_t> by_stage;
+  RunEnds run_ends;
 
   [[nodiscard]] const StageScore& of(int64_t stage) const { return distinct[by_stage[stage]]; }
 };

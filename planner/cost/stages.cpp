@@ -94,7 +94,8 @@ StageSummaries Stages::summarize(const Layout& layout) {
     const Palette whole = palettes_.palette(layout);
     known = scores.emplace(key, writer_.write(outlines_of(whole, recipe_, layout), whole)).first;
   }
-  return {std::move(own), &known->second, timetables_.of(pipeline_of(layout, recipe_.workload))};
+  return {std::move(own), &known->second,
+          timetables_.of(pipeline_of(layout, recipe_.workload), known->second.run_ends)};
 }
 
 const PaletteSummary::Ordered& Stages::ordered(PaletteSummary& palette, const Layout& layout,

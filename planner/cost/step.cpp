@@ -24,7 +24,9 @@ Makespan makespan(StageTimes stages, const Timetable& timetable, StepTime& seen)
   const auto paces = std::make_unique_for_overwrite<Pace[]>(stages.size() * chunks * kCount<Phase>);
   const auto sent_at = std::make_unique_for_overwrite<double[]>(timetable.turns.size() + 1);
   // NOLINTEND(modernize-avoid-c-arrays)
-  for (Pace* pace = paces.get(); const StageTime* stage : stages) {
+  for (const int16_t index : timetable.timed_stages) {
+    const StageTime* stage = stages[index];
+    Pace* pace = &paces[index * chunks * kCount<Phase>];
     for (const auto& chunk : stage->chunks) {
       for (const RoutineTime& time : stage->routines[chunk.routines].values) {
         *pace++ = {time.seconds, time.sends_at};
@@ -51,11 +53,12 @@ Makespan makespan(StageTimes stages, const Timetable& timetable, StepTime& seen)
   double* sent = sent_at.get();
   *sent = 0;
   for (const Turn& turn : timetable.turns) {
-    double start = std::max(free_at[turn.stage], sent_at[turn.follows]);
+    const Pace pace = paces[turn.routine];
+    double start =
+        std::max(free_at[turn.stage], sent_at[turn.follows] + turn.skips * pace.sends_at);
     if (turn.is_once_a_step) [[unlikely]] {
       start = held(turn, start);
     }
-    const Pace pace = paces[turn.routine];
     free_at[turn.stage] = start + pace.seconds;
     *++sent = start + pace.sends_at;
   }

@@ -7,7 +7,7 @@
 namespace meshwright {
 namespace {
 
-constexpr size_t kCachedTurns = size_t{1} << 20;
+constexpr size_t kCachedCalls = size_t{1} << 21;
 
 constexpr bool is_once_a_step(Phase phase) {
   return phase != Phase::forward && phase != Phase::backward && phase != Phase::inputs &&
@@ -79,6 +79,27 @@ class Sequencer {
   std::vector<int64_t> woken_;
 };
 
+void keep_turns_of(const RunEnds& ends, std::vector<Turn>& turns) {
+  struct Origin {
+    int32_t number = 0;
+    int16_t skips = 0;
+  };
+  std::vector<Origin> origins(turns.size() + 1);
+  std::vector<Turn> kept;
+  for (size_t i = 0; i < turns.size(); ++i) {
+    const Origin origin = origins[turns[i].follows];
+    if (std::ranges::binary_search(ends, turns[i].stage)) {
+      Turn& turn = kept.emplace_back(turns[i]);
+      turn.follows = origin.number;
+      turn.skips = origin.skips;
+      origins[i + 1] = {static_cast<int32_t>(kept.size())};
+    } else {
+      origins[i + 1] = {origin.number, static_cast<int16_t>(origin.skips + 1)};
+    }
+  }
+  turns = std::move(kept);
+}
+
 /// Puts side by side the turns that could run at once. A processor then works on several, where
 /// each would have to wait for the one before.
 void sort_into_waves(std::vector<Turn>& turns, int64_t stages) {
@@ -145,13 +166,32 @@ Timetable::Lap last_lap_of(const std::vector<Turn>& turns, const Pipeline& pipel
 
 }  // namespace
 
-Timetable timetable_of(const Pipeline& pipeline) {
+RunEnds run_ends(std::span<const int32_t> codes) {
+  RunEnds ends;
+  for (size_t i = 0; i < codes.size(); ++i) {
+    if (i == 0 || i + 1 == codes.size() || codes[i - 1] != codes[i] || codes[i + 1] != codes[i]) {
+      ends.push_back(static_cast<int16_t>(i));
+    }
+  }
+  return ends;
+}
+
+Timetable timetable_of(const Pipeline& pipeline, const RunEnds& ends) {
   Timetable timetable;
   for (int64_t stage = 0; stage < pipeline.stages; ++stage) {
     timetable.calls.push_back(schedule_stage(pipeline, stage));
     timetable.cycles.push_back(cycles_of(timetable.calls.back()));
   }
   Sequencer(pipeline, timetable).run();
+  // Under those two, where a call stands is no linear function of the stage.
+  if (ends.empty() || pipeline.schedule == Schedule::listed ||
+      pipeline.schedule == Schedule::zero_bubble) {
+    timetable.timed_stages.resize(pipeline.stages);
+    std::iota(timetable.timed_stages.begin(), timetable.timed_stages.end(), 0);
+  } else {
+    timetable.timed_stages = ends;
+    keep_turns_of(ends, timetable.turns);
+  }
   sort_into_waves(timetable.turns, pipeline.stages);
   timetable.last_lap = last_lap_of(timetable.turns, pipeline);
   return timetable;
@@ -181,7 +221,7 @@ std::vector<CallCount> calls_of(const SteadyState& step, int64_t stage) {
   return counts;
 }
 
-SteadyState Timetables::of(const Pipeline& pipeline) {
+SteadyState Timetables::of(const Pipeline& pipeline, const RunEnds& ends) {
   const bool is_gpipe = pipeline.schedule == Schedule::gpipe;
   const bool has_rounds = pipeline.chunks > 1 && !is_gpipe;
   SteadyState step{.pipeline = pipeline,
@@ -196,28 +236,29 @@ SteadyState Timetables::of(const Pipeline& pipeline) {
                                                                 : 4;
   const int64_t settled = rounds * step.round;
   if (pipeline.schedule == Schedule::listed || pipeline.micro_batches <= settled) {
-    step.longer = cached(pipeline);
+    step.longer = cached(pipeline, ends);
     return step;
   }
   step.rounds =
       static_cast<double>(pipeline.micro_batches - settled) / static_cast<double>(step.round);
   Pipeline part = pipeline;
   part.micro_batches = settled;
-  step.longer = cached(part);
+  step.longer = cached(part, ends);
   part.micro_batches -= step.round;
-  if (step.piles_up) step.shorter = cached(part);
+  if (step.piles_up) step.shorter = cached(part, ends);
   return step;
 }
 
-std::shared_ptr<const Timetable> Timetables::cached(const Pipeline& pipeline) {
-  if (const auto found = made_.find(pipeline); found != made_.end()) return found->second;
-  if (turns_ > kCachedTurns) {
+std::shared_ptr<const Timetable> Timetables::cached(const Pipeline& pipeline, const RunEnds& ends) {
+  const auto key = std::tie(pipeline, ends);
+  if (const auto found = made_.find(key); found != made_.end()) return found->second;
+  if (calls_ > kCachedCalls) {
     made_.clear();
-    turns_ = 0;
+    calls_ = 0;
   }
-  auto timetable = std::make_shared<const Timetable>(timetable_of(pipeline));
-  turns_ += timetable->turns.size();
-  return made_[pipeline] = std::move(timetable);
+  auto timetable = std::make_shared<const Timetable>(timetable_of(pipeline, ends));
+  for (const std::vector<Call>& calls : timetable->calls) calls_ += calls.size();
+  return made_[key] = std::move(timetable);
 }
 
 }  // namespace meshwright

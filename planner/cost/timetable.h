@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <span>
+#include <tuple>
 #include <vector>
 
 #include "planner/program/schedule.h"
@@ -16,6 +18,7 @@ struct Turn {
   int32_t follows;  ///< The number, from 1, of the turn that sends its input; 0 if none does.
   int32_t routine;  ///< Counting the phases of each chunk of each stage.
   int16_t stage;
+  int16_t skips = 0;  ///< Stages without turns, all like its own, that the input passes through.
   Phase phase;
   /// Only such a call waits for, or leaves, an exchange of another routine.
   bool is_once_a_step;
@@ -31,8 +34,9 @@ struct CycleCall {
 struct Timetable {
   std::vector<std::vector<Call>> calls;        ///< By stage.
   std::vector<std::vector<CycleCall>> cycles;  ///< By stage.
-  /// The calls of all stages but `retire`, which takes no time. Each comes after all that it waits
-  /// for, so one pass over them times the step.
+  std::vector<int16_t> timed_stages;
+  /// The calls of those stages but `retire`, which takes no time. Each comes after all that it
+  /// waits for, so one pass over them times the step.
   std::vector<Turn> turns;
   /// Under interleaving, the numbers of the turns with which the first stage ends the forward
   /// passes of its last two rounds. No stage has begun to drain by then, so a round lies between.
@@ -44,7 +48,17 @@ struct Timetable {
   bool deadlocks = false;
 };
 
-Timetable timetable_of(const Pipeline& pipeline);
+/// The stages that differ from a neighbour, or have none. Inside a run of equal stages a call's
+/// place in the schedule is linear in the stage, so a longest path need only turn or dwell at the
+/// run's ends. The stages between are taken as a plain delay. That can miss a path that gains from
+/// the small differences between a stage's passes.
+using RunEnds = std::vector<int16_t>;
+
+/// Stages with the same code take the same time.
+RunEnds run_ends(std::span<const int32_t> codes);
+
+/// Without `ends`, every stage is timed.
+Timetable timetable_of(const Pipeline& pipeline, const RunEnds& ends = {});
 
 /// After a few rounds of micro-batches a schedule repeats, and every further round adds the same.
 /// So a long step is extrapolated from a short one.
@@ -70,13 +84,13 @@ std::vector<CallCount> calls_of(const SteadyState& step, int64_t stage);
 /// Keeps the timetables that it has made, up to a few tens of megabytes.
 class Timetables {
  public:
-  SteadyState of(const Pipeline& pipeline);
+  SteadyState of(const Pipeline& pipeline, const RunEnds& ends = {});
 
  private:
-  std::shared_ptr<const Timetable> cached(const Pipeline& pipeline);
+  std::shared_ptr<const Timetable> cached(const Pipeline& pipeline, const RunEnds& ends);
 
-  std::map<Pipeline, std::shared_ptr<const Timetable>> made_;
-  size_t turns_ = 0;
+  std::map<std::tuple<Pipeline, RunEnds>, std::shared_ptr<const Timetable>, std::less<>> made_;
+  size_t calls_ = 0;
 };
 
 }  // namespace meshwright

@@ -226,5 +226,42 @@ TEST_CASE("the extrapolated step of random chunks is within 2% of the full recur
   CHECK(time_of(paces, pipeline).step == Approx(full_recurrence(paces, pipeline)).epsilon(0.02));
 }
 
+StageTime random_stage(Dice& dice, int64_t chunks) {
+  const auto upto = [&](int64_t most) { return static_cast<double>(dice.below(most)); };
+  StageTime stage;
+  for (int32_t chunk = 0; chunk < chunks; ++chunk) {
+    stage.chunks.push_back({chunk, {upto(200)}});
+    const StagePace pace = random_pace(dice);
+    RoutineTimes& routines = stage.routines.emplace_back();
+    for (const Phase phase : every<Phase>()) {
+      const double seconds = pace.of(phase) + upto(3);
+      routines[phase] = {.seconds = seconds, .sends_at = seconds + upto(4) - (chunks > 1 ? 0 : 3)};
+    }
+  }
+  return stage;
+}
+
+TEST_CASE("the stages inside a run of equal ones are a mere delay, to within 0.5%") {
+  const auto seed = GENERATE(range(0, 600));
+  Dice dice(seed);
+  const auto schedule = std::array{Schedule::gpipe, Schedule::one_f_one_b, Schedule::interleaved,
+                                   Schedule::zero_bubble}[seed % 4];
+  const int64_t chunks = schedule == Schedule::one_f_one_b ? 1 : 1 + dice.below(3);
+  std::vector<StageTime> kinds;
+  std::vector<int32_t> codes;
+  for (int32_t run = 0, runs = 1 + dice.below(4); run < runs; ++run) {
+    kinds.push_back(random_stage(dice, chunks));
+    codes.insert(codes.end(), 1 + dice.below(8), run);
+  }
+  std::vector<const StageTime*> stages(codes.size());
+  std::ranges::transform(codes, stages.begin(), [&](int32_t code) { return &kinds[code]; });
+  const int64_t pp = std::ssize(stages);
+  const Pipeline pipeline{schedule, pp,
+                          chunks > 1 ? pp * (1 + dice.below(5)) : 1 + dice.below(5 * pp), chunks};
+  CAPTURE(name_of(schedule), pp, pipeline.micro_batches, chunks);
+  CHECK(step_seconds(stages, Timetables().of(pipeline, run_ends(codes))) ==
+        Approx(step_seconds(stages, Timetables().of(pipeline))).epsilon(0.005));
+}
+
 }  // namespace
 }  // namespace meshwright
