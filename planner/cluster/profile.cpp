@@ -31,9 +31,20 @@ Enum named(const nlohmann::json& name) {
   return static_cast<Enum>(found - kNames<Enum>.begin());
 }
 
+int64_t whole(const nlohmann::json& number) {
+  require(number.is_number_integer(), fmt::format("{} is not a whole number", number.dump()));
+  return number.get<int64_t>();
+}
+
 /// Curves are interpolated in logarithms, so every size and time must be above zero.
 template <class Timing>
 std::vector<Timing> timings(const nlohmann::json& parent, const char* key) {
+  for (const nlohmann::json& row : parent.at(key)) {
+    const auto is_vast = [](const nlohmann::json& each) {
+      return each.is_number() && std::abs(each.get<double>()) > 0x1p62;
+    };
+    require(std::ranges::none_of(row, is_vast), fmt::format("`{}` has too large a number", key));
+  }
   auto all = parent.at(key).get<std::vector<Timing>>();
   for (const nlohmann::json& row : nlohmann::json(all)) {
     require(std::ranges::all_of(row, [](const nlohmann::json& number) { return number > 0; }),
@@ -46,8 +57,8 @@ Grouping grouping_of(const nlohmann::json& dims, int64_t world_size) {
   Grouping grouping;
   int64_t span = 1;
   for (const nlohmann::json& dim : dims) {
-    const auto size = dim.at("size").get<int64_t>();
-    const auto stride = dim.at("stride").get<int64_t>();
+    const auto size = whole(dim.at("size"));
+    const auto stride = whole(dim.at("stride"));
     require(grouping.dims.size() < kCount<Axis> && size > 1 && size <= world_size && stride > 0 &&
                 stride <= world_size && stride % span == 0 && world_size % (size * stride) == 0,
             fmt::format("{} are not groups of {} ranks", dims.dump(), world_size));
@@ -87,7 +98,7 @@ void from_json(const nlohmann::json& json, Profile& profile) {
           fmt::format("it is of version {}, and this Meshwright reads version {}",
                       json.at("version").dump(), kVersion));
   profile = {json.at("device"),
-             json.at("world_size"),
+             whole(json.at("world_size")),
              named<DType>(json.at("dtype")),
              timings<GemmTiming>(json, "gemm"),
              timings<AttentionTiming>(json, "attention"),

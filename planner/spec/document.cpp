@@ -88,7 +88,8 @@ void screen(const std::string& text) {
 /// JSON escapes a character past U+FFFF as two surrogates, which yaml-cpp refuses.
 std::string with_surrogates_joined(const std::string& text) {
   constexpr size_t kPair = std::string_view(R"(\ud83d\ude00)").size();
-  if (!nlohmann::json::accept(text)) return text;
+  // That parser stops at a zero byte, and would vouch for whatever follows.
+  if (text.find('\0') != text.npos || !nlohmann::json::accept(text)) return text;
   std::string joined;
   for (size_t at = 0; at < text.size();) {
     const std::string part = text.substr(at, text[at] == '\\' ? kPair : 1);
