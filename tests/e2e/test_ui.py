@@ -112,6 +112,18 @@ def test_work_survives_a_bad_file_and_is_dropped_only_when_asked(open_window, tm
     assert (tmp_path / "plan.yaml").read_text() == COMPLETE
 
 
+def test_escape_and_undo_in_a_field_bring_back_all_that_typing_changed(open_window):
+    window = open_window(COMPLETE.replace("zero: 1", "zero: 1, schedule: gpipe"))
+    before = window.until(lambda frame: frame["layout"])["layout"]
+    for keys in ("Escape", "ctrl+z"):
+        window.click("layout.pp")
+        window.press("ctrl+a")
+        window.type("1")
+        window.until(lambda frame: frame["layout"]["pp"] == 1)
+        window.press(keys)
+        assert not window.until(lambda frame: frame["layout"] == before)["edited"]
+
+
 @pytest.mark.parametrize("view", ["mesh", "costs", "timeline", "compare"])
 def test_a_screenshot_has_the_size_asked_for(meshwright, variables, tmp_path, view):
     (tmp_path / "plan.yaml").write_text(COMPLETE)

@@ -38,8 +38,15 @@ struct Explored : InFolder {
     session.open_text(text);
     settle();
   }
-  void edit(const Changes& changes, const std::string& gesture = {}) {
-    session.edit(changes, gesture);
+  void edit(const Changes& changes) {
+    session.edit(changes);
+    settle();
+  }
+  void type_degree(Axis axis, int64_t degree) {
+    session.type("degree", [&](const Keys& keys, const Layout& layout) {
+      return degree == layout.degrees[axis] ? Changes{}
+                                            : change_degree(keys, layout, axis, degree, 8);
+    });
     settle();
   }
   double step() { return shown.picture()->explanation.value().cost.time.step; }
@@ -75,7 +82,13 @@ TEST_CASE("an edit keeps every comment, and the form of the other lines") {
   CHECK(with_changes("\uFEFFlayout: {tp: 2}  # It's ours.\r\nmodel: a", changes) ==
         "\uFEFFlayout: {tp: 4, zero: 1}  # It's ours.\r\nmodel: a\r\n");
   CHECK(with_changes("layout: &a {tp: 2}  # Tied.\nmeasured: [{layout: *a}]\n", changes) ==
-        "# Tied.\nlayout: {tp: 4, zero: 1}\nmeasured: [{layout: {tp: 2}}]\n");
+        "layout: {tp: 4, zero: 1}  # Tied.\nmeasured: [{layout: {tp: 2}}]\n");
+}
+
+TEST_CASE("an alias is written out, and the rest keeps its form") {
+  const std::string rest = "workload:\n  seq_len: 8  # short\n";
+  CHECK(with_changes(rest + "layout:\n  tp: &t 2\n  pp: *t\n", {{"layout.tp", "4"}}) ==
+        rest + "layout:\n  tp: 4\n  pp: 2\n");
 }
 
 TEST_CASE("an edit reaches neither through an alias nor past a merge") {
@@ -129,7 +142,10 @@ TEST_CASE_METHOD(Explored, "wiring is held against the layout that it was typed 
 TEST_CASE_METHOD(Explored, "the letters of one word are undone together") {
   open(complete_job());
   const double before = step();
-  for (const char* typed : {"3", "32"}) edit({{"workload.global_batch", typed}}, "batch");
+  for (const char* typed : {"3", "32"}) {
+    session.type("batch", [&](auto&&...) { return Changes{{"workload.global_batch", typed}}; });
+    settle();
+  }
   const double after = step();
   CHECK(after > before);
   session.history().undo();
@@ -160,6 +176,29 @@ TEST_CASE_METHOD(Explored, "an open layout follows the search until it is touche
   edit({{"cluster.nodes", "2"}});
   CHECK(shown.layout().world_size() == 16);
   CHECK(shown.layout().tp() == 4);
+}
+
+TEST_CASE_METHOD(Explored, "what is typed on the way to a value leaves no trace") {
+  const std::string job = open_job() + "layout: {pp: 2, dp: 2, tp: 2, zero: 1, schedule: gpipe}\n";
+  open(job);
+  for (const int64_t degree : {1, 4}) type_degree(Axis::pp, degree);
+  CHECK(shown.layout().pp() == 4);
+  CHECK(shown.layout().schedule == Schedule::gpipe);
+  type_degree(Axis::pp, 2);
+  CHECK(session.text() == job);
+  CHECK_FALSE(session.history().can_undo());
+}
+
+TEST_CASE_METHOD(Explored, "what is saved stays on screen, and opens again") {
+  open(open_job() + "layout: {tp: 4}\n");
+  session.save("plan.yaml");
+  const std::string saved = read_file("plan.yaml");
+  session.keep({});
+  settle();
+  CHECK(session.text() == saved);
+  edit({{"cluster.nodes", "2x"}});
+  CHECK_THROWS_AS(session.save("plan.yaml"), Failure);
+  CHECK(read_file("plan.yaml") == saved);
 }
 
 TEST_CASE_METHOD(Explored, "a cancelled search gives nothing, and can be started again") {

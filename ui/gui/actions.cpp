@@ -99,15 +99,26 @@ void copy_export(Ui& ui, const std::string& target) {
 
 bool can_pin(Ui& ui) {
   const Evaluation& shown = ui.session.shown();
-  const auto is_shown = [&](const auto& pin) { return pin->plan.text == shown.text(); };
+  const auto is_shown = [&](const Pin& pin) { return pin.picture->plan.text == shown.text(); };
   return shown.is_current() && shown.picture()->explanation && ui.pinned.size() < kMostPinned &&
          std::ranges::none_of(ui.pinned, is_shown);
 }
 
 void pin(Ui& ui) {
   if (!can_pin(ui)) return;
-  ui.pinned.push_back(ui.session.shown().picture());
+  ui.pinned.push_back({ui.session.shown().picture(), ui.session.document()});
   ui.status = "Pinned, under Compare";
+}
+
+void show_pinned(Ui& ui, const Pin& pin) {
+  const Plan& plan = pin.picture->plan;
+  if (pin.document == ui.session.document()) {
+    return ui.attempt([&] { ui.session.replace_text(plan.text); });
+  }
+  // It must not be saved over the file that is open now.
+  after_asking(ui, [&ui, text = plan.text, folder = plan.folder] {
+    ui.session.open_text(text_for_file(text, folder, "plan.yaml"));
+  });
 }
 
 void check_numerically(Ui& ui) {

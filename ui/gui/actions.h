@@ -28,6 +28,7 @@ void copy_export(Ui& ui, const std::string& target);
 
 bool can_pin(Ui& ui);
 void pin(Ui& ui);
+void show_pinned(Ui& ui, const Pin& pin);
 void check_numerically(Ui& ui);
 
 }  // namespace meshwright::gui

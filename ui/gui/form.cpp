@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <imgui_internal.h>
 #include <imgui_stdlib.h>
 #include <yaml-cpp/yaml.h>
 
@@ -17,8 +18,8 @@ std::string written_or(Ui& ui, const std::string& key, std::string_view usual) {
   return std::string(found == keys.end() ? usual : found->second);
 }
 
-void set(Ui& ui, const std::string& key, std::string_view typed, const std::string& gesture = {}) {
-  ui.edit(change_key(ui.session.shown().keys(), key, std::string(typed)), gesture);
+void set(Ui& ui, const std::string& key, std::string_view chosen) {
+  ui.edit(change_key(ui.session.shown().keys(), key, std::string(chosen)));
 }
 
 void list_choices(Ui& ui, const std::string& key, std::string_view current,
@@ -48,14 +49,32 @@ void row_label(Ui& ui, const std::string& key) {
   ImGui::SetNextItemWidth(-1);
 }
 
+void follow_field(Ui& ui, const std::string& key, bool is_edited,
+                  const Session::Typing& changes_for) {
+  History<Draft>& history = ui.session.history();
+  if (is_edited) ui.attempt([&] { ui.session.type(key, changes_for); });
+  if (ImGui::IsItemDeactivated()) history.end_gesture();
+  // A field with the focus keeps the shortcut from the menu.
+  if (ImGui::IsItemActive() && ImGui::IsKeyChordPressed(ImGuiMod_Ctrl | ImGuiKey_Z)) {
+    history.undo();
+    if (auto* state = ImGui::GetInputTextState(ImGui::GetItemID())) {
+      state->ReloadUserBufAndSelectAll();
+    }
+  }
+}
+
 void text_row(Ui& ui, const std::string& key, const std::string& usual,
               std::span<const std::string_view> offers) {
   ImGui::PushID(key.c_str());
   row_label(ui, key);
   if (!offers.empty()) ImGui::SetNextItemWidth(-ImGui::GetFrameHeight() - 2);
   std::string typed = written_or(ui, key, "");
-  if (ImGui::InputTextWithHint("##text", usual.c_str(), &typed)) set(ui, key, typed, key);
-  if (ImGui::IsItemDeactivated()) ui.session.history().end_gesture();
+  const bool is_edited = ImGui::InputTextWithHint("##text", usual.c_str(), &typed, kFieldFlags);
+  follow_field(ui, key, is_edited, [&](const Keys& keys, const Layout&) {
+    const auto before = keys.find(key);
+    const bool is_same = before == keys.end() ? typed.empty() : before->second == typed;
+    return is_same ? Changes{} : change_key(keys, key, typed);
+  });
   landmark(ui, key);
   if (width_of(typed) > ImGui::GetItemRectSize().x - em(1) && !ImGui::IsItemActive())
     tooltip(typed);

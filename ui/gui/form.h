@@ -25,4 +25,11 @@ void switch_row(Ui& ui, const std::string& key, bool usual);
 
 bool is_written(Ui& ui, const std::string& key);
 
+/// A field leaves undo to the session.
+inline constexpr ImGuiInputTextFlags kFieldFlags = ImGuiInputTextFlags_NoUndoRedo;
+
+/// Passes on to the session what is done in the field that was drawn last.
+void follow_field(Ui& ui, const std::string& key, bool is_edited,
+                  const Session::Typing& changes_for);
+
 }  // namespace meshwright::gui

@@ -31,6 +31,11 @@ struct Notice {
   std::vector<std::string> remarks;
 };
 
+struct Pin {
+  std::shared_ptr<const view::Picture> picture;
+  int64_t document;  ///< The session's, when it was pinned.
+};
+
 /// What the panels share. What only one of them needs is in that panel's own state.
 struct Ui {
   Session& session;
@@ -42,7 +47,7 @@ struct Ui {
 
   std::optional<Tab> wanted_tab;
   std::vector<Rank> lit_ranks;  ///< Those of the diagnostic under the pointer.
-  std::vector<std::shared_ptr<const view::Picture>> pinned;
+  std::vector<Pin> pinned;
   std::vector<SavedRun> runs;
 
   // The dialogs that are open.
@@ -60,11 +65,12 @@ struct Ui {
   /// Shows what `action` throws in a dialog.
   void attempt(const std::function<void()>& action) {
     if (Diagnostics faults = faults_of(action); !faults.empty()) {
+      status.clear();
       notice = {"That did not work, and nothing has changed", std::move(faults)};
     }
   }
-  void edit(const Changes& changes, const std::string& gesture = {}) {
-    attempt([&] { session.edit(changes, gesture); });
+  void edit(const Changes& changes) {
+    attempt([&] { session.edit(changes); });
   }
 };
 

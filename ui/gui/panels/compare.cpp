@@ -32,7 +32,7 @@ Contenders contenders_of(Ui& ui) {
     contenders.push_back({picture, &picture->layout, &picture->explanation->cost});
   };
   const Evaluation& shown = ui.session.shown();
-  for (const auto& picture : ui.pinned) add(picture);
+  for (const Pin& pin : ui.pinned) add(pin.picture);
   add(shown.picture());
   const std::vector<Candidate>& rows = ui.session.candidates().rows;
   const auto is_best = [&](const Contender& known) { return place_of(*known.layout, rows) == 0U; };
@@ -84,21 +84,20 @@ void draw_buttons(Ui& ui, const Contender& contender) {
     ImGui::SameLine();
     return text("the best candidate", ui.theme().faint);
   }
-  if (std::ranges::count(ui.pinned, contender.picture) == 0) {
+  const auto pinned = std::ranges::find(ui.pinned, contender.picture, &Pin::picture);
+  if (pinned == ui.pinned.end()) {
     if (ImGui::SmallButton("Pin")) pin(ui);
-  } else if (ImGui::SmallButton("Unpin")) {
-    std::erase(ui.pinned, contender.picture);
+    ImGui::SameLine();
+    return text("on screen", ui.theme().accent);
   }
+  const bool unpins = ImGui::SmallButton("Unpin");
   ImGui::SameLine();
-  const Plan& plan = contender.picture->plan;
-  if (plan.text == ui.session.shown().text()) {
+  if (contender.picture->plan.text == ui.session.shown().text()) {
     text("on screen", ui.theme().accent);
   } else if (ImGui::SmallButton("Show")) {
-    ui.attempt([&] {
-      ui.session.replace_text(
-          text_for_file(plan.text, plan.folder, ui.session.folder() / "plan.yaml"));
-    });
+    show_pinned(ui, *pinned);
   }
+  if (unpins) ui.pinned.erase(pinned);
 }
 
 void time_rows(Ui& ui, const Contenders& contenders) {
@@ -146,11 +145,15 @@ void memory_rows(Ui& ui, const Contenders& contenders) {
 
 void draw_contenders(Ui& ui, const Contenders& contenders, float room) {
   const int columns = static_cast<int>(contenders.size());
-  const auto flags = ImGuiTableFlags_BordersInner | ImGuiTableFlags_NoHostExtendX |
-                     ImGuiTableFlags_NoKeepColumnsVisible | ImGuiTableFlags_SizingFixedFit;
-  if (!ImGui::BeginTable("layouts", columns + 1, flags)) return;
-  ImGui::TableSetupColumn("");
-  const float width = std::clamp((room - em(13)) / columns - em(0.9F), em(11.5F), em(28));
+  const float labels = em(12.5F);
+  const float padding = 2 * ImGui::GetStyle().CellPadding.x + 1;
+  const float width = std::clamp((room - labels - em(1)) / columns - padding, em(11.5F), em(28));
+  // Without a width of its own, the table would end where the window does before it is scrolled.
+  if (!ImGui::BeginTable("layouts", columns + 1, ImGuiTableFlags_BordersInner,
+                         {labels + columns * (width + padding), 0})) {
+    return;
+  }
+  ImGui::TableSetupColumn("", ImGuiTableColumnFlags_WidthFixed, labels);
   for (int column = 0; column < columns; ++column) {
     ImGui::TableSetupColumn("", ImGuiTableColumnFlags_WidthFixed, width);
   }

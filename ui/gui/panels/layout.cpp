@@ -41,46 +41,52 @@ void draw_order(Ui& ui, const Layout& layout) {
   }
 }
 
-/// A number between buttons that step through the divisors of `gpus`. Returns the new one.
-int64_t stepper(Ui& ui, const std::string& key, int64_t value, int64_t gpus) {
+/// A number between buttons that step through the divisors of `gpus`.
+template <class ChangesFor>
+void stepper(Ui& ui, const std::string& key, int64_t value, int64_t gpus, ChangesFor changes_for) {
+  const auto step = [&](int sign) {
+    const Evaluation& shown = ui.session.shown();
+    const Changes changes =
+        changes_for(shown.keys(), shown.layout(), next_degree(value, gpus, sign));
+    if (!changes.empty()) ui.edit(changes);
+  };
   ImGui::PushID(key.c_str());
   row_label(ui, key);
   const float side = ImGui::GetFrameHeight();
-  int64_t next = value;
-  if (ImGui::Button("−", {side, side})) next = next_degree(value, gpus, -1);
+  if (ImGui::Button("−", {side, side})) step(-1);
   ImGui::SameLine(0, 1);
   ImGui::SetNextItemWidth(-side - 2);
   int64_t typed = value;
   ImGui::PushStyleColor(ImGuiCol_Text, packed(value > 1 ? ui.theme().text : ui.theme().faint));
-  ImGui::InputScalar("##degree", ImGuiDataType_S64, &typed);
+  ImGui::InputScalar("##degree", ImGuiDataType_S64, &typed, nullptr, nullptr, nullptr, kFieldFlags);
   ImGui::PopStyleColor();
-  if (typed != value && typed >= 1) next = std::min(typed, limits::kRanks);
-  if (ImGui::IsItemDeactivated()) ui.session.history().end_gesture();
-  const bool is_typing = ImGui::IsItemActive();
+  follow_field(ui, key, typed != value && typed >= 1, [&](const Keys& keys, const Layout& layout) {
+    return changes_for(keys, layout, std::min(typed, limits::kRanks));
+  });
+  landmark(ui, key);
   ImGui::SameLine(0, 1);
-  if (ImGui::Button("+", {side, side})) next = next_degree(value, gpus, 1);
+  if (ImGui::Button("+", {side, side})) step(1);
   landmark(ui, key + "+");
-  if (!is_typing && next != value) ui.session.history().end_gesture();
   ImGui::PopID();
-  return next;
 }
 
 void draw_degrees(Ui& ui, LayoutPanel& panel, const Plan& plan, const Layout& layout) {
-  const Keys& keys = ui.session.shown().keys();
   const int64_t gpus = plan.cluster ? plan.cluster->gpus : layout.world_size();
   for (const Axis axis : every<Axis>()) {
     const int64_t degree = layout.degrees[axis];
     if (axis == Axis::cfg && degree == 1 && !plan.workload.guidance) continue;
     const std::string key = fmt::format("layout.{}", name_of(axis));
-    if (const int64_t next = stepper(ui, key, degree, gpus); next != degree) {
-      ui.edit(change_degree(keys, layout, axis, next, panel.rebalances ? gpus : 0), key);
-    }
+    stepper(ui, key, degree, gpus, [&](const Keys& keys, const Layout& before, int64_t next) {
+      if (next == before.degrees[axis]) return Changes{};
+      return change_degree(keys, before, axis, next, panel.rebalances ? gpus : 0);
+    });
   }
   if (plan.layout.ep.value_or(1) > 1 || (plan.model && plan.model->experts.count > 0)) {
     const int64_t ep = plan.layout.ep.value_or(1);
-    if (const int64_t next = stepper(ui, "layout.ep", ep, layout.ranks_per_stage()); next != ep) {
-      ui.edit({{"layout.ep", fmt::to_string(next)}}, "layout.ep");
-    }
+    stepper(ui, "layout.ep", ep, layout.ranks_per_stage(),
+            [](const Keys&, const Layout&, int64_t next) {
+              return Changes{{"layout.ep", fmt::to_string(next)}};
+            });
     text_row(ui, "layout.etp", fmt::to_string(layout.etp));
   }
   ImGui::Checkbox("dp takes the rest", &panel.rebalances);

@@ -31,9 +31,9 @@ std::string words_of(std::string text) {
 
 bool passes(const Candidate& row, std::string_view filter) {
   const Layout& layout = row.layout;
-  const std::string words =
-      words_of(fmt::format("{} {} pp {} dp {} sp {} tp {}", row.mesh, row.options, layout.pp(),
-                           layout.dp(), layout.sp(), layout.tp()));
+  const std::string words = words_of(
+      fmt::format("{} {} pp {} dp {} dp_shard {} sp {} tp {}", row.mesh, row.options, layout.pp(),
+                  layout.dp(), layout.degrees[Axis::dp_shard], layout.sp(), layout.tp()));
   std::istringstream terms{std::string(filter)};
   for (std::string term; std::getline(terms >> std::ws, term, ',');) {
     const bool excludes = term.starts_with('-');

@@ -39,6 +39,12 @@ void Evaluation::read(const std::string& text, const std::filesystem::path& fold
   if (provisional || !faults_.empty()) gather_problems();
 }
 
+void Evaluation::forget_picture() {
+  costing_.cancel();
+  picture_ = nullptr;
+  is_current_ = lanes_are_due_ = false;
+}
+
 bool Evaluation::poll() {
   const auto before = busy_parts();
   if (auto outcome = costing_.take()) {

@@ -29,6 +29,8 @@ class Evaluation {
 
   /// A text that is `provisional` is only read: another is about to replace it.
   void read(const std::string& text, const std::filesystem::path& folder, bool provisional);
+  /// For another plan, of which it would be a false picture.
+  void forget_picture();
   /// Returns whether a result has come in.
   bool poll();
   [[nodiscard]] bool busy() const;

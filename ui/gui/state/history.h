@@ -26,6 +26,14 @@ class History {
     gesture_ = gesture;
   }
 
+  [[nodiscard]] bool continues(const std::string& gesture) const { return gesture == gesture_; }
+
+  /// Forgets the gesture that is under way.
+  void retract() {
+    if (!gesture_.empty()) values_.resize(at_--);
+    end_gesture();
+  }
+
   void end_gesture() { gesture_.clear(); }
 
   void undo() {

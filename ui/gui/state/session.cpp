@@ -37,6 +37,7 @@ void Session::begin(const std::string& text, const fs::path& file) {
   check_world_size(plan, unfilled);
   draft.follows_search = !unfilled.empty() || draft.kept.empty();
 
+  ++document_;
   file_ = file;
   file_bytes_ = text;
   folder_ = file.parent_path();
@@ -47,33 +48,55 @@ void Session::begin(const std::string& text, const fs::path& file) {
 }
 
 void Session::save(const fs::path& file) {
-  const std::string bytes = text_for_file(text(), folder_, file);
+  const std::string shown = text();
+  parse_plan(shown, folder_);
+  const std::string bytes = text_for_file(shown, folder_, file);
   write_file(file, bytes);
   file_ = file;
   file_bytes_ = bytes;
-  saved_text_ = history_.now().text;
+  // The best layout is now the file's, and stays when the search finds another.
+  if (shown != history_.now().text) replace_text(shown);
+  saved_text_ = shown;
 }
 
 bool Session::would_overwrite(const fs::path& file) const {
   std::error_code absent;
   if (!fs::is_regular_file(file, absent)) return false;
+  if ((fs::status(file, absent).permissions() & fs::perms::owner_write) == fs::perms::none) {
+    return true;
+  }
   bool is_own = false;
   faults_of(
       [&] { is_own = fs::equivalent(file, file_, absent) && read_file(file) == file_bytes_; });
   return !is_own;
 }
 
-void Session::edit(const Changes& changes, const std::string& gesture) {
-  Draft draft = history_.now();
+Session::Base Session::base() const {
+  return {history_.now(), text(), shown_.keys(), shown_.layout()};
+}
+
+void Session::apply(const Base& base, const Changes& changes, const std::string& gesture) {
+  Draft draft = base.draft;
   // An edit of the job may drop a derived key of the layout, but does not choose one. Wiring is
   // typed for the layout on screen, which must not give way to one that it happens to suit.
-  if (const std::string& key = changes.front().first;
-      is_of_layout(key) || key.starts_with("wiring.")) {
-    draft.text = text();
+  const std::string& key = changes.front().first;
+  if (is_of_layout(key) || (key.starts_with("wiring.") && base.shown_text != draft.text)) {
+    draft.text = base.shown_text;
     draft.follows_search = false;
   }
   draft.text = with_changes(draft.text, changes);
   history_.push(std::move(draft), gesture);
+}
+
+void Session::edit(const Changes& changes) { apply(base(), changes, {}); }
+
+void Session::type(const std::string& key, const Typing& changes_for) {
+  if (!history_.continues(key)) {
+    history_.end_gesture();
+    before_typing_ = base();
+  }
+  const Changes changes = changes_for(before_typing_.keys, before_typing_.layout);
+  changes.empty() ? history_.retract() : apply(before_typing_, changes, key);
 }
 
 void Session::replace_text(const std::string& text, const std::string& gesture) {
@@ -114,6 +137,8 @@ std::string Session::title() const {
 }
 
 void Session::cancel_search() {
+  // No best layout will come, so the one on screen stays.
+  if (awaits_search() && shown_.picture()) faults_of([&] { select(shown_.picture()->layout); });
   searching_.cancel();
   polled_.reset();
 }
@@ -124,6 +149,7 @@ void Session::restart_search() {
 }
 
 bool Session::poll() {
+  if (std::exchange(polled_document_, document_) != document_) shown_.forget_picture();
   bool changed = polled_ != history_.now();
   if (changed) {
     polled_ = history_.now();

@@ -34,12 +34,17 @@ class Session {
   void open(const std::filesystem::path& file);
   /// A plan that has no file yet.
   void open_text(const std::string& text);
+  /// Refuses a text that would not open again.
   void save(const std::filesystem::path& file);
   /// Whether `file` holds anything but what this session last read from it or wrote to it.
   [[nodiscard]] bool would_overwrite(const std::filesystem::path& file) const;
 
+  void edit(const Changes& changes);
+  /// One keystroke in the field of `key`. `changes_for` gets the plan as it was before the first,
+  /// so what was typed on the way leaves no trace. The keystrokes are undone as one.
+  using Typing = std::function<Changes(const Keys&, const Layout&)>;
+  void type(const std::string& key, const Typing& changes_for);
   /// See `History::push` for `gesture`.
-  void edit(const Changes& changes, const std::string& gesture = {});
   void replace_text(const std::string& text, const std::string& gesture = {});
   void select(const Layout& layout);
   void keep(Keys kept);
@@ -58,6 +63,8 @@ class Session {
   [[nodiscard]] std::string title() const;
   [[nodiscard]] const std::filesystem::path& file() const { return file_; }
   [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
+  /// Differs for each plan that has been opened.
+  [[nodiscard]] int64_t document() const { return document_; }
   [[nodiscard]] bool has_unsaved_edits() const { return history_.now().text != saved_text_; }
 
   Evaluation& shown() { return shown_; }
@@ -75,16 +82,29 @@ class Session {
   [[nodiscard]] const Diagnostics& why_no_candidates() const { return why_no_candidates_; }
 
  private:
+  /// What an edit starts from.
+  struct Base {
+    Draft draft;
+    std::string shown_text;
+    Keys keys;
+    Layout layout;
+  };
+
+  [[nodiscard]] Base base() const;
+  void apply(const Base& base, const Changes& changes, const std::string& gesture);
   void begin(const std::string& text, const std::filesystem::path& file);
   [[nodiscard]] std::string text_with(const Layout& layout) const;
   [[nodiscard]] std::string search_text() const;
 
+  int64_t document_ = 0;
   std::filesystem::path file_;
   std::filesystem::path folder_;  ///< Of the file as it was opened. The draft's paths start there.
   std::string file_bytes_;
   std::string saved_text_;  ///< The draft as of then.
   History<Draft> history_{Draft{}};
+  Base before_typing_;
   std::optional<Draft> polled_;
+  int64_t polled_document_ = 0;
   Keys searched_;  ///< The plan that the candidates are for.
   std::shared_ptr<std::atomic<double>> search_done_ = std::make_shared<std::atomic<double>>();
   Candidates candidates_;

@@ -84,7 +84,9 @@ bool holds_no_value(const std::string& line) {
 /// Copies a document line by line, and writes anew the entries that differ from what is wanted.
 class Patcher {
  public:
-  explicit Patcher(std::vector<std::string> lines) : old_(std::move(lines)) {}
+  /// With `expands_aliases`, those that may have an anchor, an alias or a merge count as different.
+  explicit Patcher(std::vector<std::string> lines, bool expands_aliases = false)
+      : old_(std::move(lines)), expands_aliases_(expands_aliases) {}
 
   std::vector<std::string> patch(const YAML::Node& document, const Tree& wanted) && {
     patch_mapping(document, wanted, old_.size());
@@ -116,8 +118,8 @@ class Patcher {
       const std::string& name = key.Scalar();
       if (last <= at_) continue;
       if (!wanted.contains(name)) {
-        name == "<<" ? copy_until(last) : keep_comments_until(last, indent);
-      } else if (are_alike(before.at(name), wanted.at(name))) {
+        name == "<<" && !expands_aliases_ ? copy_until(last) : keep_comments_until(last, indent);
+      } else if (are_alike(before.at(name), wanted.at(name)) && !is_expanded(last)) {
         copy_until(last);
       } else if (is_block_below(key, value) && wanted.at(name).is_object()) {
         patch_mapping(value, wanted.at(name), last);
@@ -127,10 +129,17 @@ class Patcher {
       }
     }
     for (const auto& item : wanted.items()) {
-      const bool is_merged =
-          before.contains(item.key()) && are_alike(before.at(item.key()), item.value());
+      const bool is_merged = !expands_aliases_ && before.contains(item.key()) &&
+                             are_alike(before.at(item.key()), item.value());
       if (!mapping[item.key()] && !is_merged) write(item.key(), item.value(), indent);
     }
+  }
+
+  [[nodiscard]] bool is_expanded(size_t end) const {
+    return expands_aliases_ &&
+           std::ranges::any_of(Lines(old_).subspan(at_, end - at_), [](const std::string& line) {
+             return line.find_first_of("&*<") < line.size() - comment_of(line).size();
+           });
   }
 
   /// An alias has the marks of its anchor, which is above.
@@ -165,6 +174,7 @@ class Patcher {
   }
 
   std::vector<std::string> old_;
+  bool expands_aliases_;
   size_t at_ = 0;  ///< The first line of `old_` that has not been dealt with.
   std::vector<std::string> new_;
 };
@@ -196,8 +206,10 @@ std::string rewritten(const std::string& text, const Tree& wanted) {
   const std::vector<std::string> lines = lines_of(tidied(text.substr(mark.size())));
   if (const YAML::Node document = parse_document(text);
       document.Style() == YAML::EmitterStyle::Block) {
-    std::string patched = joined(Patcher(lines).patch(document, wanted));
-    if (reads_as(patched, wanted)) return patched;
+    for (const bool expands_aliases : {false, true}) {
+      std::string patched = joined(Patcher(lines, expands_aliases).patch(document, wanted));
+      if (reads_as(patched, wanted)) return patched;
+    }
   }
   return joined(Patcher(lines).replace(wanted));
 }
