@@ -46,7 +46,9 @@ def check_wiring(
 
     def written_by(rank: int) -> dict[str, Any]:
         with as_rank(rank, gpus[rank]), LocalTensorMode(world_size):
-            values = {key: given() if callable(given) else given for key, given in wiring.items()}
+            values: dict[str, object] = {
+                key: given() if callable(given) else given for key, given in wiring.items()
+            }
             if sampler is not None:
                 # Left out, these are what the sampler takes them to be.
                 values = {"data_rank": "rank", "data_world": "world_size", **values}
