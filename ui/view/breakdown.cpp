@@ -48,16 +48,20 @@ std::vector<Slice> slices_of(const StepTime& time) {
   return without_empty(std::move(slices), time.step);
 }
 
-std::vector<Slice> use_legend() {
+std::vector<Slice> use_legend(const Workload& workload) {
   std::vector<Slice> slices;
-  for (const Use use : every<Use>())
+  for (const Use use : every<Use>()) {
+    if (!workload.trains() && (use == Use::gradients || use == Use::optimizer)) continue;
     slices.push_back({std::string(name_of(use)), 0, kUseColors[use]});
+  }
   return slices;
 }
 
 std::vector<Slice> slices_of(const Memory& memory) {
-  std::vector<Slice> slices = use_legend();
-  for (size_t use = 0; use < slices.size(); ++use) slices[use].value = memory.by_use.values[use];
+  std::vector<Slice> slices;
+  for (const Use use : every<Use>()) {
+    slices.push_back({std::string(name_of(use)), memory.by_use[use], kUseColors[use]});
+  }
   slices.push_back({"extra", memory.allocated - total(memory.by_use), kPink});
   slices.push_back({"allocator", memory.reserved - memory.allocated, kGrey});
   return without_empty(std::move(slices), memory.reserved);

@@ -25,7 +25,7 @@ std::vector<Slice> slices_of(const StepTime& time);
 std::vector<Slice> slices_of(const Memory& memory);
 
 /// The colours of `kUseColors`.
-std::vector<Slice> use_legend();
+std::vector<Slice> use_legend(const Workload& workload);
 
 /// A heading, then a row for each group that sends anything.
 std::vector<std::vector<std::string>> traffic_rows(const Explanation& explanation);

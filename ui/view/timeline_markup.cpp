@@ -81,8 +81,9 @@ std::string memory_markup(const Timeline& timeline, int64_t stage) {
     shapes.insert(0, fmt::format(R"(<path fill="#{:06x}" d="M0 100{}H{}V100z"/>)", kUseColors[use],
                                  path, kWidth));
   }
-  return row_markup("tall apart",
-                    fmt::format("memory of stage {}<br>peak {}", stage, cli::bytes(most)), shapes);
+  return row_markup(
+      "tall apart",
+      fmt::format("memory of stage {}<br>up to {} allocated", stage, cli::bytes(most)), shapes);
 }
 
 std::string lanes_markup(const Picture& picture, const Timeline& timeline) {
@@ -120,7 +121,7 @@ std::string timeline_markup(const Picture& picture) {
       detail_note(timeline, picture.layout), legend_markup(pass_legend(timeline)),
       legend_markup(stream_legend()), tab_markup("zoom", 0, "whole step", true),
       tab_markup("zoom", 1, "4×", false), tab_markup("zoom", 2, "12×", false),
-      lanes_markup(picture, timeline), legend_markup(use_legend()));
+      lanes_markup(picture, timeline), legend_markup(use_legend(picture.plan.workload)));
 }
 
 }  // namespace meshwright::view

@@ -219,7 +219,8 @@ void draw_timeline(Ui& ui, TimelinePanel& panel) {
     caption(ui, fmt::format("Streams of stage {}", panel.stage), view::stream_legend(),
             view::detail_note(lanes->timeline, lanes->picture->layout));
     plot_lanes(ui, panel, "##streams", panel.streams, pitch * streams + em(0.4F), std::nullopt);
-    caption(ui, fmt::format("Memory of stage {}", panel.stage), view::use_legend(), "");
+    caption(ui, fmt::format("Memory of stage {}", panel.stage),
+            view::use_legend(lanes->picture->plan.workload), "");
     plot_memory(ui, panel, lanes->picture->explanation.value().stages[panel.stage]);
     ImPlot::EndAlignedPlots();
   }
