@@ -31,6 +31,16 @@ void add_choice(CLI::App& app, const std::string& flag, Enum& target, const std:
       ->transform(CLI::IsMember(known, CLI::ignore_case));
 }
 
+/// `IsMember` for names that are listed only once they are needed. To list the frameworks is to read
+/// all their tables, which takes longer than most commands do.
+struct OneOf : CLI::Validator {
+  explicit OneOf(std::vector<std::string> (*list)()) {
+    const auto member = [list] { return CLI::IsMember(list(), CLI::ignore_case); };
+    desc_function_ = [member] { return member().get_description(); };
+    func_ = [member](std::string& word) { return member()(word); };
+  }
+};
+
 /// An option whose value has a unit. Without one, it is in bytes or seconds.
 template <class Target>
 void add_quantity(CLI::App& app, const std::string& flag, Target& target, Dimension dimension,
@@ -191,7 +201,7 @@ void add_export(CLI::App& parent, Arguments& arguments) {
                               "Write a layout as a framework's flags, config or code", command);
   app.add_option("--to", options.target, "The framework, or a batch script for the plan's own")
       ->required()
-      ->transform(CLI::IsMember(export_targets(), CLI::ignore_case));
+      ->transform(OneOf(export_targets));
   app.add_option("-o,--output", options.output, "Write it to a file")->type_name("FILE");
 }
 
@@ -207,7 +217,7 @@ void add_import(CLI::App& parent, Arguments& arguments) {
   app.add_option("-c,--command", arguments.source, "A command line in quotes, in place of a file")
       ->excludes(file);
   app.add_option("--from", options.import.from, "The framework, if it cannot be told")
-      ->transform(CLI::IsMember(import_sources(), CLI::ignore_case));
+      ->transform(OneOf(import_sources));
   app.add_option("--recipe", options.import.recipe, "The function, in a Python module of several")
       ->type_name("NAME");
   app.add_option("--set", options.import.set, "A key of the plan that the file does not give")
