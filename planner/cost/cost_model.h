@@ -44,6 +44,13 @@ class CostModel {
  public:
   CostModel(const Recipe& recipe, const Cluster& cluster);
 
+  /// Before either is used: neither will work out a route, a score or a timetable that the other
+  /// has. They may then be used on different threads.
+  void share_with(const CostModel& alike) {
+    stages_.share_with(alike.stages_);
+    network_.share_routes_with(alike.network_);
+  }
+
   LayerPass layer_pass(const Layout& layout);
   LayerUpkeep layer_upkeep(const Layout& layout);
 

@@ -1,11 +1,37 @@
 #include "planner/cost/score.h"
 
-#include <map>
+#include <mutex>
 #include <utility>
 
 namespace meshwright {
+namespace {
 
-PipelineScore ScoreWriter::write(const Outlines& outlines, const Palette& palette) {
+auto score_key(int32_t form, const Layout& layout) {
+  return std::make_tuple(form, splits_backward(layout), layout.pp(),
+                         std::cref(layout.stage_layers));
+}
+
+}  // namespace
+
+int32_t Scores::form(const Palette& palette) {
+  std::vector<uint32_t> form = form_of(palette);
+  const std::scoped_lock lock(mutex_);
+  return forms_.try_emplace(std::move(form), forms_.size()).first->second;
+}
+
+const PipelineScore* Scores::find(int32_t form, const Layout& layout) {
+  const std::shared_lock lock(mutex_);
+  const auto known = pipelines_.find(score_key(form, layout));
+  return known == pipelines_.end() ? nullptr : &known->second;
+}
+
+const PipelineScore* Scores::add(int32_t form, const Layout& layout, const Outlines& outlines,
+                                 const Palette& palette) {
+  const std::scoped_lock lock(mutex_);
+  return &pipelines_.emplace(score_key(form, layout), write(outlines, palette)).first->second;
+}
+
+PipelineScore Scores::write(const Outlines& outlines, const Palette& palette) {
   PipelineScore pipeline;
   std::map<const Outline*, int32_t> places;
   for (const auto& outline : outlines) {
@@ -17,7 +43,7 @@ PipelineScore ScoreWriter::write(const Outlines& outlines, const Palette& palett
   return pipeline;
 }
 
-StageScore ScoreWriter::write(const Outline& outline, const Palette& palette) {
+StageScore Scores::write(const Outline& outline, const Palette& palette) {
   const std::vector<Chunk>& chunks = outline.stage.chunks;
   const auto is_holder = [&](int32_t unit) {
     return palette.blocks[outline.slots[unit]]->holding.has_value();

@@ -2,8 +2,11 @@
 
 #include <compare>
 #include <cstdint>
+#include <map>
 #include <set>
+#include <shared_mutex>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "planner/cost/timetable.h"
@@ -56,14 +59,27 @@ struct PipelineScore {
   [[nodiscard]] const StageScore& of(int64_t stage) const { return distinct[by_stage[stage]]; }
 };
 
-/// Owns the notes of the scores that it writes.
-class ScoreWriter {
+/// The scores of one recipe, and their notes. Threads may share it.
+class Scores {
  public:
-  PipelineScore write(const Outlines& outlines, const Palette& palette);
+  /// The same number for palettes whose blocks have the same bodies.
+  int32_t form(const Palette& palette);
+
+  /// Null until it is added.
+  const PipelineScore* find(int32_t form, const Layout& layout);
+  const PipelineScore* add(int32_t form, const Layout& layout, const Outlines& outlines,
+                           const Palette& palette);
 
  private:
+  /// The form, whether backward is split, `pp` and `stage_layers`.
+  using Key = std::tuple<int32_t, bool, int64_t, std::vector<int64_t>>;
+
+  PipelineScore write(const Outlines& outlines, const Palette& palette);
   StageScore write(const Outline& outline, const Palette& palette);
 
+  std::shared_mutex mutex_;
+  std::map<std::vector<uint32_t>, int32_t> forms_;
+  std::map<Key, PipelineScore, std::less<>> pipelines_;
   std::set<std::vector<Note>> passes_;
   std::set<UpkeepScore> upkeeps_;
 };

@@ -57,7 +57,7 @@ std::shared_ptr<ShardingSummary> Stages::sharding_of(const Layout& layout) {
   if (sharding) return sharding;
   ++kept_;
   sharding = std::make_shared<ShardingSummary>(ShardingSummary{palettes_.palette(layout)});
-  sharding->scores = &scores_[form_of(sharding->palette)];
+  sharding->form = scores_->form(sharding->palette);
   for (int32_t slot = 0; SharedBlock& block : sharding->palette.blocks) {
     if (slot++ < sharding->palette.passes) {
       block = nullptr;
@@ -85,17 +85,14 @@ std::shared_ptr<PaletteSummary> Stages::palette(const Layout& layout) {
 
 StageSummaries Stages::summarize(const Layout& layout) {
   auto own = palette(layout);
-  KnownScores& scores = *own->sharding->scores;
-  const bool splits = splits_backward(layout);
-  const int64_t pp = layout.pp();
-  const auto key = std::tie(splits, pp, layout.stage_layers);
-  auto known = scores.find(key);
-  if (known == scores.end()) {
+  const int32_t form = own->sharding->form;
+  const PipelineScore* score = scores_->find(form, layout);
+  if (score == nullptr) {
     const Palette whole = palettes_.palette(layout);
-    known = scores.emplace(key, writer_.write(outlines_of(whole, recipe_, layout), whole)).first;
+    score = scores_->add(form, layout, outlines_of(whole, recipe_, layout), whole);
   }
-  return {std::move(own), &known->second,
-          timetables_.of(pipeline_of(layout, recipe_.workload), known->second.run_ends)};
+  return {std::move(own), score,
+          timetables_->of(pipeline_of(layout, recipe_.workload), score->run_ends)};
 }
 
 const PaletteSummary::Ordered& Stages::ordered(PaletteSummary& palette, const Layout& layout,

@@ -18,10 +18,6 @@
 //   a palette             those that also agree in the micro-batch's size and in recomputation
 namespace meshwright {
 
-/// The scores for palettes of one form: by whether backward is split, `pp` and `stage_layers`.
-using KnownScores =
-    std::map<std::tuple<bool, int64_t, std::vector<int64_t>>, PipelineScore, std::less<>>;
-
 using SharedSummary = std::shared_ptr<const BlockSummary>;
 
 struct ShardingSummary {
@@ -32,7 +28,7 @@ struct ShardingSummary {
   };
   Palette palette;                    ///< The blocks of its passes are null.
   std::vector<SharedSummary> blocks;  ///< Those after them.
-  KnownScores* scores;
+  int32_t form;
   std::map<const UpkeepScore*, UpkeepFootprint<double>> footprints;
   std::map<AxisOrder, Ordered> orders;
 };
@@ -62,6 +58,12 @@ class Stages {
  public:
   Stages(const Recipe& recipe, const Gpu& gpu);
 
+  /// Before either is used: they keep one store of what no block's size decides.
+  void share_with(const Stages& same_recipe) {
+    scores_ = same_recipe.scores_;
+    timetables_ = same_recipe.timetables_;
+  }
+
   std::vector<SharedSummary> layers(const Layout& layout);
   SharedSummary head(const Layout& layout) { return summarizer_.summarize(palettes_.head(layout)); }
   std::shared_ptr<PaletteSummary> palette(const Layout& layout);
@@ -85,10 +87,9 @@ class Stages {
   Recipe recipe_;
   PaletteMaker palettes_;
   Summarizer summarizer_;
-  ScoreWriter writer_;
-  Timetables timetables_;
+  std::shared_ptr<Scores> scores_ = std::make_shared<Scores>();
+  std::shared_ptr<Timetables> timetables_ = std::make_shared<Timetables>();
   Player player_;
-  std::map<std::vector<uint32_t>, KnownScores> scores_;  ///< By form.
   std::map<ShardingKey, std::shared_ptr<ShardingSummary>> shardings_;
   size_t kept_ = 0;  ///< The shardings and their orders.
   /// The last one, by whether backward is split: a search goes through its pipelines in a row.

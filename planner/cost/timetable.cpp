@@ -1,6 +1,7 @@
 #include "planner/cost/timetable.h"
 
 #include <algorithm>
+#include <mutex>
 #include <numeric>
 #include <utility>
 
@@ -251,12 +252,16 @@ SteadyState Timetables::of(const Pipeline& pipeline, const RunEnds& ends) {
 
 std::shared_ptr<const Timetable> Timetables::cached(const Pipeline& pipeline, const RunEnds& ends) {
   const auto key = std::tie(pipeline, ends);
-  if (const auto found = made_.find(key); found != made_.end()) return found->second;
+  {
+    const std::shared_lock lock(mutex_);
+    if (const auto found = made_.find(key); found != made_.end()) return found->second;
+  }
+  auto timetable = std::make_shared<const Timetable>(timetable_of(pipeline, ends));
+  const std::scoped_lock lock(mutex_);
   if (calls_ > kCachedCalls) {
     made_.clear();
     calls_ = 0;
   }
-  auto timetable = std::make_shared<const Timetable>(timetable_of(pipeline, ends));
   for (const std::vector<Call>& calls : timetable->calls) calls_ += calls.size();
   return made_[key] = std::move(timetable);
 }

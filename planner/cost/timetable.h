@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <shared_mutex>
 #include <span>
 #include <tuple>
 #include <vector>
@@ -81,7 +82,7 @@ struct CallCount {
 /// How often a stage calls each routine that takes time, in the whole step.
 std::vector<CallCount> calls_of(const SteadyState& step, int64_t stage);
 
-/// Keeps the timetables that it has made, up to a few tens of megabytes.
+/// Keeps the timetables that it has made, up to a few tens of megabytes. Threads may share it.
 class Timetables {
  public:
   SteadyState of(const Pipeline& pipeline, const RunEnds& ends = {});
@@ -89,6 +90,7 @@ class Timetables {
  private:
   std::shared_ptr<const Timetable> cached(const Pipeline& pipeline, const RunEnds& ends);
 
+  std::shared_mutex mutex_;
   std::map<std::tuple<Pipeline, RunEnds>, std::shared_ptr<const Timetable>, std::less<>> made_;
   size_t calls_ = 0;
 };

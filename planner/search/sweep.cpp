@@ -73,7 +73,7 @@ class Worker {
     }
   }
 
-  Network& network() { return model_.network(); }
+  void share_with(const Worker& other) { model_.share_with(other.model_); }
 
  private:
   /// A layout of a batching. `number` is that of its next candidate.
@@ -240,7 +240,7 @@ SweepResult sweep(const Plan& plan, const Candidates& candidates, const SearchOp
   std::deque<Worker> workers;
   while (workers.size() < std::min(std::max<size_t>(1, threads), tasks.size())) {
     workers.emplace_back(plan, candidates, options);
-    workers.back().network().share_routes_with(workers.front().network());
+    workers.back().share_with(workers.front());
   }
 
   SweepResult all{{options.top, memory_budget(plan), is_one_mesh(candidates)}};

@@ -31,8 +31,8 @@ void add_choice(CLI::App& app, const std::string& flag, Enum& target, const std:
       ->transform(CLI::IsMember(known, CLI::ignore_case));
 }
 
-/// `IsMember` for names that are listed only once they are needed. To list the frameworks is to read
-/// all their tables, which takes longer than most commands do.
+/// `IsMember` for names that are listed only once they are needed. To list the frameworks is to
+/// read all their tables, which takes longer than most commands do.
 struct OneOf : CLI::Validator {
   explicit OneOf(std::vector<std::string> (*list)()) {
     const auto member = [list] { return CLI::IsMember(list(), CLI::ignore_case); };
