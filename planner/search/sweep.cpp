@@ -1,12 +1,13 @@
 #include "planner/search/sweep.h"
 
 #include <algorithm>
-#include <atomic>
 #include <deque>
 #include <future>
 #include <map>
+#include <mutex>
 #include <numeric>
 #include <optional>
+#include <set>
 #include <span>
 #include <thread>
 #include <tuple>
@@ -26,21 +27,28 @@ struct Lot {
   int64_t first;
 };
 
-using Task = std::vector<Lot>;
+struct Task {
+  std::vector<Lot> lots;
+  size_t kin = 0;  ///< The same for tasks that differ only in the size of their micro-batches.
+};
 
 /// Those that usually win come first, which lets the rest be pruned: few ranks on a sequence, and
 /// small micro-batches.
 std::vector<Task> tasks_of(const Candidates& candidates) {
-  const auto key_of = [](const Layout& layout) {
-    return std::tuple(layout.sp() * layout.micro_batch_size, layout.ring(), layout.ulysses(),
-                      !layout.tp_sequence_parallel, layout.tp(), layout.etp, layout.ep,
-                      layout.cfg(), layout.sp_mode);
+  const auto kin_of = [](const Layout& layout) {
+    return std::tuple(layout.ring(), layout.ulysses(), !layout.tp_sequence_parallel, layout.tp(),
+                      layout.etp, layout.ep, layout.cfg(), layout.sp_mode);
   };
-  std::map<decltype(key_of(Layout{})), Task> by_blocks;
+  using Kin = decltype(kin_of(Layout{}));
+  std::map<Kin, size_t> kins;
+  std::map<std::pair<int64_t, Kin>, Task> by_blocks;
   int64_t first = 0;
   for (const MeshCandidates& mesh : candidates.meshes) {
     for (const Batching& batching : mesh.batchings) {
-      by_blocks[key_of(batching.front())].push_back({&mesh, &batching, first});
+      const Layout& layout = batching.front();
+      Task& task = by_blocks[{layout.sp() * layout.micro_batch_size, kin_of(layout)}];
+      task.kin = kins.try_emplace(kin_of(layout), kins.size()).first->second;
+      task.lots.push_back({&mesh, &batching, first});
       first += std::ssize(batching) * mesh.orders() * std::ssize(candidates.recomputes);
     }
   }
@@ -59,7 +67,7 @@ class Worker {
         options_(options) {}
 
   void run(const Task& task, SweepResult& result) {
-    for (const Lot& lot : task) {
+    for (const Lot& lot : task.lots) {
       if (options_.stop.stop_requested()) return;
       std::vector<Contender> contenders;
       for (int64_t number = lot.first; const Layout& layout : *lot.batching) {
@@ -204,11 +212,42 @@ bool is_one_mesh(const Candidates& candidates) {
   });
 }
 
-void run_wave(std::span<const Task> wave, std::deque<Worker>& workers, SweepResult& all) {
+/// Hands out the tasks of each wave. Kin have the same shardings, which a worker keeps. So it gets
+/// the kin of its earlier tasks first, and then those that the fewest others have had.
+class Dealer {
+ public:
+  void begin(std::span<const Task> wave) {
+    for (const Task& task : wave) open_.push_back(&task);
+  }
+
+  /// Null at the end of the wave.
+  const Task* next_for(const Worker& worker) {
+    const std::scoped_lock lock(mutex_);
+    if (open_.empty()) return nullptr;
+    const auto nearest = std::ranges::min_element(open_, {}, [&](const Task* task) {
+      const auto& keepers = keepers_[task->kin];
+      return keepers.contains(&worker) ? 0 : keepers.size() + 1;
+    });
+    const Task* task = *nearest;
+    open_.erase(nearest);
+    keepers_[task->kin].insert(&worker);
+    return task;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<const Task*> open_;
+  std::map<size_t, std::set<const Worker*>> keepers_;  ///< By kin.
+};
+
+void run_wave(std::span<const Task> wave, std::deque<Worker>& workers, Dealer& dealer,
+              SweepResult& all) {
   std::vector<SweepResult> results(wave.size(), {all.leaders});
-  std::atomic<size_t> next = 0;
+  dealer.begin(wave);
   const auto work = [&](Worker& worker) {
-    for (size_t i = next++; i < wave.size(); i = next++) worker.run(wave[i], results[i]);
+    while (const Task* task = dealer.next_for(worker)) {
+      worker.run(*task, results[task - wave.data()]);
+    }
   };
   std::vector<std::future<void>> helpers;
   for (size_t i = 1; i < std::min(workers.size(), wave.size()); ++i) {
@@ -243,10 +282,11 @@ SweepResult sweep(const Plan& plan, const Candidates& candidates, const SearchOp
     workers.back().share_with(workers.front());
   }
 
+  Dealer dealer;
   SweepResult all{{options.top, memory_budget(plan), is_one_mesh(candidates)}};
   for (size_t done = 0; done < tasks.size() && !options.stop.stop_requested();) {
     const size_t size = std::min(std::max(kFirstWave, done), tasks.size() - done);
-    run_wave(std::span(tasks).subspan(done, size), workers, all);
+    run_wave(std::span(tasks).subspan(done, size), workers, dealer, all);
     done += size;
     if (options.progress)
       options.progress(static_cast<double>(done) / static_cast<double>(tasks.size()));
