@@ -154,5 +154,6 @@ target_link_libraries(meshwright_planner
   PUBLIC Boost::headers fmt::fmt nlohmann_json::nlohmann_json ${MESHWRIGHT_YAML})
 # Nothing replaces its functions at load time, so they may be inlined into each other.
 target_compile_options(meshwright_planner PRIVATE -fno-semantic-interposition)
+target_link_options(meshwright_planner PRIVATE LINKER:-Bsymbolic-functions)
 set_target_properties(meshwright_planner PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
 target_link_libraries(meshwright_planner PRIVATE Threads::Threads)

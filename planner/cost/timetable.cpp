@@ -256,13 +256,16 @@ std::shared_ptr<const Timetable> Timetables::cached(const Pipeline& pipeline, co
     const std::shared_lock lock(mutex_);
     if (const auto found = made_.find(key); found != made_.end()) return found->second;
   }
-  auto timetable = std::make_shared<const Timetable>(timetable_of(pipeline, ends));
+  auto timetable = std::make_shared<Timetable>(timetable_of(pipeline, ends));
+  size_t calls = 0;
+  for (const std::vector<Call>& each : timetable->calls) calls += each.size();
+  if (pipeline.schedule != Schedule::listed) timetable->calls.clear();
   const std::scoped_lock lock(mutex_);
   if (calls_ > kCachedCalls) {
     made_.clear();
     calls_ = 0;
   }
-  for (const std::vector<Call>& calls : timetable->calls) calls_ += calls.size();
+  calls_ += calls;
   return made_[key] = std::move(timetable);
 }
 

@@ -83,6 +83,7 @@ struct CallCount {
 std::vector<CallCount> calls_of(const SteadyState& step, int64_t stage);
 
 /// Keeps the timetables that it has made, up to a few tens of megabytes. Threads may share it.
+/// Only those of listed schedules keep their `calls`.
 class Timetables {
  public:
   SteadyState of(const Pipeline& pipeline, const RunEnds& ends = {});
