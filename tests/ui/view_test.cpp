@@ -43,6 +43,15 @@ TEST_CASE("every GPU has a place of its own on the floor") {
   }
 }
 
+TEST_CASE("the floor's caption counts only the GPUs that the cluster has") {
+  const auto caption = [](const Picture& picture) {
+    return describe_floor(picture, floor_plan_of(picture.cluster, 2, 1000));
+  };
+  CHECK(caption(two_nodes()) == "2 nodes of 8 GPUs on one non-blocking fabric");
+  CHECK(caption(picture_of(parse_plan("cluster: {gpu: h100, nodes: 1}\nlayout: {dp: 3, tp: 8}")))
+            .starts_with("8 GPUs for 24 ranks"));
+}
+
 TEST_CASE("a rank shows its layers, its peers and the links to them") {
   const Picture picture = two_nodes();
   const auto facts = facts_of(picture, 13);

@@ -121,7 +121,12 @@ std::optional<Rank> gpu_at(std::span<const Box> gpus, float x, float y) {
   return found - gpus.begin();
 }
 
-std::string describe_floor(const Cluster& cluster, const FloorPlan& floor) {
+std::string describe_floor(const Picture& picture, const FloorPlan& floor) {
+  const Cluster& cluster = picture.cluster;
+  if (const auto& real = picture.plan.cluster; real && real->gpus < cluster.gpus) {
+    return fmt::format("{} for {}; those without one are dark orange",
+                       format_count(real->gpus, "GPU"), format_count(cluster.gpus, "rank"));
+  }
   std::string text =
       fmt::format("{} of {}", format_count(cluster.nodes(), "node"),
                   format_count(std::min(cluster.gpus, cluster.gpus_per_node), "GPU"));

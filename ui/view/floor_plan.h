@@ -7,6 +7,7 @@
 
 #include "planner/diagnostic.h"
 #include "planner/spec/cluster.h"
+#include "ui/view/picture.h"
 
 namespace meshwright::view {
 
@@ -41,6 +42,6 @@ FloorPlan floor_plan_of(const Cluster& cluster, float aspect, int64_t most_gpus)
 std::optional<Rank> gpu_at(std::span<const Box> gpus, float x, float y);
 
 /// `64 nodes of 8 GPUs, on one non-blocking fabric`
-std::string describe_floor(const Cluster& cluster, const FloorPlan& floor);
+std::string describe_floor(const Picture& picture, const FloorPlan& floor);
 
 }  // namespace meshwright::view

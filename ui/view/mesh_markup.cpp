@@ -105,7 +105,7 @@ std::string mesh_markup(const Picture& picture) {
   return fmt::format(R"(<p class="faint">{}. Each square is a GPU. Colour by:</p>)"
                      R"(<svg width="0" height="0" style="position:absolute"><defs>{}</defs></svg>)"
                      R"(<div class="tabs">{}</div>)",
-                     describe_floor(picture.cluster, floor), hardware_markup(floor), tabs);
+                     describe_floor(picture, floor), hardware_markup(floor), tabs);
 }
 
 }  // namespace meshwright::view

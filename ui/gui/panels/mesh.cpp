@@ -127,7 +127,7 @@ void draw_mesh(Ui& ui, MeshPanel& panel) {
   const std::optional<Rank> focus = draw_floor(ui, panel, size);
   {
     const ScopedFont font(nullptr, kSmallText);
-    text(view::describe_floor(panel.picture->cluster, panel.floor), ui.theme().faint);
+    text(view::describe_floor(*panel.picture, panel.floor), ui.theme().faint);
     const std::string_view hint = panel.zoom > 1 ? "Drag to pan, double-click to see all"
                                                  : "Point at a GPU for its peers, scroll to zoom";
     ImGui::SameLine();
