@@ -16,6 +16,8 @@
 //   a pipeline's score    layouts with the same cuts, whose blocks have the same bodies
 //   a sharding            those with the same degrees, ZeRO and offload
 //   a palette             those that also agree in the micro-batch's size and in recomputation
+//
+// The threads of a search share the scores. Each keeps its own shardings and palettes.
 namespace meshwright {
 
 using SharedSummary = std::shared_ptr<const BlockSummary>;
@@ -58,7 +60,7 @@ class Stages {
  public:
   Stages(const Recipe& recipe, const Gpu& gpu);
 
-  /// Before either is used: they keep one store of what no block's size decides.
+  /// Before either is used: the two will keep their scores and timetables together.
   void share_with(const Stages& same_recipe) {
     scores_ = same_recipe.scores_;
     timetables_ = same_recipe.timetables_;
