@@ -11,6 +11,7 @@
 #include "planner/enum_table.h"
 #include "planner/formats/settings.h"
 #include "planner/formats/shell_script.h"
+#include "planner/spec/document.h"
 #include "planner/spec/spelling.h"
 
 namespace meshwright::formats {
@@ -177,7 +178,7 @@ void warn_of_sourced_flags(std::span<const std::string> words, Source& source) {
 
 std::vector<Source> read_shell_script(const std::string& text,
                                       std::span<const std::string> environment) {
-  std::string script = text;
+  std::string script = tidied(text);
   std::erase_if(script,
                 [](char c) { return c == '\r' || static_cast<unsigned char>(c) <= shell::kBreak; });
 

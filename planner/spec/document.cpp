@@ -154,7 +154,7 @@ YAML::Node parse_document(const std::string& written) {
                        [](const YAML::Node& node) { return !node.IsNull(); });
   if (filled.empty()) {
     reject_document("input.empty", "the file is empty",
-                    "start with a line such as `layout: {dp: 4, tp: 2}`", 0);
+                    "a plan starts with a line such as `layout: {dp: 4, tp: 2}`", 0);
   }
   if (filled.size() > 1) {
     reject_document("input.syntax", "the file holds more than one YAML document",

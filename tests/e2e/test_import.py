@@ -52,7 +52,7 @@ def read(meshwright, tmp_path):
     return read
 
 
-@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_follows_a_script_without_running_it(read, meshwright, tmp_path, line_end):
     script = MEGATRON.replace("\n", line_end)
     report = read(script, "--set", "cluster.gpu=h100", "-o", "job.yaml")
