@@ -96,3 +96,11 @@ def test_a_bad_profile_is_refused_with_the_cause(meshwright, profiled, tmp_path,
     (found,) = meshwright.json("explain", profiled("p.json"), status=2)["diagnostics"]
     assert (found["rule"], found["line"]) == ("input.profile", 3)
     assert cause in found["message"]
+
+
+def test_a_range_of_sizes_that_runs_backwards_is_refused(meshwright, write_plan, tiny):
+    plan = write_plan(**tiny, layout={"dp": 2})
+    sizes = ("--min-bytes", "16KiB", "--max-bytes", "4KiB")
+    assert meshwright.faults("bench", "collectives", plan, *sizes, status=2) == [
+        ("input.sizes", None)
+    ]

@@ -165,6 +165,7 @@ TEST_CASE_METHOD(Explored, "an open layout follows the search until it is touche
   CHECK(step() == rows.front().cost.time.step);
   CHECK_FALSE(session.has_unsaved_edits());
   CHECK(arrange(rows, "tp 4, pp 1", Column::step, true).front() == rows.size() - 1);
+  CHECK(arrange(rows, "tp4", Column::step, false).size() == rows.size());
   CHECK(arrange(rows, "-tp 4", Column::step, false).empty());
   CHECK(arrange(rows, "tp 40", Column::step, false).empty());
 

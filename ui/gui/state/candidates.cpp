@@ -22,6 +22,12 @@ constexpr int64_t kListed = 40;
 /// With a space before each word, and one after each number: `pp 1` is not a part of `pp 16`.
 std::string words_of(std::string text) {
   std::ranges::replace_if(text, [](char c) { return c == ',' || c == '=' || c == ':'; }, ' ');
+  const auto is_joined = [](unsigned char one, unsigned char next) {
+    return std::isalpha(one) != 0 && std::isdigit(next) != 0;
+  };
+  for (size_t i = 1; i < text.size(); ++i) {
+    if (is_joined(text[i - 1], text[i])) text.insert(i, " ");  // As in `tp8`.
+  }
   std::istringstream stream(lower_case(text));
   std::string words;
   for (std::string word; stream >> word;) words += " " + word;
