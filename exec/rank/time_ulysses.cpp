@@ -29,7 +29,8 @@ Program exchanges(Layout layout, const UlyssesShape& shape, SpMode mode, int64_t
   block.bodies[Entry::update] = {{OpKind::release, {x.id}}};
   forward.erase(forward.begin());
 
-  Stage stage{{{std::make_shared<const Block>(compile(std::move(block), /*trains=*/false))}}, {{}}};
+  Stage stage{{{std::make_shared<const Block>(compile(std::move(block), /*trains=*/false))}}};
+  stage.chunks.resize(1);
   stage.chunks[0][Phase::begin] = {{0, Entry::begin}};
   stage.chunks[0][Phase::forward] = Routine(calls, {0, Entry::forward});
   stage.chunks[0][Phase::finish] = {{0, Entry::update}};
