@@ -1,12 +1,12 @@
-# What ./dev --cuda installs on first use. LibTorch is the oldest release that Meshwright supports,
-# so this build also proves that limit.
+# What ./dev --cuda installs on first use. LibTorch and GCC are the oldest releases that Meshwright
+# supports, so this build also proves those limits.
 name: meshwright-cuda
 channels:
   - conda-forge
   - nodefaults
 dependencies:
   # Build
-  - gxx_linux-64=14.4
+  - gxx_linux-64=12.4
   - sysroot_linux-64=2.28
   - cmake=4.4
   - ninja

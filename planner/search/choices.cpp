@@ -90,7 +90,7 @@ std::vector<Staging> cuts_of(const Plan& plan, int64_t pp) {
   const int64_t layers = plan.model.value().layers;
   const int64_t head = head_in_layers(plan.model.value());
   std::vector<Staging> cuts;
-  for (const auto [first, last] : {std::pair<int64_t, int64_t>(0, 0), {0, head}, {1, head}}) {
+  for (const auto& [first, last] : {std::pair<int64_t, int64_t>(0, 0), {0, head}, {1, head}}) {
     if (first + last > 0 && (head == 0 || pp > layers)) continue;
     const int64_t most = plan.workload.trains() ? ceil_div(layers + first + last, pp) : 1;
     for (const int64_t chunks : fixed_or(written.virtual_stages, chunk_counts(most))) {
