@@ -6,7 +6,7 @@ channels:
   - nodefaults
 dependencies:
   # Build
-  - gxx_linux-64=12.4
+  - gxx_linux-64=12.2
   - sysroot_linux-64=2.28
   - cmake=4.4
   - ninja
