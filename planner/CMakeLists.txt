@@ -152,7 +152,7 @@ target_include_directories(meshwright_planner PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/meshwright>)
 target_link_libraries(meshwright_planner
   PUBLIC Boost::headers fmt::fmt nlohmann_json::nlohmann_json ${MESHWRIGHT_YAML})
-# Nothing replaces its functions at load time, so they may be inlined into each other.
+# Nothing replaces its functions at load time, so they may inline and call each other directly.
 target_compile_options(meshwright_planner PRIVATE -fno-semantic-interposition)
 target_link_options(meshwright_planner PRIVATE LINKER:-Bsymbolic-functions)
 set_target_properties(meshwright_planner PROPERTIES VISIBILITY_INLINES_HIDDEN ON)

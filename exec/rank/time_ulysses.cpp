@@ -30,7 +30,7 @@ Program exchanges(Layout layout, const UlyssesShape& shape, SpMode mode, int64_t
   forward.erase(forward.begin());
 
   Stage stage{{{std::make_shared<const Block>(compile(std::move(block), /*trains=*/false))}}};
-  stage.chunks.resize(1);
+  stage.chunks.resize(1);  // GCC 12.2 crashes on `{{}}`.
   stage.chunks[0][Phase::begin] = {{0, Entry::begin}};
   stage.chunks[0][Phase::forward] = Routine(calls, {0, Entry::forward});
   stage.chunks[0][Phase::finish] = {{0, Entry::update}};

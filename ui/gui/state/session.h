@@ -36,7 +36,7 @@ class Session {
   void open_text(const std::string& text);
   /// Refuses a text that would not open again.
   void save(const std::filesystem::path& file);
-  /// Whether `file` holds anything but what this session last read from it or wrote to it.
+  /// Whether `file` holds anything but what `open` last read from it or `save` wrote to it.
   [[nodiscard]] bool would_overwrite(const std::filesystem::path& file) const;
 
   void edit(const Changes& changes);
