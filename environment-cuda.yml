@@ -19,6 +19,8 @@ dependencies:
   - cli11=2.7
   - fmt=12.1
   - nlohmann_json=3.12
+  - tomlplusplus=3.3
+  - icu
   # CUDA. LibTorch's CMake package and headers ask for all of these.
   - cuda-version=13.0
   - cuda-nvcc

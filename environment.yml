@@ -19,6 +19,8 @@ dependencies:
   - cli11=2.7
   - fmt=12.1
   - nlohmann_json=3.12
+  - tomlplusplus=3.3
+  - icu
   - nanobind=2.12
   # The explorer. ImPlot 0.17 is built against this ImGui.
   - imgui=1.92.3

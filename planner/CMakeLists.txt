@@ -16,137 +16,19 @@ file(READ ${PROJECT_SOURCE_DIR}/configs/constants.yaml constants)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ../configs/constants.yaml)
 configure_file(spec/presets.cpp.in presets.cpp @ONLY)
 
-add_library(meshwright_planner SHARED
-  ${CMAKE_CURRENT_BINARY_DIR}/presets.cpp
-  cluster/network.cpp
-  cluster/profile.cpp
-  cluster/topology.cpp
-  cost/collectives.cpp
-  cost/corrections.cpp
-  cost/cost_model.cpp
-  cost/exchange.cpp
-  cost/floor.cpp
-  cost/footprint.cpp
-  cost/kernels.cpp
-  cost/measured.cpp
-  cost/peak.cpp
-  cost/play.cpp
-  cost/prices.cpp
-  cost/score.cpp
-  cost/stages.cpp
-  cost/step.cpp
-  cost/summary.cpp
-  cost/timed_block.cpp
-  cost/timeline.cpp
-  cost/timetable.cpp
-  diagnostic.cpp
-  formats/codecs.cpp
-  formats/comments.cpp
-  formats/console.cpp
-  formats/derive.cpp
-  formats/device_mesh.cpp
-  formats/dialect.cpp
-  formats/equations.cpp
-  formats/export.cpp
-  formats/facts.cpp
-  formats/files.cpp
-  formats/import.cpp
-  formats/launch_script.cpp
-  formats/nccl_tests.cpp
-  formats/nvidia_smi.cpp
-  formats/read_command.cpp
-  formats/read_config.cpp
-  formats/read_python.cpp
-  formats/read_slurm.cpp
-  formats/reading.cpp
-  formats/round_trip.cpp
-  formats/shell_conditions.cpp
-  formats/shell_script.cpp
-  formats/shell_syntax.cpp
-  formats/shell_variables.cpp
-  formats/trace.cpp
-  formats/write_settings.cpp
-  mesh/mesh.cpp
-  mesh/sampler.cpp
-  mesh/seating.cpp
-  models/attention.cpp
-  models/blocks.cpp
-  models/builder.cpp
-  models/ends.cpp
-  models/experts.cpp
-  models/gpt.cpp
-  models/inventory.cpp
-  models/layers.cpp
-  models/linear.cpp
-  models/llama.cpp
-  models/magi2.cpp
-  models/module_names.cpp
-  models/split.cpp
-  models/wan.cpp
-  program/bucket_block.cpp
-  program/communicator_id.cpp
-  program/differentiate.cpp
-  program/lifetimes.cpp
-  program/lower.cpp
-  program/op.cpp
-  program/outline.cpp
-  program/palette.cpp
-  program/program.cpp
-  program/recompute.cpp
-  program/ring.cpp
-  program/schedule.cpp
-  program/sharding.cpp
-  program/size.cpp
-  program/step_block.cpp
-  program/weave.cpp
-  rulebook.cpp
-  search/candidates.cpp
-  search/choices.cpp
-  search/leaders.cpp
-  search/margin.cpp
-  search/orders.cpp
-  search/remedies.cpp
-  search/search.cpp
-  search/sweep.cpp
-  spec/actions.cpp
-  spec/compatibility.cpp
-  spec/complete_model.cpp
-  spec/condition.cpp
-  spec/config_types.cpp
-  spec/constants.cpp
-  spec/describe_layout.cpp
-  spec/divisibility.cpp
-  spec/document.cpp
-  spec/expression.cpp
-  spec/field.cpp
-  spec/formula.cpp
-  spec/framework.cpp
-  spec/layout.cpp
-  spec/model_keys.cpp
-  spec/not_modelled.cpp
-  spec/parse_expression.cpp
-  spec/plan.cpp
-  spec/quantity.cpp
-  spec/read_cluster.cpp
-  spec/read_expect.cpp
-  spec/read_hardware_files.cpp
-  spec/read_hugging_face.cpp
-  spec/read_layout.cpp
-  spec/read_measured.cpp
-  spec/read_model.cpp
-  spec/read_model_keys.cpp
-  spec/read_runtime.cpp
-  spec/read_wiring.cpp
-  spec/read_workload.cpp
-  spec/resolve.cpp
-  spec/resolve_pipeline.cpp
-  spec/schema.cpp
-  spec/spelling.cpp
-  spec/wiring.cpp
-  spec/workload.cpp
-  spec/write_layout.cpp
-  spec/write_plan.cpp
-)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(meshwright_planner SHARED ${CMAKE_CURRENT_BINARY_DIR}/presets.cpp ${sources})
+# A file's batch follows from its own path, so that a new file rebuilds one batch and not all.
+set_target_properties(meshwright_planner PROPERTIES UNITY_BUILD_MODE GROUP)
+foreach(source IN LISTS sources)
+  cmake_path(GET source PARENT_PATH folder)
+  cmake_path(GET folder FILENAME batch)
+  cmake_path(GET source STEM name)
+  if(batch MATCHES "^(spec|formats|cost)$" AND name STRGREATER "p")
+    string(APPEND batch _2)
+  endif()
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${batch})
+endforeach()
 target_compile_features(meshwright_planner PUBLIC cxx_std_20)
 target_include_directories(meshwright_planner PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/meshwright>)
@@ -156,4 +38,4 @@ target_link_libraries(meshwright_planner
 target_compile_options(meshwright_planner PRIVATE -fno-semantic-interposition)
 target_link_options(meshwright_planner PRIVATE LINKER:-Bsymbolic-functions)
 set_target_properties(meshwright_planner PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
-target_link_libraries(meshwright_planner PRIVATE Threads::Threads)
+target_link_libraries(meshwright_planner PRIVATE Threads::Threads tomlplusplus::tomlplusplus)

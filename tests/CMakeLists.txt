@@ -8,31 +8,9 @@ target_link_libraries(test_fixtures PUBLIC meshwright_sim)
 add_compile_options(-O0)
 
 # The planner, the static rules, the comparison and the supervisor: all that needs no tensor.
-add_executable(core_tests
-  exec/launch_test.cpp
-  exec/measurement_test.cpp
-  exec/verdict_test.cpp
-  planner/cluster/network_test.cpp
-  planner/cost/collectives_test.cpp
-  planner/cost/cost_model_test.cpp
-  planner/cost/kernels_test.cpp
-  planner/cost/measured_test.cpp
-  planner/cost/step_test.cpp
-  planner/formats/files_test.cpp
-  planner/mesh/mesh_test.cpp
-  planner/program/lifetimes_test.cpp
-  planner/program/schedule_test.cpp
-  planner/search/search_test.cpp
-  planner/spec/model_test.cpp
-  planner/spec/plan_test.cpp
-  planner/spec/quantity_test.cpp
-  sim/check_test.cpp
-  sim/parity_test.cpp
-  sim/rules/rules_test.cpp
-  sim/twin_test.cpp
-  ui/session_test.cpp
-  ui/view_test.cpp
-)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS *_test.cpp)
+list(FILTER core_sources EXCLUDE REGEX "/exec/rank/|/sim/runtime/|/differentiate_test")
+add_executable(core_tests ${core_sources})
 target_link_libraries(core_tests PRIVATE
   meshwright_exec meshwright_gui_state test_fixtures Catch2::Catch2WithMain)
 add_test(NAME core COMMAND core_tests)
