@@ -4,6 +4,11 @@ orders:
   - [dp, pp, cfg, sp, tp]  # --use-tp-pp-dp-mapping
 zero_axes: [dp, sp]
 etp_is_tp: true
+# core/transformer/transformer_config.py, recompute_modules: core_attn by default; also mlp, layernorm, moe, moe_act and mla_up_proj
+selective: [core_attention]
+recompute_modules: [core_attention, mlp, norms, moe, moe_activation, mla_up]
+# core/models/gpt/gpt_layer_specs.py: Transformer Engine's linear_qkv and dense linear_fc1 hold their norms, which `layernorm` then leaves alone
+fused_norms: true
 runtime:
   # core/tensor_parallel/layers.py, LinearWithGradAccumulationAndAsyncCommunication
   overlap_tp_backward: true

@@ -6,6 +6,7 @@
 #include <boost/container/small_vector.hpp>
 
 #include "planner/program/attributes.h"
+#include "planner/spec/recomputation.h"
 
 namespace meshwright {
 
@@ -139,6 +140,7 @@ struct Op {
   Attributes attributes;
   ValueIds updates;  ///< Buffers that it changes in place.
   Stream stream = Stream::compute;
+  RecomputeModules modules;  ///< Those that a forward op of a layer is in.
 
   template <class T>
   [[nodiscard]] const T& get() const {

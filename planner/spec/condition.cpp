@@ -31,6 +31,7 @@ using Variable = Condition::Variable;
 constexpr int64_t kNotGiven = -1;
 constexpr auto kBooleans = names("false", "true");
 constexpr auto kSplits = names("unwritten", "balanced", "weighted");
+constexpr auto kCoverages = names("some", "all");
 constexpr auto kRelations = names("|", "==", "!=", "<", "<=", ">", ">=", "in");
 
 /// `Read` is a member of the layout, or a function of it.
@@ -49,9 +50,16 @@ int64_t degree(const Plan& /*plan*/, const Layout& layout) {
   return layout.degrees[Which];
 }
 
+/// Whether `recompute` lists the module, or is `selective` and the framework lists it for that.
+template <RecomputeModule Which>
+int64_t recomputes(const Plan& /*plan*/, const Layout& layout) {
+  return recomputation_of(layout).modules[Which] ? 1 : 0;
+}
+
 constexpr int64_t if_given(int64_t count) { return count > 0 ? count : kNotGiven; }
 
 bool has_hsdp(const Layout& layout) { return layout.hsdp.has_value(); }
+bool recomputes_all_layers(const Layout& layout) { return layout.recompute_layers.is_all(); }
 int64_t stages(const Layout& layout) { return layout.pp() * layout.virtual_stages; }
 int64_t later_stages(const Layout& layout) { return layout.pp() - 1; }
 int64_t expert_count(const Model& model) { return model.experts.count; }
@@ -102,6 +110,16 @@ constexpr auto kVariables = std::to_array<Variable>({
     {"schedule", of_layout<&Layout::schedule>, kNames<Schedule>},
     {"virtual_stages", of_layout<&Layout::virtual_stages>},
     {"recompute", of_layout<&Layout::recompute>, kNames<Recompute>},
+    {"recompute_layers", of_layout<recomputes_all_layers>, kCoverages},
+    {"recomputes_core_attention", recomputes<RecomputeModule::core_attention>, kBooleans},
+    {"recomputes_attention", recomputes<RecomputeModule::attention>, kBooleans},
+    {"recomputes_mlp", recomputes<RecomputeModule::mlp>, kBooleans},
+    {"recomputes_mlp_activation", recomputes<RecomputeModule::mlp_activation>, kBooleans},
+    {"recomputes_norms", recomputes<RecomputeModule::norms>, kBooleans},
+    {"recomputes_moe", recomputes<RecomputeModule::moe>, kBooleans},
+    {"recomputes_moe_activation", recomputes<RecomputeModule::moe_activation>, kBooleans},
+    {"recomputes_mla_up", recomputes<RecomputeModule::mla_up>, kBooleans},
+    {"recomputes_moe_up", recomputes<RecomputeModule::moe_up>, kBooleans},
     {"tp_sequence_parallel", of_layout<&Layout::tp_sequence_parallel>, kBooleans},
     {"sp_mode", of_layout<&Layout::sp_mode>, kNames<SpMode>},
     {"offload", of_layout<&Layout::offload>, kNames<Offload>},

@@ -36,7 +36,14 @@ std::vector<std::string> describe_options(const Layout& layout) {
   }
   if (layout.virtual_stages > 1) options.back() += fmt::format(" × {}", layout.virtual_stages);
   if (layout.recompute != Recompute::none) {
-    options.push_back(fmt::format("{} recompute", name_of(layout.recompute)));
+    options.push_back(
+        layout.recompute == Recompute::modules
+            ? fmt::format("{} recompute", fmt::join(module_names(layout.recompute_modules), " + "))
+            : fmt::format("{} recompute", name_of(layout.recompute)));
+    if (!layout.recompute_layers.is_all()) {
+      options.back() +=
+          fmt::format(" in {} of layers", format_layer_share(layout.recompute_layers));
+    }
   }
   if (layout.tp() > 1 && !layout.tp_sequence_parallel) {
     options.emplace_back("no tp sequence parallelism");

@@ -69,6 +69,10 @@ Conventions read_conventions(Framework framework) {
   assign(conventions.shards_experts_over_replicas, keys["shards_experts_over_replicas"].boolean());
   assign(conventions.etp_is_tp, keys["etp_is_tp"].boolean());
   assign(conventions.sp_mode, keys["sp_mode"].choice(kNames<SpMode>));
+  assign(conventions.selective, read_recomputation(keys["selective"]));
+  conventions.recompute_modules =
+      read_recomputation(keys["recompute_modules"]).value_or(Recomputation{}).modules;
+  assign(conventions.fused_norms, keys["fused_norms"].boolean());
   conventions.runtime = read_runtime(keys["runtime"], {}, nullptr);
   for (const Field& rule : listed_in(keys["rules"])) conventions.rules.push_back(read_rule(rule));
   conventions.offers = read_conditions(keys["offers"]);

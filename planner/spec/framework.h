@@ -25,6 +25,10 @@ struct Conventions {
   bool shards_experts_over_replicas = false;
   bool etp_is_tp = false;
   SpMode sp_mode = SpMode::strict;
+  /// What it does under that name. Left at `selective`, it is Meshwright's own policy.
+  Recomputation selective{Recompute::selective};
+  RecomputeModules recompute_modules;  ///< Those that it has a setting for.
+  bool fused_norms = false;            ///< As in `Recomputation`.
   Runtime runtime;
   std::vector<FrameworkRule> rules;
   /// What it has a setting for. `plan` keeps to each of these unless the file writes the key that

@@ -29,6 +29,19 @@ int64_t Layout::expert_fsdp() const {
   return std::gcd(sharers / std::gcd(sharers, ep * etp), expert_dp());
 }
 
+Recomputation recomputation_of(const Layout& layout) {
+  const Conventions& conventions = conventions_of(layout.framework);
+  Recomputation meant{layout.recompute, layout.recompute_modules};
+  if (meant.mode == Recompute::selective) meant = conventions.selective;
+  meant.fused_norms = conventions.fused_norms && meant.mode == Recompute::modules;
+  return meant;
+}
+
+int64_t recomputed_layers(const Layout& layout, int64_t chunk_layers) {
+  if (layout.recompute == Recompute::none) return 0;
+  return layers_covered(layout.recompute_layers, chunk_layers);
+}
+
 void set_order(Layout& layout, std::span<const Axis> outermost_first) {
   const auto moves = [&](Axis axis) { return layout.degrees[axis] > 1; };
   AxisOrder order = conventions_of(layout.framework).orders.front();

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "planner/enum_table.h"
+#include "planner/spec/recomputation.h"
 
 namespace meshwright {
 
@@ -85,10 +86,6 @@ struct Action {
 /// By stage. Each chunk and micro-batch has an F, and later either a B, or an I and then a W.
 using ActionLists = std::vector<std::vector<Action>>;
 
-enum class Recompute : uint8_t { none, selective, full };
-template <>
-inline constexpr auto kNames<Recompute> = names("none", "selective", "full");
-
 /// What happens when `sp` does not divide the tokens or the heads.
 enum class SpMode : uint8_t { strict, pad, uaa };
 template <>
@@ -136,6 +133,8 @@ struct PartialLayout {
   std::optional<int64_t> virtual_stages;
   std::optional<std::vector<int64_t>> stage_layers;
   std::optional<Recompute> recompute;
+  RecomputeModules recompute_modules;  ///< If `recompute` is `modules`.
+  std::optional<LayerShare> recompute_layers;
   std::optional<bool> tp_sequence_parallel;
   std::optional<SpMode> sp_mode;
   std::optional<Offload> offload;
@@ -160,6 +159,8 @@ struct Layout {
   int64_t virtual_stages = 1;         ///< Chunks on each rank.
   std::vector<int64_t> stage_layers;  ///< By virtual stage.
   Recompute recompute = Recompute::none;
+  RecomputeModules recompute_modules;  ///< If `recompute` is `modules`.
+  LayerShare recompute_layers;         ///< More than 0, and 1 if nothing is recomputed.
   bool tp_sequence_parallel = true;
   SpMode sp_mode = SpMode::strict;
   Offload offload = Offload::none;
@@ -182,6 +183,13 @@ struct Layout {
 
   bool operator==(const Layout&) const = default;
 };
+
+/// What the layers that `recompute_layers` covers run again. The mode is `selective` only where the
+/// framework gives that word no meaning of its own.
+Recomputation recomputation_of(const Layout& layout);
+
+/// How many of the first layers of a chunk are recomputed.
+int64_t recomputed_layers(const Layout& layout, int64_t chunk_layers);
 
 /// Puts the axes of degree 2 or more in the order that they have in `outermost_first`, which must
 /// name them all. The others stay where the framework has them, so equal meshes have equal orders.

@@ -119,6 +119,19 @@ void read_mode(const Field& field, std::optional<Enum>& target) {
   if (const auto index = field.choice(kNames<Enum>)) target = static_cast<Enum>(*index);
 }
 
+std::optional<LayerShare> read_layer_share(const Field& field) {
+  const auto text = field.text();
+  if (!text) return std::nullopt;
+  const auto share = parse_layer_share(*text);
+  if (!share) {
+    field.reject(
+        "input.value",
+        fmt::format("`{}` is {}, which is no share from 0 to 1", field.key(), quote(*text)),
+        "give the share of each chunk's layers, as in `0.5` or `1/3`");
+  }
+  return share;
+}
+
 void read_degrees(Section& section, PartialLayout& layout) {
   for (const Axis axis : every<Axis>()) {
     layout.degrees[axis] =
@@ -137,6 +150,22 @@ void read_degrees(Section& section, PartialLayout& layout) {
 
 }  // namespace
 
+std::optional<Recomputation> read_recomputation(const Field& field) {
+  if (!field.is_list()) {
+    const auto index = field.choice(std::span(kNames<Recompute>).first(kCount<Recompute> - 1));
+    if (!index) return std::nullopt;
+    return Recomputation{static_cast<Recompute>(*index)};
+  }
+  Recomputation listed;
+  for (const Field& item : field.list().value_or(std::vector<Field>{})) {
+    const auto index = item.choice(kNames<RecomputeModule>);
+    if (!index) continue;
+    listed.mode = Recompute::modules;
+    listed.modules[static_cast<RecomputeModule>(*index)] = true;
+  }
+  return listed;
+}
+
 PartialLayout read_layout(const Field& field) {
   Section section(field);
   PartialLayout layout;
@@ -151,7 +180,11 @@ PartialLayout read_layout(const Field& field) {
   read_schedule(section["schedule"], layout);
   layout.virtual_stages = section["virtual_stages"].integer(1, limits::kLayers);
   read_stage_layers(section["stage_layers"], layout);
-  read_mode(section["recompute"], layout.recompute);
+  if (const auto recomputation = read_recomputation(section["recompute"])) {
+    layout.recompute = recomputation->mode;
+    layout.recompute_modules = recomputation->modules;
+  }
+  layout.recompute_layers = read_layer_share(section["recompute_layers"]);
   layout.tp_sequence_parallel = section["tp_sequence_parallel"].boolean();
   read_mode(section["sp_mode"], layout.sp_mode);
   read_mode(section["offload"], layout.offload);

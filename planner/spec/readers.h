@@ -64,6 +64,8 @@ Runtime read_runtime(const Field& field, Runtime runtime, const Gpu* gpu);
 void read_workload(const Field& field, Plan& plan);
 
 PartialLayout read_layout(const Field& field);
+/// A mode, or a list of modules. An empty list is `none`.
+std::optional<Recomputation> read_recomputation(const Field& field);
 
 Wiring read_wiring(const Field& field);
 Expect read_expect(const Field& field);

@@ -126,7 +126,12 @@ void fill_defaults(const PartialLayout& written, const std::optional<Model>& mod
   // MAGI-2's experts already differ from rank to rank, and gathering would mix them.
   if (is_magi2) layout.hsdp_ignore = {"experts"};
   if (written.hsdp_ignore) layout.hsdp_ignore = *written.hsdp_ignore;
-  layout.recompute = written.recompute.value_or(Recompute::none);
+  const LayerShare share = written.recompute_layers.value_or(LayerShare{});
+  if (written.recompute.value_or(Recompute::none) != Recompute::none && share.numerator > 0) {
+    layout.recompute = written.recompute.value_or(Recompute::none);
+    layout.recompute_modules = written.recompute_modules;
+    layout.recompute_layers = share;
+  }
   layout.sp_mode = written.sp_mode.value_or(conventions.sp_mode);
   layout.offload = written.offload.value_or(Offload::none);
   layout.offload_optimizer = written.offload_optimizer.value_or(false);

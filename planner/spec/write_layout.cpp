@@ -26,6 +26,18 @@ Json schedule_of(const Layout& layout, const PartialLayout& written) {
   return written.actions.empty() ? spell_actions(layout) : written.actions;
 }
 
+Json recompute_value(const Layout& layout) {
+  if (layout.recompute != Recompute::modules) return name_of(layout.recompute);
+  return module_names(layout.recompute_modules);
+}
+
+/// A number where two decimals say it exactly.
+Json share_value(LayerShare share) {
+  if (share.denominator == 1) return share.numerator;
+  if (100 % share.denominator != 0) return format_layer_share(share);
+  return static_cast<double>(share.numerator) / share.denominator;
+}
+
 }  // namespace
 
 Json layout_keys(const Layout& layout, const PartialLayout& written) {
@@ -47,7 +59,8 @@ Json layout_keys(const Layout& layout, const PartialLayout& written) {
             {"schedule", schedule_of(layout, written)},
             {"virtual_stages", layout.virtual_stages},
             {"stage_layers", layout.stage_layers},
-            {"recompute", name_of(layout.recompute)},
+            {"recompute", recompute_value(layout)},
+            {"recompute_layers", share_value(layout.recompute_layers)},
             {"tp_sequence_parallel", layout.tp_sequence_parallel},
             {"sp_mode", name_of(layout.sp_mode)},
             {"offload", name_of(layout.offload)},
