@@ -2,11 +2,13 @@
 flops: 312TFLOP/s
 fp32_flops: 19.5TFLOP/s
 multiprocessors: 108
+compute_capability: 80
 memory: 81920MiB
 memory_bandwidth: 2039GB/s
 nvlink: 300GB/s
 pcie: 32GB/s
 network: 200Gb/s
+host_memory: 256GiB  # DGX A100 640GB: 2 TB for 8
 matmul_efficiency: 0.86  # fitted to ai-dynamo/aiconfigurator
 attention_efficiency: 0.6  # fitted to ai-dynamo/aiconfigurator
 sustained_rate: 0.96  # fitted to published runs

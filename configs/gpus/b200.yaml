@@ -3,12 +3,14 @@ flops: 2250TFLOP/s
 fp32_flops: 75TFLOP/s
 fp8_flops: 4500TFLOP/s
 multiprocessors: 148
+compute_capability: 100
 memory: 183359MiB
 memory_bandwidth: 7700GB/s
 nvlink: 900GB/s
 switch_reduction: 0.7  # fitted to all-reduces in ai-dynamo/aiconfigurator
 pcie: 64GB/s
 network: 400Gb/s
+host_memory: 256GiB  # DGX B200: 2 TB for 8
 matmul_efficiency: 0.75  # fitted to ai-dynamo/aiconfigurator
 attention_efficiency: 0.65  # fitted to ai-dynamo/aiconfigurator
 attention: flash3

@@ -5,6 +5,7 @@ memory: 16GiB
 memory_bandwidth: 10GB/s
 pcie: 2GB/s
 network: 10Gb/s
+host_memory: 16GiB
 context_memory: 0
 multiprocessors: 1
 sustained_rate: 1

@@ -3,12 +3,14 @@ flops: 2500TFLOP/s
 fp32_flops: 80TFLOP/s
 fp8_flops: 5000TFLOP/s
 multiprocessors: 152
+compute_capability: 100
 memory: 189471MiB
 memory_bandwidth: 8000GB/s
 nvlink: 900GB/s
 switch_reduction: 0.7  # fitted to all-reduces in ai-dynamo/aiconfigurator
 pcie: 64GB/s
 network: 400Gb/s
+host_memory: 240GB  # a Grace CPU has 480 GB for 2
 matmul_efficiency: 0.75  # as on the B200
 attention_efficiency: 0.65  # as on the B200
 attention: flash3

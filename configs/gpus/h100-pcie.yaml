@@ -3,10 +3,12 @@ flops: 756TFLOP/s
 fp32_flops: 51TFLOP/s
 fp8_flops: 1513TFLOP/s
 multiprocessors: 114
+compute_capability: 90
 memory: 81559MiB
 memory_bandwidth: 2000GB/s
 pcie: 64GB/s
 network: 50Gb/s
+host_memory: 220GiB  # an estimate: as for the A100 card
 matmul_efficiency: 0.7
 attention_efficiency: 0.6
 attention: flash3

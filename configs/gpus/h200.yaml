@@ -3,12 +3,14 @@ flops: 989TFLOP/s
 fp32_flops: 67TFLOP/s
 fp8_flops: 1979TFLOP/s
 multiprocessors: 132
+compute_capability: 90
 memory: 143771MiB
 memory_bandwidth: 4800GB/s
 nvlink: 450GB/s
 switch_reduction: 0.8  # fitted to all-reduces in ai-dynamo/aiconfigurator
 pcie: 64GB/s
 network: 400Gb/s
+host_memory: 256GiB  # DGX H200: 2 TB for 8
 matmul_efficiency: 0.86  # as on the H100
 attention_efficiency: 0.77  # as on the H100
 attention: flash3

@@ -3,9 +3,11 @@ flops: 121TFLOP/s
 fp32_flops: 30.3TFLOP/s
 fp8_flops: 242TFLOP/s
 multiprocessors: 58
+compute_capability: 89
 memory: 23034MiB
 memory_bandwidth: 300GB/s
 pcie: 32GB/s
 network: 12.5Gb/s
+host_memory: 96GiB  # AWS g6.48xlarge: 768 GiB for 8
 matmul_efficiency: 0.7
 attention_efficiency: 0.5

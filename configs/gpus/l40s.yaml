@@ -3,9 +3,11 @@ flops: 362TFLOP/s
 fp32_flops: 91.6TFLOP/s
 fp8_flops: 733TFLOP/s
 multiprocessors: 142
+compute_capability: 89
 memory: 46068MiB
 memory_bandwidth: 864GB/s
 pcie: 32GB/s
 network: 25Gb/s
+host_memory: 192GiB  # AWS g6e.48xlarge: 1,536 GiB for 8
 matmul_efficiency: 0.7
 attention_efficiency: 0.5

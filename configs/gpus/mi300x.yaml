@@ -9,5 +9,6 @@ nvlink: 448GB/s
 nvswitch: false
 pcie: 64GB/s
 network: 400Gb/s
+host_memory: 231GiB  # Azure ND MI300X v5: 1,850 GiB for 8
 matmul_efficiency: 0.51
 attention_efficiency: 0.3

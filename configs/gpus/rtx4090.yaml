@@ -3,9 +3,11 @@ flops: 165TFLOP/s
 fp32_flops: 82.6TFLOP/s
 fp8_flops: 330TFLOP/s
 multiprocessors: 128
+compute_capability: 89
 memory: 24564MiB
 memory_bandwidth: 1008GB/s
 pcie: 32GB/s
 network: 10Gb/s
+host_memory: 64GiB  # an estimate: a workstation
 matmul_efficiency: 0.7
 attention_efficiency: 0.5

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,7 @@ struct Gpu {
   double fp32_flops = 0;
   double fp8_flops = 0;  ///< 0 without fp8.
   double multiprocessors = 128;
+  int compute_capability = 0;  ///< 90 for 9.0; 0 if unknown, or not NVIDIA's.
   double memory = 0;
   double memory_bandwidth = 0;
   double nvlink = 0;            ///< 0 without NVLink.
@@ -30,6 +32,7 @@ struct Gpu {
   double switch_reduction = 0;  ///< Share of `nvlink` at which the switch adds; 0 if it cannot.
   double pcie = 32e9;
   double network = 25e9;              ///< The usual share of a node's network, for each GPU.
+  double host_memory = 0x1p38;        ///< And of a node's main memory.
   double matmul_efficiency = 0.7;     ///< Share of the peak that a large GEMM reaches.
   double attention_efficiency = 0.5;  ///< The same for fused attention.
   double flash2_efficiency = 0.35;    ///< And for `flash2`, where that is not the best.
@@ -54,12 +57,16 @@ struct Cluster {
   double nic_bandwidth = 0;
   int64_t nodes_per_switch = 0;  ///< 0: one non-blocking fabric.
   double oversubscription = 1;
+  std::optional<double> host_memory;  ///< Of one node. Unset: what is usual for its GPUs.
   std::shared_ptr<const NodeTopology>
       node;  ///< From a saved topology, with `gpus_per_node` seats or more.
   std::shared_ptr<const std::vector<TimedRun>> measured;
 
   [[nodiscard]] int64_t nodes() const { return ceil_div(gpus, gpus_per_node); }
   [[nodiscard]] double node_bandwidth() const { return static_cast<double>(nics) * nic_bandwidth; }
+  [[nodiscard]] double node_memory() const {
+    return host_memory.value_or(gpu.host_memory * static_cast<double>(gpus_per_node));
+  }
 };
 
 }  // namespace meshwright

@@ -31,11 +31,13 @@ void read_figures(Section& section, bool has_base, Gpu& gpu) {
   assign(gpu.fp32_flops, section["fp32_flops"].quantity(Dimension::flops, 1e6));
   assign(gpu.fp8_flops, section["fp8_flops"].quantity(Dimension::flops, 0));
   assign(gpu.multiprocessors, section["multiprocessors"].integer(1, 100'000));
+  assign(gpu.compute_capability, section["compute_capability"].integer(0, 1'000));
   assign(gpu.nvlink, section["nvlink"].quantity(Dimension::bandwidth, 0));
   assign(gpu.has_nvswitch, section["nvswitch"].boolean());
   assign(gpu.switch_reduction, section["switch_reduction"].number(0, 1));
   assign(gpu.pcie, section["pcie"].quantity(Dimension::bandwidth, kSlowestLink));
   assign(gpu.network, section["network"].quantity(Dimension::bandwidth, kSlowestLink));
+  assign(gpu.host_memory, section["host_memory"].quantity(Dimension::bytes, 1));
   assign(gpu.matmul_efficiency, section["matmul_efficiency"].number(0.001, 1));
   assign(gpu.attention_efficiency, section["attention_efficiency"].number(0.001, 1));
   assign(gpu.flash2_efficiency, section["flash2_efficiency"].number(0.001, 1));
@@ -192,6 +194,7 @@ void read_cluster(const Field& field, const std::filesystem::path& folder, Plan&
                                        "`oversubscription` is of leaf switches, and there are none",
                                        "add `nodes_per_switch`");
   }
+  cluster.host_memory = section["host_memory"].quantity(Dimension::bytes, 1);
   cluster.gpu.profile = read_profile(section["profile"], folder, cluster);
   section.reject_unknown_keys();
 }

@@ -38,6 +38,7 @@ Runtime read_runtime(const Field& field, Runtime runtime, const Gpu* gpu) {
   if (const auto index = read_type(section["matmul_dtype"], kMatmulTypes)) {
     runtime.matmul_dtype = static_cast<MatmulType>(*index);
   }
+  assign(runtime.expert_kernel, section["expert_kernel"].choice(kNames<ExpertKernel>));
   assign(runtime.fp32_logit_copies, section["fp32_logit_copies"].integer(0, 8));
   if (gpu != nullptr && gpu->flops > 0) require_support(section, runtime, *gpu);
   section.reject_unknown_keys();

@@ -209,6 +209,8 @@ void read_workload(const Field& field, Plan& plan) {
     workload.clip_norm = clip.number(1e-9, 1e9);
   }
   workload.lora = read_lora(section["lora"]);
+  assign(workload.hidden_dropout, section["hidden_dropout"].number(0, 1));
+  assign(workload.attention_dropout, section["attention_dropout"].number(0, 1));
   assign(workload.guidance, section["guidance"].boolean());
   assign(workload.steps, section["steps"].integer(1, limits::kSamplingSteps));
   read_diffusion_sizes(section, plan.model, workload);

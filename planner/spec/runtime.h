@@ -21,6 +21,11 @@ enum class MatmulType : uint8_t { bf16, fp16, fp32, fp8 };
 template <>
 inline constexpr auto kNames<MatmulType> = names("bf16", "fp16", "fp32", "fp8");
 
+/// `grouped` multiplies for all of a rank's experts in one launch, and `loop` in one for each.
+enum class ExpertKernel : uint8_t { grouped, loop };
+template <>
+inline constexpr auto kNames<ExpertKernel> = names("grouped", "loop");
+
 /// What the user's software stack does.
 struct Runtime {
   std::optional<AttentionKernel> attention;  ///< Unset: the best that the GPU has.
@@ -30,6 +35,7 @@ struct Runtime {
   DType grad_dtype = DType::fp32;          ///< Of accumulated gradients.
   std::optional<MatmulType> matmul_dtype;  ///< Unset: the workload's.
   bool compile_regions = false;
+  ExpertKernel expert_kernel = ExpertKernel::grouped;
 
   // Where frameworks differ. The defaults are what plain PyTorch does, and `run`.
   bool overlap_tp_backward =

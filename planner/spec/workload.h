@@ -41,6 +41,9 @@ struct Workload {
   bool masked_labels = false;
   std::optional<double> clip_norm;
   std::optional<Lora> lora;
+  /// Probabilities. They are costed, but no program draws a mask.
+  double hidden_dropout = 0;
+  double attention_dropout = 0;
 
   Extent latent{};  ///< Before patching. Always set for a diffusion model, as are the next two.
   int64_t text_len = 0;
