@@ -26,7 +26,10 @@ include(GNUInstallDirs)
 file(RELATIVE_PATH to_libraries /${CMAKE_INSTALL_BINDIR} /${CMAKE_INSTALL_LIBDIR})
 list(PREPEND CMAKE_INSTALL_RPATH $ORIGIN $ORIGIN/${to_libraries})
 # Other projects' libraries stay where they were found, but a wheel carries its own.
-if(NOT SKBUILD)
+if(SKBUILD)
+  # Unlike RUNPATH, RPATH also holds for what those libraries load, such as ICU's data.
+  add_link_options(LINKER:--disable-new-dtags)
+else()
   set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 endif()
 

@@ -2,6 +2,7 @@
 include(CMakeFindDependencyMacro)
 find_dependency(Boost CONFIG)
 find_dependency(fmt)
+find_dependency(ICU COMPONENTS uc data)
 find_dependency(nlohmann_json)
 find_dependency(Threads)
 find_dependency(yaml-cpp)

@@ -27,6 +27,14 @@ if(SKBUILD)
         DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT runtime)
     endif()
   endforeach()
+  # CMake knows no SONAME of ICU's libraries.
+  string(REGEX MATCH "^[0-9]+" icu_major ${ICU_VERSION})
+  foreach(part uc data)
+    get_target_property(link ICU::${part} LOCATION)
+    file(REAL_PATH ${link} file)
+    install(FILES ${file} RENAME libicu${part}.so.${icu_major}
+      DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT runtime)
+  endforeach()
   return()
 endif()
 

@@ -33,9 +33,12 @@ target_compile_features(meshwright_planner PUBLIC cxx_std_20)
 target_include_directories(meshwright_planner PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/meshwright>)
 target_link_libraries(meshwright_planner
-  PUBLIC Boost::headers fmt::fmt nlohmann_json::nlohmann_json ${MESHWRIGHT_YAML})
+  PUBLIC Boost::headers fmt::fmt ICU::uc ICU::data nlohmann_json::nlohmann_json ${MESHWRIGHT_YAML})
 # Nothing replaces its functions at load time, so they may inline and call each other directly.
 target_compile_options(meshwright_planner PRIVATE -fno-semantic-interposition)
 target_link_options(meshwright_planner PRIVATE LINKER:-Bsymbolic-functions)
 set_target_properties(meshwright_planner PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
-target_link_libraries(meshwright_planner PRIVATE Threads::Threads tomlplusplus::tomlplusplus)
+target_link_libraries(meshwright_planner PRIVATE Threads::Threads)
+# Some distributions' target links a compiled toml++, which a wheel would then have to carry.
+target_include_directories(meshwright_planner SYSTEM PRIVATE
+  $<TARGET_PROPERTY:tomlplusplus::tomlplusplus,INTERFACE_INCLUDE_DIRECTORIES>)

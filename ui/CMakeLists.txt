@@ -27,12 +27,14 @@ add_library(meshwright_commands STATIC
   cli/explain_command.cpp
   cli/output.cpp
   cli/plan_command.cpp
+  cli/progress.cpp
   cli/ranks_command.cpp
   cli/run_json.cpp
   cli/run_text.cpp
   cli/ui_command.cpp
 )
-target_link_libraries(meshwright_commands PUBLIC meshwright_exec meshwright_view ${CMAKE_DL_LIBS})
+target_link_libraries(meshwright_commands
+  PUBLIC meshwright_exec meshwright_view Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(meshwright_commands PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 add_subdirectory(python)

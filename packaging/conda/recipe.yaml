@@ -32,6 +32,8 @@ requirements:
     - cli11
     - fmt 12.1.*
     - nlohmann_json
+    - tomlplusplus 3.3.*
+    - icu
     - python 3.13.*
     - nanobind 2.12.*
     - imgui 1.92.3.*

@@ -7,14 +7,13 @@
 namespace meshwright {
 namespace {
 
-/// All that matters is ASCII. Without the zeros UTF-16 reads as that too, and what is beyond it,
-/// such as a byte-order mark or a web page's no-break space, only separates words.
+/// All that matters is ASCII. What is beyond it, such as a web page's no-break space, only
+/// separates words.
 std::string without_decoration(std::string_view text) {
   std::string plain;
   plain.reserve(text.size());
   bool in_escape = false;
   for (const char c : text) {
-    if (c == '\0') continue;
     const bool hidden = in_escape || c == '\x1b';
     in_escape = hidden && c != '\n' && (c < '@' || c == '[');
     const bool printable = !hidden && c > ' ' && c <= '~' && c != '|';

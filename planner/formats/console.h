@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 
-// What a tool printed, as people save it: with a terminal's colours, a launcher's tags, Windows
-// line ends or in UTF-16.
+// What a tool printed, as people save it: with a terminal's colours, a launcher's tags or
+// Windows line ends.
 namespace meshwright {
 
 /// Why such a text cannot be read.

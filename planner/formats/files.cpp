@@ -1,8 +1,10 @@
 #include "planner/formats/files.h"
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <fstream>
+#include <iostream>
 #include <system_error>
 #include <utility>
 #include <vector>
@@ -11,6 +13,7 @@
 #include <unistd.h>
 
 #include "planner/diagnostic.h"
+#include "planner/formats/encoding.h"
 #include "planner/spec/quantity.h"
 
 namespace meshwright {
@@ -25,10 +28,9 @@ void write_bytes(const fs::path& path, const std::string& contents) {
   if (!stream) throw std::system_error(errno, std::generic_category());
 }
 
-}  // namespace
+thread_local std::vector<fs::path>* paths_read = nullptr;
 
-std::string read_file(const fs::path& path, int64_t limit) {
-  std::ifstream stream(path, std::ios::binary);
+std::string read_stream(std::istream& stream, const fs::path& path, int64_t limit) {
   std::string bytes;
   for (std::array<char, 1 << 16> block{}; stream && std::ssize(bytes) <= limit;) {
     stream.read(block.data(), block.size());
@@ -47,7 +49,56 @@ std::string read_file(const fs::path& path, int64_t limit) {
                                format_quantity(static_cast<double>(limit), Dimension::bytes)),
         .help = "give a plan, a config.json or a log, not weights or data"});
   }
+  if (paths_read != nullptr) paths_read->push_back(path);
   return bytes;
+}
+
+fs::path temporary_for(const fs::path& target) {
+  return fmt::format("{}.{}.tmp", target.string(), getpid());
+}
+
+[[noreturn]] void refuse_write(const fs::path& path, std::error_code cause) {
+  throw Failure(
+      Diagnostic{.rule = "input.file",
+                 .message = fmt::format("cannot write `{}`: {}", path.string(), cause.message()),
+                 .help = "choose a path that you can write to, on a disk with room"});
+}
+
+}  // namespace
+
+std::string read_file(const fs::path& path, int64_t limit) {
+  std::ifstream stream(path, std::ios::binary);
+  return read_stream(stream, path, limit);
+}
+
+std::string read_text(const fs::path& path, int64_t limit) {
+  return decode_text(read_file(path, limit));
+}
+
+// Opening the path would fail for a socket, which is what ssh gives a command.
+std::string read_standard_input() {
+  return read_stream(std::cin, "/dev/stdin", limits::kFileBytes);
+}
+
+FilesRead::FilesRead() : outer_(std::exchange(paths_read, &paths_)) {}
+
+FilesRead::~FilesRead() {
+  paths_read = outer_;
+  if (outer_ != nullptr) outer_->insert(outer_->end(), paths_.begin(), paths_.end());
+}
+
+std::string head_of_file(const fs::path& path, int64_t bytes) {
+  std::error_code absent;
+  const uintmax_t size = fs::file_size(path, absent);
+  if (absent) return {};
+  std::string head(std::min<uintmax_t>(size, bytes), '\0');
+  std::ifstream stream(path, std::ios::binary);
+  head.resize(stream.read(head.data(), std::ssize(head)).gcount());
+  try {
+    return decode_text(head);
+  } catch (const Failure&) {
+    return head;  // Binary data, which only begins as if it had a byte-order mark.
+  }
 }
 
 void write_files(std::span<const OutputFile> files) {
@@ -63,7 +114,7 @@ void write_files(std::span<const OutputFile> files) {
       }
       const fs::path target = fs::weakly_canonical(fs::absolute(file.path));
       fs::create_directories(target.parent_path());
-      staged.emplace_back(fmt::format("{}.{}.tmp", target.string(), getpid()), target);
+      staged.emplace_back(temporary_for(target), target);
       write_bytes(staged.back().first, file.contents);
       if (fs::exists(old)) fs::permissions(staged.back().first, old.permissions());
     }
@@ -74,11 +125,23 @@ void write_files(std::span<const OutputFile> files) {
   } catch (const std::system_error& error) {
     std::error_code ignored;
     for (const auto& [temporary, target] : staged) fs::remove(temporary, ignored);
-    throw Failure(Diagnostic{
-        .rule = "input.file",
-        .message = fmt::format("cannot write `{}`: {}", current.string(), error.code().message()),
-        .help = "choose a path that you can write to, on a disk with room"});
+    refuse_write(current, error.code());
   }
+}
+
+void try_writing(const fs::path& path) try {
+  const fs::file_status old = fs::status(path);
+  if (fs::is_directory(old) || !path.has_filename()) {
+    refuse_write(path, std::make_error_code(std::errc::is_a_directory));
+  }
+  if (fs::exists(old) && !fs::is_regular_file(old))
+    return;  // Opening a pipe would wait, or end it.
+  fs::path first_new = fs::weakly_canonical(fs::absolute(path));
+  while (!fs::exists(first_new.parent_path())) first_new = first_new.parent_path();
+  write_bytes(temporary_for(first_new), "");
+  fs::remove(temporary_for(first_new));
+} catch (const std::system_error& error) {
+  refuse_write(path, error.code());
 }
 
 void write_file(const fs::path& path, std::string contents) {

@@ -13,6 +13,7 @@
 #include <yaml-cpp/eventhandler.h>
 
 #include "planner/diagnostic.h"
+#include "planner/formats/encoding.h"
 #include "planner/spec/limits.h"
 #include "planner/spec/quantity.h"
 #include "planner/spec/spelling.h"
@@ -88,8 +89,7 @@ void screen(const std::string& text) {
 /// JSON escapes a character past U+FFFF as two surrogates, which yaml-cpp refuses.
 std::string with_surrogates_joined(const std::string& text) {
   constexpr size_t kPair = std::string_view(R"(\ud83d\ude00)").size();
-  // That parser stops at a zero byte, and would vouch for whatever follows.
-  if (text.find('\0') != text.npos || !nlohmann::json::accept(text)) return text;
+  if (!nlohmann::json::accept(text)) return text;
   std::string joined;
   for (size_t at = 0; at < text.size();) {
     const std::string part = text.substr(at, text[at] == '\\' ? kPair : 1);
@@ -126,7 +126,6 @@ std::string help_for_syntax(const std::string& text, int line) {
 }  // namespace
 
 std::string tidied(std::string text) {
-  if (text.find('\0') != std::string::npos) return text;  // UTF-16, which yaml-cpp decodes.
   for (size_t start = 0, end = 0; start < text.size(); start = end + 1) {
     end = std::min(text.find_first_of("\r\n", start), text.size());
     if (text[end] == '\r' && text[end + 1] != '\n') text[end] = '\n';
@@ -137,7 +136,12 @@ std::string tidied(std::string text) {
 }
 
 YAML::Node parse_document(const std::string& written) {
-  const std::string text = with_surrogates_joined(tidied(written));
+  std::string text = tidied(decode_text(written));
+  if (text.find('\0') != std::string::npos) {
+    reject_document("input.syntax", "the file holds zero bytes, so it is not text",
+                    "save it as UTF-8, or as UTF-16 with a byte-order mark", 0);
+  }
+  text = with_surrogates_joined(text);
   std::vector<YAML::Node> documents;
   try {
     screen(text);

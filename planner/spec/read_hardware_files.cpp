@@ -16,7 +16,7 @@ namespace meshwright {
 namespace {
 
 bool is_json(std::string_view text) {
-  const size_t first = text.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
+  const size_t first = text.find_first_not_of(" \t\r\n");
   return first != std::string_view::npos && text[first] == '{';
 }
 
@@ -77,7 +77,7 @@ void read_named_file(const Field& field, const std::filesystem::path& folder, st
   if (!written) return;
   const std::string path = (folder / *written).string();
   try {
-    read(read_file(path, limits::kLogBytes));
+    read(read_text(path, limits::kLogBytes));
   } catch (const BadText& bad) {
     const std::string line = bad.line() > 0 ? fmt::format(", line {}", bad.line()) : "";
     field.reject(std::move(rule), fmt::format("`{}`{}: {}", path, line, bad.what()), bad.help());

@@ -54,8 +54,8 @@ def test_a_closed_standard_error_loses_only_the_progress(meshwright, write_plan,
     assert report["step_time_s"] > 0
 
 
-def test_a_line_in_utf_16_is_numbered_but_not_quoted(meshwright, tmp_path):
+def test_a_line_in_utf_16_is_numbered_and_quoted(meshwright, tmp_path):
     (tmp_path / "plan.yaml").write_text("version: 1\nlayout: {tpp: 2}\n", encoding="utf-16")
     shown = meshwright("ranks", "plan.yaml", status=2).stderr
     assert "plan.yaml:2" in shown
-    assert "2 |" not in shown
+    assert "2 | layout: {tpp: 2}" in shown

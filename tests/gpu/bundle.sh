@@ -19,9 +19,9 @@ boost_headers() {
 
 boost_headers | xargs cp --parents --target-directory "$bundle"
 cp --recursive --no-dereference --parents --target-directory "$bundle" \
-  include/{boost/config,catch2,CLI,fmt,nlohmann,yaml-cpp} \
-  lib/lib{Catch2,Catch2Main,fmt,yaml-cpp}.so* \
-  lib/cmake/{Boost-*,boost_headers-*,Catch2,fmt,yaml-cpp} share/cmake/{CLI11,nlohmann_json}
+  include/{boost/config,catch2,CLI,fmt,nlohmann,toml++,unicode,yaml-cpp} \
+  lib/lib{Catch2,Catch2Main,fmt,icudata,icuuc,yaml-cpp}.so* \
+  lib/cmake/{Boost-*,boost_headers-*,Catch2,fmt,tomlplusplus,yaml-cpp} share/cmake/{CLI11,nlohmann_json}
 
 # Catch2 was built against a newer libstdc++ than many systems have. It serves older compilers too.
 "${CXX%c++}strip" lib/libstdc++.so.6 -o "$bundle/lib/libstdc++.so.6"

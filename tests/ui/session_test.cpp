@@ -79,8 +79,8 @@ TEST_CASE("an edit keeps every comment, and the form of the other lines") {
         "    pp: '2'\n"
         "    zero: 1\n"
         "...\n");
-  CHECK(with_changes("\uFEFFlayout: {tp: 2}  # It's ours.\r\nmodel: a", changes) ==
-        "\uFEFFlayout: {tp: 4, zero: 1}  # It's ours.\r\nmodel: a\r\n");
+  CHECK(with_changes("layout: {tp: 2}  # It's ours.\r\nmodel: a", changes) ==
+        "layout: {tp: 4, zero: 1}  # It's ours.\r\nmodel: a\r\n");
   CHECK(with_changes("layout: &a {tp: 2}  # Tied.\nmeasured: [{layout: *a}]\n", changes) ==
         "layout: {tp: 4, zero: 1}  # Tied.\nmeasured: [{layout: {tp: 2}}]\n");
 }

@@ -13,7 +13,7 @@ namespace {
 Output call(const Command& command, const std::string& file, std::optional<std::string>& source,
             Plan& plan) {
   try {
-    if (!source && (!file.empty() || !command.file_is_optional)) source = read_file(file);
+    if (!source && (!file.empty() || !command.file_is_optional)) source = read_text(file);
     if (command.convert) return command.convert(source.value(), file);
     if (source) plan = parse_plan(*source, std::filesystem::path(file).parent_path());
   } catch (const Failure& failure) {

@@ -15,8 +15,6 @@ constexpr size_t kWidestLine = 160;
 constexpr size_t kNowhere = std::string_view::npos;
 
 std::string_view line_of(std::string_view source, int number) {
-  if (source.find('\0') != kNowhere) return {};  // UTF-16 cannot be shown as it is.
-  if (source.starts_with("\xEF\xBB\xBF")) source.remove_prefix(3);
   for (int line = 1; line < number && !source.empty(); ++line) {
     source.remove_prefix(std::min(source.find('\n'), source.size() - 1) + 1);
   }

@@ -10,6 +10,7 @@
 #include "planner/spec/resolve_pipeline.h"
 #include "planner/spec/write_plan.h"
 #include "ui/cli/commands.h"
+#include "ui/cli/progress.h"
 #include "ui/cli/text.h"
 
 namespace meshwright::cli {
@@ -141,7 +142,10 @@ Plan without_layout(Plan plan) {
 
 Output plan_command(const Plan& written, const PlanOptions& options) {
   const Plan plan = options.ignores_layout ? without_layout(written) : written;
-  const Ranking ranking = search_as_wired(plan, options.search);
+  Progress progress("searching");
+  SearchOptions search = options.search;
+  search.progress = [&](double share) { progress.update(share); };
+  const Ranking ranking = search_as_wired(plan, search);
   Output output{.json = json_of(plan, ranking), .text = text_of(plan, ranking)};
   if (!options.output.empty()) {
     write_file(options.output,

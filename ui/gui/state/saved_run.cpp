@@ -56,7 +56,7 @@ SavedRun run_of(const Json& run, const std::string& file) {
 }  // namespace
 
 std::vector<SavedRun> read_saved_runs(const std::filesystem::path& path) {
-  const std::string text = read_file(path, kLargestReport);
+  const std::string text = read_text(path, kLargestReport);
   std::string why = "it is not marked as `meshwright-run` in version 1";
   try {
     const Json report = Json::parse(text);

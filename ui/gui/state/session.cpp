@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "planner/formats/encoding.h"
 #include "planner/formats/files.h"
 #include "planner/spec/document.h"
 #include "planner/spec/resolve.h"
@@ -27,11 +28,10 @@ void Session::open(const fs::path& file) { begin(read_file(file), file); }
 
 void Session::open_text(const std::string& text) { begin(text, {}); }
 
-void Session::begin(const std::string& text, const fs::path& file) {
+void Session::begin(const std::string& bytes, const fs::path& file) {
+  const std::string text = decode_text(bytes);
   const Plan plan = parse_plan(text, file.parent_path());
   Draft draft{text, keys_of(text)};
-  // A text box would end a file in UTF-16 at its first zero.
-  if (text.find('\0') != std::string::npos) draft.text = YAML::Dump(parse_document(text)) + "\n";
   std::erase_if(draft.kept, [](const auto& entry) { return !is_of_layout(entry.first); });
   Diagnostics unfilled;
   check_world_size(plan, unfilled);
@@ -39,7 +39,7 @@ void Session::begin(const std::string& text, const fs::path& file) {
 
   ++document_;
   file_ = file;
-  file_bytes_ = text;
+  file_bytes_ = bytes;
   folder_ = file.parent_path();
   saved_text_ = draft.text;
   history_ = History(std::move(draft));
@@ -50,7 +50,7 @@ void Session::begin(const std::string& text, const fs::path& file) {
 void Session::save(const fs::path& file) {
   const std::string shown = text();
   parse_plan(shown, folder_);
-  const std::string bytes = text_for_file(shown, folder_, file);
+  const std::string bytes = encode_like(text_for_file(shown, folder_, file), file_bytes_);
   write_file(file, bytes);
   file_ = file;
   file_bytes_ = bytes;

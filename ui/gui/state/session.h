@@ -92,7 +92,7 @@ class Session {
 
   [[nodiscard]] Base base() const;
   void apply(const Base& base, const Changes& changes, const std::string& gesture);
-  void begin(const std::string& text, const std::filesystem::path& file);
+  void begin(const std::string& bytes, const std::filesystem::path& file);
   [[nodiscard]] std::string text_with(const Layout& layout) const;
   [[nodiscard]] std::string search_text() const;
 

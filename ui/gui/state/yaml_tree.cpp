@@ -18,8 +18,6 @@ namespace {
 
 using Lines = std::span<const std::string>;
 
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-
 /// `depth` bounds the recursion, also where an alias names its own parent.
 Tree tree_down_to(const YAML::Node& node, int depth) {
   if (node.IsNull() || depth == 0) return nullptr;
@@ -198,12 +196,11 @@ std::string json_text(const Tree& tree, int indent) {
 }
 
 std::string rewritten(const std::string& text, const Tree& wanted) {
-  const std::string_view mark = text.starts_with(kByteOrderMark) ? kByteOrderMark : "";
   const std::string_view line_end = text.find("\r\n") == std::string::npos ? "\n" : "\r\n";
   const auto joined = [&](Lines lines) {
-    return fmt::format("{}{}{}", mark, fmt::join(lines, line_end), line_end);
+    return fmt::format("{}{}", fmt::join(lines, line_end), line_end);
   };
-  const std::vector<std::string> lines = lines_of(tidied(text.substr(mark.size())));
+  const std::vector<std::string> lines = lines_of(tidied(text));
   if (const YAML::Node document = parse_document(text);
       document.Style() == YAML::EmitterStyle::Block) {
     for (const bool expands_aliases : {false, true}) {
