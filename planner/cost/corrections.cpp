@@ -28,7 +28,8 @@ double squared_distance(const Layout& a, const Layout& b) {
   add(a.micro_batch_size, b.micro_batch_size);
   add(a.virtual_stages, b.virtual_stages);
   for (const bool differs :
-       {a.zero != b.zero, a.hsdp != b.hsdp, a.schedule != b.schedule, a.recompute != b.recompute,
+       {a.zero != b.zero, a.hsdp != b.hsdp, a.schedule != b.schedule,
+        recomputation_of(a) != recomputation_of(b), a.recompute_layers != b.recompute_layers,
         a.tp_sequence_parallel != b.tp_sequence_parallel, a.sp_mode != b.sp_mode,
         a.offload != b.offload, a.offload_optimizer != b.offload_optimizer,
         a.stage_layers != b.stage_layers}) {

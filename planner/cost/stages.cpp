@@ -13,7 +13,7 @@ constexpr size_t kMostKept = 4096;
 
 bool share_a_palette(const Layout& one, const Layout& other) {
   const auto key = [](const Layout& layout) {
-    return std::tie(layout.zero, layout.recompute, layout.micro_batch_size, layout.degrees,
+    return std::tie(layout.zero, layout.recompute_modules, layout.micro_batch_size, layout.degrees,
                     layout.tp_sequence_parallel, layout.ep, layout.etp, layout.sp_mode,
                     layout.offload, layout.offload_optimizer, layout.hsdp, layout.hsdp_ignore,
                     layout.framework, layout.seating);
@@ -39,7 +39,7 @@ Stages::Stages(const Recipe& recipe, const Gpu& gpu)
 
 std::vector<SharedSummary> Stages::layers(const Layout& layout) {
   std::vector<SharedSummary> all;
-  for (const auto& [kind, block] : palettes_.layers(layout)) {
+  for (const SharedBlock& block : palettes_.layers(layout)) {
     all.push_back(summarizer_.summarize(block));
   }
   return all;
@@ -50,14 +50,15 @@ std::shared_ptr<ShardingSummary> Stages::sharding_of(const Layout& layout) {
     shardings_.clear();
     kept_ = 0;
   }
-  auto& sharding = shardings_[{layout.degrees, layout.zero, layout.tp_sequence_parallel, layout.ep,
-                               layout.etp, layout.sp_mode, layout.offload, layout.offload_optimizer,
-                               layout.hsdp ? layout.hsdp->shard : 0, layout.framework,
-                               layout.seating, layout.hsdp_ignore}];
+  auto& sharding =
+      shardings_[{layout.degrees, layout.zero, layout.tp_sequence_parallel, layout.ep, layout.etp,
+                  layout.sp_mode, layout.offload, layout.offload_optimizer,
+                  layout.hsdp ? layout.hsdp->shard : 0, layout.framework, layout.seating,
+                  layout.hsdp_ignore, layout.recompute_layers.is_all()}];
   if (sharding) return sharding;
   ++kept_;
   sharding = std::make_shared<ShardingSummary>(ShardingSummary{palettes_.palette(layout)});
-  sharding->form = scores_->form(sharding->palette);
+  sharding->forms[layout.recompute_layers] = scores_->form(sharding->palette);
   for (int32_t slot = 0; SharedBlock& block : sharding->palette.blocks) {
     if (slot++ < sharding->palette.passes) {
       block = nullptr;
@@ -69,7 +70,8 @@ std::shared_ptr<ShardingSummary> Stages::sharding_of(const Layout& layout) {
 }
 
 std::shared_ptr<PaletteSummary> Stages::palette(const Layout& layout) {
-  auto& last = last_palettes_[splits_backward(layout) ? 1 : 0];
+  auto& last = last_palettes_[splits_backward(layout) ? 1 : 0][layout.recompute]
+                             [layout.recompute_layers.is_all() ? 1 : 0];
   if (last && share_a_palette(last->layout, layout)) return last;
   last = std::make_shared<PaletteSummary>(PaletteSummary{layout, sharding_of(layout)});
   last->passes.reserve(last->sharding->palette.passes);
@@ -85,7 +87,9 @@ std::shared_ptr<PaletteSummary> Stages::palette(const Layout& layout) {
 
 StageSummaries Stages::summarize(const Layout& layout) {
   auto own = palette(layout);
-  const int32_t form = own->sharding->form;
+  const auto [known, is_new] = own->sharding->forms.try_emplace(layout.recompute_layers);
+  if (is_new) known->second = scores_->form(palettes_.palette(layout));
+  const int32_t form = known->second;
   const PipelineScore* score = scores_->find(form, layout);
   if (score == nullptr) {
     const Palette whole = palettes_.palette(layout);

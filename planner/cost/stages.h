@@ -14,7 +14,8 @@
 // kept in layers, each for all the layouts that share it:
 //
 //   a pipeline's score    layouts with the same cuts, whose blocks have the same bodies
-//   a sharding            those with the same degrees, ZeRO and offload
+//   a sharding            those with the same degrees, ZeRO and offload, whose layers all recompute
+//                         alike or do not
 //   a palette             those that also agree in the micro-batch's size and in recomputation
 //
 // The threads of a search share the scores. Each keeps its own shardings and palettes.
@@ -28,9 +29,9 @@ struct ShardingSummary {
     std::vector<TimedBlock> blocks;
     std::map<const UpkeepScore*, UpkeepTime> upkeeps;
   };
-  Palette palette;                    ///< The blocks of its passes are null.
-  std::vector<SharedSummary> blocks;  ///< Those after them.
-  int32_t form;
+  Palette palette;                      ///< The blocks of its passes are null.
+  std::vector<SharedSummary> blocks;    ///< Those after them.
+  std::map<LayerShare, int32_t> forms;  ///< By `recompute_layers`.
   std::map<const UpkeepScore*, UpkeepFootprint<double>> footprints;
   std::map<AxisOrder, Ordered> orders;
 };
@@ -80,7 +81,7 @@ class Stages {
  private:
   using ShardingKey =
       std::tuple<Degrees, int64_t, bool, int64_t, int64_t, SpMode, Offload, bool, int64_t,
-                 Framework, std::shared_ptr<const Seating>, std::vector<std::string>>;
+                 Framework, std::shared_ptr<const Seating>, std::vector<std::string>, bool>;
 
   std::shared_ptr<ShardingSummary> sharding_of(const Layout& layout);
   const PaletteSummary::Ordered& ordered(PaletteSummary& palette, const Layout& layout,
@@ -94,8 +95,10 @@ class Stages {
   Player player_;
   std::map<ShardingKey, std::shared_ptr<ShardingSummary>> shardings_;
   size_t kept_ = 0;  ///< The shardings and their orders.
-  /// The last one, by whether backward is split: a search goes through its pipelines in a row.
-  std::array<std::shared_ptr<PaletteSummary>, 2> last_palettes_;
+  /// The last one, by whether backward is split, `recompute`, and whether that covers all layers: a
+  /// search goes through its pipelines in a row.
+  std::array<EnumTable<Recompute, std::array<std::shared_ptr<PaletteSummary>, 2>>, 2>
+      last_palettes_;
   std::vector<StageTime> distinct_times_;
   std::vector<const StageTime*> times_;
 };

@@ -82,7 +82,9 @@ Node rotate(Node x, Rotary rotary) {
   return x.builder->emit(OpKind::rotate, {x}, x.with(kFeatureDim, x.features()), std::move(rotary));
 }
 
-Node self_attention(Node q, Node k, Node v, int64_t head_dim, std::optional<Node> sink) {
+namespace {
+
+Node attend_over_sp(Node q, Node k, Node v, int64_t head_dim, std::optional<Node> sink) {
   Builder& builder = *q.builder;
   const Recipe& recipe = builder.recipe();
   const Split& split = builder.split();
@@ -120,6 +122,13 @@ Node self_attention(Node q, Node k, Node v, int64_t head_dim, std::optional<Node
   return slice(ulysses.to_tokens(out), 0, heads * value_dim);
 }
 
+}  // namespace
+
+Node self_attention(Node q, Node k, Node v, int64_t head_dim, std::optional<Node> sink) {
+  return q.builder->in_module(RecomputeModule::core_attention,
+                              [&] { return attend_over_sp(q, k, v, head_dim, sink); });
+}
+
 Node grouped_query_attention(const std::string& name, Node x, bool rotary) {
   const Model& model = x.builder->recipe().model;
   const LinearOptions shared{.bias = model.qkv_bias, .may_copy = true};
@@ -138,7 +147,9 @@ Node grouped_query_attention(const std::string& name, Node x, bool rotary) {
 }
 
 Node cross_attention(Node q, Node k, Node v, int64_t head_dim) {
-  return attend({q, k, v}, {head_dim, k.shape()[kTokenDim].bound()});
+  return q.builder->in_module(RecomputeModule::core_attention, [&] {
+    return attend({q, k, v}, {head_dim, k.shape()[kTokenDim].bound()});
+  });
 }
 
 }  // namespace meshwright

@@ -71,13 +71,13 @@ Node Builder::also(Node first, Value result) {
 
 void Builder::effect(OpKind kind, const std::vector<Node>& inputs, Attributes attributes,
                      const std::vector<Node>& updates) {
-  block_.bodies[Entry::forward].push_back(
-      {kind,
-       ids_of(inputs),
-       {},
-       std::move(attributes),
-       ids_of(updates),
-       is_communication(kind) ? Stream::model : Stream::compute});
+  block_.bodies[Entry::forward].push_back({kind,
+                                           ids_of(inputs),
+                                           {},
+                                           std::move(attributes),
+                                           ids_of(updates),
+                                           is_communication(kind) ? Stream::model : Stream::compute,
+                                           modules_});
 }
 
 Node Builder::collective(OpKind kind, Node x, Collective over) {

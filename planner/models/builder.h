@@ -65,6 +65,15 @@ class Builder {
   Node parameter(Parameter parameter, Replication replication, Spread spread);
   Node step_value(ValueId buffer) { return {this, block_.add(step_buffer(buffer))}; }
 
+  /// The result of `write`, whose ops are then part of that module for `recompute`.
+  template <class Write>
+  Node in_module(RecomputeModule part, Write write) {
+    const bool was_in = std::exchange(modules_[part], true);
+    const Node result = write();
+    modules_[part] = was_in;
+    return result;
+  }
+
   /// Whether LoRA adds to that linear layer.
   [[nodiscard]] bool adapts(std::string_view module) const;
 
@@ -79,6 +88,7 @@ class Builder {
   const Split& split_;
   std::string prefix_;
   Block block_;
+  RecomputeModules modules_;
   std::map<ValueId, ValueId> entered_;
 };
 

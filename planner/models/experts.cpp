@@ -20,8 +20,9 @@ Node add_rows(Node rows, Node index, int64_t per_row, Node like) {
 /// Gives each row to its expert. `stack` has how many rows each of this rank's experts takes.
 Node apply_experts(const std::string& name, Node rows, const Stack& stack) {
   const Model& model = rows.builder->recipe().model;
-  return gated_mlp(name + ".experts", rows, model.experts.ffn,
-                   {.gain = residual_gain(model) / model.experts.scale, .stack = stack});
+  return gated_mlp(
+      name + ".experts", rows, model.experts.ffn,
+      {.gain = residual_gain(model) / model.experts.scale, .stack = stack, .routed = true});
 }
 
 /// The same, for experts on other ranks. `stack` has how many rows go to each expert of each

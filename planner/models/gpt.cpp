@@ -19,12 +19,16 @@ Block gpt_embedding(const Recipe& recipe, const Split& split) {
 }
 
 Node attention(const Model& model, Node x) {
-  x = grouped_query_attention("attn", x, model.rotary);
-  return row_linear("attn.c_proj", x, model.hidden, {model.out_bias, residual_gain(model)});
+  return x.builder->in_module(RecomputeModule::attention, [&] {
+    x = grouped_query_attention("attn", x, model.rotary);
+    return row_linear("attn.c_proj", x, model.hidden, {model.out_bias, residual_gain(model)});
+  });
 }
 
 Node mlp(const Model& model, Node x) {
-  x = activate(Function::gelu, column_linear("mlp.c_fc", x, model.ffn, 1, {model.mlp_bias}));
+  x = column_linear("mlp.c_fc", x, model.ffn, 1, {model.mlp_bias});
+  x = x.builder->in_module(RecomputeModule::mlp_activation,
+                           [&] { return activate(Function::gelu, x); });
   return row_linear("mlp.c_proj", x, model.hidden, {model.mlp_bias, residual_gain(model)});
 }
 
@@ -32,9 +36,11 @@ Block gpt_layer(const Recipe& recipe, const Split& split, LayerKind kind) {
   const Model& model = recipe.model;
   Builder builder(recipe, split, "a layer", "transformer.h.{}.");
   const Node input = take_stream(builder, model.hidden);
-  const Node x = input + attention(model, norm("ln_1", input, kLayerNorm));
-  const Node h = norm("ln_2", model.parallel_residual ? input : x, kLayerNorm);
-  return builder.give({x + (kind.has_experts ? mixture("mlp", h) : mlp(model, h))});
+  const Node x = input + attention(model, branch_norm("ln_1", input, kLayerNorm));
+  const Node h = branch_norm("ln_2", model.parallel_residual ? input : x, kLayerNorm);
+  const Node y = builder.in_module(
+      mlp_module(kind), [&] { return kind.has_experts ? mixture("mlp", h) : mlp(model, h); });
+  return builder.give({x + y});
 }
 
 Block gpt_head(const Recipe& recipe, const Split& split) {

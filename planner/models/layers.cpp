@@ -125,6 +125,10 @@ Node norm(const std::string& name, Node x, NormOptions options) {
   return y;
 }
 
+Node branch_norm(const std::string& name, Node x, NormOptions options) {
+  return x.builder->in_module(RecomputeModule::norms, [&] { return norm(name, x, options); });
+}
+
 double residual_gain(const Model& model) { return unit_gain(2 * model.layers); }
 
 double unit_gain(int64_t fan_in) { return 1 / std::sqrt(static_cast<double>(fan_in)); }

@@ -51,6 +51,9 @@ inline constexpr NormOptions kLayerNorm{.centered = true};
 /// Without a name it has no weights. Features that `tp` splits are normalised as a whole.
 Node norm(const std::string& name, Node x, NormOptions options = {});
 
+/// A norm before or after a layer's attention or MLP: the module `norms` of `recompute`.
+Node branch_norm(const std::string& name, Node x, NormOptions options = {});
+
 /// A matrix for each run of tokens: experts, heads or modalities.
 struct Stack {
   int64_t count = 1;
@@ -67,7 +70,8 @@ struct LinearOptions {
   /// Of a column linear with fewer groups than ranks, as with KV heads: neighbouring ranks hold
   /// copies. Otherwise groups that do not divide are padded,
   bool may_copy = false;
-  int64_t inputs = 0;  ///< and the row linear that follows must be told how many are real.
+  int64_t inputs = 0;   ///< and the row linear that follows must be told how many are real.
+  bool routed = false;  ///< Of `gated_mlp`: it stands for routed experts.
 };
 
 /// Every `tp` rank holds all of it.
@@ -81,6 +85,11 @@ Node row_linear(const std::string& name, Node x, int64_t features, LinearOptions
 
 /// `gate_proj`, `up_proj` and `down_proj` under `name`.
 Node gated_mlp(const std::string& name, Node x, int64_t width, const LinearOptions& options);
+
+/// What `recompute` calls the second half of such a layer.
+inline RecomputeModule mlp_module(LayerKind kind) {
+  return kind.has_experts ? RecomputeModule::moe : RecomputeModule::mlp;
+}
 
 /// The `gain` of a layer's last linear. As in GPT-2, the residual stream and its rounding error
 /// then do not grow with depth.

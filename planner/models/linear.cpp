@@ -111,10 +111,17 @@ Node row_linear(const std::string& name, Node x, int64_t features, LinearOptions
 
 Node gated_mlp(const std::string& name, Node x, int64_t width, const LinearOptions& options) {
   const LinearOptions widening{.bias = options.bias, .stack = options.stack};
-  const Node gate = column_linear(name + ".gate_proj", x, width, 1, widening);
-  const Node up = column_linear(name + ".up_proj", x, width, 1, widening);
+  const auto widened = [&](const char* by) {
+    const auto write = [&] { return column_linear(name + by, x, width, 1, widening); };
+    return options.routed ? x.builder->in_module(RecomputeModule::moe_up, write) : write();
+  };
+  const Node gate = widened(".gate_proj");
+  const Node up = widened(".up_proj");
+  const Node active = x.builder->in_module(
+      options.routed ? RecomputeModule::moe_activation : RecomputeModule::mlp_activation,
+      [&] { return swiglu(gate, up); });
   return row_linear(
-      name + ".down_proj", swiglu(gate, up), x.features(),
+      name + ".down_proj", active, x.features(),
       {.bias = options.bias, .gain = options.gain, .stack = options.stack, .inputs = width});
 }
 

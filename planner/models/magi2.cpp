@@ -36,16 +36,18 @@ Stack by_modality(Builder& builder) {
 
 /// A hyper-connection (arXiv 2512.24880). Weights that depend on the token merge the streams for
 /// `branch`, spread its result over them, and remix them.
-Node connect(const std::string& name, Node x, const std::function<Node(Node)>& branch) {
+Node connect(const std::string& name, Node x, RecomputeModule part,
+             const std::function<Node(Node)>& branch) {
   Builder& builder = *x.builder;
   const int64_t n = builder.recipe().model.diffusion.streams;
   const auto mix = [&](Node weights, Node streams, int64_t from, int64_t to) {
     return builder.emit(OpKind::mix, {weights, streams},
                         streams.with(kFeatureDim, streams.features() / from * to), Mix{to, from});
   };
-  const Node logits = linear(name + "_streams", norm("", x), n * (n + 2), {.bias = true});
+  const Node logits = linear(name + "_streams", branch_norm("", x), n * (n + 2), {.bias = true});
   const Node in = activate(Function::sigmoid, slice(logits, 0, n));
-  const Node y = branch(norm(name + "_norm", mix(in, x, n, 1)));
+  const Node merged = branch_norm(name + "_norm", mix(in, x, n, 1));
+  const Node y = builder.in_module(part, [&] { return branch(merged); });
   const Node out = affine(activate(Function::sigmoid, slice(logits, n, n)), 2);
   Node across = slice(logits, 2 * n, n * n);
   across = builder.emit(OpKind::sinkhorn, {across}, across.value(), Count{n});
@@ -110,8 +112,9 @@ Block magi2_layer(const Recipe& recipe, const Split& split, LayerKind kind) {
   Builder builder(recipe, split, "a layer", "layers.{}.");
   Node x = take_stream(builder, model.diffusion.streams * model.hidden);
   const auto stack = kind.per_modality ? std::optional(by_modality(builder)) : std::nullopt;
-  x = connect("attention", x, [&](Node h) { return attention(h, stack); });
-  x = connect("mlp", x, [&](Node h) {
+  x = connect("attention", x, RecomputeModule::attention,
+              [&](Node h) { return attention(h, stack); });
+  x = connect("mlp", x, mlp_module(kind), [&](Node h) {
     if (kind.has_experts) return experts(h);
     return gated_mlp("mlp", h, model.ffn, {false, residual_gain(model), stack});
   });

@@ -35,9 +35,11 @@ Node two_layers(const std::string& name, Node x, Function function, int64_t widt
 /// `table` has a shift at `index`, and a scale after it.
 Node modulate(Node x, Node table, int64_t index) {
   const int64_t width = x.features();
-  x = norm("", x, kLayerNorm);
-  x = x * affine(slice(table, (index + 1) * width, width), 1, 1);
-  return x + slice(table, index * width, width);
+  return x.builder->in_module(RecomputeModule::norms, [&] {
+    x = norm("", x, kLayerNorm);
+    x = x * affine(slice(table, (index + 1) * width, width), 1, 1);
+    return x + slice(table, index * width, width);
+  });
 }
 
 /// Without `text` it is self-attention.
@@ -85,14 +87,22 @@ Block wan_layer(const Recipe& recipe, const Split& split, LayerKind /*kind*/) {
   const Node table = state.modulation +
                      learned("scale_shift_table", state.modulation, kModulations * model.hidden);
 
-  Node h = attention("attn1", modulate(x, table, 0), std::nullopt);
+  Node h = modulate(x, table, 0);
+  h = builder.in_module(RecomputeModule::attention,
+                        [&] { return attention("attn1", h, std::nullopt); });
   x = x + h * slice(table, 2 * model.hidden, model.hidden);
 
-  x = x + attention("attn2", norm("norm2", x, kLayerNorm), state.text);
+  h = branch_norm("norm2", x, kLayerNorm);
+  x = x + builder.in_module(RecomputeModule::attention,
+                            [&] { return attention("attn2", h, state.text); });
 
-  h = column_linear("ffn.net.0.proj", modulate(x, table, 3), model.ffn, 1, {.bias = true});
-  h = row_linear("ffn.net.2", activate(Function::gelu, h), model.hidden,
-                 {true, residual_gain(model)});
+  h = modulate(x, table, 3);
+  h = builder.in_module(RecomputeModule::mlp, [&] {
+    h = column_linear("ffn.net.0.proj", h, model.ffn, 1, {.bias = true});
+    h = builder.in_module(RecomputeModule::mlp_activation,
+                          [&] { return activate(Function::gelu, h); });
+    return row_linear("ffn.net.2", h, model.hidden, {true, residual_gain(model)});
+  });
   x = x + h * slice(table, 5 * model.hidden, model.hidden);
   return give_state(state);
 }

@@ -53,7 +53,7 @@ void insert_releases(Block& block) {
         last_use[id] = nullptr;
         over.push_back(id);
       }
-      body.push_back(std::move(op));
+      if (op.kind != OpKind::release) body.push_back(std::move(op));
       if (!over.empty()) body.push_back({OpKind::release, std::move(over)});
     }
     block.bodies[entry] = std::move(body);

@@ -17,11 +17,10 @@ Mesh mesh_of(const Model& model, const Layout& layout) {
   return Mesh(layout, ceil_div(layout.tp(), model.kv_heads));
 }
 
-Block compile(Block block, bool trains, Recompute mode, bool splits, const Runtime& runtime) {
+Block compile(Block block, bool trains, const Recomputation& redone, bool splits,
+              const Runtime& runtime) {
   (trains ? differentiate : remove_markers)(block);
-  recompute(
-      block, [&](const Op& op) { return is_recomputed(op, mode, runtime); },
-      trains && mode == Recompute::full && runtime.recompute_whole_layer);
+  recompute(block, redone, runtime);
   expand_rings(block);
   if (splits) split_backward(block);
   insert_waits(block);

@@ -12,7 +12,7 @@ Program lower(const Job& job);
 Mesh mesh_of(const Model& model, const Layout& layout);
 
 /// Runs the passes that make a forward body into all of a block's bodies.
-Block compile(Block block, bool trains, Recompute mode = Recompute::none, bool splits = false,
+Block compile(Block block, bool trains, const Recomputation& redone = {}, bool splits = false,
               const Runtime& runtime = {});
 
 }  // namespace meshwright

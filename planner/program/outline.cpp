@@ -84,8 +84,11 @@ std::vector<Pieces> pieces_of(const Palette& palette, const Model& model, const 
     chunk.push_back(place == 0   ? &palette.embedding
                     : stage == 0 ? &palette.from_last
                                  : &palette.from_previous);
-    for (const int64_t end = layer + layout.stage_layers[place]; layer < end; ++layer) {
-      chunk.push_back(&palette.layers.at(kind_of_layer(model, layer)));
+    const int64_t count = layout.stage_layers[place];
+    const int64_t first_plain = layer + layers_covered(palette.recompute_layers, count);
+    for (const int64_t end = layer + count; layer < end; ++layer) {
+      const auto& kinds = layer < first_plain ? palette.layers : palette.plain_layers;
+      chunk.push_back(&kinds.at(kind_of_layer(model, layer)));
     }
     chunk.push_back(place == last              ? &palette.head
                     : stage == layout.pp() - 1 ? &palette.to_first
@@ -98,7 +101,9 @@ std::vector<Pieces> pieces_of(const Palette& palette, const Model& model, const 
 
 std::vector<uint32_t> form_of(const Palette& palette) {
   std::vector<uint32_t> form;
-  form.reserve(palette.blocks.size());
+  form.reserve(palette.blocks.size() + 2);
+  form.push_back(palette.recompute_layers.numerator);
+  form.push_back(palette.recompute_layers.denominator);
   for (const SharedBlock& block : palette.blocks) {
     uint32_t bits = 1;
     const auto note = [&](bool bit) { bits = bits << 1 | (bit ? 1 : 0); };

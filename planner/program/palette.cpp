@@ -35,30 +35,42 @@ PaletteMaker::SplitBlocks& PaletteMaker::blocks_of(const Layout& layout) {
   return current_.value();
 }
 
-SharedBlock PaletteMaker::compiled(Block block, Recompute mode, bool splits) const {
+SharedBlock PaletteMaker::compiled(Block block, const Recomputation& redone, bool splits) const {
   return std::make_shared<const Block>(
-      compile(std::move(block), job_.workload.trains(), mode, splits, job_.runtime));
+      compile(std::move(block), job_.workload.trains(), redone, splits, job_.runtime));
 }
 
-const std::map<LayerKind, SharedBlock>& PaletteMaker::layers(SplitBlocks& blocks, Recompute mode,
+const std::map<LayerKind, SharedBlock>& PaletteMaker::layers(SplitBlocks& blocks,
+                                                             const Recomputation& redone,
                                                              bool splits) {
-  auto& layers = blocks.layers[{mode, splits}];
+  auto& layers = blocks.layers[{redone, splits}];
   if (!layers.empty()) return layers;
   for (const auto& [kind, layer] : blocks.forward.layers) {
-    layers[kind] = compiled(layer, mode, splits);
+    layers[kind] = compiled(layer, redone, splits);
   }
   return layers;
 }
 
-const std::map<LayerKind, SharedBlock>& PaletteMaker::layers(const Layout& layout) {
-  return layers(blocks_of(layout), layout.recompute, false);
+void PaletteMaker::add_layers(const Layout& layout, bool splits, std::vector<SharedBlock>& all) {
+  const auto add = [&](const Recomputation& redone) {
+    for (const auto& [kind, layer] : layers(blocks_of(layout), redone, splits))
+      all.push_back(layer);
+  };
+  add(recomputation_of(layout));
+  if (!layout.recompute_layers.is_all()) add({});
+}
+
+std::vector<SharedBlock> PaletteMaker::layers(const Layout& layout) {
+  std::vector<SharedBlock> all;
+  add_layers(layout, false, all);
+  return all;
 }
 
 const std::pair<SharedBlock, SharedBlock>& PaletteMaker::ends(SplitBlocks& blocks, bool splits) {
   auto& ends = blocks.ends[splits];
   if (!ends.first) {
-    ends = {compiled(blocks.forward.embedding, Recompute::none, splits),
-            compiled(blocks.forward.head, Recompute::none, splits)};
+    ends = {compiled(blocks.forward.embedding, {}, splits),
+            compiled(blocks.forward.head, {}, splits)};
   }
   return ends;
 }
@@ -97,11 +109,10 @@ std::vector<SharedBlock> PaletteMaker::passes(const Layout& layout) {
   SplitBlocks& blocks = blocks_of(layout);
   const bool splits = splits_backward(layout);
   const auto& [embedding, head] = ends(blocks, splits);
-  const auto& kinds = layers(blocks, layout.recompute, splits);
   std::vector<SharedBlock> all;
-  all.reserve(kinds.size() + 6);
+  all.reserve(2 * blocks.forward.layers.size() + 6);
   all.insert(all.end(), {embedding, head});
-  for (const auto& [kind, layer] : kinds) all.push_back(layer);
+  add_layers(layout, splits, all);
   if (const int64_t last = layout.pp() - 1; last > 0) {
     for (const int64_t hop : {int64_t{1}, -last}) {
       all.push_back(boundary(blocks, OpKind::receive, -hop));
@@ -124,7 +135,8 @@ Palette PaletteMaker::palette(const Layout& layout) {
     return static_cast<int32_t>(palette.blocks.size() - 1);
   };
   // In the order of `passes`. `hop` leads to the stage that has the other copy of a tied bucket.
-  auto next = [&, slot = 0](bool is_layer = false, int64_t hop = 0) mutable {
+  int32_t slot = 0;
+  const auto next = [&](bool is_layer = false, int64_t hop = 0) {
     Palette::Piece own{slot++};
     const SharedBlock block = palette.blocks[own.block];
     for (const Bucket& bucket : block->buckets) {
@@ -138,6 +150,12 @@ Palette PaletteMaker::palette(const Layout& layout) {
   palette.embedding = next(false, last);
   palette.head = next(false, -last);
   for (const auto& [kind, layer] : blocks.forward.layers) palette.layers[kind] = next(true);
+  palette.recompute_layers = layout.recompute_layers;
+  if (!layout.recompute_layers.is_all()) {
+    for (const auto& [kind, layer] : palette.layers) {
+      palette.plain_layers[kind] = {slot++, layer.holders};
+    }
+  }
   palette.last_step = {add(step(mesh, true))};
   if (last == 0) return palette;
   palette.step = {add(step(mesh, false))};

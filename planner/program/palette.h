@@ -32,6 +32,9 @@ struct Palette {
   /// Only in a pipeline. Between chunks it wraps round, from the last stage to the first.
   Piece from_previous, to_next, from_last, to_first;
   std::map<LayerKind, Piece> layers;
+  /// `layers` are for this share of each chunk. If it is not all, these are for the rest.
+  LayerShare recompute_layers;
+  std::map<LayerKind, Piece> plain_layers;
 };
 
 /// Makes the palettes of many layouts of one recipe. It keeps the model's blocks for as long as the
@@ -43,11 +46,11 @@ class PaletteMaker {
   Palette palette(const Layout& layout);
 
   /// The first blocks of that palette. The others do not depend on the size of a micro-batch, on
-  /// recomputation or on the schedule.
+  /// recomputation or on the schedule; how many these are depends on whether all layers recompute.
   std::vector<SharedBlock> passes(const Layout& layout);
 
   /// Single blocks, with their backward passes in one piece.
-  const std::map<LayerKind, SharedBlock>& layers(const Layout& layout);
+  std::vector<SharedBlock> layers(const Layout& layout);
   SharedBlock head(const Layout& layout) { return ends(blocks_of(layout), false).second; }
 
  private:
@@ -55,14 +58,16 @@ class PaletteMaker {
     Split split;
     ModelBlocks forward;
     std::map<bool, std::pair<SharedBlock, SharedBlock>> ends;  ///< By whether backward is split.
-    std::map<std::pair<Recompute, bool>, std::map<LayerKind, SharedBlock>> layers;
+    std::map<std::pair<Recomputation, bool>, std::map<LayerKind, SharedBlock>> layers;
     std::map<std::pair<OpKind, int64_t>, SharedBlock> boundaries;  ///< By their op and its hop.
     std::map<const Bucket*, int32_t> bucket_ids;
   };
 
   SplitBlocks& blocks_of(const Layout& layout);
-  [[nodiscard]] SharedBlock compiled(Block block, Recompute mode, bool splits) const;
-  const std::map<LayerKind, SharedBlock>& layers(SplitBlocks& blocks, Recompute mode, bool splits);
+  [[nodiscard]] SharedBlock compiled(Block block, const Recomputation& redone, bool splits) const;
+  const std::map<LayerKind, SharedBlock>& layers(SplitBlocks& blocks, const Recomputation& redone,
+                                                 bool splits);
+  void add_layers(const Layout& layout, bool splits, std::vector<SharedBlock>& all);
   const std::pair<SharedBlock, SharedBlock>& ends(SplitBlocks& blocks, bool splits);
   SharedBlock boundary(SplitBlocks& blocks, OpKind kind, int64_t hop);
   SharedBlock holder(SplitBlocks& blocks, const Bucket& bucket, const Sharding& sharding);
