@@ -14,7 +14,5 @@ settings:
   - {name: --node-rank, only: read}
   - {name: --master-addr, only: read}
   - {name: --master-port, only: read}
-not_modelled:
-  - name: [--config, --job.config-file, --yaml-cfg, CONFIG_FILE]
-    instead: has the framework's defaults in the place of that file's or recipe's settings
+no_effect: [--gres]  # A kind of GPU that is no preset is left to `--set`.
 defaults: {pp: 1, cfg: 1, tp: 1, ep: 1}

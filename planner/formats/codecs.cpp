@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <optional>
 #include <sstream>
 #include <string>
@@ -83,8 +84,10 @@ struct Modules {
   std::string_view prefix;  ///< Of all but the head.
   std::string_view embedding;
   std::string_view on_every_stage;
+  std::string_view head = "lm_head";
 };
 constexpr Modules kTorchtitanModules{"", "tok_embeddings", ""};
+constexpr Modules kOlderTorchtitanModules{"", "tok_embeddings", "", "output"};
 constexpr Modules kHubModules{"model.", "embed_tokens", "rotary_emb"};
 
 Facts write_module_names(const Counts& stages, const Modules& modules) {
@@ -100,7 +103,7 @@ Facts write_module_names(const Counts& stages, const Modules& modules) {
     }
     if (!modules.on_every_stage.empty()) parts[stage].push_back(named(modules.on_every_stage));
   }
-  parts.back().insert(parts.back().end(), {named("norm"), "lm_head"});
+  parts.back().insert(parts.back().end(), {named("norm"), std::string(modules.head)});
   return parts;
 }
 
@@ -145,22 +148,66 @@ Facts read_suffixed(const Facts& value) {
   return std::llround(number.get<double>() * kFactors[suffix]);
 }
 
+/// Null unless `translate` knows every item.
+template <class Translate>
+Facts each_translated(const Facts& items, Translate translate) {
+  Facts all = Facts::array();
+  for (const Facts& item : items) {
+    const Facts word = translate(item);
+    if (word.is_null()) return nullptr;
+    if (std::ranges::count(all, word) == 0) all.push_back(word);
+  }
+  return all;
+}
+
+Facts their_word(const Entry& entry, const Facts& ours) {
+  for (const auto& word : entry.words.items()) {
+    if (word.value() == ours) return typed(word.key());
+  }
+  return nullptr;
+}
+
+Facts our_word(const Entry& entry, const Facts& theirs) {
+  for (const auto& word : entry.words.items()) {
+    if (same_word(word.key(), theirs)) return word.value();
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 bool same_word(const Facts& one, const Facts& other) {
   return one == other || lower_case(text_of(one)) == lower_case(text_of(other));
 }
 
+bool is_one_of(const Facts& choices, const Facts& value) {
+  return same_word(choices, value) ||
+         (choices.is_array() &&
+          std::ranges::any_of(choices, [&](const Facts& each) { return same_word(each, value); }));
+}
+
+bool facts_match(const Facts& where, const Facts& facts) {
+  for (const auto& each : where.items()) {
+    if (!is_one_of(each.value(), facts.value(each.key(), Facts()))) return false;
+  }
+  return true;
+}
+
 Facts encode(const Entry& entry, const Facts& value, const Facts& facts) {
-  for (const auto& word : entry.words.items()) {
-    if (word.value() == value) return typed(word.key());
+  if (Facts word = their_word(entry, value); !word.is_null() && entry.codec != Codec::each_word) {
+    return word;
   }
   switch (entry.codec) {
+    case Codec::each_word:
+      return value.is_array() ? each_translated(value, std::bind_front(their_word, entry))
+                              : Facts();
     case Codec::plain: return entry.words.is_null() ? value : Facts();
     case Codec::commas: return fmt::to_string(fmt::join(value.get<Counts>(), ","));
     case Codec::megatron_layout: return write_megatron_layout(value.get<Counts>());
     case Codec::module_names: return write_module_names(value.get<Counts>(), kTorchtitanModules);
     case Codec::hub_module_names: return write_module_names(value.get<Counts>(), kHubModules);
+    case Codec::output_module_names:
+      return write_module_names(value.get<Counts>(), kOlderTorchtitanModules);
     case Codec::layer_pattern:
       return write_layer_pattern(value.get<Counts>(), count_of(facts, "model.layers").value_or(0));
     case Codec::above_one: return nullptr;
@@ -170,14 +217,16 @@ Facts encode(const Entry& entry, const Facts& value, const Facts& facts) {
 }
 
 Facts decode(const Entry& entry, const Facts& value, const Facts& facts) {
-  for (const auto& word : entry.words.items()) {
-    if (same_word(word.key(), value)) return word.value();
+  if (Facts word = our_word(entry, value); !word.is_null() && entry.codec != Codec::each_word) {
+    return word;
   }
   switch (entry.codec) {
+    case Codec::each_word: return each_translated(value, std::bind_front(our_word, entry));
     case Codec::plain: return entry.words.is_null() ? value : Facts();
     case Codec::commas: return read_commas(text_of(value));
     case Codec::megatron_layout: return read_megatron_layout(text_of(value));
     case Codec::module_names:
+    case Codec::output_module_names:
     case Codec::hub_module_names: return read_module_names(value);
     case Codec::layer_pattern:
       return read_layer_pattern(value, count_of(facts, "model.layers").value_or(0));

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "planner/formats/comments.h"
 #include "planner/formats/writers.h"
@@ -14,7 +15,7 @@
 namespace meshwright::formats {
 namespace {
 
-constexpr EnumTable<Syntax, std::string_view> kExtensions{{"sh", "yaml", "json", "py"}};
+constexpr EnumTable<Syntax, std::string_view> kExtensions{{"sh", "yaml", "json", "toml", "py"}};
 
 Layout resolved(const Plan& plan) {
   Diagnostics diagnostics;
@@ -51,36 +52,33 @@ void require_few_enough_nodes(const Dialect& dialect, const Plan& plan, const La
 }
 
 Export export_dialect(const Dialect& dialect, const Plan& written) {
-  Plan plan = written;
-  plan.layout.framework = dialect.framework;
-  const Layout layout = resolved(plan);
   Diagnostics diagnostics;
-  if (written.layout.framework != dialect.framework) {
-    if (const auto own = resolve_layout(written.layout, plan.model, plan.workload, diagnostics)) {
-      compare_groups(dialect.name, plan, *own, layout,
-                     plan.lines.contains("framework") ? Severity::error : Severity::warning,
-                     diagnostics);
-    } else {
-      diagnostics.clear();
-    }
-  }
-  // An uneven split is exported, whether or not the plan spells it out.
-  Plan spelled = plan;
-  spelled.layout.stage_layers = layout.stage_layers;
-  check_framework(spelled, layout, diagnostics);
-  throw_if_errors(diagnostics);
-  require_few_enough_nodes(dialect, plan, layout);
-
+  const Retargeted exported = retarget(dialect, written, diagnostics);
+  const Plan& plan = exported.plan;
+  const Layout& layout = exported.layout;
   const std::vector<Written> settings = write_settings(dialect, plan, layout);
-  const auto kept = check_round_trip(dialect, settings, plan, layout, diagnostics);
+  const Facts read = check_round_trip(dialect, settings, plan, layout, diagnostics);
   throw_if_errors(diagnostics);
+  compare_costs(dialect, written, exported, read, diagnostics);
+  throw_if_errors(diagnostics);
+
+  std::vector<std::string> kept;
+  const Facts facts = facts_of(plan, layout);
+  for (const auto& each : read.items()) {
+    if (facts.value(each.key(), Facts()) == each.value()) kept.push_back(each.key());
+  }
   std::erase_if(diagnostics, [&](const Diagnostic& each) { return plan.expect.ignores(each); });
 
   Export result{render(dialect, settings, plan, layout),
                 kExtensions[dialect.syntax],
                 keys_left_out(plan, kept),
                 {},
-                std::move(diagnostics)};
+                std::move(diagnostics),
+                environment_of(settings)};
+  if (dialect.syntax != Syntax::flags && !result.environment.empty()) {
+    result.notes.push_back(
+        fmt::format("Before you start it: {}", fmt::join(result.environment, "; ")));
+  }
   for (const std::string& name : dialect.engine_decides) {
     if (plan.lines.contains(full_key(name))) result.not_exported.push_back(full_key(name));
   }
@@ -96,10 +94,14 @@ Export export_slurm(const Plan& plan) {
   Export result = dialect != nullptr ? export_dialect(*dialect, plan) : Export{};
   const Nodes nodes = nodes_of(plan, resolved(plan));
   if (dialect == nullptr || dialect->syntax != Syntax::flags) {
-    result = {.text = torchrun_command(nodes) + " \\\n  \"$@\"\n",
+    std::string command;
+    for (const std::string& line : result.environment) command += line + "\n";
+    result = {.text = command + torchrun_command(nodes) + " \\\n  \"$@\"\n",
               .notes = {"Give sbatch your program and its arguments after this script.",
                         fmt::format("The layout itself is in `meshwright export --to {}`.",
-                                    name_of(plan.layout.framework))}};
+                                    name_of(plan.layout.framework))},
+              .warnings = result.warnings,
+              .environment = result.environment};
   }
   result.text = slurm_script(plan, nodes, result.text);
   result.extension = kExtensions[Syntax::flags];
@@ -107,6 +109,35 @@ Export export_slurm(const Plan& plan) {
 }
 
 }  // namespace
+
+Retargeted retarget(const Dialect& dialect, const Plan& written, Diagnostics& diagnostics) {
+  Plan plan = written;
+  plan.layout.framework = dialect.framework;
+  const Layout layout = resolved(plan);
+  if (written.layout.framework != dialect.framework) {
+    Facts stated = facts_of(written, layout);
+    const Facts all = stated;
+    for (const auto& each : all.items()) {
+      if (!written.lines.contains(each.key())) stated.erase(each.key());
+    }
+    plan.runtime = runtime_under(dialect.framework, stated);
+    if (const auto own = resolve_layout(written.layout, plan.model, plan.workload, diagnostics)) {
+      compare_groups(dialect.name, plan, *own, layout,
+                     plan.lines.contains("framework") ? Severity::error : Severity::warning,
+                     diagnostics);
+    } else {
+      diagnostics.clear();
+    }
+  }
+  // An uneven split is exported, whether or not the plan spells it out.
+  Plan spelled = plan;
+  spelled.layout.stage_layers = layout.stage_layers;
+  check_framework(spelled, layout, diagnostics);
+  throw_if_errors(diagnostics);
+  require_few_enough_nodes(dialect, plan, layout);
+  return {std::move(plan), layout};
+}
+
 }  // namespace meshwright::formats
 
 namespace meshwright {

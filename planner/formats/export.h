@@ -10,11 +10,12 @@ namespace meshwright {
 
 struct Export {
   std::string text;
-  std::string_view extension;  ///< `sh`, `yaml`, `json` or `py`.
+  std::string_view extension;  ///< `sh`, `yaml`, `json`, `toml` or `py`.
   /// Keys outside `layout` that the plan writes and the target has no setting for.
   std::vector<std::string> not_exported;
-  std::vector<std::string> notes;  ///< What else the user must do.
-  Diagnostics warnings;            ///< Where the target departs from a default of the plan.
+  std::vector<std::string> notes;        ///< What else the user must do.
+  Diagnostics warnings;                  ///< Where the target departs from a default of the plan.
+  std::vector<std::string> environment;  ///< The `export` lines that the job needs.
 };
 
 /// `torch`, each dialect of a framework, and `slurm`.

@@ -38,7 +38,12 @@ void add_workload(const Plan& plan, Facts& facts) {
   add_count("workload.global_batch", workload.global_batch);
   add_count("workload.steps", workload.steps);
   if (workload.clip_norm) facts["workload.clip_norm"] = *workload.clip_norm;
-  if (workload.lora) facts["workload.lora.rank"] = workload.lora->rank;
+  facts["workload.hidden_dropout"] = workload.hidden_dropout;
+  facts["workload.attention_dropout"] = workload.attention_dropout;
+  if (const auto& lora = workload.lora) {
+    facts["workload.lora.rank"] = lora->rank;
+    if (!lora->targets.empty()) facts["workload.lora.targets"] = lora->targets;
+  }
   if (!plan.model || !plan.model->is_diffusion()) {
     add_count("workload.seq_len", workload.seq_len);
   } else if (plan.lines.contains("workload.video") || plan.lines.contains("workload.latent")) {
@@ -52,16 +57,18 @@ void add_workload(const Plan& plan, Facts& facts) {
 }
 
 void add_runtime(const Runtime& runtime, Facts& facts) {
-  facts.update({{"runtime.overlap_dp", runtime.overlap_dp},
-                {"runtime.overlap_tp", runtime.overlap_tp},
-                {"runtime.grad_dtype", name_of(runtime.grad_dtype)},
-                {"runtime.compile_regions", runtime.compile_regions}});
-  if (runtime.matmul_dtype) facts["runtime.matmul_dtype"] = name_of(*runtime.matmul_dtype);
+  const Json keys = runtime_keys(runtime);
+  for (const auto& each : keys.items()) {
+    if (!each.value().is_null()) facts["runtime." + each.key()] = each.value();
+  }
 }
 
 /// `stage_layers` is only a fact if the stages differ, since every framework can split evenly.
 void add_pipeline(const Layout& layout, Facts& facts) {
   const auto& stages = layout.stage_layers;
+  if (!layout.recompute_layers.is_all() && !stages.empty()) {
+    facts["job.recomputed_layers"] = recomputed_layers(layout, std::ranges::max(stages));
+  }
   if (std::ranges::adjacent_find(stages, std::not_equal_to{}) == stages.end()) {
     facts.erase("layout.stage_layers");
   }
@@ -128,6 +135,13 @@ Json nested(const Facts& facts) {
     *place = each.value();
   }
   return sections;
+}
+
+void erase_below(const std::string& key, Facts& facts) {
+  const Facts all = facts;
+  for (const auto& fact : all.items()) {
+    if (fact.key() == key || fact.key().starts_with(key + ".")) facts.erase(fact.key());
+  }
 }
 
 Nodes nodes_of(const Plan& plan, const Layout& layout) {

@@ -20,6 +20,9 @@ std::optional<int64_t> product_of(const Facts& facts, std::span<const std::strin
 Facts flattened(const nlohmann::ordered_json& sections);
 nlohmann::ordered_json nested(const Facts& facts);
 
+/// Takes away a key and all that is nested in it.
+void erase_below(const std::string& key, Facts& facts);
+
 /// What a launcher must start. Throws a `Failure` if the nodes would not be alike.
 struct Nodes {
   int64_t count;

@@ -6,15 +6,17 @@
 #include <map>
 #include <optional>
 #include <set>
-#include <tuple>
 #include <utility>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include "planner/formats/comments.h"
+#include "planner/formats/encoding.h"
 #include "planner/formats/facts.h"
-#include "planner/formats/reading.h"
+#include "planner/formats/importing.h"
+#include "planner/formats/lookup.h"
+#include "planner/formats/shell_syntax.h"
 #include "planner/spec/document.h"
 #include "planner/spec/resolve.h"
 #include "planner/spec/spelling.h"
@@ -24,107 +26,6 @@ namespace meshwright::formats {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-enum class Language : uint8_t { shell, document, toml, python };
-
-std::vector<Language> languages_of(std::string_view file_name) {
-  const std::string ending = lower_case(std::filesystem::path(file_name).extension().string());
-  if (ending == ".json" || ending == ".yaml" || ending == ".yml") return {Language::document};
-  if (ending == ".toml") return {Language::toml};
-  if (ending == ".py") return {Language::python};
-  return {Language::shell, Language::document, Language::toml, Language::python};
-}
-
-std::vector<Source> read_as(Language language, const std::string& text, const std::string& recipe) {
-  if (language == Language::document) return {read_document(text)};
-  if (language == Language::toml) return {read_assignments(text, Setting::full)};
-  if (language == Language::python) return {read_python(text, recipe)};
-  std::vector<std::string> environment;
-  for (const Dialect& dialect : dialects()) {
-    for (const Entry& entry : dialect.entries) {
-      std::ranges::copy_if(entry.names, std::back_inserter(environment), names_variable);
-    }
-    for (const NotModelled& part : dialect.not_modelled) {
-      std::ranges::copy_if(part.names, std::back_inserter(environment), names_variable);
-    }
-  }
-  return read_shell_script(text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text, environment);
-}
-
-/// Signs are compared as they are spelled: xDiT and vLLM-Omni differ only in their dashes.
-int64_t count_signs(const Dialect& dialect, const Source& source) {
-  return std::ranges::count_if(dialect.signs, [&](const std::string& sign) {
-    const auto is_program = [&](const std::string& word) {
-      return word.substr(word.rfind('/') + 1) == sign;
-    };
-    const auto is_setting = [&](const Setting& setting) {
-      if (setting.kind == Setting::leaf) {
-        return dialect.syntax == Syntax::python && sign.ends_with("." + setting.name);
-      }
-      return setting.name == sign || (!sign.starts_with('-') && sign.find('.') != sign.npos &&
-                                      plain_name(setting.name) == sign);
-    };
-    return std::ranges::any_of(source.words, is_program) ||
-           std::ranges::any_of(source.settings, is_setting);
-  });
-}
-
-struct Match {
-  const Dialect* dialect;
-  Source source;
-  std::vector<int> other_lines;  ///< Of other commands for the same framework.
-};
-
-std::optional<Match> best_match(const std::vector<Source>& sources, const Dialect* named) {
-  std::optional<Match> best;
-  std::tuple<bool, int64_t, size_t> most{false, named != nullptr ? -1 : 0, SIZE_MAX};
-  for (const Source& source : sources) {
-    for (const Dialect& dialect : dialects()) {
-      if (source.settings.empty() && source.words.size() < 2) continue;
-      const int64_t signs = count_signs(dialect, source);
-      const std::tuple score{signs > 0 && source.line > 0, signs, source.settings.size()};
-      if ((named != nullptr && named != &dialect) || score <= most) continue;
-      most = score;
-      best = {&dialect, source};
-    }
-  }
-  for (const Source& source : sources) {
-    if (best && source.line > 0 && source.line != best->source.line &&
-        count_signs(*best->dialect, source) > 0) {
-      best->other_lines.push_back(source.line);
-    }
-  }
-  return best;
-}
-
-Match recognize(const std::string& text, std::string_view file_name, const ImportOptions& options) {
-  const std::string& from = options.from;
-  const auto known = import_sources();
-  if (!from.empty() && std::ranges::count(known, from) == 0) {
-    throw Failure(Diagnostic{.rule = "input.value",
-                             .message = fmt::format("{} cannot be imported", quote(from)),
-                             .help = fmt::format("use one of {}", fmt::join(known, ", "))});
-  }
-  // With `--from`, a text that bears no sign of the framework is the last resort.
-  std::optional<Match> unsigned_match;
-  const std::vector<Language> languages = languages_of(file_name);
-  std::optional<Failure> first_failure;
-  for (const Language language : languages) {
-    try {
-      auto match = best_match(read_as(language, text, options.recipe), find_dialect(from));
-      if (match && count_signs(*match->dialect, match->source) > 0) return std::move(*match);
-      if (!unsigned_match) unsigned_match = std::move(match);
-    } catch (const Failure& failure) {
-      if (language == languages.front()) first_failure = failure;
-    }
-  }
-  if (first_failure) throw Failure(first_failure->diagnostics());
-  if (unsigned_match) return std::move(*unsigned_match);
-  throw Failure(Diagnostic{
-      .rule = "input.unrecognized",
-      .message = "this holds no launch command or config that Meshwright knows",
-      .help = fmt::format("name its framework with `--from`: {}", fmt::join(known, ", "))});
-}
 
 /// In Python only the last part of a name is at hand, so its last value says nothing about the
 /// others. That is an error for a degree, and a warning for any other setting that was used.
@@ -139,7 +40,7 @@ Diagnostics check_one_recipe(const Match& match, const Reading& reading) {
     if (first.value == setting.value) continue;
     const std::string message =
         fmt::format("`{}` has another value on line {}", setting.name, first.line);
-    if (count_signs(*match.dialect, {.settings = {setting}}) > 0) {
+    if (count_signs(*match.dialect, match.dialect->signs, {.settings = {setting}}) > 0) {
       throw Failure(Diagnostic{.rule = "input.duplicate_key",
                                .message = message,
                                .help = "copy the one recipe that you run into a file of its own",
@@ -149,28 +50,6 @@ Diagnostics check_one_recipe(const Match& match, const Reading& reading) {
         import_warning(message, "the last is taken; give another with `--set`", setting.line));
   }
   return warnings;
-}
-
-Facts read_given(const std::vector<std::string>& assignments) {
-  Facts given = Facts::object();
-  for (const std::string& assignment : assignments) {
-    const size_t sign = assignment.find('=');
-    std::string key = full_key(assignment.substr(0, sign));
-    if (sign == std::string::npos || sign + 1 == assignment.size() || key.starts_with("job")) {
-      throw Failure(
-          Diagnostic{.rule = "input.value",
-                     .message = fmt::format("{} sets no key of a plan", quote(assignment)),
-                     .help = "write it as in `--set cluster.gpu=h100`"});
-    }
-    const std::string text = assignment.substr(sign + 1);
-    if (key == "model") key = "model.from";
-    std::error_code absent;
-    given[key] = key == "model.from" && std::filesystem::exists(text, absent)
-                     ? Json(std::filesystem::absolute(text).string())
-                 : text.starts_with('[') ? value_of(parse_document("value: " + text)["value"])
-                                         : typed(text);
-  }
-  return given;
 }
 
 Json sections_of(const Dialect& dialect, const Facts& facts) {
@@ -239,7 +118,151 @@ void list_missing(const Plan& plan, const Facts& partial, Reading& reading) {
   if (!plan.cluster) reading.open.insert("cluster.gpu");
 }
 
+/// A few shared names make no file a framework's, when most of its settings are not.
+void require_mostly_known(const Match& match, const Reading& reading) {
+  constexpr size_t kFewest = 3;
+  const auto own = std::ranges::count(match.source.settings, false, &Setting::is_launchers);
+  if (reading.unknown.size() < kFewest || 2 * std::ssize(reading.unknown) <= own ||
+      match.language == Language::python ||
+      count_signs(*match.dialect, match.dialect->programs, match.source) > 0) {
+    return;
+  }
+  const std::string& name = match.dialect->name;
+  throw Failure(
+      Diagnostic{.rule = "input.unrecognized",
+                 .message = fmt::format("this has settings of {}, but most are not, such as {}",
+                                        name, quote(reading.unknown.front().name)),
+                 .help = fmt::format("if it is for {0}, write `--from {0}`", name),
+                 .line = reading.unknown.front().line});
+}
+
+bool is_ignored(const std::string& setting, const ImportOptions& options) {
+  return std::ranges::any_of(options.ignored, [&](const std::string& pattern) {
+    return fits_pattern(plain_name(pattern), plain_name(setting));
+  });
+}
+
+/// `undecided` is what a condition counts as where the plan does not say enough.
+Diagnostics standing(std::span<const Objection> objections, const Plan& plan, bool undecided) {
+  Diagnostics reported_elsewhere;
+  auto layout = resolve_layout(plan.layout, plan.model, plan.workload, reported_elsewhere);
+  if (!layout) layout = resolve_layout(plan.layout, std::nullopt, {}, reported_elsewhere);
+  Diagnostics found;
+  std::set<std::string> named;
+  for (const Objection& objection : objections) {
+    const bool holds = std::ranges::all_of(objection.when, [&](const Condition& condition) {
+      return layout ? condition.holds(plan, *layout).value_or(undecided) : undecided;
+    });
+    if (holds && (objection.setting.empty() || named.insert(objection.setting).second)) {
+      found.push_back(objection.diagnostic);
+    }
+  }
+  std::ranges::stable_sort(found, {}, &Diagnostic::line);
+  return found;
+}
+
+void warn_of_unknown(const Match& match, const ImportOptions& options, Imported& imported) {
+  constexpr size_t kMostNamed = 8;
+  std::vector<std::string> unknown;
+  int line = 0;
+  for (const Setting& setting : imported.reading.unknown) {
+    if (is_ignored(setting.section + setting.name, options)) continue;
+    if (unknown.empty()) line = setting.line;
+    unknown.push_back(quote(setting.section + setting.name));
+  }
+  if (unknown.empty()) return;
+  if (unknown.size() > kMostNamed + 1) {
+    unknown[kMostNamed] = fmt::format("and {} more", unknown.size() - kMostNamed);
+    unknown.resize(kMostNamed + 1);
+  }
+  imported.warnings.push_back(import_warning(
+      fmt::format("{} has no such setting, as far as Meshwright knows: {}", match.dialect->name,
+                  fmt::join(unknown, ", ")),
+      "give what one changes with `--set`; `--ignore-setting NAME` ends this warning", line));
+}
+
+Objection lost_config(const Setting& naming) {
+  return {{.rule = "input.file",
+           .message =
+               fmt::format("{} names the config {}, which is not found, or which a command makes",
+                           quote(naming.name), quote(text_of(naming.value))),
+           .help = fmt::format("put it beside the script; to go on with the framework's defaults, "
+                               "write `--ignore-setting {}`",
+                               shell::quoted(plain_name(naming.name))),
+           .line = naming.line},
+          {},
+          naming.name};
+}
+
+/// Mappings become dotted keys.
+void add_given(const std::string& key, const YAML::Node& value, Facts& given) {
+  constexpr auto kPaths = names("model.from", "cluster.topology", "cluster.profile", "measured");
+  const std::string path = key == "model" && value.IsScalar() ? "model.from" : key;
+  std::error_code absent;
+  if (value.IsMap() && std::ranges::count(key, '.') < 3) {
+    for (const auto& each : value) add_given(key + "." + each.first.Scalar(), each.second, given);
+  } else if (value.IsScalar() && std::ranges::count(kPaths, path) > 0 &&
+             std::filesystem::exists(value.Scalar(), absent)) {
+    given[path] = std::filesystem::absolute(value.Scalar()).string();
+  } else {
+    given[path] = value_of(value);
+  }
+}
+
 }  // namespace
+
+Facts read_given(std::span<const std::string> assignments) {
+  Facts given = Facts::object();
+  for (const std::string& assignment : assignments) {
+    const size_t sign = assignment.find('=');
+    const std::string key = full_key(assignment.substr(0, sign));
+    Diagnostic fault{.rule = "input.value",
+                     .message = fmt::format("{} sets no key of a plan", quote(assignment)),
+                     .help = "write it as in `--set cluster.gpu=h100`"};
+    if (sign == std::string::npos || sign + 1 == assignment.size() || key.starts_with("job")) {
+      throw Failure(fault);
+    }
+    try {
+      add_given(key, parse_document("value: " + assignment.substr(sign + 1))["value"], given);
+    } catch (const Failure&) {
+      fault.message = fmt::format("the value in {} is not valid YAML", quote(assignment));
+      fault.help = "close its brackets, or put it in quotes";
+      throw Failure(fault);
+    }
+  }
+  return given;
+}
+
+Imported import_match(const Match& match, const std::filesystem::path& folder, Facts given,
+                      const ImportOptions& options) {
+  given["job.folder"] = folder.string();
+  Imported imported{read_settings(*match.dialect, match.source, given)};
+  Reading& reading = imported.reading;
+  if (options.from.empty()) require_mostly_known(match, reading);
+  imported.warnings = reading.warnings;
+  if (options.recipe.empty()) {
+    std::ranges::move(check_one_recipe(match, reading), std::back_inserter(imported.warnings));
+  }
+  imported.plan = read_complete_parts(*match.dialect, reading, imported.partial);
+  imported.text = plan_text(sections_of(*match.dialect, reading.facts));
+  list_missing(imported.plan, imported.partial, reading);
+
+  std::ranges::transform(match.lost_configs, std::back_inserter(reading.unsupported), lost_config);
+  std::erase_if(reading.unsupported,
+                [&](const Objection& each) { return is_ignored(each.setting, options); });
+  imported.unsupported = standing(reading.unsupported, imported.plan, true);
+  imported.refusals = standing(reading.refusals, imported.plan, false);
+  warn_of_unknown(match, options, imported);
+  std::ranges::copy(match.source.warnings, std::back_inserter(imported.warnings));
+  if (!match.others.empty()) {
+    imported.warnings.push_back(
+        import_warning(fmt::format("only the command that ends here is read, not that on line {}",
+                                   match.others.front().line),
+                       "to read another, give it alone with `--command`", match.source.line));
+  }
+  return imported;
+}
+
 }  // namespace meshwright::formats
 
 namespace meshwright {
@@ -255,27 +278,25 @@ std::vector<std::string> import_sources() {
 Import import_plan(const std::string& text, std::string_view file_name,
                    const ImportOptions& options) {
   using namespace formats;
-  const Match match = recognize(text, file_name, options);
-  Reading reading = read_settings(*match.dialect, match.source, read_given(options.set));
-  if (options.recipe.empty()) {
-    std::ranges::move(check_one_recipe(match, reading), std::back_inserter(reading.warnings));
-  }
-  Facts partial = Facts::object();
-  list_missing(read_complete_parts(*match.dialect, reading, partial), partial, reading);
+  const std::filesystem::path file(file_name);
+  const Match match = recognize(decode_text(text), file, options);
+  const Imported imported =
+      import_match(match, file.parent_path(), read_given(options.set), options);
+  throw_if_errors(imported.unsupported);
+  const Reading& reading = imported.reading;
 
   Import result{.framework = std::string(name_of(match.dialect->framework)),
-                .plan = plan_text(sections_of(*match.dialect, reading.facts)),
+                .plan = imported.text,
                 .missing = {reading.open.begin(), reading.open.end()},
-                .warnings = reading.warnings};
+                .warnings = imported.warnings};
   for (const Setting& setting : reading.unused) result.unused.push_back(setting.name);
-  std::ranges::copy(match.source.warnings, std::back_inserter(result.warnings));
-  if (!match.other_lines.empty()) {
-    result.warnings.push_back(
-        import_warning(fmt::format("only the command that ends here is read, not that on line {}",
-                                   match.other_lines.front()),
-                       "to read another, give it alone with `--command`", match.source.line));
+  // The plan is still of use: `plan` may find it a layout that works.
+  for (const Diagnostics& faults : {reading.contradictions, imported.refusals}) {
+    for (const Diagnostic& fault : faults) {
+      result.warnings.push_back(import_warning(fault.message, fault.help, fault.line));
+    }
   }
-  result.plan += commented(plan_text(nested(partial))) +
+  result.plan += commented(plan_text(nested(imported.partial))) +
                  commented_list("Still missing:", result.missing) +
                  commented_list("Not used:", result.unused);
   return result;

@@ -12,6 +12,8 @@ struct ImportOptions {
   std::string from;              ///< One of `import_sources`. Empty: whichever the text looks like.
   std::vector<std::string> set;  ///< `key=value`, for what the text does not say or has wrong.
   std::string recipe;            ///< Of a Python module that has several.
+  std::vector<std::string> ignored;  ///< Settings to go on without; `*` is a wildcard.
+  bool ignores_layout = false;       ///< For `open_plan`: faults of the layout alone do not matter.
 };
 
 struct Import {
@@ -24,8 +26,9 @@ struct Import {
 
 std::vector<std::string> import_sources();
 
-/// Reads a launch script, a command line or a config, and runs none of it. `file_name` only hints
-/// at the syntax. Throws a `Failure`, whose lines are those of `text`.
+/// Reads a launch script, a command line or a config, and runs none of it. `file_name` hints at
+/// the syntax, and files that the text names are looked for beside it. Throws a `Failure`, whose
+/// lines are those of `text`.
 Import import_plan(const std::string& text, std::string_view file_name,
                    const ImportOptions& options = {});
 

@@ -21,12 +21,14 @@ std::string slurm_script(const Plan& plan, const Nodes& nodes, const std::string
   std::string name = plan.model ? plan.model->name : "meshwright";
   std::ranges::replace_if(
       name, [](unsigned char letter) { return !std::isalnum(letter) && letter != '.'; }, '-');
+  // `--exclusive` grants a node's CPUs, but only `--mem=0` its memory.
   return fmt::format(R"(#!/bin/bash
 #SBATCH --job-name={}
 #SBATCH --nodes={}
 #SBATCH --ntasks-per-node=1
 #SBATCH --gpus-per-node={}
 #SBATCH --exclusive
+#SBATCH --mem=0
 set -eu
 
 MASTER_ADDR=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)
@@ -37,7 +39,9 @@ on_each_node() {{
 NODE_RANK=$SLURM_NODEID
 {}}}
 export -f on_each_node
-srun --kill-on-bad-exit=1 bash -c 'on_each_node "$@"' bash "$@"
+# A task has one CPU unless it asks, and this one starts all the ranks of its node.
+srun --cpus-per-task="$SLURM_CPUS_ON_NODE" --kill-on-bad-exit=1 \
+  bash -c 'on_each_node "$@"' bash "$@"
 )",
                      name, nodes.count, nodes.gpus_each, command);
 }

@@ -11,7 +11,6 @@
 #include "planner/enum_table.h"
 #include "planner/formats/settings.h"
 #include "planner/formats/shell_script.h"
-#include "planner/spec/document.h"
 #include "planner/spec/spelling.h"
 
 namespace meshwright::formats {
@@ -57,7 +56,14 @@ void add_value(std::string_view word, Setting& setting) {
 Source read_arguments(std::span<const std::string> words, int line) {
   Source source{.line = line};
   bool takes_values = false;
+  bool has_program = false;
+  const auto start_program = [&](std::string_view word) {
+    if (has_program) return;
+    has_program = word.ends_with(".py") || word.ends_with("vllm");
+    for (Setting& setting : source.settings) setting.is_launchers = true;
+  };
   for (const std::string& word : words) {
+    if (is_program(word) || word == "-m") start_program(word);
     if (word == "-m") {
       takes_values = false;  // The module that follows is the program.
     } else if (is_flag(word) || is_subcommand(word)) {
@@ -124,6 +130,7 @@ Source read_launch(std::span<const std::string> words, int line) {
   Source source = read_arguments(words.first(own), line);
   std::vector<Setting> sizes = take_slurm_sizes(source.settings);
   std::ranges::move(sizes, std::back_inserter(source.settings));
+  for (Setting& setting : source.settings) setting.is_launchers = true;
   Source rest = read_arguments(words.subspan(own), line);
   std::ranges::move(rest.words, std::back_inserter(source.words));
   std::ranges::move(rest.settings, std::back_inserter(source.settings));
@@ -158,30 +165,35 @@ bool sources_a_file(const shell::Command& command) {
 }
 
 /// A variable that the script never sets is empty, unless a file that it sources sets it. Only one
-/// that is named like a list of flags is worth a warning.
-void warn_of_sourced_flags(std::span<const std::string> words, Source& source) {
-  const auto holds_flags = [](const std::string& word) {
+/// that is named like a list of flags is taken to hide any.
+std::vector<std::string> hidden_flags_among(std::span<const std::string> words) {
+  std::vector<std::string> hidden;
+  for (const std::string& word : words) {
     const std::string name = shell::shown(word);
-    return word.starts_with(shell::kUnsetStart) &&
-           std::ranges::any_of(names("ARGS", "FLAGS", "OPTIONS", "OPTS"),
-                               [&](std::string_view end) { return name.ends_with(end); });
-  };
-  const auto found = std::ranges::find_if(words, holds_flags);
-  if (found == words.end()) return;
-  source.warnings.push_back(import_warning(
-      fmt::format("{} may hold flags from a file that the script sources, which is not read",
-                  quote(shell::shown(*found))),
-      "give both, as in `cat sourced.sh launch.sh | meshwright import -`", source.line));
+    if (word.starts_with(shell::kUnsetStart) &&
+        std::ranges::any_of(names("ARGS", "FLAGS", "OPTIONS", "OPTS"),
+                            [&](std::string_view end) { return name.ends_with(end); })) {
+      hidden.push_back(name);
+    }
+  }
+  return hidden;
+}
+
+/// These name frameworks and their files without starting them.
+bool starts_no_job(std::span<const std::string> words) {
+  constexpr auto kTools =
+      names("apt", "apt-get", "cat", "cd", "chmod", "cp", "curl", "git", "grep", "ln", "ls",
+            "mkdir", "mv", "pgrep", "pkill", "rm", "sed", "wget", "which");
+  return !words.empty() &&
+         (std::ranges::count(kTools, words[0]) > 0 || std::ranges::count(words, "install") > 0);
 }
 
 }  // namespace
 
 std::vector<Source> read_shell_script(const std::string& text,
-                                      std::span<const std::string> environment) {
-  std::string script = tidied(text);
-  std::erase_if(script,
-                [](char c) { return c == '\r' || static_cast<unsigned char>(c) <= shell::kBreak; });
-
+                                      std::span<const std::string> environment,
+                                      shell::Files& files) {
+  const std::string script = shell::without_controls(text);
   std::vector<Setting> options;
   WordLines lines;
   std::istringstream stream(script);
@@ -195,13 +207,14 @@ std::vector<Source> read_shell_script(const std::string& text,
   shell::Variables variables;
   set_slurms_variables(sizes, variables);
 
-  std::vector<shell::Command> commands = shell::commands_of(script, environment, variables);
+  std::vector<shell::Command> commands = shell::commands_of(script, environment, variables, files);
   commands.push_back({flags_kept_in(variables), 0, variables.select(environment)});
   std::vector<Source> sources;
   const bool has_other_file = std::ranges::any_of(commands, sources_a_file);
   for (const auto& [words, line, own_environment] : commands) {
+    if (line > 0 && starts_no_job(words)) continue;
     Source& source = sources.emplace_back(read_launch(words, line));
-    if (has_other_file) warn_of_sourced_flags(words, source);
+    if (has_other_file) source.hidden_flags = hidden_flags_among(words);
     for (Setting& setting : source.settings) find_line(setting, lines);
     for (const auto& part : {settings_of(own_environment, lines), sizes}) {
       source.settings.insert(source.settings.begin(), part.begin(), part.end());

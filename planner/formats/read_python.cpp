@@ -60,7 +60,7 @@ std::vector<Setting> settings_of_recipe(const std::vector<Setting>& all, Recipes
 }  // namespace
 
 Source read_python(const std::string& text, const std::string& recipe) {
-  Source source = read_assignments(text, Setting::leaf);
+  Source source = read_assignments(text);
   const Recipes recipes = recipes_in(text);
   if (recipe.empty() && recipes.size() < 2) return source;
   if (recipes.contains(recipe)) {

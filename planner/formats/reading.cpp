@@ -11,6 +11,7 @@
 #include "planner/formats/codecs.h"
 #include "planner/formats/equations.h"
 #include "planner/formats/facts.h"
+#include "planner/formats/lookup.h"
 #include "planner/spec/spelling.h"
 
 namespace meshwright::formats {
@@ -18,12 +19,6 @@ namespace {
 
 std::vector<std::string> stage_axes() {
   return {"layout.dp", "layout.cfg", "layout.sp", "layout.tp"};
-}
-
-/// How frameworks say "work it out".
-bool is_left_open(const Facts& value) {
-  return std::ranges::any_of(names("-1", "auto", "none", "gpu"),
-                             [&](std::string_view word) { return same_word(word, value); });
 }
 
 /// Whether it can be told if a setting means what `entry` says.
@@ -35,20 +30,15 @@ bool is_decided(const Entry& entry, const Setting& setting) {
 
 class Reader {
  public:
-  Reader(const Dialect& dialect, const Source& source) : dialect_(dialect), source_(source) {
-    for (const Setting& setting : source.settings) {
-      const std::string name = plain_name(setting.name);
-      if (setting.name.starts_with("--no-")) settings_.erase(name.substr(3));
-      (setting.kind == Setting::leaf ? leaves_ : settings_)[name] = &setting;
-    }
-  }
+  Reader(const Dialect& dialect, const Source& source)
+      : dialect_(dialect), source_(source), lookup_(source) {}
 
   Reading run(const Facts& given) && {
     for (const Entry& entry : dialect_.entries) read(entry);
     give(given);
     solve();
     take(dialect_.defaults);
-    for (const NotModelled& part : dialect_.not_modelled) warn_of(part);
+    const Facts stated = facts();
     if (facts().contains("cluster.gpus_per_node")) take({{"cluster.nodes", 1}});
     derive_model(reading_);
     derive_batch(reading_);
@@ -60,36 +50,20 @@ class Reader {
     take(dialect_.otherwise);
     reading_.open.erase("layout.num_micro_batches");
     derive_stages(dialect_.spare_layers, reading_);
+    derive_recompute(reading_);
     for (const Equation& equation : equations_) check(equation);
     if (count_of(facts(), "workload.clip_norm") == 0) facts().erase("workload.clip_norm");
     list_unused();
-    for (const Setting& setting : reading_.unused) warn_of_short_form(setting);
+    // A table's `where` may name a fact that the derivations have since taken away.
+    const Facts derived = facts();
+    facts().insert(stated.begin(), stated.end());
+    sort_unused(dialect_, source_, illegible_, reading_);
+    facts() = derived;
     return std::move(reading_);
   }
 
  private:
   Facts& facts() { return reading_.facts; }
-
-  /// The first spelling that is there. A short flag is the same as a long one, so the last counts.
-  [[nodiscard]] const Setting* find(std::span<const std::string> spellings) const {
-    const Setting* chosen = nullptr;
-    for (const std::string& spelling : spellings) {
-      const std::string name = plain_name(spelling);
-      const auto full = settings_.find(name);
-      const auto leaf = spelling.starts_with('-') ? leaves_.end() : leaves_.find(last_part(name));
-      const Setting* found = full != settings_.end() ? full->second
-                             : leaf != leaves_.end() ? leaf->second
-                                                     : nullptr;
-      const bool is_short = spelling.starts_with('-') && !spelling.starts_with("--");
-      if (chosen == nullptr || (is_short && found != nullptr && found > chosen)) chosen = found;
-    }
-    return chosen;
-  }
-
-  [[nodiscard]] bool is_on(const std::string& name) const {
-    const Setting* setting = find({&name, 1});
-    return setting != nullptr && setting->value != false && !is_left_open(setting->value);
-  }
 
   void state(const std::string& key, const Facts& value, const Setting& setting) {
     facts()[key] = value;
@@ -98,11 +72,9 @@ class Reader {
   }
 
   void read(const Entry& entry) {
-    const Setting* setting = find(entry.names);
-    if (setting == nullptr || (!entry.with.empty() && !is_on(entry.with)) ||
-        (!entry.without.empty() && is_on(entry.without))) {
-      return;
-    }
+    const Setting* setting = lookup_.find(entry.names);
+    if (setting == nullptr || !lookup_.has_company(entry.with, entry.without)) return;
+    if (!facts_match(entry.where, facts())) return;
     if (!entry.guess.empty()) {
       warn(fmt::format("{} is taken to mean that {}", quote(setting->name), entry.guess),
            "if that is not so, correct it with `--set`", setting->line);
@@ -144,7 +116,12 @@ class Reader {
     value = is_legible && !is_open ? decode(entry, value, facts()) : Facts();
     if (value.is_null() || (entry.is_list && value.size() != entry.keys.size())) {
       if (is_open) used_.insert(plain_name(setting.name));
-      if (entry.keys.size() == 1) reading_.open.insert(entry.keys[0]);
+      if (setting.is_known && !setting.value.is_null() && !is_open &&
+          !same_word(setting.value, "auto")) {
+        illegible_.push_back(&setting);
+      } else {
+        reading_.open.insert(entry.keys[0]);
+      }
     } else if (entry.is_list) {
       for (size_t i = 0; i < entry.keys.size(); ++i) state(entry.keys[i], value[i], setting);
     } else if (entry.keys.size() == 1) {
@@ -158,41 +135,6 @@ class Reader {
 
   void warn(std::string message, std::string help, int line) {
     reading_.warnings.push_back(import_warning(std::move(message), std::move(help), line));
-  }
-
-  void warn_of(const NotModelled& part) {
-    for (const auto& fact : part.where.items()) {
-      if (facts().value(fact.key(), Facts()) != fact.value()) return;
-    }
-    const Setting left_out{part.names[0], part.by_default, source_.line,
-                           !part.by_default.is_null()};
-    const Setting* written = find(part.names);
-    const Setting& setting = written != nullptr ? *written : left_out;
-    if (!setting.is_known || (!part.unless.is_null() && same_word(part.unless, setting.value))) {
-      return;
-    }
-    warn(
-        fmt::format("the plan does not follow {}{}: it {}",
-                    written != nullptr ? "" : "the default of ", quote(setting.name), part.instead),
-        "give what it changes with `--set`, if a plan has a key for that", setting.line);
-  }
-
-  /// argparse takes any unique start of a flag. Which are unique depends on flags that no table
-  /// has.
-  void warn_of_short_form(const Setting& setting) {
-    constexpr size_t kShortest = 5;
-    const std::string name = plain_name(setting.name);
-    if (!setting.name.starts_with("--") || name.size() < kShortest) return;
-    for (const Entry& entry : dialect_.entries) {
-      if (entry.keys.empty() || !entry.names[0].starts_with("--") || find(entry.names) != nullptr ||
-          !(entry.keys[0].starts_with("layout.") || entry.keys[0].starts_with("cluster.")) ||
-          !plain_name(entry.names[0]).starts_with(name)) {
-        continue;
-      }
-      return warn(fmt::format("{} is not read, but may be short for `{}`", quote(setting.name),
-                              entry.names[0]),
-                  "if it is, write it in full", setting.line);
-    }
   }
 
   void assume_full_nodes() {
@@ -216,8 +158,16 @@ class Reader {
       }
     }
     for (const auto& fact : given.items()) {
+      if (fact.value().is_null()) {
+        erase_below(fact.key(), facts());
+        continue;
+      }
       facts()[fact.key()] = fact.value();
       reading_.lines[fact.key()] = 0;
+    }
+    if (given.contains("cluster.nodes") && !given.contains("cluster.gpus") &&
+        !given.contains("job.world_size")) {
+      facts().erase("job.world_size");
     }
     if (given.contains("cluster.gpus")) facts()["job.world_size"] = given["cluster.gpus"];
   }
@@ -246,8 +196,13 @@ class Reader {
     const auto fault = contradiction_in(equation, facts());
     if (!fault) return;
     const auto line = reading_.lines.find(equation.total);
-    warn(*fault, "correct the file, or give the right value with `--set`",
-         line == reading_.lines.end() ? source_.line : line->second);
+    reading_.contradictions.push_back(
+        {.rule = equation.total == "job.world_size"      ? "mesh.world_size"
+                 : equation.total.starts_with("layout.") ? "mesh.total"
+                                                         : "data.batch",
+         .message = *fault,
+         .help = "correct the file, or give the right value with `--set`",
+         .line = line == reading_.lines.end() ? source_.line : line->second});
   }
 
   /// A setting that only `export` writes is of use if it repeats what the others say.
@@ -269,28 +224,14 @@ class Reader {
 
   const Dialect& dialect_;
   const Source& source_;
-  std::map<std::string, const Setting*, std::less<>> settings_;  ///< The last of each name.
-  std::map<std::string, const Setting*, std::less<>> leaves_;
+  Lookup lookup_;
+  std::vector<const Setting*> illegible_;
   std::set<std::string> used_;
   std::vector<std::pair<const Entry*, const Setting*>> restated_;
   std::vector<std::pair<std::string, const Setting*>> may_lapse_;  ///< With the key that each gave.
   std::vector<Equation> equations_ = axis_totals();
   Reading reading_;
 };
-
-/// Sharding by the frameworks' defaults, and none where there is nothing to shard over.
-void settle_sharding(Facts& facts) {
-  // FSDP2 keeps the weights that it has gathered when it runs under a pipeline.
-  if (facts.contains("job.fsdp2")) {
-    facts.emplace("layout.zero", count_of(facts, "layout.pp") > 1 ? 2 : 3);
-  }
-  if (count_of(facts, "layout.hsdp.shard") == 1) {
-    facts.erase("layout.hsdp.shard");
-    facts.erase("layout.hsdp.replicate");
-  }
-  const std::vector<std::string> sharers{"layout.dp_shard", "layout.sp", "layout.ep"};
-  if (product_of(facts, sharers) == 1) facts["layout.zero"] = 0;
-}
 
 void settle_cluster(Facts& facts) {
   const auto grid = product_of(facts, std::vector<std::string>{"layout.hsdp.shard"});
@@ -337,7 +278,7 @@ Reading read_settings(const Dialect& dialect, const Source& source, const Facts&
       ep && facts.contains("job.experts_span_stage")) {
     facts["layout.ep"] = *ep;
   }
-  settle_sharding(facts);
+  derive_sharding(facts);
   settle_cluster(facts);
   std::erase_if(reading.open, [&](const std::string& key) {
     return facts.contains(key) || key.starts_with("job.") || key.starts_with("layout.hsdp");

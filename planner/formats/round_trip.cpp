@@ -1,6 +1,7 @@
 // No table says what a framework cannot express. `export` reads back what it has written, as
 // `import` would, and whatever does not come back is named. So nothing can be dropped in silence.
 #include <algorithm>
+#include <iterator>
 #include <optional>
 
 #include <fmt/format.h>
@@ -26,6 +27,7 @@ std::vector<std::string_view> keys_that_matter(const Plan& plan, const Layout& l
   const auto add_if = [&](bool matters, std::string_view key) {
     if (matters) keys.push_back(key);
   };
+  add_if(layout.recompute != Recompute::none, "recompute_layers");
   add_if(has_experts(plan, layout), "etp");
   add_if(layout.fsdp() > 1 || (layout.ep > 1 && layout.expert_fsdp() > 1), "zero");
   add_if(layout.zero > 0 && plan.layout.hsdp_ignore, "hsdp_ignore");
@@ -54,7 +56,9 @@ Diagnostic difference(std::string_view target, const std::string& key, const Jso
       fmt::format("{} cannot express `{}{}`{}", target, key,
                   ours.is_array() && ours.dump().size() > 80 ? "" : ": " + text_of(ours), instead),
       key.starts_with("model.") ? "export the layout alone, from a plan without `model`"
-                                : "change or remove it; `--to torch` takes every layout"};
+      : key.starts_with("workload.")
+          ? "that would be another job: change or remove it, or choose another target"
+          : "change or remove it; `--to torch` takes every layout"};
 }
 
 void compare_models(const Dialect& dialect, const Model& model, const Json& sections,
@@ -77,8 +81,44 @@ void compare_models(const Dialect& dialect, const Model& model, const Json& sect
   }
 }
 
+/// Those keys of `workload` that make it another job, and not only another prediction.
+bool defines_job(std::string_view key) {
+  return std::ranges::any_of(
+      names("kind", "dtype", "lora", "guidance", "seq_len", "global_batch", "video", "steps",
+            "clip_norm", "hidden_dropout", "attention_dropout"),
+      [&](std::string_view name) { return key.starts_with(fmt::format("workload.{}", name)); });
+}
+
+void compare_workloads(const Dialect& dialect, const Plan& plan, const Facts& ours,
+                       const Facts& read, Diagnostics& diagnostics) {
+  for (const auto& each : ours.items()) {
+    const std::string& key = each.key();
+    const Json back = read.value(key, Json());
+    if (!defines_job(key) || back == each.value()) continue;
+    // What a plan has by default is lost only if the framework puts something else in its place.
+    const bool is_usual = each.value() == 0 || each.value() == false || each.value() == "train";
+    const bool is_lost = plan.lines.contains(key) && !is_usual && !is_left_to_user(dialect, key);
+    if (back.is_null() ? !is_lost : !plan.model && !plan.lines.contains(key)) continue;
+    diagnostics.push_back(difference(dialect.name, key, each.value(), back, true));
+  }
+}
+
+/// `selective` is the list that it stands for, and a share the layers that it covers.
+bool recompute_alike(std::string_view name, const Layout& ours, const Layout& theirs) {
+  if (name == "recompute") return recomputation_of(ours) == recomputation_of(theirs);
+  if (name != "recompute_layers" || ours.stage_layers.empty()) return false;
+  const int64_t largest = std::ranges::max(ours.stage_layers);
+  return recomputed_layers(ours, largest) == recomputed_layers(theirs, largest);
+}
+
+}  // namespace
+
 void compare_layouts(const Dialect& dialect, const Plan& plan, const Layout& layout,
-                     const PartialLayout& read, Diagnostics& diagnostics) {
+                     const Facts& facts, Diagnostics& diagnostics) {
+  const PartialLayout read =
+      parse_plan(text_of({{"framework", name_of(dialect.framework)},
+                          {"layout", nested(facts).value("layout", Json())}}))
+          .layout;
   // The key that was lost may be what made the layout possible. It is then found without a model.
   Diagnostics refusals;
   Diagnostics ignored;
@@ -93,6 +133,7 @@ void compare_layouts(const Dialect& dialect, const Plan& plan, const Layout& lay
     const Json value = ours.value(name, Json());
     const Json back = theirs.value(name, Json());
     if (value == back || std::ranges::count(dialect.engine_decides, name) > 0) return;
+    if (other && recompute_alike(name, layout, *other)) return;
     if (!is_whole && (!is_error || name == "stage_layers" || name == "num_micro_batches")) return;
     diagnostics.push_back(difference(dialect.name, full_key(name), value, back, is_error));
   };
@@ -102,11 +143,8 @@ void compare_layouts(const Dialect& dialect, const Plan& plan, const Layout& lay
   for (const std::string_view name : keys_that_matter(plan, layout)) {
     compare(name, plan.lines.contains(full_key(name)));
   }
-  if (!has_errors(diagnostics))
-    diagnostics.insert(diagnostics.end(), refusals.begin(), refusals.end());
+  if (!has_errors(diagnostics)) std::ranges::move(refusals, std::back_inserter(diagnostics));
 }
-
-}  // namespace
 
 void compare_groups(std::string_view target, const Plan& plan, const Layout& ours,
                     const Layout& theirs, Severity severity, Diagnostics& diagnostics) {
@@ -136,9 +174,8 @@ void compare_groups(std::string_view target, const Plan& plan, const Layout& our
   }
 }
 
-std::vector<std::string> check_round_trip(const Dialect& dialect, std::span<const Written> settings,
-                                          const Plan& plan, const Layout& layout,
-                                          Diagnostics& diagnostics) {
+Facts check_round_trip(const Dialect& dialect, std::span<const Written> settings, const Plan& plan,
+                       const Layout& layout, Diagnostics& diagnostics) {
   Source source;
   for (const auto& [entry, value] : settings) {
     if (!entry->names.empty()) source.settings.push_back({entry->names[0], value});
@@ -146,21 +183,20 @@ std::vector<std::string> check_round_trip(const Dialect& dialect, std::span<cons
   Facts given{{"job.world_size", layout.world_size()}};
   if (plan.model) given["job.layers"] = plan.model->layers;
   const Reading reading = read_settings(dialect, source, given);
-  const Json sections = nested(reading.facts);
 
   if (plan.model && dialect.describes_model) {
-    compare_models(dialect, *plan.model, sections, diagnostics);
+    compare_models(dialect, *plan.model, nested(reading.facts), diagnostics);
   }
-  const Plan read = parse_plan(text_of(
-      {{"framework", name_of(dialect.framework)}, {"layout", sections.value("layout", Json())}}));
-  compare_layouts(dialect, plan, layout, read.layout, diagnostics);
-
-  std::vector<std::string> kept;
-  const Facts facts = facts_of(plan, layout);
-  for (const auto& each : reading.facts.items()) {
-    if (facts.value(each.key(), Json()) == each.value()) kept.push_back(each.key());
+  compare_layouts(dialect, plan, layout, reading.facts, diagnostics);
+  // A wrong mesh or model changes the batch too, which would only repeat the fault.
+  if (!has_errors(diagnostics)) {
+    compare_workloads(dialect, plan, facts_of(plan, layout), reading.facts, diagnostics);
   }
-  return kept;
+  for (const Objection& refusal : reading.refusals) {
+    const auto holds = [&](const Condition& each) { return each.holds(plan, layout) == true; };
+    if (std::ranges::all_of(refusal.when, holds)) diagnostics.push_back(refusal.diagnostic);
+  }
+  return reading.facts;
 }
 
 }  // namespace meshwright::formats

@@ -5,6 +5,7 @@
 #include <iterator>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <utility>
 
@@ -49,8 +50,8 @@ bool opens_braces(const Statement& statement) {
 
 class Reader {
  public:
-  Reader(std::span<const std::string> wanted, Variables& variables)
-      : wanted_(wanted), variables_(variables) {}
+  Reader(std::span<const std::string> wanted, Variables& variables, Files& files)
+      : wanted_(wanted), variables_(variables), files_(files) {}
 
   std::vector<Command> run(std::string_view script) && {
     std::ranges::move(split_statements(script), std::back_inserter(pending_));
@@ -201,12 +202,23 @@ class Reader {
     const Truth runs = std::min(reached(), gate);
     if (statement.ends_with == ")") pending_.push_front({.ends_with = std::string(kEndOfScope)});
     if (!words.empty()) {
+      if (runs != Truth::no) note_output(words, statement);
       const Truth result = perform(words, runs, statement.last_line);
       status_ = sign == "&&"   ? std::min(status_, result)
                 : sign == "||" ? std::max(status_, result)
                                : result;
     }
     if (statement.ends_with == "(") open_scope(true, runs);
+  }
+
+  void note_output(Words words, const Statement& statement) {
+    if (statement.output.empty()) return;
+    auto& file = files_.written[shown(variables_.value(statement.output))];
+    file.reset();
+    if (words.size() == 1 && words[0] == "cat" && statement.input_line > 0) {
+      variables_.spend(statement.input.size());
+      file = FileText{shown(variables_.value(statement.input)), statement.input_line};
+    }
   }
 
   void read_pattern(Words words, bool is_alternative, bool is_last) {
@@ -267,7 +279,8 @@ class Reader {
       }
     } else if (is_any(fields[0], names("read", "let", "unset")) || fields[0].starts_with("((")) {
       forget_targets(fields);
-    } else if (!read_inner_script(fields, line) && !is_any(fields[0], names("echo", "printf"))) {
+    } else if (!read_sourced_file(fields, runs, line) && !read_inner_script(fields, line) &&
+               !is_any(fields[0], names("echo", "printf"))) {
       commands_.push_back({std::move(fields), line, variables_.select(wanted_)});
     }
   }
@@ -289,11 +302,30 @@ class Reader {
       return one.ends_with("sh") && (next == "-c" || next == "-lc");
     });
     if (fields[0] != "eval" && fields.end() - shell < 3) return false;
-    const std::string script =
-        fields[0] == "eval" ? fmt::to_string(fmt::join(fields.subspan(1), " ")) : shell[2];
+    return queue(fields[0] == "eval" ? fmt::to_string(fmt::join(fields.subspan(1), " ")) : shell[2],
+                 line);
+  }
+
+  /// A file is read once, since files may source each other.
+  bool read_sourced_file(Words fields, Truth runs, int line) {
+    if (fields.size() < 2 || !is_any(fields[0], names("source", "."))) return false;
+    const std::string path = shown(fields[1]);
+    if (sourced_.contains(path)) return true;
+    const auto file = read_named(path, files_);
+    if (!file) return false;
+    sourced_.insert(path);
+    variables_.spend(file->text.size());
+    enter(false, runs);
+    return queue(without_controls(file->text), line);
+  }
+
+  bool queue(const std::string& script, int line) {
     try {
       std::vector<Statement> statements = split_statements(script);
-      for (Statement& statement : statements) statement.last_line = line;
+      for (Statement& statement : statements) {
+        statement.last_line = line;
+        if (statement.input_line > 0) statement.input_line = line;
+      }
       pending_.insert(pending_.begin(), statements.begin(), statements.end());
       return true;
     } catch (const Failure&) {
@@ -303,6 +335,8 @@ class Reader {
 
   std::span<const std::string> wanted_;
   Variables& variables_;
+  Files& files_;
+  std::set<std::string> sourced_;
   std::deque<Statement> pending_;
   std::map<std::string, Function, std::less<>> functions_;
   std::vector<Scope> scopes_;
@@ -315,8 +349,8 @@ class Reader {
 }  // namespace
 
 std::vector<Command> commands_of(std::string_view script, std::span<const std::string> wanted,
-                                 Variables& variables) {
-  return Reader(wanted, variables).run(script);
+                                 Variables& variables, Files& files) {
+  return Reader(wanted, variables, files).run(script);
 }
 
 }  // namespace meshwright::shell

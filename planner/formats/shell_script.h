@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "planner/formats/shell_files.h"
 #include "planner/formats/shell_variables.h"
 
 namespace meshwright::shell {
@@ -19,8 +20,9 @@ struct Command {
 /// The commands that the script may start when it is given no arguments, found without starting
 /// any. It follows assignments, functions, and those `if`s and `case`s that only compare values.
 /// The body of a loop is read once, and that of a function that nothing calls at the end. A
-/// command's environment has the variables that are `wanted`. Throws a `Failure`.
+/// command's environment has the variables that are `wanted`. A file that it sources is read in
+/// place, if it is found, and those that it writes are added to `files`. Throws a `Failure`.
 std::vector<Command> commands_of(std::string_view script, std::span<const std::string> wanted,
-                                 Variables& variables);
+                                 Variables& variables, Files& files);
 
 }  // namespace meshwright::shell

@@ -17,6 +17,16 @@ size_t end_of_line(std::string_view text, size_t at) {
   return std::min(text.find('\n', at), text.size());
 }
 
+/// In a here-document, quotes are letters like any other.
+std::string with_quotes_escaped(std::string_view rows) {
+  std::string word;
+  for (const char letter : rows) {
+    if (is_among(letter, "'\"")) word += '\\';
+    word += letter;
+  }
+  return word;
+}
+
 class Splitter {
  public:
   explicit Splitter(std::string_view script) : text_(script) {}
@@ -48,7 +58,7 @@ class Splitter {
     } else if (letter == '\n') {
       end_statement(";");
       advance_to(at_ + 1);
-      skip_here_documents();
+      read_here_documents();
     } else if (is_among(letter, ";&|()")) {
       const size_t length = is_among(letter, ";&|") && rest.size() > 1 && rest[1] == letter ? 2 : 1;
       end_statement(rest.substr(0, length));
@@ -84,27 +94,38 @@ class Splitter {
     if (word_.find_first_not_of("0123456789") == kNone) word_.clear();
     end_word();
     const std::string_view sign = rest.substr(0, rest.find_first_not_of("<>&-"));
-    next_ = sign == "<<" || sign == "<<-" ? Next::delimiter : Next::target;
+    next_ = sign == "<<" || sign == "<<-" ? Next::delimiter
+            : sign == ">"                 ? Next::output
+                                          : Next::target;
     at_ += sign.size();
   }
 
-  void skip_here_documents() {
-    for (const std::string& delimiter : std::exchange(delimiters_, {})) {
-      for (bool found = false; !found && at_ < text_.size();) {
+  void read_here_documents() {
+    for (const auto& [delimiter, is_quoted, statement] : std::exchange(delimiters_, {})) {
+      const size_t start = at_;
+      const int first_line = line_;
+      size_t stop = text_.size();
+      while (stop == text_.size() && at_ < text_.size()) {
         const size_t end = end_of_line(text_, at_);
         const size_t first = std::min(text_.find_first_not_of('\t', at_), end);
-        found = text_.substr(first, end - first) == delimiter;
+        if (text_.substr(first, end - first) == delimiter) stop = at_;
         advance_to(std::min(end + 1, text_.size()));
       }
+      if (statement >= statements_.size()) continue;
+      const std::string_view rows = text_.substr(start, stop - start);
+      statements_[statement].input = is_quoted ? quoted(rows) : with_quotes_escaped(rows);
+      statements_[statement].input_line = first_line;
     }
   }
 
   void end_word() {
     if (word_.empty()) return;
     if (next_ == Next::word) words_.push_back(word_);
+    if (next_ == Next::output) output_ = word_;
     if (next_ == Next::delimiter) {
-      std::erase_if(word_, [](char letter) { return is_among(letter, "'\"\\"); });
-      delimiters_.push_back(word_);
+      const size_t quotes =
+          std::erase_if(word_, [](char letter) { return is_among(letter, "'\"\\"); });
+      delimiters_.push_back({word_, quotes > 0, statements_.size()});
     }
     word_.clear();
     next_ = Next::word;
@@ -114,10 +135,16 @@ class Splitter {
     end_word();
     next_ = Next::word;
     if (words_.empty() && sign == ";") return;
-    statements_.push_back({std::exchange(words_, {}), std::string(sign), line_});
+    statements_.push_back(
+        {std::exchange(words_, {}), std::string(sign), line_, std::exchange(output_, {})});
   }
 
-  enum class Next : uint8_t { word, target, delimiter };
+  enum class Next : uint8_t { word, target, output, delimiter };
+  struct Delimiter {
+    std::string word;
+    bool is_quoted;
+    size_t statement;
+  };
 
   std::string_view text_;
   size_t at_ = 0;
@@ -125,7 +152,8 @@ class Splitter {
   Next next_ = Next::word;
   std::string word_;
   std::vector<std::string> words_;
-  std::vector<std::string> delimiters_;
+  std::string output_;
+  std::vector<Delimiter> delimiters_;
   std::vector<Statement> statements_;
 };
 

@@ -10,11 +10,15 @@ namespace meshwright::shell {
 inline constexpr size_t kNone = std::string_view::npos;
 
 /// The words up to an operator, as they are written: with their quotes and `$`s, but without
-/// comments, redirections and here-documents.
+/// comments and redirections.
 struct Statement {
   std::vector<std::string> words;
   std::string ends_with;  ///< `;` also for a line's end, or one of `;; & && | || ( )`.
   int last_line = 0;
+  std::string output;  ///< The word after `>`.
+  /// A here-document, as a word that expands as it would, and the line of its first row.
+  std::string input;
+  int input_line = 0;
 };
 
 /// Throws a `Failure` for a quote or a bracket that is never closed.

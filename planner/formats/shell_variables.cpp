@@ -8,6 +8,7 @@
 
 #include "planner/diagnostic.h"
 #include "planner/formats/shell_syntax.h"
+#include "planner/spec/document.h"
 #include "planner/spec/expression.h"
 #include "planner/spec/limits.h"
 #include "planner/spec/quantity.h"
@@ -67,6 +68,12 @@ std::string shown(std::string_view value) {
   std::erase_if(text, [](char letter) { return letter == kUnknown || letter == kUnsetEnd; });
   std::ranges::replace(text, kUnsetStart, '$');
   std::ranges::replace(text, kBreak, ' ');
+  return text;
+}
+
+std::string without_controls(const std::string& script) {
+  std::string text = tidied(script);
+  std::erase_if(text, [](char c) { return c == '\r' || static_cast<unsigned char>(c) <= kBreak; });
   return text;
 }
 

@@ -28,6 +28,9 @@ std::optional<std::string> in_empty_environment(std::string_view value);
 /// Without the marks, and with `$NAME` for a variable that is not set.
 std::string shown(std::string_view value);
 
+/// A script's text with LF for every line end, and no letter that would be taken for a mark.
+std::string without_controls(const std::string& script);
+
 using Environment = std::map<std::string, std::string, std::less<>>;
 
 class Variables {

@@ -17,31 +17,6 @@ using Json = nlohmann::ordered_json;
 
 constexpr std::string_view kContinued = " \\\n  ";
 
-/// Null if the plan does not say.
-Json value_for(const Entry& entry, const Facts& facts) {
-  if (!std::ranges::all_of(entry.keys, [&](const auto& key) { return facts.contains(key); })) {
-    return nullptr;
-  }
-  Json values = Json::array();
-  for (const std::string& key : entry.keys) values.push_back(facts[key]);
-  if (entry.is_list) return values;
-  if (values.size() > 1) {
-    const auto product = product_of(facts, entry.keys);
-    return product ? Json(*product) : Json();
-  }
-  if (values[0] == entry.omit) return nullptr;
-  // Megatron takes only integers for some numbers that a plan keeps as reals.
-  const Json value = encode(entry, values[0], facts);
-  return value.is_number_float() ? typed(value.dump()) : value;
-}
-
-bool holds(const Facts& claims, const Facts& facts) {
-  for (const auto& claim : claims.items()) {
-    if (facts.value(claim.key(), Json()) != claim.value()) return false;
-  }
-  return true;
-}
-
 /// The folder of the plan's config.json. A preset has no weights, so the user names them.
 std::string model_word(const Plan& plan) {
   const YAML::Node written = parse_document(plan.text)["model"];
@@ -65,20 +40,18 @@ std::string filled_in(std::string text, const Plan& plan, const Layout& layout) 
 
 std::string as_flags(std::span<const Written> settings, const Plan& plan, const Layout& layout) {
   std::string environment;
+  for (const std::string& line : environment_of(settings)) environment += line + "\n";
   std::vector<std::string> lines;
   std::vector<std::string> subcommands;  // They would take the flags after them for their own.
   for (const auto& [entry, value] : settings) {
     if (!entry->text.empty()) {
       lines.push_back(filled_in(entry->text, plan, layout));
-    } else if (entry->names.empty()) {
+    } else if (entry->names.empty() || names_variable(entry->names[0])) {
       continue;
-    } else if (const std::string& name = entry->names[0]; names_variable(name)) {
-      environment += fmt::format("export {}={}\n", name, shell::quoted(text_of(value)));
-    } else if (name.find(':') != name.npos) {
+    } else if (const std::string& name = entry->names[0]; name.find(':') != name.npos) {
       subcommands.push_back(name);
     } else {
-      lines.push_back(name.starts_with('-') ? name : "--" + name);
-      for (const Json& item : value) lines.back() += " " + shell::quoted(text_of(item));
+      lines.push_back(flag_text(name, value));
     }
   }
   lines.emplace_back(R"("$@")");
@@ -89,7 +62,8 @@ std::string as_flags(std::span<const Written> settings, const Plan& plan, const 
 Json as_mapping(std::span<const Written> settings) {
   Facts flat = Facts::object();
   for (const auto& [entry, value] : settings) {
-    if (!entry->names.empty() && entry->text.empty()) flat[entry->names[0]] = value;
+    if (entry->names.empty() || !entry->text.empty() || names_variable(entry->names[0])) continue;
+    flat[entry->names[0]] = value;
   }
   return nested(flat);
 }
@@ -113,7 +87,33 @@ std::string as_yaml(const Json& mapping) {
   return YAML::Dump(document) + "\n";
 }
 
-std::string as_python(const Dialect& dialect, std::span<const Written> settings) {
+/// JSON's strings, numbers, truth values and lists of them are TOML's too.
+std::string as_toml(const Json& mapping) {
+  std::string text;
+  for (const auto& section : mapping.items()) {
+    text += fmt::format("{}[{}]\n", text.empty() ? "" : "\n", section.key());
+    const Facts keys = flattened(section.value());
+    for (const auto& each : keys.items()) {
+      text += fmt::format("{} = {}\n", each.key(), json_literal(each.value()));
+    }
+  }
+  return text;
+}
+
+/// Puts each fact in the place of its key between two `@`.
+std::string with_facts(std::string code, const Facts& facts) {
+  for (const auto& fact : facts.items()) {
+    const std::string mark = fmt::format("@{}@", fact.key());
+    const std::string value = python_literal(fact.value());
+    for (size_t at = 0; (at = code.find(mark, at)) != code.npos; at += value.size()) {
+      code.replace(at, mark.size(), value);
+    }
+  }
+  return code;
+}
+
+std::string as_python(const Dialect& dialect, std::span<const Written> settings,
+                      const Facts& facts) {
   std::string code = dialect.head + "\n";
   const Json mapping = as_mapping(settings);
   for (const auto& section : mapping.items()) {
@@ -126,20 +126,57 @@ std::string as_python(const Dialect& dialect, std::span<const Written> settings)
     code += ")\n";
   }
   for (const Written& written : settings) {
-    if (!written.entry->text.empty()) code += written.entry->text + "\n";
+    if (!written.entry->text.empty()) code += with_facts(written.entry->text, facts) + "\n";
   }
   return code;
 }
 
 }  // namespace
 
-std::vector<Written> write_settings(const Dialect& dialect, const Plan& plan,
-                                    const Layout& layout) {
+Json value_for(const Entry& entry, const Facts& facts) {
+  if (!std::ranges::all_of(entry.keys, [&](const auto& key) { return facts.contains(key); })) {
+    return nullptr;
+  }
+  Json values = Json::array();
+  for (const std::string& key : entry.keys) values.push_back(facts[key]);
+  if (entry.is_list) return values;
+  if (values.size() > 1) {
+    const auto product = product_of(facts, entry.keys);
+    return product ? Json(*product) : Json();
+  }
+  // Megatron takes only integers for some numbers that a plan keeps as reals.
+  const Json value = encode(entry, values[0], facts);
+  return value.is_number_float() ? typed(value.dump()) : value;
+}
+
+bool claims_hold(const Facts& claims, const Facts& facts) {
+  for (const auto& claim : claims.items()) {
+    if (facts.value(claim.key(), Json()) != claim.value()) return false;
+  }
+  return true;
+}
+
+Facts facts_for(const Dialect& dialect, const Plan& plan, const Layout& layout) {
   Facts facts = facts_of(plan, layout);
   if (dialect.syntax == Syntax::flags || dialect.syntax == Syntax::python) {
     const Nodes nodes = nodes_of(plan, layout);
     facts.update({{"cluster.nodes", nodes.count}, {"cluster.gpus_per_node", nodes.gpus_each}});
   }
+  return facts;
+}
+
+std::vector<std::string> environment_of(std::span<const Written> settings) {
+  std::vector<std::string> lines;
+  for (const auto& [entry, value] : settings) {
+    if (entry->names.empty() || !names_variable(entry->names[0])) continue;
+    lines.push_back(fmt::format("export {}={}", entry->names[0], shell::quoted(text_of(value))));
+  }
+  return lines;
+}
+
+std::vector<Written> write_settings(const Dialect& dialect, const Plan& plan,
+                                    const Layout& layout) {
+  const Facts facts = facts_for(dialect, plan, layout);
   std::vector<Written> settings;
   std::set<std::string> written;
   for (const Entry& entry : dialect.entries) {
@@ -151,11 +188,13 @@ std::vector<Written> write_settings(const Dialect& dialect, const Plan& plan,
       continue;
     }
     const Json value = entry.keys.empty() ? entry.value : value_for(entry, facts);
-    if (entry.keys.empty() ? entry.when.empty() && !holds(entry.sets, facts) : value.is_null()) {
+    if (entry.keys.empty() ? entry.when.empty() && !claims_hold(entry.sets, facts)
+                           : value.is_null() || facts.value(entry.keys[0], Json()) == entry.omit) {
       continue;
     }
     if (entry.names.empty() || written.insert(entry.names[0]).second) {
       settings.push_back({&entry, value});
+      if (!entry.names.empty()) written.insert(entry.names[0] + "=" + text_of(value));
     }
   }
   return settings;
@@ -167,15 +206,22 @@ std::string render(const Dialect& dialect, std::span<const Written> settings, co
     case Syntax::flags: return as_flags(settings, plan, layout);
     case Syntax::yaml: return as_yaml(as_mapping(settings));
     case Syntax::json: return as_mapping(settings).dump(2) + "\n";
-    case Syntax::python: return as_python(dialect, settings);
+    case Syntax::toml: return as_toml(as_mapping(settings));
+    case Syntax::python: return as_python(dialect, settings, facts_of(plan, layout));
   }
   return "";
+}
+
+std::string flag_text(const std::string& name, const Json& value) {
+  std::string text = name.starts_with('-') || name.find(':') != name.npos ? name : "--" + name;
+  for (const Json& item : value) text += " " + shell::quoted(text_of(item));
+  return text;
 }
 
 std::string python_literal(const Json& value) {
   if (value.is_boolean()) return value == true ? "True" : "False";
   // JSON's strings, numbers and lists of them are Python's too.
-  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return json_literal(value);
 }
 
 }  // namespace meshwright::formats

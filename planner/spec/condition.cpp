@@ -45,6 +45,16 @@ int64_t of_model(const Plan& plan, const Layout& /*layout*/) {
   return plan.model ? static_cast<int64_t>(std::invoke(Read, *plan.model)) : kNotGiven;
 }
 
+template <auto Read>
+int64_t of_runtime(const Plan& plan, const Layout& /*layout*/) {
+  return static_cast<int64_t>(std::invoke(Read, plan.runtime));
+}
+
+template <auto Read>
+int64_t workload_has(const Plan& plan, const Layout& /*layout*/) {
+  return static_cast<int64_t>(static_cast<bool>(std::invoke(Read, plan.workload)));
+}
+
 template <Axis Which>
 int64_t degree(const Plan& /*plan*/, const Layout& layout) {
   return layout.degrees[Which];
@@ -64,6 +74,36 @@ int64_t stages(const Layout& layout) { return layout.pp() * layout.virtual_stage
 int64_t later_stages(const Layout& layout) { return layout.pp() - 1; }
 int64_t expert_count(const Model& model) { return model.experts.count; }
 int64_t expert_heads(const Model& model) { return model.experts.heads; }
+int64_t expert_ffn(const Model& model) { return model.experts.ffn; }
+int64_t top_k(const Model& model) { return model.experts.top_k; }
+int64_t shared_experts(const Model& model) { return model.experts.shared; }
+int64_t dense_layer_count(const Model& model) { return std::ssize(model.dense_layers); }
+int64_t vocab_64(const Model& model) { return ceil_div(model.vocab, int64_t{64}) * 64; }
+bool has_latent_attention(const Model& model) { return model.latent_attention.has_value(); }
+
+int64_t least_stage_layers(const Layout& layout) {
+  return layout.stage_layers.empty() ? kNotGiven : std::ranges::min(layout.stage_layers);
+}
+
+int64_t most_stage_layers(const Layout& layout) {
+  return layout.stage_layers.empty() ? kNotGiven : std::ranges::max(layout.stage_layers);
+}
+
+int64_t attention_kernel(const Plan& plan, const Layout& /*layout*/) {
+  const AttentionKernel best = plan.cluster ? plan.cluster->gpu.attention : AttentionKernel::flash2;
+  return static_cast<int64_t>(plan.runtime.attention.value_or(best));
+}
+
+/// The two enums start alike.
+int64_t matmul_dtype(const Plan& plan, const Layout& /*layout*/) {
+  return plan.runtime.matmul_dtype ? static_cast<int64_t>(*plan.runtime.matmul_dtype)
+                                   : static_cast<int64_t>(plan.workload.dtype);
+}
+
+/// With no cluster, what older GPUs need is the safe side.
+int64_t before_blackwell(const Plan& plan, const Layout& /*layout*/) {
+  return !plan.cluster || plan.cluster->gpu.compute_capability < 100 ? 1 : 0;
+}
 
 /// The ranks of the axes that `order` puts inside `pp`.
 int64_t inside_pp(const Layout& layout) {
@@ -129,6 +169,10 @@ constexpr auto kVariables = std::to_array<Variable>({
     {"ranks_inside_pp", of_layout<inside_pp>},
     {"stages", of_layout<stages>},
     {"later_stages", of_layout<later_stages>},
+    {"expert_dp", of_layout<&Layout::expert_dp>},
+    {"fsdp", of_layout<&Layout::fsdp>},
+    {"least_stage_layers", of_layout<least_stage_layers>},
+    {"most_stage_layers", of_layout<most_stage_layers>},
     {"stage_layers", split_of, kSplits},
     {"family", of_model<&Model::family>, kNames<Family>},
     {"layers", of_model<&Model::layers>},
@@ -136,6 +180,46 @@ constexpr auto kVariables = std::to_array<Variable>({
     {"kv_heads", of_model<&Model::kv_heads>},
     {"experts", of_model<expert_count>},
     {"expert_heads", of_model<expert_heads>},
+    {"hidden", of_model<&Model::hidden>},
+    {"ffn", of_model<&Model::ffn>},
+    {"vocab", of_model<&Model::vocab>},
+    {"head_dim", of_model<&Model::head_dim>},
+    {"expert_ffn", of_model<expert_ffn>},
+    {"top_k", of_model<top_k>},
+    {"shared_experts", of_model<shared_experts>},
+    {"vocab_64", of_model<vocab_64>},
+    {"dense_layers", of_model<dense_layer_count>},
+    {"tied_embeddings", of_model<&Model::tied_embeddings>, kBooleans},
+    {"qkv_bias", of_model<&Model::qkv_bias>, kBooleans},
+    {"mlp_bias", of_model<&Model::mlp_bias>, kBooleans},
+    {"qk_norm", of_model<&Model::qk_norm>, kBooleans},
+    {"latent_attention", of_model<has_latent_attention>, kBooleans},
+    {"fused_kernels", of_runtime<&Runtime::fused_kernels>, kBooleans},
+    {"overlap_dp", of_runtime<&Runtime::overlap_dp>, kBooleans},
+    {"overlap_tp", of_runtime<&Runtime::overlap_tp>, kBooleans},
+    {"compile_regions", of_runtime<&Runtime::compile_regions>, kBooleans},
+    {"overlap_tp_backward", of_runtime<&Runtime::overlap_tp_backward>, kBooleans},
+    {"overlap_pp", of_runtime<&Runtime::overlap_pp>, kBooleans},
+    {"scatter_pp", of_runtime<&Runtime::scatter_pp>, kBooleans},
+    {"regather_tp", of_runtime<&Runtime::regather_tp>, kBooleans},
+    {"recompute_whole_layer", of_runtime<&Runtime::recompute_whole_layer>, kBooleans},
+    {"fused_projections", of_runtime<&Runtime::fused_projections>, kBooleans},
+    {"fused_accumulation", of_runtime<&Runtime::fused_accumulation>, kBooleans},
+    {"ddp_buckets", of_runtime<&Runtime::ddp_buckets>, kBooleans},
+    {"grad_dtype", of_runtime<&Runtime::grad_dtype>, kNames<DType>},
+    {"expert_kernel", of_runtime<&Runtime::expert_kernel>, kNames<ExpertKernel>},
+    {"attention", attention_kernel, kNames<AttentionKernel>},
+    {"matmul_dtype", matmul_dtype, kNames<MatmulType>},
+    {"dtype", [](const Plan& plan, const Layout&) { return static_cast<int64_t>(plan.workload.dtype); }, kNames<DType>},
+    {"guidance", workload_has<&Workload::guidance>, kBooleans},
+    {"lora", workload_has<&Workload::lora>, kBooleans},
+    {"clips", workload_has<&Workload::clip_norm>, kBooleans},
+    {"global_batch", [](const Plan& plan, const Layout&) { return if_given(plan.workload.global_batch); }},
+    {"latent_frames", [](const Plan& plan, const Layout&) { return if_given(plan.workload.latent[0]); }},
+    {"latent_width", [](const Plan& plan, const Layout&) { return if_given(plan.workload.latent[2]); }},
+    {"nodes", [](const Plan& plan, const Layout&) { return plan.cluster ? plan.cluster->nodes() : kNotGiven; }},
+    {"has_fp8", [](const Plan& plan, const Layout&) { return plan.cluster ? static_cast<int64_t>(plan.cluster->gpu.fp8_flops > 0) : kNotGiven; }, kBooleans},
+    {"before_blackwell", before_blackwell, kBooleans},
     {"kind",
      [](const Plan& plan, const Layout&) {
        return plan.model ? static_cast<int64_t>(plan.workload.kind) : kNotGiven;

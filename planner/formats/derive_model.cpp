@@ -1,0 +1,121 @@
+#include <algorithm>
+#include <filesystem>
+#include <optional>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include <fmt/format.h>
+
+#include "planner/formats/facts.h"
+#include "planner/formats/reading.h"
+#include "planner/spec/presets.h"
+#include "planner/spec/spelling.h"
+
+namespace meshwright::formats {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// In a checkpoint's name, these leave its sizes as they are.
+constexpr auto kIdleWords =
+    names("meta", "instruct", "thinking", "base", "diffusers", "t2v", "v0.1", "2507");
+
+/// A checkpoint's name without them. Llama 3.1 and 3.3 have the sizes of Llama 3.
+std::string essence_of(std::string_view name) {
+  std::string text = lower_case(name);
+  std::ranges::replace(text, '_', '-');
+  std::istringstream words(text);
+  std::string essence;
+  for (std::string word; std::getline(words, word, '-');) {
+    if (std::ranges::count(kIdleWords, word) == 0) essence += word;
+    if (essence == "llama3.1" || essence == "llama3.3") essence = "llama3";
+  }
+  return essence;
+}
+
+/// A config on this machine, or else the preset that a name on a hub stands for.
+std::optional<std::string> find_model(const std::string& name, const Facts& facts) {
+  const fs::path beside = fs::path(facts.value("job.folder", "")) / name;
+  std::error_code absent;
+  for (const fs::path& folder :
+       {fs::path(name), fs::path(name) / "transformer", beside, beside / "transformer"}) {
+    if (fs::exists(folder / "config.json", absent)) return fs::absolute(folder).string();
+  }
+  const std::string last = name.substr(0, name.find_last_not_of('/') + 1);
+  for (const Preset& preset : model_presets()) {
+    if (essence_of(preset.name) == essence_of(last.substr(last.rfind('/') + 1))) {
+      return std::string(preset.name);
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Model> model_of(const Facts& facts) {
+  try {
+    return parse_plan(text_of({{"model", nested(facts).value("model", Facts())}})).model;
+  } catch (const Failure&) {
+    return std::nullopt;  // It is reported with the whole plan.
+  }
+}
+
+/// Megatron takes the vocabulary from the tokenizer, which is often that of a checkpoint.
+void derive_vocab(Reading& reading) {
+  Facts& facts = reading.facts;
+  if (facts.contains("model.vocab")) return;
+  const auto checkpoint = facts.contains("job.tokenizer")
+                              ? find_model(text_of(facts["job.tokenizer"]), facts)
+                              : std::nullopt;
+  if (const auto model = checkpoint ? model_of({{"model.from", *checkpoint}}) : std::nullopt) {
+    facts["model.vocab"] = model->vocab;
+  } else if (const auto usual = count_of(facts, "job.usual_vocab")) {
+    facts["model.vocab"] = *usual;
+    reading.warnings.push_back(import_warning(
+        fmt::format("no size of the vocabulary is given, so this tokenizer's usual {} is taken",
+                    *usual),
+        "if yours has another, write `--set model.vocab=N`", reading.lines["job.usual_vocab"]));
+  }
+}
+
+/// Megatron's defaults, and its flags that only one family has a key for.
+void complete_sizes(Facts& facts) {
+  const bool is_gpt = facts.value("model.family", Facts()) == "gpt";
+  if (const auto hidden = count_of(facts, "model.hidden")) {
+    facts.emplace("model.ffn", is_gpt ? 4 * *hidden : 4 * *hidden * 2 / 3 / 64 * 64);
+  }
+  if (count_of(facts, "model.experts") > 0) {
+    facts.emplace("model.top_k", 2);
+    if (const auto ffn = count_of(facts, "model.ffn")) facts.emplace("model.expert_ffn", *ffn);
+  }
+  const auto rotated = count_of(facts, "model.latent_attention.rope_dim");
+  if (const auto rest = count_of(facts, "job.unrotated_dim"); rest && rotated) {
+    facts["model.head_dim"] = *rest + *rotated;
+  }
+  const bool has_table = is_gpt && !facts.contains("model.rotary");
+  facts.erase(has_table ? "model.rope_theta" : "model.positions");
+  if (!is_gpt) facts.erase("model.rotary");
+}
+
+}  // namespace
+
+void derive_model(Reading& reading) {
+  Facts& facts = reading.facts;
+  if (facts.contains("job.model") && !facts.contains("model.from")) {
+    std::string name = text_of(facts["job.model"]);
+    if (facts.contains("job.flavor")) name += "-" + text_of(facts["job.flavor"]);
+    if (const auto model = find_model(name, facts)) facts["model.from"] = *model;
+  }
+  if (!facts.contains("model.from")) {
+    derive_vocab(reading);
+    complete_sizes(facts);
+  }
+  const auto model = model_of(facts);
+  if (const auto layers = model ? model->layers : count_of(facts, "model.layers")) {
+    facts.emplace("job.layers", *layers);
+  }
+  if (const auto frames = count_of(facts, "job.latent_frames"); frames && model) {
+    facts["workload.video.frames"] = (*frames - 1) * model->diffusion.vae_stride[0] + 1;
+  }
+}
+
+}  // namespace meshwright::formats
