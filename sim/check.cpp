@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "planner/program/lower.h"
+#include "planner/spec/formula.h"
 #include "planner/spec/framework.h"
 #include "planner/spec/quantity.h"
 #include "planner/spec/resolve.h"
@@ -64,8 +65,16 @@ std::string check_numerically(const Job& job, Numeric numeric, const Simulator& 
 }
 
 /// `resolve_layout` gives nothing for a layout that does not split the job. Its mesh may still be
-/// sound, and then the rules of wiring have faults of their own to report.
-std::optional<Layout> mesh_alone(const PartialLayout& written) {
+/// sound, and then the rules of wiring have faults of their own to report, unless they need the
+/// micro-batches.
+std::optional<Layout> mesh_alone(const Plan& plan) {
+  for (const auto& formula : plan.wiring.formulas.values) {
+    if (formula &&
+        (mentions(*formula, "num_micro_batches") || mentions(*formula, "micro_batch_size"))) {
+      return std::nullopt;
+    }
+  }
+  const PartialLayout& written = plan.layout;
   const PartialLayout mesh{.framework = written.framework,
                            .degrees = written.degrees,
                            .dp = written.dp,
@@ -112,7 +121,7 @@ CheckReport check_statically(const Plan& plan) {
   // What leaves no program cannot be ignored, and so goes straight into the report.
   report.layout = resolve_layout(plan.layout, plan.model, plan.workload, report.diagnostics);
   if (report.layout) check_framework(plan, *report.layout, found);
-  const auto layout = report.layout ? report.layout : mesh_alone(plan.layout);
+  const auto layout = report.layout ? report.layout : mesh_alone(plan);
   if (layout && !check_evaluable(plan.wiring, *layout, report.diagnostics)) report.layout.reset();
 
   std::optional<Program> program;
@@ -128,17 +137,23 @@ CheckReport check_statically(const Plan& plan) {
       check_within_node(plan.expect, mesh, plan.cluster.value(), found);
     }
   }
+  Reach reach{layout.has_value(), report.layout.has_value(), layout && fills_cluster};
   if (program) {
     const Diagnostics faults = verify(*program);
     found.insert(found.end(), faults.begin(), faults.end());
+    reach.can_run = faults.empty();
     if (plan.cluster) check_memory(program->job, *plan.cluster, found);
     if (plan.cluster && plan.expect.has_budget() && faults.empty()) {
       check_budgets(plan.expect, program->job, *plan.cluster, found);
     }
   }
+  for (const auto& [key, why] : unjudged_expectations(plan, reach)) {
+    const std::string rule = fmt::format("expect.{}", key);
+    found.push_back({rule, rule, fmt::format("`{}` cannot be judged: {}", key, why),
+                     fmt::format("supply what it needs, or take `{}` out of `expect`", key)});
+  }
   record(found, plan.expect, report);
-  report.skipped =
-      skipped_areas(plan, {layout.has_value(), report.layout.has_value(), layout && fills_cluster});
+  report.skipped = skipped_areas(plan, reach);
   return report;
 }
 

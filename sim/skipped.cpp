@@ -7,6 +7,7 @@
 #include <fmt/ranges.h>
 
 #include "planner/spec/resolve.h"
+#include "planner/spec/serving.h"
 
 namespace meshwright {
 namespace {
@@ -22,33 +23,67 @@ bool gradients_need_program(const Plan& plan) {
          wiring.loss == LossMode::local_mean || is_written(wiring, Wired::expert_grad_divisor);
 }
 
+/// Why each of these is not to be had; empty if it is.
+struct Gaps {
+  std::string mesh;
+  std::string program;
+  std::string cluster;
+  std::string place;
+  std::string cost;
+};
+
+Gaps gaps_of(const Plan& plan, const Reach& reach) {
+  Gaps gaps{.mesh = reach.has_mesh ? "" : "the layout has no mesh",
+            .program = why_no_program(plan, reach.has_layout),
+            .cluster = plan.cluster ? "" : "the plan has no `cluster`"};
+  if (!reach.is_placed) {
+    gaps.place = plan.cluster ? "the layout cannot be placed on the cluster" : gaps.cluster;
+  }
+  gaps.cost = gaps.program.empty() ? gaps.cluster : gaps.program;
+  return gaps;
+}
+
 }  // namespace
 
 std::string why_no_program(const Plan& plan, bool has_layout) {
+  if (is_served(plan)) return std::string(kServingNotModelled);
   const auto missing = keys_missing_for_job(plan);
   if (!missing.empty()) return fmt::format("the plan has no `{}`", fmt::join(missing, "`, `"));
   return has_layout ? "" : "no program can be built from this layout";
 }
 
+std::vector<Unjudged> unjudged_expectations(const Plan& plan, const Reach& reach) {
+  const Gaps gaps = gaps_of(plan, reach);
+  const std::string no_cost =
+      gaps.cost.empty() && !reach.can_run ? "the program cannot run" : gaps.cost;
+  const Expect& expect = plan.expect;
+  std::vector<Unjudged> unjudged;
+  const auto add = [&](std::string_view key, bool is_asserted, const std::string& why) {
+    if (is_asserted && !why.empty()) unjudged.push_back({key, why});
+  };
+  add("groups", !expect.groups.empty(), gaps.mesh);
+  add("within_node", !expect.within_node.empty(), gaps.place);
+  add("max_memory", expect.max_memory.has_value(), no_cost);
+  add("max_step_time", expect.max_step_time.has_value(), no_cost);
+  add("min_mfu", expect.min_mfu.has_value(), no_cost);
+  return unjudged;
+}
+
 std::vector<Skipped> skipped_areas(const Plan& plan, const Reach& reach) {
-  const auto [has_mesh, has_layout, is_placed] = reach;
   std::vector<Skipped> skipped;
   const auto skip = [&](std::string area, bool applies, const std::string& why) {
     if (applies && !why.empty() && std::ranges::count(skipped, area, &Skipped::area) == 0) {
       skipped.push_back({std::move(area), why});
     }
   };
-  const std::string no_mesh = has_mesh ? "" : "the layout has no mesh";
-  const std::string no_program = why_no_program(plan, has_layout);
-  const std::string no_cluster = plan.cluster ? "" : "the plan has no `cluster`";
-  const std::string no_place = is_placed      ? ""
-                               : plan.cluster ? "the layout cannot be placed on the cluster"
-                                              : no_cluster;
-  const std::string no_cost = no_program.empty() ? no_cluster : no_program;
+  const auto [no_mesh, no_program, no_cluster, no_place, no_cost] = gaps_of(plan, reach);
   const auto writes = [&](Wired key) { return is_written(plan.wiring, key); };
 
-  skip("shape", !plan.model || plan.workload.seq_len == 0, no_program);
-  skip("data", plan.workload.global_batch == 0, "the plan has no `workload.global_batch`");
+  const bool is_step = !is_served(plan);
+  skip("shape", !plan.model, is_step ? no_program : "the plan has no `model`");
+  skip("shape", is_step && plan.workload.seq_len == 0, no_program);
+  skip("data", is_step && plan.workload.global_batch == 0,
+       "the plan has no `workload.global_batch`");
   skip("data", plan.lines.contains("wiring"), no_mesh);
   skip("data", plan.wiring.sampler_tail != SamplerTail::drop && plan.workload.samples == 0,
        "the plan has no `workload.samples`, and so no tail");
@@ -57,13 +92,11 @@ std::vector<Skipped> skipped_areas(const Plan& plan, const Reach& reach) {
   skip("gradient", gradients_need_program(plan), no_program);
   skip("gradient", has_own_norm(plan.wiring) && !plan.workload.clip_norm,
        "the plan has no `workload.clip_norm`, and so no norm");
-  skip("device", writes(Wired::device), has_mesh ? no_cluster : no_mesh);
+  skip("device", writes(Wired::device), reach.has_mesh ? no_cluster : no_mesh);
   skip("placement", true, no_place);
   skip("schedule", true, no_program);
   skip("memory", true, no_cost);
-  skip("expect", !plan.expect.groups.empty(), no_mesh);
-  skip("expect", !plan.expect.within_node.empty(), no_place);
-  skip("expect", plan.expect.has_budget(), no_cost);
+  for (const Unjudged& each : unjudged_expectations(plan, reach)) skip("expect", true, each.why);
   return skipped;
 }
 

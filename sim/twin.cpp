@@ -1,6 +1,7 @@
 #include "sim/twin.h"
 
 #include <algorithm>
+#include <memory>
 #include <numeric>
 #include <set>
 #include <utility>
@@ -8,6 +9,7 @@
 #include "planner/cost/cost_model.h"
 #include "planner/integers.h"
 #include "planner/models/inventory.h"
+#include "planner/spec/formula.h"
 
 namespace meshwright {
 namespace {
@@ -171,6 +173,10 @@ Job twin_of(const Job& job) {
   narrow(job.layout, twin.model);
   shorten(fewest_tokens(job), twin.model, twin.workload);
 
+  // The twin has fewer micro-batches, but the wiring is to give the numbers that it gives the job.
+  for (auto& formula : twin.wiring.formulas.values) {
+    if (formula) formula = std::make_shared<const Formula>(with_batching_of(job.layout, *formula));
+  }
   Layout& layout = twin.layout;
   cap(layout.micro_batch_size, 2);
   layout.num_micro_batches = fewest_micro_batches(job.layout);

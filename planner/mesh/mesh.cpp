@@ -87,7 +87,10 @@ std::vector<Rank> Grouping::members(Rank rank) const {
   return ranks;
 }
 
-Mesh::Mesh(const Layout& layout, int64_t kv_copies) : world_size_(layout.world_size()) {
+Mesh::Mesh(const Layout& layout, int64_t kv_copies)
+    : world_size_(layout.world_size()),
+      num_micro_batches_(layout.num_micro_batches),
+      micro_batch_size_(layout.micro_batch_size) {
   using enum Axis;
   EnumTable<Axis, Dim> dims;
   int64_t stride = 1;

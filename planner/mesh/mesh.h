@@ -95,6 +95,10 @@ class Mesh {
   [[nodiscard]] int64_t world_size() const { return world_size_; }
   [[nodiscard]] const Grouping& operator[](Group group) const { return groupings_[group]; }
 
+  // How each rank divides its samples, which expressions of `wiring` name beside its groups.
+  [[nodiscard]] int64_t num_micro_batches() const { return num_micro_batches_; }
+  [[nodiscard]] int64_t micro_batch_size() const { return micro_batch_size_; }
+
   /// Every group of that kind, each in ascending order, sorted by first rank.
   [[nodiscard]] std::vector<std::vector<Rank>> groups(Group group) const;
 
@@ -103,6 +107,8 @@ class Mesh {
 
  private:
   int64_t world_size_;
+  int64_t num_micro_batches_;
+  int64_t micro_batch_size_;
   EnumTable<Group, Grouping> groupings_;
 };
 

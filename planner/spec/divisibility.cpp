@@ -97,7 +97,8 @@ void check_experts(const Model& model, const Layout& layout, Diagnostics& diagno
                        is_dense ? "" : "; the heads go over `tp`, or else over `ulysses`"));
     return;
   }
-  if (experts.count % layout.ep != 0) {
+  // vLLM gives its first ranks one expert more.
+  if (experts.count % layout.ep != 0 && layout.framework != Framework::vllm) {
     report("ep", fmt::format("{} experts do not split over ep {}", experts.count, layout.ep),
            fmt::format("use an `ep` of {}", fmt::join(divisors(experts.count), ", ")));
   }

@@ -12,14 +12,22 @@ namespace meshwright {
 namespace {
 
 struct RankVariable {
-  enum Kind : uint8_t { index, size, local_rank, node_rank, gpus_per_node };
+  enum Kind : uint8_t {
+    index,
+    size,
+    local_rank,
+    node_rank,
+    gpus_per_node,
+    num_micro_batches,
+    micro_batch_size
+  };
   std::string name;
   Kind kind;
   Group group = Group::world;
 };
 
-/// Five of the job, and a rank and a size for each group and for `cp`.
-constexpr size_t kRankVariables = 5 + 2 * (static_cast<size_t>(kFirstInternalGroup) + 1);
+/// Seven of the job, and a rank and a size for each group and for `cp`.
+constexpr size_t kRankVariables = 7 + 2 * (static_cast<size_t>(kFirstInternalGroup) + 1);
 
 const std::vector<RankVariable>& variables() {
   static const auto all = [] {
@@ -27,7 +35,9 @@ const std::vector<RankVariable>& variables() {
                                     {"world_size", RankVariable::size},
                                     {"local_rank", RankVariable::local_rank},
                                     {"node_rank", RankVariable::node_rank},
-                                    {"gpus_per_node", RankVariable::gpus_per_node}};
+                                    {"gpus_per_node", RankVariable::gpus_per_node},
+                                    {"num_micro_batches", RankVariable::num_micro_batches},
+                                    {"micro_batch_size", RankVariable::micro_batch_size}};
     const auto add = [&](std::string_view name, Group group) {
       known.push_back({fmt::format("{}_rank", name), RankVariable::index, group});
       known.push_back({fmt::format("{}_size", name), RankVariable::size, group});
@@ -49,6 +59,8 @@ int64_t value_of(const RankVariable& variable, const Mesh& mesh, int64_t gpus_pe
     case RankVariable::local_rank: return rank % gpus_per_node;
     case RankVariable::node_rank: return rank / gpus_per_node;
     case RankVariable::gpus_per_node: return gpus_per_node;
+    case RankVariable::num_micro_batches: return mesh.num_micro_batches();
+    case RankVariable::micro_batch_size: return mesh.micro_batch_size();
   }
   return 0;
 }
@@ -71,8 +83,27 @@ Formula parse_formula(std::string_view text) {
 bool may_vary(const Formula& formula) {
   return formula.is_list() || std::ranges::any_of(formula.variables, [](size_t index) {
            const RankVariable::Kind kind = variables()[index].kind;
-           return kind != RankVariable::size && kind != RankVariable::gpus_per_node;
+           return kind == RankVariable::index || kind == RankVariable::local_rank ||
+                  kind == RankVariable::node_rank;
          });
+}
+
+bool mentions(const Formula& formula, std::string_view name) {
+  return std::ranges::any_of(formula.variables,
+                             [&](size_t index) { return variables()[index].name == name; });
+}
+
+Formula with_batching_of(const Layout& layout, Formula formula) {
+  for (Expression::Term& term : formula.expression.postfix) {
+    if (term.code != Expression::Code::variable) continue;
+    const RankVariable::Kind kind = variables()[term.operand].kind;
+    if (kind == RankVariable::num_micro_batches) {
+      term = {Expression::Code::number, layout.num_micro_batches};
+    } else if (kind == RankVariable::micro_batch_size) {
+      term = {Expression::Code::number, layout.micro_batch_size};
+    }
+  }
+  return formula;
 }
 
 int64_t evaluate(const Formula& formula, const Mesh& mesh, int64_t gpus_per_node, Rank rank) {

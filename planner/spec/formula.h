@@ -26,6 +26,11 @@ Formula parse_formula(std::string_view text);
 /// Whether it can differ between ranks.
 bool may_vary(const Formula& formula);
 
+bool mentions(const Formula& formula, std::string_view name);
+
+/// With that layout's numbers in place of `num_micro_batches` and `micro_batch_size`.
+Formula with_batching_of(const Layout& layout, Formula formula);
+
 /// Throws an `ExpressionError`, also for a list of another length than the world.
 int64_t evaluate(const Formula& formula, const Mesh& mesh, int64_t gpus_per_node, Rank rank);
 

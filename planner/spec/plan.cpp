@@ -7,6 +7,7 @@
 
 #include "planner/models/module_names.h"
 #include "planner/spec/document.h"
+#include "planner/spec/formula.h"
 #include "planner/spec/framework.h"
 #include "planner/spec/readers.h"
 
@@ -33,6 +34,23 @@ void require_known_version(const Field& field) {
                              .message = fmt::format("this plan is of version {}", version),
                              .help = "this Meshwright reads version 1; install a newer one",
                              .line = field.line()});
+  }
+}
+
+/// A count of 1 by default would let a wrong divisor pass.
+void check_micro_batches_known(const Plan& plan, Diagnostics& diagnostics) {
+  if (plan.workload.global_batch > 0 || plan.layout.num_micro_batches ||
+      plan.layout.schedule == Schedule::listed) {
+    return;
+  }
+  for (const Wired key : every<Wired>()) {
+    if (is_written(plan.wiring, key) && mentions(*plan.wiring.formulas[key], "num_micro_batches")) {
+      diagnostics.push_back(
+          {"input.expression", plan_key(key),
+           fmt::format("`{}` names `num_micro_batches`, which the plan does not give",
+                       name_of(key)),
+           "add `workload.global_batch`, or `layout.num_micro_batches`"});
+    }
   }
 }
 
@@ -67,14 +85,15 @@ Plan parse_plan(std::string text, const std::filesystem::path& folder) {
   // Each measured run is this plan with another layout, and would repeat its faults.
   if (!has_errors(findings.diagnostics)) read_measured(top["measured"], plan);
   redirect_misplaced_keys(findings);
+  if (!has_errors(findings.diagnostics)) check_micro_batches_known(plan, findings.diagnostics);
   if (plan.model && !has_errors(findings.diagnostics)) {
     const auto& lora = plan.workload.lora;
     if (lora) check_lora_targets(*plan.model, *lora, findings.diagnostics);
     if (const auto& ignored = plan.layout.hsdp_ignore) {
       check_hsdp_ignore(*plan.model, lora, *ignored, findings.diagnostics);
     }
-    locate(findings.diagnostics, findings.lines);
   }
+  locate(findings.diagnostics, findings.lines);
 
   std::ranges::stable_sort(findings.diagnostics, {}, &Diagnostic::line);
   throw_if_errors(findings.diagnostics);

@@ -108,6 +108,24 @@ fs::path config_in(const fs::path& path) {
   return fs::exists(inner, ignored) ? inner : path / "config.json";
 }
 
+/// diffusers lists a part that a pipeline lacks too, as `[null, null]`.
+void require_one_transformer(const fs::path& pipeline) {
+  std::error_code ignored;
+  const fs::path index = pipeline / "model_index.json";
+  bool has_second = fs::exists(pipeline / "transformer_2" / "config.json", ignored);
+  if (!has_second && fs::exists(index, ignored)) {
+    const YAML::Node parts = parse_document(read_file(index));
+    const YAML::Node second = parts.IsMap() ? parts["transformer_2"] : YAML::Node();
+    has_second = second && second.IsSequence() && second.size() > 0 && !second[0].IsNull();
+  }
+  if (!has_second) return;
+  throw Failure(
+      Diagnostic{"input.unsupported", "model",
+                 "its pipeline has a `transformer_2`, and two transformers are not modelled",
+                 "to cost one of them, name `transformer/config.json`, and count the "
+                 "other's weights in `workload.extra_memory`"});
+}
+
 std::string name_from(const fs::path& path) {
   if (path.filename() != "config.json") return path.stem().string();
   const fs::path folder = fs::absolute(path).lexically_normal().parent_path();
@@ -129,6 +147,7 @@ std::optional<Model> read_hugging_face_config(const Field& field, const fs::path
   Findings findings;
   std::optional<Model> model;
   try {
+    require_one_transformer(given);
     // JSON is YAML, and this way a config's faults get the same messages and lines as a plan's.
     model = read_config(parse_document(read_file(path)), findings);
   } catch (const Failure& failure) {

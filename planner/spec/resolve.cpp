@@ -13,6 +13,7 @@
 #include "planner/spec/limits.h"
 #include "planner/spec/quantity.h"
 #include "planner/spec/resolve_pipeline.h"
+#include "planner/spec/serving.h"
 
 namespace meshwright {
 namespace {
@@ -144,8 +145,11 @@ void fill_defaults(const PartialLayout& written, const std::optional<Model>& mod
 }  // namespace
 
 std::optional<Layout> resolve_layout(const PartialLayout& written,
-                                     const std::optional<Model>& model, const Workload& workload,
+                                     const std::optional<Model>& model, const Workload& given,
                                      Diagnostics& diagnostics) {
+  // vLLM takes any number of prompts, of any length.
+  static const Workload anything;
+  const Workload& workload = written.framework == Framework::vllm ? anything : given;
   const size_t before = diagnostics.size();
   Layout layout{.framework = written.framework,
                 .order = conventions_of(written.framework).orders.front()};
@@ -190,6 +194,7 @@ std::vector<std::string_view> keys_missing_for_job(const Plan& plan) {
 }
 
 void require_keys(const Plan& plan, Needs needs) {
+  refuse_serving(plan);
   auto keys = keys_missing_for_job(plan);
   if (needs == Needs::job_and_cluster && !plan.cluster) keys.emplace_back("cluster");
   Diagnostics diagnostics;

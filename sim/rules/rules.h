@@ -20,7 +20,9 @@ Diagnostics verify(const Program& program);
 
 void check_memory(const Job& job, const Cluster& cluster, Diagnostics& diagnostics);
 
-/// Warns of `tp` and `ulysses` traffic on the network, which stalls every layer.
+/// Warns of `tp`, `ulysses` and expert traffic on the network, which stalls every layer; and of
+/// rings and shards that only a bad fit takes there. One such group is enough: the step waits for
+/// it.
 void check_placement(const Layout& layout, const Cluster& cluster, Diagnostics& diagnostics);
 
 // The assertions of `expect`.
