@@ -138,6 +138,7 @@ RunReport run_plan(const Plan& plan, const RunOptions& options, Crew& crew,
   Diagnostics warnings;
   const std::vector<Task> tasks = crew.muster([&] {
     if (options.top) {
+      crew.announce("searching for the best layouts");
       for (const RankedLayout& ranked : search_as_wired(plan, {.top = *options.top}).layouts) {
         layouts.push_back(ranked.layout);
       }

@@ -6,13 +6,14 @@
 
 #include <nlohmann/json.hpp>
 
+#include "planner/formats/outputs.h"
 #include "planner/integers.h"
 
 namespace meshwright {
 
 std::string safetensors_bytes(const SavedTensors& tensors) {
   static_assert(std::endian::native == std::endian::little);
-  nlohmann::json entries{{"__metadata__", {{"format", "pt"}}}};
+  nlohmann::json entries{{"__metadata__", {{"format", "pt"}, {"producer", kTensorProducer}}}};
   std::string data;
   for (const auto& [name, tensor] : tensors) {
     const auto bytes = std::visit(

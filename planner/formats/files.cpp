@@ -75,9 +75,9 @@ std::string read_text(const fs::path& path, int64_t limit) {
   return decode_text(read_file(path, limit));
 }
 
-// Opening the path would fail for a socket, which is what ssh gives a command.
-std::string read_standard_input() {
-  return read_stream(std::cin, "/dev/stdin", limits::kFileBytes);
+std::string read_input(const std::string& name) {
+  // Opening the path would fail for a socket, which is what ssh may give a command.
+  return name == "-" ? read_stream(std::cin, "/dev/stdin", limits::kFileBytes) : read_file(name);
 }
 
 FilesRead::FilesRead() : outer_(std::exchange(paths_read, &paths_)) {}
@@ -116,7 +116,8 @@ void write_files(std::span<const OutputFile> files) {
       fs::create_directories(target.parent_path());
       staged.emplace_back(temporary_for(target), target);
       write_bytes(staged.back().first, file.contents);
-      if (fs::exists(old)) fs::permissions(staged.back().first, old.permissions());
+      const fs::file_status model = fs::exists(old) ? old : fs::status(file.permissions_from);
+      if (fs::is_regular_file(model)) fs::permissions(staged.back().first, model.permissions());
     }
     for (const auto& [temporary, target] : staged) {
       current = target;

@@ -15,7 +15,8 @@ std::string read_file(const std::filesystem::path& path, int64_t limit = limits:
 /// The same, decoded.
 std::string read_text(const std::filesystem::path& path, int64_t limit = limits::kFileBytes);
 
-std::string read_standard_input();
+/// `read_file` for a name on the command line, where `-` is standard input.
+std::string read_input(const std::string& name);
 
 /// While it lives, notes each file that those three read on this thread, so that no output takes
 /// the place of one, whichever reader was led to it.
@@ -40,6 +41,7 @@ std::string head_of_file(const std::filesystem::path& path, int64_t bytes = int6
 struct OutputFile {
   std::filesystem::path path;
   std::string contents;
+  std::filesystem::path permissions_from;  ///< For a new file that is a copy of this one.
 };
 
 /// Writes each file beside its target, and renames them into place once all are whole: a full

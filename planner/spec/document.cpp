@@ -135,7 +135,7 @@ std::string tidied(std::string text) {
   return text;
 }
 
-YAML::Node parse_document(const std::string& written) {
+std::vector<YAML::Node> parse_documents(const std::string& written) {
   std::string text = tidied(decode_text(written));
   if (text.find('\0') != std::string::npos) {
     reject_document("input.syntax", "the file holds zero bytes, so it is not text",
@@ -156,6 +156,11 @@ YAML::Node parse_document(const std::string& written) {
   std::vector<YAML::Node> filled;
   std::ranges::copy_if(documents, std::back_inserter(filled),
                        [](const YAML::Node& node) { return !node.IsNull(); });
+  return filled;
+}
+
+YAML::Node parse_document(const std::string& written) {
+  const std::vector<YAML::Node> filled = parse_documents(written);
   if (filled.empty()) {
     reject_document("input.empty", "the file is empty",
                     "a plan starts with a line such as `layout: {dp: 4, tp: 2}`", 0);

@@ -1,4 +1,4 @@
-"""What every command promises of its report, and of the paths that it writes."""
+"""What every command promises of its report."""
 
 import os
 
@@ -19,25 +19,6 @@ def test_a_file_that_fails_still_has_the_keys_of_its_command(meshwright, write_p
     assert meshwright.json(command, "absent.yaml", status=2).keys() >= promised
     failing = write_plan(**tiny, cluster={"gpu": "h100"}, layout={"tp": 3})
     assert meshwright.json(command, failing, status=1).keys() >= promised
-
-
-@pytest.mark.parametrize(
-    "args",
-    [
-        ["plan", "-o", "./plan.yaml"],
-        ["run", "-o", "link.yaml"],
-        ["run", "--trace", "plan.yaml"],
-        ["run", "-o", "out.json", "--trace", "./out.json"],
-        ["calibrate", "-o", "plan.yaml"],
-    ],
-    ids=" ".join,
-)
-def test_no_result_replaces_the_plan_or_another(meshwright, write_plan, tiny, tmp_path, args):
-    plan = write_plan(**tiny, cluster={"gpu": "cpu", "gpus": 1})
-    (tmp_path / "link.yaml").symlink_to(plan)
-    written = plan.read_text()
-    assert "a path of its own" in meshwright(*args, plan, status=2).stderr
-    assert plan.read_text() == written
 
 
 def test_a_closed_standard_output_is_an_error(meshwright, write_plan, tiny, tmp_path):

@@ -67,8 +67,8 @@ def test_a_trace_has_every_rank_and_no_overlap_on_a_thread(meshwright, write_pla
             assert first["ts"] + first["dur"] <= second["ts"] + 0.002
 
 
-def test_a_path_that_cannot_be_written_does_not_lose_the_report(meshwright, write_plan, tiny):
-    report = meshwright.json("run", write_plan(**tiny), *CPU, "-o", "plan.yaml/x", status=2)
+def test_a_disk_that_fills_does_not_lose_the_report(meshwright, write_plan, tiny):
+    report = meshwright.json("run", write_plan(**tiny), *CPU, "-o", "/dev/full", status=2)
     assert len(report["step_times_s"]) == 2
 
 
@@ -135,7 +135,7 @@ def test_what_cannot_run_is_not_started(
 ):
     (tmp_path / "old.json").write_text("kept")
     result = meshwright(
-        "run", write_plan(**tiny | changes), *flags, "-o", "old.json", status=status
+        "run", write_plan(**tiny | changes), *flags, "-o", "old.json", "--force", status=status
     )
     assert f"error[{rule}]" in result.stderr
     assert "starting" not in result.stderr

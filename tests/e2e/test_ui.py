@@ -7,6 +7,7 @@ from contextlib import ExitStack
 import pytest
 import yaml
 from desktop import display, explorer
+from scripts import MEGATRON
 
 SIZE = "1280x720"
 JOB = """\
@@ -86,6 +87,21 @@ def test_a_saved_plan_costs_what_the_window_showed(meshwright, open_window, tmp_
     assert explained["reserved_bytes"] == pytest.approx(moved["reserved_bytes"], abs=1)
     assert yaml.safe_load(job.read_text())["expect"] == {"min_mfu": 0.01}
     assert "# rented" in job.read_text()
+
+
+def test_a_script_opens_as_a_new_plan_and_is_not_saved_over(open_window, tmp_path):
+    script = tmp_path / "train.sh"
+    script.write_text(MEGATRON)
+    window = open_window(COMPLETE)
+    open_file(window, script)
+    window.until(lambda frame: frame["layout"] and frame["layout"]["dp"] == 4)
+    window.press("ctrl+s")
+    window.until(lambda frame: "path" in frame["widgets"])
+    window.press("ctrl+a")
+    window.type(script.name)
+    window.click("Replace")
+    assert window.until(lambda frame: frame["notice"])["notice"] == ["input.overwrite"]
+    assert script.read_text() == MEGATRON
 
 
 def test_work_survives_a_bad_file_and_is_dropped_only_when_asked(open_window, tmp_path):

@@ -57,6 +57,26 @@ def test_a_failure_is_worded_as_check_words_it(tmp_path):
     assert pickle.loads(pickle.dumps(caught.value)).diagnostics[0]["line"] == 2
 
 
+def test_a_script_is_planned_and_rewritten(tmp_path):
+    script = tmp_path / "run.sh"
+    text = "vllm serve meta-llama/Meta-Llama-3-8B --tensor-parallel-size 2  # ours\n"
+    script.write_text(text)
+    assert meshwright.ranks(script, from_="vllm")["world_size"] == 2
+    changes = {"layout.tp": 4, "cluster.gpu": "h100"}
+    report = meshwright.export(script, into=script, set=changes)
+    assert report["text"] == text.replace("size 2", "size 4")
+    assert script.read_text() == text
+    assert rules_of(meshwright.check, script, set={"layout.tp": 3})[-1].startswith("shape.")
+    with pytest.raises(TypeError):
+        meshwright.export(script, "vllm", into=script)
+
+
+def test_ignore_layout_searches_what_the_plan_fixes():
+    changes = {"layout.tp": 3}
+    assert rules_of(meshwright.plan, EXAMPLE, set=changes)
+    assert meshwright.plan(EXAMPLE, top=1, ignore_layout=True, set=changes)["plans"]
+
+
 def test_a_dict_takes_paths_and_any_text(tmp_path):
     assert rules_of(meshwright.ranks, {"model": tmp_path / "absent"}) == ["input.file"]
     assert rules_of(meshwright.ranks, {"layout": {"tp": "🦙"}}) == ["input.type"]

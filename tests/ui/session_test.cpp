@@ -8,6 +8,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <nlohmann/json.hpp>
 
+#include "planner/formats/encoding.h"
 #include "planner/formats/files.h"
 #include "planner/spec/resolve.h"
 #include "tests/in_folder.h"
@@ -277,6 +278,36 @@ TEST_CASE_METHOD(Explored, "a file that another program has changed is not taken
   CHECK(session.would_overwrite(path("plan.yaml")));
   session.save(path("plan.yaml"));
   CHECK_FALSE(session.would_overwrite(path("plan.yaml")));
+}
+
+TEST_CASE_METHOD(Explored, "a script opens as a new plan, which replaces nothing but a plan") {
+  const std::string script = "NGPU=8 CONFIG_FILE=8b.toml ./run_train.sh\n";
+  write_file(path("run.sh"), script);
+  write_file(path("other.sh"), script);
+  write_file(path("8b.toml"),
+             "[model]\nname = 'llama3'\nflavor = '8B'\n[training]\nseq_len = 2048\n"
+             "local_batch_size = 1\n[parallelism]\ntensor_parallel_degree = 2\n");
+  session.open(path("run.sh"), script, {.set = {"cluster.gpu=h100"}});
+  settle();
+  CHECK(shown.layout().tp() == 2);
+  CHECK(session.file().empty());
+  for (const char* name : {"run.sh", "other.sh", "8b.toml"}) {
+    CHECK(rules_of(failure_of([&] { session.save(path(name)); })) == Strings{"input.overwrite"});
+  }
+  CHECK(read_file(path("run.sh")) == script);
+  session.save(path("plan.yaml"));
+  CHECK(resolve_job(parse_plan(read_file(path("plan.yaml")))).layout == shown.layout());
+}
+
+TEST_CASE_METHOD(Explored, "a plan keeps its comments and its encoding when keys are set") {
+  const std::string utf16 = "\xFF\xFE";
+  const std::string bytes = encode_like("# Für München\nlayout: {dp: 2}\n", utf16);
+  write_file(path("plan.yaml"), bytes);
+  session.open(path("plan.yaml"), bytes, {.set = {"layout.dp=4"}});
+  CHECK(session.has_unsaved_edits());
+  session.save(session.file());
+  CHECK(read_file(path("plan.yaml")).starts_with(utf16 + '#' + '\0'));
+  CHECK(read_text(path("plan.yaml")) == "# Für München\nlayout: {dp: 4}\n");
 }
 
 TEST_CASE_METHOD(InFolder, "a saved run is read with its prediction") {

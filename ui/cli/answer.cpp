@@ -1,35 +1,63 @@
 #include "ui/cli/answer.h"
 
 #include <exception>
-#include <filesystem>
 #include <utility>
 
+#include "planner/formats/encoding.h"
 #include "planner/formats/files.h"
+#include "planner/formats/open_plan.h"
+#include "ui/cli/diagnostic_text.h"
 
 namespace meshwright::cli {
 namespace {
 
+void try_outputs(const Command& command, const FilesRead& read) {
+  if (!command.outputs) return;
+  // Under a launcher only rank 0 writes, and the other nodes may not have its folders.
+  const auto launch = command.crew != nullptr ? find_launch() : std::nullopt;
+  if (!launch || launch->rank == 0) check_outputs(command.outputs(), read.paths(), command.force);
+}
+
 /// Leaves in `source` and `plan` as much as could be read.
-Output call(const Command& command, const std::string& file, std::optional<std::string>& source,
-            Plan& plan) {
+void prepare(const Command& command, Input& input, std::string& source, Plan& plan) {
+  if (!input.bytes && !command.file_is_optional) input.bytes = read_input(input.file);
+  source = decode_text(input.bytes.value_or(""));
+  if (command.convert) return;
+  if (input.bytes) {
+    plan = open_plan(source, input.file, input.options);
+  } else if (command.crew != nullptr && !input.options.set.empty()) {
+    plan = open_plan("version: 1", "", input.options);
+    for (auto& entry : plan.lines) entry.second = 0;
+  }
+  if (command.is_check) return;
+  for (Diagnostic& each : plan.warnings) each.severity = Severity::warning;
+}
+
+Output call(const Command& command, Input& input, std::string& source, Plan& plan) {
+  const FilesRead read;
   try {
-    if (!source && (!file.empty() || !command.file_is_optional)) source = read_text(file);
-    if (command.convert) return command.convert(source.value(), file);
-    if (source) plan = parse_plan(*source, std::filesystem::path(file).parent_path());
+    prepare(command, input, source, plan);
+    try_outputs(command, read);
   } catch (const Failure& failure) {
     if (command.crew == nullptr) throw;
     return refuse_to_start(*command.crew, failure);
   }
-  return command.answer(plan, file);
+  Output output = command.convert ? command.convert(input) : command.answer(plan, input);
+  if (!output.files.empty()) {
+    try_outputs(command, read);
+    write_files(output.files);
+  }
+  return output;
 }
 
 }  // namespace
 
-Answer answer(const Command& command, const std::string& file, std::optional<std::string> source) {
+Answer answer(const Command& command, Input input) {
   Plan plan;
-  Output output;
+  Answer result;
+  Output& output = result.output;
   try {
-    output = call(command, file, source, plan);
+    output = call(command, input, result.source, plan);
   } catch (const Failure& failure) {
     output.diagnostics = failure.diagnostics();
   } catch (const std::exception& error) {
@@ -43,7 +71,13 @@ Answer answer(const Command& command, const std::string& file, std::optional<std
                               plan.warnings.end());
     locate(output.diagnostics, plan.lines);
   }
-  return {std::move(output), std::move(source).value_or("")};
+  return result;
+}
+
+std::string diagnostics_text(const Answer& answer, const std::string& file) {
+  const SecondFile& second = answer.output.second;
+  return as_text(answer.output.diagnostics, file, answer.source) +
+         as_text(second.diagnostics, second.name, second.text);
 }
 
 }  // namespace meshwright::cli

@@ -3,19 +3,25 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "planner/formats/outputs.h"
 #include "ui/cli/commands.h"
 
 // From a file to a report. The program and the Python module both go through here.
 namespace meshwright::cli {
 
 struct Command {
-  std::function<Output(const Plan& plan, const std::string& file)> answer;
+  std::function<Output(const Plan& plan, const Input& input)> answer;
   Json blank;  ///< The keys that a script can count on, as they are for a file that fails.
-  const CrewOptions* crew = nullptr;  ///< Of a command that starts ranks.
+  std::function<std::vector<OutputPath>()> outputs;  ///< Of a command that can write files.
+  const CrewOptions* crew = nullptr;                 ///< Of a command that starts ranks.
+  /// In place of `answer`, for a command that makes no plan of its file.
+  std::function<Output(const Input& input)> convert;
+  /// It fails if a script's framework would not start. The others only warn of that.
+  bool is_check = false;
   bool file_is_optional = false;
-  /// In place of `answer`, for a command whose file is no plan.
-  std::function<Output(const std::string& source, const std::string& file)> convert;
+  Force force = Force::off;
 };
 
 struct Answer {
@@ -23,7 +29,11 @@ struct Answer {
   std::string source;  ///< The text into which the diagnostics point.
 };
 
-/// Reads `file`, unless its text is given. Every fault becomes a diagnostic with its line.
-Answer answer(const Command& command, const std::string& file, std::optional<std::string> source);
+/// Reads the file, unless its bytes are given, and tries the outputs before the command's work.
+/// Every fault becomes a diagnostic with its line.
+Answer answer(const Command& command, Input input);
+
+/// The diagnostics for people, each against its own file.
+std::string diagnostics_text(const Answer& answer, const std::string& file);
 
 }  // namespace meshwright::cli

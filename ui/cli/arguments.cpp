@@ -1,7 +1,6 @@
 #include "ui/cli/arguments.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <map>
 
 #include <CLI/CLI.hpp>
@@ -11,7 +10,6 @@
 #include "planner/spec/limits.h"
 #include "planner/spec/quantity.h"
 #include "planner/spec/schema.h"
-#include "ui/cli/plan_files.h"
 
 namespace meshwright::cli {
 namespace {
@@ -58,72 +56,65 @@ void add_quantity(CLI::App& app, const std::string& flag, Target& target, Dimens
       ->type_name(dimension == Dimension::bytes ? "SIZE" : "TIME");
 }
 
-std::vector<std::string> paths_written(const CLI::App& app) {
-  std::vector<std::string> paths;
-  for (const char* flag : {"--output", "--save", "--trace", "--html", "--screenshot", "--log"}) {
-    const CLI::Option* option = app.get_option_no_throw(flag);
-    if (option == nullptr) continue;
-    if (auto path = option->as<std::string>(); !path.empty()) paths.push_back(std::move(path));
-  }
-  return paths;
+void add_reading_options(CLI::App& app, Arguments& arguments) {
+  ImportOptions& options = arguments.reading;
+  app.add_option("--set", options.set, "A key of the plan, over what the file says")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+  app.add_option("-c,--command", arguments.source, "A launch command in quotes, in place of a file")
+      ->excludes("file");
+  app.add_option("--from", options.from, "The framework of a script, if it cannot be told")
+      ->transform(OneOf(import_sources));
+  app.add_option("--recipe", options.recipe, "The function, in a Python module of several")
+      ->type_name("NAME");
+  app.add_option("--ignore-setting", options.ignored,
+                 "Go on without a setting that a plan cannot say; * is a wildcard")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
 }
 
-bool same_file(const std::filesystem::path& one, const std::filesystem::path& other) {
-  std::error_code absent;
-  return one.lexically_normal() == other.lexically_normal() ||
-         std::filesystem::equivalent(one, other, absent);
-}
-
-/// No result may take the place of the plan, or of another result.
-void check_paths(const CLI::App& app, const Arguments& arguments) {
-  std::vector<std::string> taken = arguments.files;
-  const std::vector<std::string> written = paths_written(app);
-  if (taken.size() > 1 &&
-      (!written.empty() || (arguments.command.crew != nullptr && find_launch()))) {
-    throw CLI::ValidationError(
-        "give one plan file at a time under a launcher, or when a result is written to a path");
-  }
-  for (const std::string& path : written) {
-    if (std::ranges::any_of(taken, std::bind_front(same_file, path))) {
-      throw CLI::ValidationError(fmt::format(
-          "{:?} is already the plan or another result; write to a path of its own", path));
-    }
-    taken.push_back(path);
-  }
-}
-
-void name_input(Arguments& arguments) {
-  if (arguments.source) arguments.files = {"--command"};
-  if (arguments.files.empty()) throw CLI::RequiredError("A file or --command");
-  std::ranges::replace(arguments.files, std::string("-"), "/dev/stdin");
-}
+enum class FileIs : uint8_t { required, optional };
 
 CLI::App& add_command(CLI::App& parent, Arguments& arguments, const std::string& name,
-                      const std::string& summary, const Command& command) {
+                      const std::string& summary, const Command& command,
+                      FileIs file = FileIs::required) {
   CLI::App& app = *parent.add_subcommand(name, summary);
-  const bool is_check = name == "check";
   app.add_option("file", arguments.files,
-                 is_check ? "Plan files, or folders of them" : "Plan files")
-      ->required()
+                 fmt::format("Plans, launch scripts or configs{}; - is standard input",
+                             command.is_check ? ", or folders of them" : ""))
       ->type_name("FILE");
   add_choice(app, "--format", arguments.format, "text is for people; json is one object a file",
-             is_check ? kCount<Format> : kCommonFormats);
+             command.is_check ? kCount<Format> : kCommonFormats);
   app.add_flag("--strict", arguments.strict, "Fail on warnings too");
-  app.callback([&app, &arguments, command, is_check] {
-    if (is_check) arguments.files = plan_files(arguments.files);
+  add_reading_options(app, arguments);
+  if (command.outputs) {
+    app.add_flag("--force", arguments.force, "Let an output replace a file of another kind");
+  }
+  app.callback([&arguments, name, command, file] {
+    arguments.name = name;
     arguments.command = command;
-    if (command.convert) name_input(arguments);
+    arguments.command.force = arguments.force ? Force::on : Force::off;
+    arguments.reading.ignores_layout = arguments.plan.ignores_layout;
+    if (arguments.source) arguments.files = {"--command"};
+    if (arguments.files.empty() && file == FileIs::required) {
+      throw CLI::RequiredError("A file or --command");
+    }
     arguments.command.file_is_optional = arguments.files.empty();
-    if (arguments.command.file_is_optional) arguments.files.emplace_back();
-    check_paths(app, arguments);
+    if (arguments.files.empty()) arguments.files.emplace_back();
+    if (arguments.files.size() > 1 && command.crew != nullptr && find_launch()) {
+      throw CLI::ValidationError("give one plan file at a time under a launcher");
+    }
   });
   return app;
 }
 
+using Outputs = std::vector<OutputPath>;
+
 void add_plan(CLI::App& parent, Arguments& arguments) {
   PlanOptions& options = arguments.plan;
   const Command command{[&](const Plan& plan, auto&) { return plan_command(plan, options); },
-                        {{"candidates", nullptr}, {"costed", nullptr}, {"plans", Json::array()}}};
+                        {{"candidates", nullptr}, {"costed", nullptr}, {"plans", Json::array()}},
+                        [&] { return Outputs{{options.output, OutputKind::plan}}; }};
   CLI::App& app = add_command(parent, arguments, "plan", "Rank the layouts that fit", command);
   app.add_option("--top", options.search.top, "How many to list")
       ->check(CLI::Range(1, 10'000))
@@ -151,7 +142,11 @@ void add_explain(CLI::App& parent, Arguments& arguments) {
                          {"mfu", nullptr},
                          {"memory_bytes", nullptr},
                          {"reserved_bytes", nullptr},
-                         {"fits", nullptr}}};
+                         {"fits", nullptr}},
+                        [&] {
+                          return Outputs{{options.html, OutputKind::page},
+                                         {options.trace, OutputKind::trace}};
+                        }};
   CLI::App& app = add_command(parent, arguments, "explain",
                               "Show where a layout's time and memory go", command);
   app.add_option("--html", options.html, "Write a page with the mesh, the costs and the timeline")
@@ -163,9 +158,12 @@ void add_explain(CLI::App& parent, Arguments& arguments) {
 void add_check(CLI::App& parent, Arguments& arguments) {
   CheckOptions& options = arguments.check;
   const Command command{
-      [&](const Plan& plan, auto&) { return check_command(plan, options, arguments.strict); },
-      {{"skipped", std::vector(kAreas.begin() + 1, kAreas.end())},
-       {"parity", parity_json(nullptr, 0)}}};
+      .answer = [&](const Plan& plan,
+                    auto&) { return check_command(plan, options, arguments.strict); },
+      .blank = {{"skipped", std::vector(kAreas.begin() + 1, kAreas.end())},
+                {"parity", parity_json(nullptr, 0)}},
+      .outputs = [&] { return Outputs{{options.save, OutputKind::checkpoint}}; },
+      .is_check = true};
   CLI::App& app = add_command(parent, arguments, "check",
                               "Verify a layout, and simulate every rank against one", command);
   add_choice(app, "--numeric", options.numeric, "Whether to simulate; auto does up to 1,024 ranks");
@@ -175,10 +173,15 @@ void add_check(CLI::App& parent, Arguments& arguments) {
 
 void add_ui(CLI::App& parent, Arguments& arguments) {
   ExplorerOptions& options = arguments.ui;
-  const Command command{[&](auto&, const std::string& file) { return ui_command(file, options); },
-                        Json::object()};
-  CLI::App& app = add_command(parent, arguments, "ui", "Explore layouts in a window", command);
-  app.get_option("file")->required(false)->expected(0, 1)->description("A plan; else an example");
+  const Command command{
+      [&](auto&, const Input& input) { return ui_command(input, options); }, Json::object(),
+      [&] {
+        return Outputs{{options.screenshot, OutputKind::image}, {options.log, OutputKind::frames}};
+      }};
+  CLI::App& app = add_command(parent, arguments, "ui", "Explore layouts in a window", command,
+                              FileIs::optional);
+  app.get_option("file")->expected(0, 1)->description(
+      "A plan, a launch script or a config; else an example");
   app.add_option("--screenshot", options.screenshot, "Draw once the search has ended, and exit")
       ->type_name("PNG");
   add_choice(app, "--view", options.tab, "The view to start with");
@@ -195,35 +198,40 @@ void add_ui(CLI::App& parent, Arguments& arguments) {
 
 void add_export(CLI::App& parent, Arguments& arguments) {
   ExportOptions& options = arguments.exporting;
-  const Command command{[&](const Plan& plan, auto&) { return export_command(plan, options); },
-                        {{"text", nullptr}, {"not_exported", Json::array()}}};
+  const Command command{
+      [&](const Plan& plan, const Input& input) { return export_command(plan, input, options); },
+      {{"text", nullptr}, {"not_exported", Json::array()}},
+      [&] {
+        const OutputKind kind = options.into.empty() ? OutputKind::exported : OutputKind::job;
+        return Outputs{{options.output, kind, options.into}};
+      }};
   CLI::App& app = add_command(parent, arguments, "export",
-                              "Write a layout as a framework's flags, config or code", command);
-  app.add_option("--to", options.target, "The framework, or a batch script for the plan's own")
-      ->required()
-      ->transform(OneOf(export_targets));
+                              "Write a layout for a framework, or into your own script", command);
+  auto* to =
+      app.add_option("--to", options.target, "The framework, or a batch script for the plan's own")
+          ->transform(OneOf(export_targets));
+  auto* into = app.add_option("--into", options.into,
+                              "Your script or config, in which only the layout changes")
+                   ->type_name("FILE")
+                   ->excludes(to);
+  app.add_flag("--diff", options.diff, "Print the change, and not the result")->needs(into);
   app.add_option("-o,--output", options.output, "Write it to a file")->type_name("FILE");
+  app.parse_complete_callback([&] {
+    if (options.target.empty() && options.into.empty()) throw CLI::RequiredError("--to or --into");
+  });
 }
 
 void add_import(CLI::App& parent, Arguments& arguments) {
-  ImportCommandOptions& options = arguments.importing;
+  std::string& output = arguments.imported;
   const Command command{
       .blank = {{"plan", nullptr}, {"unused", Json::array()}, {"missing", Json::array()}},
-      .convert = [&](auto& source, auto& file) { return import_command(source, file, options); }};
+      .outputs = [&] { return Outputs{{output, OutputKind::plan}}; },
+      .convert = [&](const Input& input) { return import_command(input, output); }};
   CLI::App& app = add_command(parent, arguments, "import",
                               "Make a plan of a launch script or a config", command);
-  auto* file = app.get_option("file")->required(false)->description(
+  app.get_option("file")->description(
       "A script or a config, which is never run; - is standard input");
-  app.add_option("-c,--command", arguments.source, "A command line in quotes, in place of a file")
-      ->excludes(file);
-  app.add_option("--from", options.import.from, "The framework, if it cannot be told")
-      ->transform(OneOf(import_sources));
-  app.add_option("--recipe", options.import.recipe, "The function, in a Python module of several")
-      ->type_name("NAME");
-  app.add_option("--set", options.import.set, "A key of the plan that the file does not give")
-      ->type_name("KEY=VALUE")
-      ->allow_extra_args(false);
-  app.add_option("-o,--output", options.output, "Write the plan to a file")->type_name("FILE");
+  app.add_option("-o,--output", output, "Write the plan to a file")->type_name("FILE");
 }
 
 void add_completion(CLI::App& parent, Arguments& arguments) {
@@ -257,7 +265,7 @@ void add_crew_options(CLI::App& app, CrewOptions& options) {
 void add_run(CLI::App& parent, Arguments& arguments) {
   RunCommandOptions& options = arguments.run;
   const Command command{
-      [&](const Plan& plan, const std::string& file) { return run_command(plan, file, options); },
+      [&](const Plan& plan, const Input& input) { return run_command(plan, input.file, options); },
       {{"backend", nullptr},
        {"device", nullptr},
        {"world_size", nullptr},
@@ -265,6 +273,9 @@ void add_run(CLI::App& parent, Arguments& arguments) {
        {"warmup", {{"groups", Json::array()}, {"device", nullptr}}},
        {"compiles", Json::array()},
        {"parity", parity_json(nullptr, 0)}},
+      [&] {
+        return Outputs{{options.output, OutputKind::run}, {options.trace, OutputKind::trace}};
+      },
       &options.crew};
   CLI::App& app = add_command(parent, arguments, "run",
                               "Run a layout on real processes, and measure it", command);
@@ -287,7 +298,6 @@ void add_run(CLI::App& parent, Arguments& arguments) {
 }
 
 void add_sweep_options(CLI::App& app, SweepCommandOptions& options) {
-  app.get_option("file")->required(false);
   constexpr std::pair kSizes{4.0, 0x1p36};
   add_quantity(app, "--min-bytes", options.sweep.min_bytes, Dimension::bytes, kSizes,
                "The smallest collective; by default 1KiB");
@@ -306,11 +316,11 @@ void add_bench_ulysses(CLI::App& bench, Arguments& arguments) {
       {{"strict_ms_per_iter_max", nullptr},
        {"uaa_ms_per_iter_max", nullptr},
        {"uaa_over_strict_ratio", nullptr}},
+      nullptr,
       &options.crew};
-  CLI::App& app =
-      add_command(bench, arguments, "ulysses",
-                  "Time the all-to-alls of one attention call, strict and uaa", command);
-  app.get_option("file")->required(false);
+  CLI::App& app = add_command(bench, arguments, "ulysses",
+                              "Time the all-to-alls of one attention call, strict and uaa", command,
+                              FileIs::optional);
   UlyssesOptions& own = options.bench;
   const auto add_count = [&](const char* flag, auto& target, const char* help, int least = 1) {
     app.add_option(flag, target, help)->check(CLI::Range(least, 1'000'000));
@@ -341,16 +351,19 @@ void add_bench_and_calibrate(CLI::App& parent, Arguments& arguments) {
   CLI::App& bench = *parent.add_subcommand("bench", "Time communication")->require_subcommand(1);
   Command command{[&](const Plan& plan, auto&) { return bench_collectives_command(plan, options); },
                   {{"collectives", Json::array()}},
+                  nullptr,
                   &options.crew};
-  add_sweep_options(add_command(bench, arguments, "collectives",
-                                "Time each collective on a layout's groups", command),
-                    options);
+  add_sweep_options(
+      add_command(bench, arguments, "collectives", "Time each collective on a layout's groups",
+                  command, FileIs::optional),
+      options);
 
   add_bench_ulysses(bench, arguments);
 
   command.answer = [&](const Plan& plan, auto&) { return calibrate_command(plan, options); };
+  command.outputs = [&] { return Outputs{{options.output, OutputKind::profile}}; };
   CLI::App& app = add_command(parent, arguments, "calibrate",
-                              "Measure a profile for `cluster.profile`", command);
+                              "Measure a profile for `cluster.profile`", command, FileIs::optional);
   add_sweep_options(app, options);
   app.add_option("-o,--output", options.output, "Where to write it")
       ->type_name("FILE")

@@ -16,6 +16,9 @@ struct Arguments {
   /// A command that needs no file, and was given none, has one with an empty name.
   std::vector<std::string> files;
   std::optional<std::string> source;  ///< Text that stands in for the one file.
+  ImportOptions reading;
+  bool force = false;
+  std::string name;  ///< Of the command.
   Format format = Format::text;
   bool strict = false;
   std::function<std::string()> lookup;  ///< Of a command that reads no plan: all that it prints.
@@ -27,7 +30,7 @@ struct Arguments {
   CheckOptions check;
   ExplorerOptions ui;
   ExportOptions exporting;
-  ImportCommandOptions importing;
+  std::string imported;  ///< Where `import` writes.
   RunCommandOptions run;
   SweepCommandOptions sweep;
   UlyssesCommandOptions ulysses;

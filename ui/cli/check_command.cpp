@@ -3,19 +3,24 @@
 #include <fmt/format.h>
 
 #include "exec/engine.h"
+#include "planner/program/program.h"
 #include "planner/spec/quantity.h"
 #include "planner/spec/write_plan.h"
 #include "sim/checkpoint.h"
 #include "ui/cli/commands.h"
+#include "ui/cli/progress.h"
 #include "ui/cli/text.h"
 
 namespace meshwright::cli {
 namespace {
 
 std::string verdict_of(const Plan& plan, const CheckReport& report, bool strict) {
-  const auto errors =
-      std::ranges::count(report.diagnostics, Severity::error, &Diagnostic::severity);
-  const int64_t warnings = std::ssize(report.diagnostics) - errors + std::ssize(plan.warnings);
+  const auto count = [&](Severity severity) {
+    return std::ranges::count(report.diagnostics, severity, &Diagnostic::severity) +
+           std::ranges::count(plan.warnings, severity, &Diagnostic::severity);
+  };
+  const int64_t errors = count(Severity::error);
+  const int64_t warnings = count(Severity::warning);
   if (errors > 0) return fmt::format("failed: {}", format_count(errors, "error"));
   if (strict && warnings > 0) {
     return fmt::format("failed: {} under `--strict`", format_count(warnings, "warning"));
@@ -75,7 +80,11 @@ Json parity_json(const Parity* parity, double simulate_seconds) {
 }
 
 Output check_command(const Plan& plan, const CheckOptions& options, bool strict) {
-  const Simulator simulator = [](const Program& program) { return engine().simulate(program); };
+  const Simulator simulator = [](const Program& program) {
+    const Progress progress(
+        fmt::format("simulating {}", format_count(program.job.layout.world_size(), "rank")));
+    return engine().simulate(program);
+  };
   CheckReport report = check(plan, options.numeric,
                              has_engine() || options.numeric == Numeric::on ? simulator : nullptr);
   if (!options.save.empty()) save(options.save, report);

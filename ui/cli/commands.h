@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "exec/bench_ulysses.h"
@@ -13,6 +14,13 @@
 
 // Each command calls the library and words its answer. One that cannot answer throws a `Failure`.
 namespace meshwright::cli {
+
+/// A plan file, a launch script or a config.
+struct Input {
+  std::string file;                  ///< `-` is standard input. Empty if the command got none.
+  std::optional<std::string> bytes;  ///< Given in the file's place, or once they are read.
+  ImportOptions options;
+};
 
 struct PlanOptions {
   SearchOptions search;
@@ -37,22 +45,19 @@ Output check_command(const Plan& plan, const CheckOptions& options, bool strict)
 
 struct ExportOptions {
   std::string target;
+  std::string into;  ///< In place of `target`.
+  bool diff = false;
   std::string output;
 };
-Output export_command(const Plan& plan, const ExportOptions& options);
+Output export_command(const Plan& plan, const Input& input, const ExportOptions& options);
 
-struct ImportCommandOptions {
-  ImportOptions import;
-  std::string output;
-};
-Output import_command(const std::string& source, const std::string& file,
-                      const ImportCommandOptions& options);
+Output import_command(const Input& input, const std::string& output_file);
 
 /// Every rule if `name` is empty, else that rule or those of that area.
 std::string rules_command(const std::string& name, Format format);
 
-/// Returns when the window is closed. `file` may be empty.
-Output ui_command(const std::string& file, ExplorerOptions options);
+/// Returns when the window is closed.
+Output ui_command(const Input& input, ExplorerOptions options);
 
 struct RunCommandOptions {
   RunOptions run;

@@ -11,13 +11,14 @@
 namespace meshwright::cli {
 namespace {
 
-constexpr auto kExamples = names(
-    "plan job.yaml --top 5 -o best.yaml", "ranks best.yaml", "explain best.yaml",
-    "check best.yaml --strict", "import launch.sh --set cluster.gpu=h100 -o job.yaml",
-    "export best.yaml --to megatron", "ui job.yaml", "rules data", "schema > plan.schema.json",
-    "run best.yaml --twin --verify", "bench collectives best.yaml --max-bytes 1MiB",
-    "bench ulysses best.yaml", "calibrate -o profile.json",
-    "completion bash > ~/.local/share/bash-completion/completions/meshwright");
+constexpr auto kExamples =
+    names("plan job.yaml --top 5 -o best.yaml", "ranks best.yaml", "explain best.yaml",
+          "check best.yaml --strict", "import launch.sh --set cluster.gpu=h100 -o job.yaml",
+          "export best.yaml --into launch.sh --diff", "ui job.yaml", "rules data",
+          "schema > plan.schema.json", "run best.yaml --twin --verify",
+          "bench collectives best.yaml --max-bytes 1MiB", "bench ulysses best.yaml",
+          "calibrate -o profile.json",
+          "completion bash > ~/.local/share/bash-completion/completions/meshwright");
 
 /// A command, by the words that lead to it. Those of the program itself are none.
 struct Node {

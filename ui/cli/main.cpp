@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 #include <fcntl.h>
@@ -14,6 +16,8 @@
 #include "ui/cli/arguments.h"
 #include "ui/cli/ci_formats.h"
 #include "ui/cli/diagnostic_text.h"
+#include "ui/cli/plan_files.h"
+#include "ui/cli/progress.h"
 #include "ui/cli/text.h"
 
 namespace meshwright::cli {
@@ -34,9 +38,43 @@ void print_report(std::string_view text) {
   }
 }
 
+bool shares_an_output(const Arguments& arguments) {
+  const auto is_asked_for = [](const OutputPath& output) { return !output.path.empty(); };
+  return arguments.files.size() > 1 && arguments.command.outputs &&
+         std::ranges::any_of(arguments.command.outputs(), is_asked_for);
+}
+
+Answer answer_file(size_t index, const Arguments& arguments) {
+  const std::string& file = arguments.files[index];
+  const size_t count = arguments.files.size();
+  if (shares_an_output(arguments)) {
+    return {{.diagnostics = {{.rule = "input.overwrite",
+                              .message = fmt::format("{} files would write to one path", count),
+                              .help = "give one file at a time when a result is written"}}}};
+  }
+  const Progress progress(
+      count > 1 ? fmt::format("{} {} of {}, {}", arguments.name, index + 1, count, file)
+                : fmt::format("{} {}", arguments.name, file));
+  // Ranks say for themselves how far they are, and so does a window.
+  const bool has_window = arguments.name == "ui" && arguments.ui.screenshot.empty();
+  std::optional<ProgressDisplay> display;
+  if (arguments.command.crew == nullptr && !has_window) display.emplace();
+  return answer(arguments.command, {file, arguments.source, arguments.reading});
+}
+
+void expand_folders(Arguments& arguments) {
+  PlanFiles found;
+  {
+    const ProgressDisplay display;
+    found = plan_files(arguments.files);
+  }
+  std::fputs(found.skipped.c_str(), stderr);
+  arguments.files = std::move(found.files);
+}
+
 /// Prints what it can at once; JUnit is one document for all files.
-FileReport process(const std::string& file, const Arguments& arguments) {
-  auto [output, source] = answer(arguments.command, file, arguments.source);
+FileReport print(Answer& result, const std::string& file, const Arguments& arguments) {
+  Output& output = result.output;
   if (output.is_silent) return {file, output.diagnostics};
 
   FileReport report{file, output.diagnostics, output.skipped};
@@ -54,7 +92,7 @@ FileReport process(const std::string& file, const Arguments& arguments) {
   } else if (arguments.format == Format::github) {
     print_report(as_github(report, arguments.strict));
   } else if (arguments.format == Format::text) {
-    std::fputs((as_text(output.diagnostics, file, source) + output.remarks).c_str(), stderr);
+    std::fputs((diagnostics_text(result, file) + output.remarks).c_str(), stderr);
     const bool several = arguments.files.size() > 1 && !output.text.empty();
     print_report((several ? printable(file) + ": " : "") + output.text);
   }
@@ -76,13 +114,16 @@ int main(int argc, char** argv) {
   Arguments arguments;
   if (const auto status = parse_arguments(argc, argv, arguments)) return *status;
   if (arguments.lookup) return look_up(arguments);
+  if (arguments.command.is_check) expand_folders(arguments);
 
   std::vector<FileReport> reports;
   int worst = 0;
   int64_t failed = 0;
-  for (const std::string& file : arguments.files) {
-    reports.push_back(process(file, arguments));
-    const int status = exit_status(reports.back().diagnostics, arguments.strict);
+  for (size_t index = 0; index < arguments.files.size(); ++index) {
+    Answer result = answer_file(index, arguments);
+    reports.push_back(print(result, arguments.files[index], arguments));
+    const int status = exit_status(result.output, arguments.strict);
+    if (arguments.format == Format::text && shares_an_output(arguments)) return status;
     worst = std::max(worst, status);
     failed += status != 0 ? 1 : 0;
     honor_interrupt();

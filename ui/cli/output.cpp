@@ -20,6 +20,11 @@ int exit_status(const Diagnostics& diagnostics, bool strict) {
   return status;
 }
 
+int exit_status(const Output& output, bool strict) {
+  return std::max(exit_status(output.diagnostics, strict),
+                  exit_status(output.second.diagnostics, strict));
+}
+
 Json diagnostics_json(const Diagnostics& diagnostics) {
   Json all = Json::array();
   for (const Diagnostic& diagnostic : diagnostics) {
@@ -35,10 +40,14 @@ Json diagnostics_json(const Diagnostics& diagnostics) {
 }
 
 std::string as_json(const Output& output, std::string_view file, bool strict) {
-  Json json{{"file", file}, {"ok", exit_status(output.diagnostics, strict) == 0}};
+  Json json{{"file", file}, {"ok", exit_status(output, strict) == 0}};
   if (output.is_anonymous) json.erase("file");
   json.update(output.json);
   json["diagnostics"] = diagnostics_json(output.diagnostics);
+  for (Json& each : diagnostics_json(output.second.diagnostics)) {
+    each["file"] = output.second.name;
+    json["diagnostics"].push_back(each);
+  }
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 

@@ -8,6 +8,7 @@
 
 #include "planner/diagnostic.h"
 #include "planner/enum_table.h"
+#include "planner/formats/files.h"
 #include "sim/skipped.h"
 
 namespace meshwright {
@@ -22,6 +23,13 @@ namespace meshwright::cli {
 
 using Json = nlohmann::ordered_json;
 
+/// A file that a command reads beside its plan, with the findings whose lines are its own.
+struct SecondFile {
+  std::string name;
+  std::string text;
+  Diagnostics diagnostics;
+};
+
 /// What a command has to say about one file. It fills in the form that was asked for, or both.
 struct Output {
   Json json = Json::object();
@@ -32,6 +40,9 @@ struct Output {
   bool is_silent = false;  ///< Another process of the job prints it.
   std::vector<Skipped> skipped;
   std::string remarks;  ///< For people, where `text` is for a program to read.
+  SecondFile second;
+  /// For `answer` to write, where the work may read files that the plan did not name.
+  std::vector<OutputFile> files;
 };
 
 /// Under `--strict`, a warning fails as an error does.
@@ -39,6 +50,7 @@ bool fails(const Diagnostic& diagnostic, bool strict);
 
 /// 0: fine. 1: the plan fails. 2: the call or the input is unusable.
 int exit_status(const Diagnostics& diagnostics, bool strict = false);
+int exit_status(const Output& output, bool strict);
 
 /// One line of JSON, without its newline.
 std::string as_json(const Output& output, std::string_view file, bool strict = false);

@@ -5,8 +5,13 @@
 
 namespace meshwright::cli {
 
-/// `paths`, with each folder replaced by the plan files below it, in order of name. A folder
-/// without any stays, and so fails as a file that cannot be read.
-std::vector<std::string> plan_files(const std::vector<std::string>& paths);
+struct PlanFiles {
+  std::vector<std::string> files;
+  std::string skipped;  ///< Lines that say what was left out.
+};
+
+/// `paths`, with each folder replaced by the plans, launch scripts and configs below it, in order
+/// of name. A folder without any stays, and so fails as a file that cannot be read.
+PlanFiles plan_files(const std::vector<std::string>& paths);
 
 }  // namespace meshwright::cli

@@ -16,7 +16,7 @@ bool is_set(const char* variable) {
 
 }  // namespace
 
-Output ui_command(const std::string& file, ExplorerOptions options) {
+Output ui_command(const Input& input, ExplorerOptions options) {
   if (!is_set("DISPLAY") && !is_set("WAYLAND_DISPLAY")) {
     throw Failure(Diagnostic{.rule = "input.no_display",
                              .message = "there is no display to open a window on",
@@ -29,7 +29,9 @@ Output ui_command(const std::string& file, ExplorerOptions options) {
                    .message = fmt::format("the explorer could not be loaded: {}", dlerror()),
                    .help = fmt::format("build with MESHWRIGHT_GUI on; or {}", kWithoutDisplay)});
   }
-  options.file = file;
+  options.file = input.file;
+  options.bytes = input.bytes.value_or("");
+  options.reading = input.options;
   static_cast<const Explorer*>(explorer)->run(options);
   return {};
 }

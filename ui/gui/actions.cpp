@@ -1,6 +1,7 @@
 #include "ui/gui/actions.h"
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -16,7 +17,10 @@ namespace fs = std::filesystem;
 constexpr size_t kMostPinned = 8;
 
 std::string folder_of(const Ui& ui) {
-  return (fs::absolute(ui.session.file().parent_path() / ".")).lexically_normal().string();
+  const fs::path& file = ui.session.file();
+  return fs::absolute((file.empty() ? ui.session.folder() : file.parent_path()) / ".")
+      .lexically_normal()
+      .string();
 }
 
 void save_to(Ui& ui, const fs::path& file, const std::function<void()>& then) {
@@ -35,9 +39,13 @@ void after_asking(Ui& ui, const std::function<void()>& action) {
   }
 }
 
+void note_import(Ui& ui, Diagnostics found) {
+  if (!found.empty()) ui.notice = Notice{"Opened as a new plan", std::move(found)};
+}
+
 void ask_to_open(Ui& ui) {
   const auto open = [&ui](const fs::path& file) {
-    after_asking(ui, [&ui, file] { ui.session.open(file); });
+    after_asking(ui, [&ui, file] { note_import(ui, ui.session.open(file)); });
   };
   ui.file_request = {"Open a plan", "Open", false, folder_of(ui), open};
 }

@@ -11,6 +11,9 @@ namespace meshwright::gui {
 /// Runs `action` at once, or after asking what is to become of unsaved edits.
 void after_asking(Ui& ui, const std::function<void()>& action);
 
+/// Shows what `Session::open` returned.
+void note_import(Ui& ui, Diagnostics found);
+
 void ask_to_open(Ui& ui);
 void ask_to_open_run(Ui& ui);
 void ask_to_quit(Ui& ui);

@@ -8,6 +8,7 @@
 #include <imgui_internal.h>
 
 #include "exec/engine.h"
+#include "planner/formats/files.h"
 #include "planner/spec/presets.h"
 #include "ui/gui/actions.h"
 #include "ui/gui/frame_log.h"
@@ -66,11 +67,14 @@ class Application {
     ImGui::GetIO().FontDefault = ui_.fonts.regular;
     if (options.file.empty()) {
       const auto example = std::ranges::find(example_presets(), kFirstExample, &Preset::name);
-      session_.open_text(std::string(example->text));
+      session_.open({}, std::string(example->text), options.reading);
     } else {
-      session_.open(options.file);
+      const Diagnostics found = session_.open(options.file, options.bytes, options.reading);
+      // A screenshot is of the plan, and the command prints these too.
+      if (options.screenshot.empty()) note_import(ui_, found);
     }
     if (options.log.empty()) return;
+    write_file(options.log, "");
     log_.open(options.log);
     if (!log_) {
       throw Failure(Diagnostic{.rule = "input.file",
@@ -98,7 +102,7 @@ class Application {
     const double began = thread_cpu_seconds();
     if (window_.take_close_request()) ask_to_quit(ui_);
     if (const auto file = window_.take_dropped_file()) {
-      after_asking(ui_, [this, file] { session_.open(file.value()); });
+      after_asking(ui_, [this, file] { note_import(ui_, session_.open(file.value())); });
     }
     const bool has_input = !ImGui::GetCurrentContext()->InputEventsQueue.empty();
     bool changed = false;

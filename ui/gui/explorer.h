@@ -5,6 +5,7 @@
 #include <string>
 
 #include "planner/enum_table.h"
+#include "planner/formats/import.h"
 
 namespace meshwright {
 
@@ -17,7 +18,9 @@ template <>
 inline constexpr auto kNames<Shade> = names("dark", "light");
 
 struct ExplorerOptions {
-  std::string file;  ///< Empty: an example.
+  std::string file;   ///< Empty: an example.
+  std::string bytes;  ///< Of `file`, which may be a pipe.
+  ImportOptions reading;
   std::string screenshot;
   std::string log;
   std::array<int, 2> size{};  ///< In pixels. Zeros: what suits the screen.

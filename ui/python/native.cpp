@@ -12,76 +12,88 @@
 #include <nanobind/stl/vector.h>
 
 #include "planner/formats/files.h"
+#include "planner/formats/open_plan.h"
 #include "planner/spec/document.h"
 #include "ui/cli/answer.h"
-#include "ui/cli/diagnostic_text.h"
 
 namespace meshwright::cli {
 namespace {
 
 namespace nb = nanobind;
 
-/// The text of a file, unless it is to be read.
-using Source = std::optional<std::string>;
+/// An `Input`: the file, its text unless that is to be read, and the options for reading it.
+using Given = std::tuple<std::string, std::optional<std::string>, std::vector<std::string>,
+                         std::string, std::string, std::vector<std::string>>;
 /// As JSON, and its diagnostics as text. Bytes, since they quote whatever the file holds.
 using Report = std::tuple<nb::bytes, nb::bytes>;
 
 nb::bytes as_bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
 
-Report report(const Command& command, const std::string& file, const Source& source,
-              bool strict = false) {
+Input input_of(const Given& given) {
+  const auto& [file, source, set, from, recipe, ignored] = given;
+  return {file, source, {.from = from, .set = set, .recipe = recipe, .ignored = ignored}};
+}
+
+Report report(const Command& command, const Input& input, bool strict = false) {
   Answer result;
   {
     const nb::gil_scoped_release others_may_run;
-    result = answer(command, file, source);
+    result = answer(command, input);
   }
-  return {as_bytes(as_json(result.output, file, strict)),
-          as_bytes(as_text(result.output.diagnostics, file, result.source))};
+  return {as_bytes(as_json(result.output, input.file, strict)),
+          as_bytes(diagnostics_text(result, input.file))};
 }
 
-Report plan(const std::string& file, const Source& source, int top, bool exhaustive) {
+Report plan(const Given& given, int top, bool exhaustive, bool ignore_layout) {
+  Input input = input_of(given);
   PlanOptions options;
   options.search.top = top;
   options.search.exhaustive = exhaustive;
-  return report({[&](const Plan& plan, auto&) { return plan_command(plan, options); }}, file,
-                source);
+  options.ignores_layout = input.options.ignores_layout = ignore_layout;
+  return report({[&](const Plan& plan, auto&) { return plan_command(plan, options); }}, input);
 }
 
-Report ranks(const std::string& file, const Source& source) {
-  return report({[](const Plan& plan, auto&) { return ranks_command(plan, Format::json); }}, file,
-                source);
+Report ranks(const Given& given) {
+  return report({[](const Plan& plan, auto&) { return ranks_command(plan, Format::json); }},
+                input_of(given));
 }
 
-Report explain(const std::string& file, const Source& source) {
-  return report({[](const Plan& plan, auto&) { return explain_command(plan, {}); }}, file, source);
+Report explain(const Given& given) {
+  return report({[](const Plan& plan, auto&) { return explain_command(plan, {}); }},
+                input_of(given));
 }
 
-Report check(const std::string& file, const Source& source, std::optional<bool> numeric,
-             bool strict) {
+Report check(const Given& given, std::optional<bool> numeric, bool strict) {
   const CheckOptions options{!numeric ? Numeric::automatic : *numeric ? Numeric::on : Numeric::off};
-  return report({[&](const Plan& plan, auto&) { return check_command(plan, options, strict); }},
-                file, source, strict);
+  const auto checked = [&](const Plan& plan, auto&) {
+    return check_command(plan, options, strict);
+  };
+  return report({.answer = checked, .is_check = true}, input_of(given), strict);
 }
 
-Report export_to(const std::string& file, const Source& source, const std::string& target) {
-  return report({[&](const Plan& plan, auto&) { return export_command(plan, {target}); }}, file,
-                source);
+Report export_to(const Given& given, const std::string& target, const std::string& into) {
+  const auto exported = [&](const Plan& plan, const Input& input) {
+    return export_command(plan, input, {target, into});
+  };
+  return report({exported}, input_of(given));
 }
 
 /// A fault that Python found, worded as all others are.
 Report fault(const std::string& rule, const std::string& message, const std::string& help,
              const std::vector<Rank>& ranks) {
-  const auto found = [&](auto&, auto&) {
+  const auto found = [&](auto&) {
     return Output{
         .diagnostics = {{.rule = rule, .message = message, .help = help, .ranks = ranks}}};
   };
-  return report({.convert = found}, "your code", "");
+  return report({.convert = found}, {"your code", ""});
 }
 
 /// The plan with the keys of one section replaced by those of `changes`, which is JSON.
-nb::bytes amended(const std::string& file, const Source& source, const std::string& section,
-                  const std::string& changes) {
-  YAML::Node document = parse_document(source ? *source : read_file(file));
+nb::bytes amended(const Given& given, const std::string& section, const std::string& changes) {
+  const Input input = input_of(given);
+  std::string text = input.bytes ? *input.bytes : read_text(input.file);
+  if (kind_of_input(text, input.file) != FileKind::plan) text = open_plan(text, input.file).text;
+  YAML::Node document = parse_document(text);
   YAML::Node keys = document[section].IsMap() ? YAML::Clone(document[section]) : YAML::Node();
   for (const auto& entry : parse_document(changes)) keys[entry.first.Scalar()] = entry.second;
   keys.SetStyle(YAML::EmitterStyle::Block);
@@ -97,14 +109,12 @@ nb::bytes amended(const std::string& file, const Source& source, const std::stri
 NB_MODULE(_native, module) {
   using namespace meshwright::cli;
   using nanobind::arg;
-  const auto source = arg("source").none();
   module.attr("version") = MESHWRIGHT_VERSION;
-  module.def("plan", plan, arg("file"), source, arg("top"), arg("exhaustive"));
-  module.def("ranks", ranks, arg("file"), source);
-  module.def("explain", explain, arg("file"), source);
-  module.def("check", meshwright::cli::check, arg("file"), source, arg("numeric").none(),
-             arg("strict"));
-  module.def("export", export_to, arg("file"), source, arg("target"));
+  module.def("plan", plan, arg("given"), arg("top"), arg("exhaustive"), arg("ignore_layout"));
+  module.def("ranks", ranks, arg("given"));
+  module.def("explain", explain, arg("given"));
+  module.def("check", meshwright::cli::check, arg("given"), arg("numeric").none(), arg("strict"));
+  module.def("export", export_to, arg("given"), arg("target"), arg("into"));
   module.def("fault", fault, arg("rule"), arg("message"), arg("help"), arg("ranks"));
-  module.def("amended", amended, arg("file"), source, arg("section"), arg("changes"));
+  module.def("amended", amended, arg("given"), arg("section"), arg("changes"));
 }

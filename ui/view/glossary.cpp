@@ -82,6 +82,8 @@ std::string_view meaning_of(std::string_view term) {
        "The chunks of layers on each rank. More of them shrink the bubble, and send more."},
       {"recompute",
        "Drops activations and computes them again in the backward pass: less memory, more time."},
+      {"recompute_layers",
+       "The share of each chunk's layers, from its first, that recompute covers: 0.5 or 1/3."},
       {"tp_sequence_parallel", "Also splits norms and residuals over tp, by token."},
       {"sp_mode",
        "When tokens or heads do not divide: strict refuses, pad pads the tokens, uaa splits "

@@ -5,6 +5,7 @@
 #include <imgui.h>
 #include <imgui_stdlib.h>
 
+#include "planner/enum_table.h"
 #include "ui/cli/text.h"
 #include "ui/gui/panels/panels.h"
 #include "ui/gui/widgets.h"
@@ -15,6 +16,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMostEntries = 2000;
+constexpr auto kListedEndings =
+    names(".yaml", ".yml", ".json", ".toml", ".py", ".sh", ".slurm", ".sbatch");
 
 /// With `~/` read as a shell would.
 fs::path path_of(const FileRequest& request) {
@@ -23,7 +26,7 @@ fs::path path_of(const FileRequest& request) {
   return is_at_home ? home + request.path.substr(1) : request.path;
 }
 
-/// Folders, then the files that may be plans or results.
+/// Folders, then the files that may be plans, scripts, configs or results.
 std::vector<std::string> entries_of(const fs::path& folder) {
   std::vector<std::string> entries;
   std::error_code error;
@@ -33,7 +36,7 @@ std::vector<std::string> entries_of(const fs::path& folder) {
     if (name.starts_with('.')) continue;
     if (entry->is_directory(error)) {
       entries.push_back(name + "/");
-    } else if (name.ends_with(".yaml") || name.ends_with(".yml") || name.ends_with(".json")) {
+    } else if (std::ranges::count(kListedEndings, entry->path().extension().string()) > 0) {
       entries.push_back(name);
     }
   }

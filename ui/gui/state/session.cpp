@@ -7,10 +7,13 @@
 
 #include "planner/formats/encoding.h"
 #include "planner/formats/files.h"
+#include "planner/formats/open_plan.h"
+#include "planner/formats/outputs.h"
 #include "planner/spec/document.h"
 #include "planner/spec/resolve.h"
 #include "planner/spec/write_plan.h"
 #include "ui/cli/text.h"
+#include "ui/gui/state/yaml_tree.h"
 
 namespace meshwright::gui {
 namespace {
@@ -24,13 +27,33 @@ bool is_of_layout(const std::string& key) { return key.starts_with("layout."); }
 Session::Session(std::function<Simulator()> load_simulator, const std::function<void()>& wake)
     : shown_(std::move(load_simulator), wake), searching_(wake) {}
 
-void Session::open(const fs::path& file) { begin(read_file(file), file); }
+Diagnostics Session::open(const fs::path& file) { return open(file, read_file(file), {}); }
+
+Diagnostics Session::open(const fs::path& file, const std::string& bytes,
+                          const ImportOptions& options) {
+  const FilesRead read;
+  const std::string text = decode_text(bytes);
+  const Plan plan = open_plan(text, file, options);
+  if (!options.from.empty() || kind_of_input(text, file) != FileKind::plan) {
+    begin(plan.text, plan.folder);
+    imported_ = file;
+    read_ = read.paths();
+    read_.push_back(file);
+    return plan.warnings;
+  }
+  // What `--set` changes is an edit like any other, so the comments stay.
+  begin(options.set.empty() ? text : rewritten(text, tree_of(parse_document(plan.text))),
+        plan.folder);
+  saved_text_ = text;
+  if (std::error_code absent; fs::is_regular_file(file, absent)) file_ = file;
+  file_bytes_ = bytes;
+  return {};
+}
 
 void Session::open_text(const std::string& text) { begin(text, {}); }
 
-void Session::begin(const std::string& bytes, const fs::path& file) {
-  const std::string text = decode_text(bytes);
-  const Plan plan = parse_plan(text, file.parent_path());
+void Session::begin(const std::string& text, const fs::path& folder) {
+  const Plan plan = parse_plan(text, folder);
   Draft draft{text, keys_of(text)};
   std::erase_if(draft.kept, [](const auto& entry) { return !is_of_layout(entry.first); });
   Diagnostics unfilled;
@@ -38,9 +61,11 @@ void Session::begin(const std::string& bytes, const fs::path& file) {
   draft.follows_search = !unfilled.empty() || draft.kept.empty();
 
   ++document_;
-  file_ = file;
-  file_bytes_ = bytes;
-  folder_ = file.parent_path();
+  file_.clear();
+  file_bytes_.clear();
+  imported_.clear();
+  read_.clear();
+  folder_ = folder;
   saved_text_ = draft.text;
   history_ = History(std::move(draft));
   polled_.reset();
@@ -49,7 +74,14 @@ void Session::begin(const std::string& bytes, const fs::path& file) {
 
 void Session::save(const fs::path& file) {
   const std::string shown = text();
+  const FilesRead named;
   parse_plan(shown, folder_);
+  std::vector<fs::path> read = named.paths();
+  read.insert(read.end(), read_.begin(), read_.end());
+  // The plan's own file may be changed or read-only, which `would_overwrite` has had confirmed.
+  std::error_code absent;
+  const OutputPath output{file, OutputKind::plan, file_};
+  check_outputs({&output, 1}, read, fs::equivalent(file, file_, absent) ? Force::on : Force::none);
   const std::string bytes = encode_like(text_for_file(shown, folder_, file), file_bytes_);
   write_file(file, bytes);
   file_ = file;
@@ -132,8 +164,10 @@ std::string Session::text() const {
 }
 
 std::string Session::title() const {
-  return (file_.empty() ? "example" : cli::printable(file_.filename().string())) +
-         (has_unsaved_edits() ? ", edited" : "");
+  const std::string name = !file_.empty()       ? file_.filename().string()
+                           : !imported_.empty() ? "a new plan of " + imported_.filename().string()
+                                                : "example";
+  return cli::printable(name) + (has_unsaved_edits() ? ", edited" : "");
 }
 
 void Session::cancel_search() {

@@ -6,7 +6,9 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "planner/formats/import.h"
 #include "ui/gui/state/candidates.h"
 #include "ui/gui/state/evaluation.h"
 #include "ui/gui/state/history.h"
@@ -31,10 +33,14 @@ class Session {
   /// `wake` is called from other threads when `poll` has something to pick up.
   Session(std::function<Simulator()> load_simulator, const std::function<void()>& wake);
 
-  void open(const std::filesystem::path& file);
+  /// A launch script or a config opens as a new plan, which has no file yet. Both return what
+  /// reading it found, since the plan's text does not tell.
+  Diagnostics open(const std::filesystem::path& file);
+  Diagnostics open(const std::filesystem::path& file, const std::string& bytes,
+                   const ImportOptions& options);
   /// A plan that has no file yet.
   void open_text(const std::string& text);
-  /// Refuses a text that would not open again.
+  /// Refuses a text that would not open again, and a file that holds anything but a plan.
   void save(const std::filesystem::path& file);
   /// Whether `file` holds anything but what `open` last read from it or `save` wrote to it.
   [[nodiscard]] bool would_overwrite(const std::filesystem::path& file) const;
@@ -92,7 +98,7 @@ class Session {
 
   [[nodiscard]] Base base() const;
   void apply(const Base& base, const Changes& changes, const std::string& gesture);
-  void begin(const std::string& bytes, const std::filesystem::path& file);
+  void begin(const std::string& text, const std::filesystem::path& folder);
   [[nodiscard]] std::string text_with(const Layout& layout) const;
   [[nodiscard]] std::string search_text() const;
 
@@ -100,7 +106,9 @@ class Session {
   std::filesystem::path file_;
   std::filesystem::path folder_;  ///< Of the file as it was opened. The draft's paths start there.
   std::string file_bytes_;
-  std::string saved_text_;  ///< The draft as of then.
+  std::filesystem::path imported_;           ///< The script or config that the plan was made of,
+  std::vector<std::filesystem::path> read_;  ///< and every file that was read with it.
+  std::string saved_text_;                   ///< The draft as of then.
   History<Draft> history_{Draft{}};
   Base before_typing_;
   std::optional<Draft> polled_;

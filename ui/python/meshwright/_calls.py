@@ -3,13 +3,32 @@
 import json
 import operator
 import os
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypedDict
 
 from meshwright.reports import Diagnostic, Report
 
 Plan = str | os.PathLike[str] | Mapping[str, Any]
-"""The path of a plan file, or its contents. Paths inside those are from the working directory."""
+"""The path of a plan, a launch script or a config; or a plan's contents, in which paths are from
+the working directory."""
+
+
+class Reading(TypedDict, total=False):
+    """The keywords of every function: `--set`, `--from`, `--recipe` and `--ignore-setting`."""
+
+    set: Mapping[str, object]
+    from_: str
+    recipe: str
+    ignore_settings: Sequence[str]
+
+
+class Given(NamedTuple):
+    file: str
+    source: str | None
+    set: Sequence[str] = ()
+    from_: str = ""
+    recipe: str = ""
+    ignored: Sequence[str] = ()
 
 
 class PlanError(Exception):
@@ -40,11 +59,21 @@ def as_json(value: object) -> str:
     return json.dumps(value, default=_plain, ensure_ascii=False)
 
 
-def file_and_source(plan: Plan) -> tuple[str, str | None]:
+def given(
+    plan: Plan,
+    *,
+    set: Mapping[str, object] | None = None,
+    from_: str = "",
+    recipe: str = "",
+    ignore_settings: Sequence[str] = (),
+) -> Given:
+    changes = [f"{key}={as_json(value)}" for key, value in (set or {}).items()]
+    ignored = [ignore_settings] if isinstance(ignore_settings, str) else list(ignore_settings)
     if not isinstance(plan, Mapping):
-        return os.fspath(plan), None
+        return Given(os.fspath(plan), None, changes, from_, recipe, ignored)
     # A line for each section, so that a diagnostic shows the one that it is about.
-    return "<plan>", "".join(f"{as_json(key)}: {as_json(value)}\n" for key, value in plan.items())
+    text = "".join(f"{as_json(key)}: {as_json(value)}\n" for key, value in plan.items())
+    return Given("<plan>", text, changes, from_, recipe, ignored)
 
 
 def result_of(answer: tuple[bytes, bytes]) -> Any:

@@ -11,6 +11,7 @@ class Diagnostic(TypedDict):
     help: str
     line: int | None
     ranks: list[int]
+    file: NotRequired[str]
 
 
 class Report(TypedDict):
@@ -73,3 +74,4 @@ class ExportReport(Report):
     text: str
     not_exported: list[str]
     notes: list[str]
+    diff: NotRequired[str]

@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 
 from meshwright import _native
-from meshwright._calls import Plan, as_json, file_and_source, result_of
+from meshwright._calls import Given, Plan, as_json, given, result_of
 from meshwright.reports import CheckReport
 
 
@@ -10,11 +10,12 @@ def check_with(
 ) -> CheckReport:
     """The static rules, on a plan into which what the user's code did has been written."""
     __tracebackhide__ = True
-    file, source = file_and_source(plan)
+    written = given(plan)
     try:
-        text = _native.amended(file, source, section, as_json(changes)).decode()
+        text = _native.amended(written, section, as_json(changes)).decode()
     except RuntimeError:
-        result_of(_native.check(file, source, False, strict))  # It says why this is no plan.
+        result_of(_native.check(written, False, strict))  # It says why this is no plan.
         raise
-    report: CheckReport = result_of(_native.check(f"{file} with your code", text, False, strict))
+    amended = Given(f"{written.file} with your code", text)
+    report: CheckReport = result_of(_native.check(amended, False, strict))
     return report
