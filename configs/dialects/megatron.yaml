@@ -1,12 +1,17 @@
 # Megatron Core 0.21.0: megatron/training/arguments.py.
 framework: megatron
 like: launcher
+include: [megatron-settings, megatron-refusals]
 signs: [pretrain_gpt.py, --tensor-model-parallel-size, --pipeline-model-parallel-size,
         --expert-model-parallel-size, --context-parallel-size, --num-layers, --micro-batch-size,
         --global-batch-size, --use-distributed-optimizer]
 describes_model: true
-spare_layers: first
+spare_layers: refused
 settings:
+  # It orders the collectives of tp and sp before the kernels that they run beside, and FSDP forbids it.
+  - name: CUDA_DEVICE_MAX_CONNECTIONS
+    value: 1
+    when: [tp * sp > 1, before_blackwell == true, zero <= 1]
   - {text: "@torchrun@ pretrain_gpt.py"}
   - {name: --tensor-model-parallel-size, is: tp}
   - {name: --pipeline-model-parallel-size, is: pp}
@@ -14,7 +19,7 @@ settings:
   - {name: --cp-comm-type, value: p2p, sets: {ulysses: 1}, only: read}
   - {name: --cp-comm-type, value: a2a, sets: {ring: 1}, when: [ulysses > 1, ring == 1]}
   - {name: --cp-comm-type, value: a2a+p2p, when: [ulysses > 1, ring > 1]}
-  - {name: --hierarchical-context-parallel-sizes, each: ulysses ring, when: [ulysses > 1, ring > 1]}
+  - {name: --hierarchical-context-parallel-sizes, each: ulysses ring, when: [ulysses > 1, ring > 1], with: --cp-comm-type}
   - {name: --expert-model-parallel-size, is: ep, omit: 1}
   - {name: --expert-tensor-parallel-size, is: etp, when: ep > 1 or etp != tp}
   - name: --use-tp-pp-dp-mapping
@@ -31,8 +36,8 @@ settings:
   - {name: --account-for-loss-in-pipeline-split, sets: {job.last_stage_less: 1}, only: read}
 
   - {name: --use-distributed-optimizer, sets: {zero: 1}, when: zero > 0}
-  - {name: --use-torch-fsdp2, sets: {zero: 3}, only: read}
-  - {name: --use-megatron-fsdp, sets: {zero: 3}, when: zero > 1}
+  - {name: --use-torch-fsdp2, sets: {zero: 3, runtime.overlap_dp: true}, only: read}
+  - {name: [--use-megatron-fsdp, --use-custom-fsdp], sets: {zero: 3, runtime.overlap_dp: true}, when: zero > 1}
   - name: --data-parallel-sharding-strategy
     is: zero
     words: {no_shard: 0, optim: 1, optim_grads: 2, optim_grads_params: 3}
@@ -40,10 +45,24 @@ settings:
   - {name: --ckpt-format, value: fsdp_dtensor, with: --use-megatron-fsdp}
   - {name: --optimizer-cpu-offload, sets: {offload_optimizer: true}}
   - {name: --use-precision-aware-optimizer, with: --optimizer-cpu-offload}
+
+  # Of the entries that set `recompute`, the last that applies decides, as in validate_args.
+  - {name: --recompute-granularity, value: selective, sets: {recompute: selective}, when: recompute in selective modules}
   - {name: --recompute-activations, sets: {recompute: selective}, only: read}
-  - {name: --recompute-granularity, is: recompute, words: {selective: selective, full: full}}
-  - {name: --recompute-method, value: uniform, when: recompute == full}
-  - {name: --recompute-num-layers, value: 1, when: recompute == full}
+  - name: --recompute-modules
+    is: recompute
+    as: each_word
+    words: &modules {core_attn: core_attention, mlp: mlp, layernorm: norms, moe: moe, moe_act: moe_activation, mla_up_proj: mla_up}
+    when: recompute == modules
+    with: --recompute-granularity
+  - {name: --recompute-modules, is: recompute, as: each_word, words: *modules, with: --recompute-activations, only: read}
+  - {name: --moe-layer-recompute, sets: {recompute: [core_attention, moe]}, without: --recompute-modules, only: read}
+  - {name: --recompute-granularity, value: full, sets: {recompute: full}, without: --recompute-activations}
+  - {name: --checkpoint-activations, sets: {recompute: full}, only: read}
+  - {name: --recompute-method, value: uniform, when: [recompute == full, recompute_layers == all]}
+  - {name: --recompute-method, value: block, when: [recompute == full, recompute_layers == some]}
+  - {name: --recompute-num-layers, value: 1, when: [recompute == full, recompute_layers == all]}
+  - {name: --recompute-num-layers, is: job.recomputed_layers, with: --recompute-method=block}
 
   - {name: --micro-batch-size, is: micro_batch_size}
   - {name: --global-batch-size, is: workload.global_batch}
@@ -53,11 +72,36 @@ settings:
   - {name: --bf16, sets: {workload.dtype: bf16}}
   - {name: --fp16, sets: {workload.dtype: fp16}}
   - {name: --clip-grad, is: workload.clip_norm}
+  - {name: --clip-grad, value: 0, when: clips == false}
+  - {name: --hidden-dropout, is: workload.hidden_dropout}
+  - {name: --attention-dropout, is: workload.attention_dropout}
+
   - {name: --overlap-grad-reduce, sets: {runtime.overlap_dp: true}}
   - {name: --overlap-param-gather, with: --overlap-grad-reduce, when: zero == 1}
-  - {name: --tp-comm-overlap, sets: {runtime.overlap_tp: true}}
-  - {name: --grad-reduce-in-bf16, sets: {runtime.grad_dtype: bf16}}
+  - {name: --tp-comm-overlap, when: [tp > 1, overlap_tp == true]}
+  - {name: --tp-comm-overlap, sets: {runtime.overlap_tp: true}, only: read}
+  - {name: --no-overlap-p2p-communication, sets: {runtime.overlap_pp: false}}
+  - {name: --no-gradient-accumulation-fusion, sets: {runtime.fused_accumulation: false}}
+  - {name: --fp16, sets: {runtime.grad_dtype: fp16}, only: read}
+  - {name: --accumulate-allreduce-grads-in-fp32, sets: {runtime.grad_dtype: fp32}, when: [dtype == fp16, grad_dtype == fp32]}
+  - {name: --grad-reduce-in-bf16, sets: {runtime.grad_dtype: bf16}, with: --bf16}
+  - {name: --main-grads-dtype, value: bf16, sets: {runtime.grad_dtype: bf16}, with: --bf16, only: read}
+  - {name: --megatron-fsdp-main-grads-dtype, value: fp32, when: [zero > 1, grad_dtype == fp32]}
+  - {name: --megatron-fsdp-main-grads-dtype, value: fp32, sets: {runtime.grad_dtype: fp32}, with: --use-megatron-fsdp, only: read}
   - {name: --fp8-format, is: runtime.matmul_dtype, words: {hybrid: fp8, e4m3: fp8}}
+  - {name: --fp8-recipe, value: tensorwise, with: --fp8-format, when: recomputes_norms == true or recomputes_moe_activation == true}
+  - {name: --attention-backend, value: unfused, sets: {runtime.attention: standard}}
+  - {name: --attention-backend, value: local, sets: {runtime.attention: standard}, only: read}
+  - {name: --transformer-impl, value: local, sets: {runtime.attention: standard}, only: read}
+  - {name: --attention-backend, value: flash, sets: {runtime.attention: flash2}, only: write}
+  - {name: --flash-attention-version, value: 2, sets: {runtime.attention: flash2}, with: --attention-backend=flash}
+  - {name: --cross-entropy-fusion-impl, value: te, sets: {runtime.fp32_logit_copies: 0}, only: write}
+  - {name: --cross-entropy-loss-fusion, with: --cross-entropy-fusion-impl}
+  - name: --cross-entropy-fusion-impl
+    is: runtime.fp32_logit_copies
+    words: {native: 1, te: 0, liger: 0}
+    with: --cross-entropy-loss-fusion
+    only: read
 
   - {name: --swiglu, sets: {model.family: llama}}
   - {name: --quick-geglu, sets: {model.family: llama}, only: read}
@@ -66,16 +110,16 @@ settings:
   - {name: --hidden-size, is: model.hidden}
   - {name: --ffn-hidden-size, is: model.ffn}
   - {name: --num-attention-heads, is: model.heads}
-  - {name: --group-query-attention, when: kv_heads < heads}
+  - {name: --group-query-attention, sets: {model.kv_heads: 1}, when: kv_heads < heads}
   - {name: --num-query-groups, is: model.kv_heads, with: --group-query-attention}
-  - {name: [--vocab-size, --padded-vocab-size], is: model.vocab}
+  - {name: --vocab-size, is: model.vocab}
+  - {name: --padded-vocab-size, is: model.vocab, only: read}
   - {name: --tokenizer-model, is: job.tokenizer, only: read}
   - {name: --merge-file, sets: {job.usual_vocab: 50257}, only: read}
-  - name: --tokenizer-type
-    is: job.usual_vocab
-    words: {GPT2BPETokenizer: 50257, Llama2Tokenizer: 32000, Llama3Tokenizer: 128256}
-    only: read
-  - {name: --norm-epsilon, is: model.norm_eps}
+  - {name: --tokenizer-type, value: GPT2BPETokenizer, sets: {job.usual_vocab: 50257}, only: read}
+  - {name: --tokenizer-type, value: Llama2Tokenizer, sets: {job.usual_vocab: 32000}, only: read}
+  - {name: --tokenizer-type, value: Llama3Tokenizer, sets: {job.usual_vocab: 128256}, only: read}
+  - {name: [--norm-epsilon, --layernorm-epsilon], is: model.norm_eps}
   - {name: --untie-embeddings-and-output-weights, sets: {model.tied_embeddings: false}}
   - {name: --disable-bias-linear, sets: {model.out_bias: false, model.mlp_bias: false}}
   - {name: --disable-bias-linear, sets: {model.qkv_bias: false}, only: read}
@@ -91,12 +135,16 @@ settings:
   - {name: --rope-scaling-factor, is: model.rope_scaling.factor, only: write}
   - {name: --use-rope-scaling, with: --rope-scaling-factor}
 
-  - {name: --kv-lora-rank, is: model.latent_attention.kv_rank}
-  - {name: --multi-latent-attention, with: --kv-lora-rank}
-  - {name: --q-lora-rank, is: model.latent_attention.q_rank}
-  - {name: --qk-head-dim, is: job.unrotated_dim}
-  - {name: --qk-pos-emb-head-dim, is: model.latent_attention.rope_dim}
-  - {name: --v-head-dim, is: model.latent_attention.value_dim}
+  - name: --multi-latent-attention
+    sets:
+      {model.latent_attention.kv_rank: 32, job.unrotated_dim: 128, model.latent_attention.rope_dim: 64,
+       model.latent_attention.value_dim: 128}
+    when: latent_attention == true
+  - {name: --kv-lora-rank, is: model.latent_attention.kv_rank, with: --multi-latent-attention}
+  - {name: --q-lora-rank, is: model.latent_attention.q_rank, with: --multi-latent-attention}
+  - {name: --qk-head-dim, is: job.unrotated_dim, with: --multi-latent-attention}
+  - {name: --qk-pos-emb-head-dim, is: model.latent_attention.rope_dim, with: --multi-latent-attention}
+  - {name: --v-head-dim, is: model.latent_attention.value_dim, with: --multi-latent-attention}
   - {name: --kv-channels, is: model.head_dim, without: --multi-latent-attention}
   - {name: --qk-layernorm, sets: {model.qk_norm: true}, without: --multi-latent-attention}
   - {name: --qk-layernorm, with: --multi-latent-attention}
@@ -114,31 +162,21 @@ settings:
   - {name: --moe-router-enable-expert-bias, sets: {model.routing.biased: true}}
   - {name: --moe-router-num-groups, is: model.routing.groups, omit: 1}
   - {name: --moe-router-group-topk, is: model.routing.top_groups, with: --moe-router-num-groups}
+  # Releases before 0.21 loop over the experts unless told otherwise.
+  - {name: --moe-grouped-gemm, sets: {runtime.expert_kernel: grouped}, with: --num-experts}
+  - {name: [--no-moe-grouped-gemm, --disable-moe-grouped-gemm], sets: {runtime.expert_kernel: loop}, with: --num-experts}
+  - {name: --moe-token-dispatcher-type, value: alltoall, with: --num-experts}
+  - {name: --moe-permute-fusion, with: --num-experts, when: fused_kernels == true}
+
+  # A plan turns its fused kernels off together, so one of each pair alone is not modelled.
+  - {name: --no-bias-swiglu-fusion, with: --swiglu, when: fused_kernels == false}
+  - {name: --no-rope-fusion, sets: {runtime.fused_kernels: false}, with: --no-bias-swiglu-fusion}
+  - {name: --no-bias-gelu-fusion, without: --swiglu, when: fused_kernels == false}
+  - {name: --no-bias-dropout-fusion, sets: {runtime.fused_kernels: false}, with: --no-bias-gelu-fusion, without: --swiglu}
   - {note: "Add your data, tokenizer and optimizer flags as arguments of this script."}
-not_modelled:
-  - name: [--hybrid-layer-pattern, --hybrid-override-pattern, --is-hybrid-model]
-    instead: has attention and an MLP in every layer
-  - {name: [--encoder-num-layers, --vision-model-type, --img-h], instead: has one decoder and no encoder}
-  - {name: --normalization, where: {model.family: gpt}, unless: LayerNorm, instead: has LayerNorm where the MLP has no gate}
-  - name: --normalization
-    where: {model.family: llama}
-    by_default: LayerNorm
-    unless: RMSNorm
-    instead: has RMSNorm where the MLP has a gate
-  - name: --position-embedding-type
-    where: {model.family: llama, model.rotary: null}
-    by_default: learned_absolute
-    instead: has plain rotary positions where the MLP has a gate
-  - {name: --quick-geglu, instead: has SwiGLU at the same cost}
-  - {name: --num-experts, where: {model.family: gpt}, instead: has gated experts with three matrices each}
-  - {name: --window-size, instead: attends to the whole sequence}
-  - {name: --mtp-num-layers, unless: 0, instead: predicts one token}
-  - {name: --moe-latent-size, instead: gives the experts the whole width}
-  - {name: --recompute-method, unless: uniform, instead: recomputes every layer}
-  - {name: --num-distributed-optimizer-instances, unless: 1, instead: shards over all data ranks}
-  - {name: --cpu-offloading-num-layers, unless: 0, instead: keeps activations on the GPUs}
 defaults:
-  {sp: 1, ulysses: 1, zero: 0, tp_sequence_parallel: false, workload.dtype: fp32,
-   runtime.overlap_dp: false, model.family: gpt, model.tied_embeddings: true, model.qkv_bias: true,
-   model.out_bias: true, model.mlp_bias: true}
+  {sp: 1, ulysses: 1, zero: 0, tp_sequence_parallel: false, workload.dtype: fp32, workload.clip_norm: 1,
+   workload.hidden_dropout: 0.1, workload.attention_dropout: 0.1, runtime.overlap_dp: false,
+   model.family: gpt, model.tied_embeddings: true, model.qkv_bias: true, model.out_bias: true,
+   model.mlp_bias: true}
 otherwise: {num_micro_batches: 1}

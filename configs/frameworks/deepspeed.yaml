@@ -1,6 +1,7 @@
-# deepspeedai/DeepSpeed edaa7221.
+# DeepSpeed 0.20.3.
 orders: [[pp, dp, cfg, sp, tp]]
 zero_axes: [dp, sp]
+selective: [core_attention]  # Megatron-DeepSpeed, model/transformer.py
 # With the layers of Megatron-DeepSpeed, which branched off before Megatron overlapped or fused more.
 runtime:
   recompute_whole_layer: true
@@ -19,14 +20,37 @@ rules:
     when: [pp > 1]
     needs: zero <= 1
     help: its pipeline engine cannot shard gradients; use `zero` 1, or no pipeline
+  # On one data rank a plan's `zero` is 0 whatever the stage.
+  - area: mesh
+    when: [offload_optimizer == true, fsdp > 1]
+    needs: zero > 0
+    help: only its ZeRO optimizers move their state to the host; use `zero` 1 or more
+  - area: mesh
+    when: [grad_dtype == fp32, dtype != fp32, fsdp > 1]
+    needs: zero > 0
+    help: only its ZeRO optimizers keep gradients in another type than the weights'; use `zero` 1 or more
+  # module_inject/auto_ep_folding.py, and _validate_zero3_moe_compatibility in runtime/engine.py
+  - area: mesh
+    when: [ep > 1, zero == 3]
+    needs: ulysses == 1
+    help: its AutoEP refuses Ulysses under ZeRO 3; use `zero` 2, or give those ranks to `dp`
+  - area: mesh
+    when: [ep > 1, tp > 1]
+    needs: tp_sequence_parallel == false
+    help: its AutoTP does not split the tokens, which a plan with experts needs; give those ranks to `dp`
+  - {area: mesh, needs: etp == 1, help: its AutoEP does not split an expert; remove `etp`}
   - {area: shape, needs: ulysses <= heads, help: every rank must get a head; lower `ulysses`}
 offers:
   - dp_replicate == 1
-  - etp == 1
   - schedule == 1f1b
   - sp_mode == strict
   - offload == none
   - hsdp == false
-  - recompute != selective
+  - recompute in none full
+  - recompute_layers == all
+  # It takes no list of layers, and gives spare ones to other stages than a plan does.
   - stage_layers != weighted
+  - pp | layers
   - tp_sequence_parallel == false or tp == 1
+  # AutoTP does not copy KV heads: the ranks beyond them would hold no attention.
+  - tp | kv_heads

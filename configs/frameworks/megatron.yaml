@@ -1,4 +1,4 @@
-# NVIDIA/Megatron-LM d98e8a64. Its context parallelism is `sp`: hierarchical, it has `ulysses` inside `ring`.
+# Megatron Core 0.21.0. Its context parallelism is `sp`: hierarchical, it has `ulysses` inside `ring`.
 orders:
   - [pp, dp, cfg, sp, tp]
   - [dp, pp, cfg, sp, tp]  # --use-tp-pp-dp-mapping
@@ -24,17 +24,50 @@ rules:
     when: [pp > 1, ranks_inside_pp < ranks_per_stage]
     needs: ep * etp == ranks_inside_pp
     help: its experts' grid would put ranks in other stages than the dense one does; put `pp` first in `order`, or make ep × etp equal sp × tp
+  - area: mesh
+    when: [tp > 1, overlap_tp == true]
+    needs: tp_sequence_parallel == true
+    help: --tp-comm-overlap needs --sequence-parallel; turn that on, or `runtime.overlap_tp` off
+  - area: mesh
+    when: [attention == standard]
+    needs: sp == 1
+    help: only its fused attention kernels work across a context group; remove `runtime.attention`, or give those ranks to `dp`
+  - area: mesh
+    needs: lora == false
+    help: pretrain_gpt.py has no adapters and would train every weight; remove `workload.lora`, or name another framework
+  - {area: shape, needs: family in llama gpt, help: pretrain_gpt.py trains language models; name another framework}
   - area: shape
     when: [sp > 1]
     needs: sp * 2 | seq_len
     help: it cuts a sequence into two pieces for each rank; change `seq_len` or `sp`
+  # Transformer Engine, AttnFuncWithCPAndQKVOA2A
+  - area: shape
+    when: [ulysses > 1]
+    needs: ulysses * tp | kv_heads
+    help: its all-to-all does not copy KV heads; move ranks from `ulysses` to `ring`
   - area: shape
     needs: stages | layers or stage_layers != unwritten
     help: it splits layers evenly unless told otherwise; write `stage_layers`, and pass that on as --pipeline-model-parallel-layout
+  - area: shape
+    when: [recomputes_mla_up == true]
+    needs: latent_attention == true
+    help: it refuses to recompute a module that the model lacks; remove `mla_up` from `recompute`
+  - area: shape
+    when: [recomputes_moe_activation == true]
+    needs: expert_kernel == grouped
+    help: only its grouped experts recompute their activation; remove `moe_activation` from `recompute`
+  - area: shape
+    when: [recompute in selective modules]
+    needs: recompute_layers == all
+    help: it recomputes modules in every layer; remove `recompute_layers`, or use `full`
   - area: schedule
     when: [schedule == interleaved, virtual_stages > 1]
     needs: pp | num_micro_batches
     help: by default it interleaves runs of `pp` micro-batches; change the batch, or use `1f1b` without virtual stages
+  - area: schedule
+    when: [virtual_stages > 1, overlap_pp == false]
+    needs: pp > 2
+    help: the next and the previous stage would be one rank, with two exchanges in one batch; let the transfers overlap, or use no virtual stages
 offers:
   - dp_replicate == 1
   - zero <= 1
@@ -42,3 +75,7 @@ offers:
   - sp_mode == strict
   - offload == none
   - hsdp == false
+  - recompute != per_op
+  # Both need another fp8 recipe than its default, and a change of layout must not change the numbers.
+  - recomputes_norms == false or matmul_dtype != fp8
+  - recomputes_moe_activation == false or matmul_dtype != fp8

@@ -1,8 +1,13 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <numeric>
 #include <optional>
+#include <string>
+#include <utility>
 #include <vector>
+
+#include <fmt/format.h>
 
 #include "planner/formats/facts.h"
 #include "planner/formats/reading.h"
@@ -10,6 +15,10 @@
 
 namespace meshwright::formats {
 namespace {
+
+bool has_ends(const Facts& facts) {
+  return facts.contains("job.first_stage_layers") || facts.contains("job.last_stage_layers");
+}
 
 /// Megatron gives the layers of the first and the last rank, and splits the others evenly.
 std::vector<int64_t> split_by_ends(const Facts& facts, int64_t layers, int64_t pp, int64_t chunks) {
@@ -30,7 +39,9 @@ std::vector<int64_t> split_evenly(Spare spare, int64_t layers, int64_t stages,
                                   std::array<int64_t, 2> ends) {
   const int64_t total = layers + ends[0] + ends[1];
   std::vector<int64_t> counts(stages, total / stages);
-  for (int64_t i = 0; i < total % stages; ++i) ++counts[spare == Spare::first ? i : stages - 2 - i];
+  for (int64_t i = 0; i < total % stages; ++i) {
+    ++counts[spare == Spare::before_last ? stages - 2 - i : i];
+  }
   counts.front() -= ends[0];
   counts.back() -= ends[1];
   return counts;
@@ -53,30 +64,61 @@ void derive_virtual_stages(Reading& reading, int64_t pp, std::optional<int64_t> 
   }
 }
 
+/// Megatron does not start unless its flags divide the layers exactly.
+void refuse_spare_layers(Reading& reading, int64_t pp, int64_t layers, int64_t weight) {
+  const Facts& facts = reading.facts;
+  const auto refuse = [&](const char* rule, std::string message, std::string help) {
+    const auto line = reading.lines.find("layout.pp");
+    reading.refusals.push_back({{.rule = rule,
+                                 .message = std::move(message),
+                                 .help = std::move(help),
+                                 .line = line == reading.lines.end() ? 0 : line->second}});
+  };
+  const int64_t chunks = count_of(facts, "layout.virtual_stages").value_or(1);
+  if (chunks < 1 || chunks > limits::kLayers / pp) return;
+  if (pp == 1 && chunks > 1) {
+    return refuse("schedule.framework", "Megatron refuses virtual stages without a pipeline",
+                  "remove the flag that asks for them");
+  }
+  if (facts.contains("layout.stage_layers")) return;
+
+  const int64_t each = count_of(facts, "job.layers_per_stage").value_or(0);
+  const std::vector<int64_t> by_ends = split_by_ends(facts, layers, pp, chunks);
+  const bool is_exact = has_ends(facts) ? std::reduce(by_ends.begin(), by_ends.end()) == layers
+                        : each > 0      ? each * pp * chunks == weight
+                                        : weight % (pp * chunks) == 0;
+  if (is_exact) return;
+  refuse("shape.framework",
+         fmt::format("Megatron cannot divide {} layers among {} stages as these flags ask", layers,
+                     pp * chunks),
+         "change the sizes, or list each stage's layers with --pipeline-model-parallel-layout");
+}
+
 }  // namespace
 
 void derive_stages(Spare spare_layers, Reading& reading) {
   Facts& facts = reading.facts;
   const int64_t pp = count_of(facts, "layout.pp").value_or(0);
+  if (pp < 1) return;
+  const auto layers = count_of(facts, "job.layers");
+  const std::array ends{count_of(facts, "job.first_stage_less").value_or(0),
+                        count_of(facts, "job.last_stage_less").value_or(0)};
+  const int64_t weight = layers.value_or(0) + ends[0] + ends[1];
+  derive_virtual_stages(reading, pp, layers ? std::optional(weight) : std::nullopt);
+  if (layers && spare_layers == Spare::refused) refuse_spare_layers(reading, pp, *layers, weight);
   if (pp == 1) {
     for (const char* key : {"layout.schedule", "layout.virtual_stages", "layout.stage_layers"}) {
       facts.erase(key);
     }
+    reading.open.erase("layout.virtual_stages");
+    return;
   }
-  if (pp < 2) return;
-  const auto layers = count_of(facts, "job.layers");
-  const std::array ends{count_of(facts, "job.first_stage_less").value_or(0),
-                        count_of(facts, "job.last_stage_less").value_or(0)};
-  derive_virtual_stages(reading, pp,
-                        layers ? std::optional(*layers + ends[0] + ends[1]) : std::nullopt);
 
   const int64_t chunks = count_of(facts, "layout.virtual_stages").value_or(1);
   if (!layers || chunks < 1 || chunks > limits::kLayers / pp) return;
-  const bool has_ends =
-      facts.contains("job.first_stage_layers") || facts.contains("job.last_stage_layers");
-  if (!has_ends && spare_layers == Spare::middle) return;
-  const auto counts = has_ends ? split_by_ends(facts, *layers, pp, chunks)
-                               : split_evenly(spare_layers, *layers, pp * chunks, ends);
+  if (!has_ends(facts) && spare_layers == Spare::middle) return;
+  const auto counts = has_ends(facts) ? split_by_ends(facts, *layers, pp, chunks)
+                                      : split_evenly(spare_layers, *layers, pp * chunks, ends);
   if (std::ranges::adjacent_find(counts, std::not_equal_to{}) != counts.end()) {
     facts.emplace("layout.stage_layers", counts);
   }
