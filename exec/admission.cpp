@@ -1,9 +1,13 @@
 #include "exec/admission.h"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "exec/launch.h"
 #include "exec/verdict.h"
+#include "planner/cost/host_memory.h"
 #include "planner/spec/quantity.h"
 #include "planner/spec/resolve.h"
 #include "sim/check.h"
@@ -21,13 +25,31 @@ double host_bytes() {
 
 std::string bytes(double value) { return format_quantity(value, Dimension::bytes); }
 
+/// What offload keeps on the host for the ranks from `first` to before `end`.
+double offloaded_bytes(const Job& job, Rank first, Rank end) {
+  if (job.layout.offload == Offload::none && !job.layout.offload_optimizer) return 0;
+  CostModel model(job, {});
+  const StageSummaries stages = model.summarize(job.layout);
+  const Mesh mesh(job.layout);
+  double all = 0;
+  for (Rank rank = first; rank < end; ++rank) {
+    all += bytes_on_host(stages, mesh[Group::pp].index_of(rank));
+  }
+  return all;
+}
+
 }  // namespace
 
 Layout admit(const Plan& plan, bool is_stand_in, Diagnostics& warnings) {
   require_keys(plan, Needs::job);
   CheckReport report = check_statically(plan);
   for (Diagnostic& diagnostic : report.diagnostics) {
-    if (is_stand_in && (area(diagnostic) == "memory" || area(diagnostic) == "expect")) {
+    // The real machine is asked in place of an assumed one.
+    const bool is_assumed = area(diagnostic) == "memory" &&
+                            diagnostic.key == "cluster.host_memory" &&
+                            !plan.cluster.value().host_memory;
+    if (is_assumed ||
+        (is_stand_in && (area(diagnostic) == "memory" || area(diagnostic) == "expect"))) {
       diagnostic.severity = Severity::warning;
     }
   }
@@ -58,11 +80,32 @@ void check_verifiable(const Job& job, bool is_twin) {
                       : "add `--twin`, which runs this layout on a small model"});
 }
 
+void check_offload(const Job& job, std::optional<Rank> solo) {
+  Rank first = solo.value_or(0);
+  Rank end = solo ? first + 1 : job.layout.world_size();
+  if (const auto launch = find_launch(); launch && !solo) {
+    // Each process counts those of its machine up to itself, so the last one counts them all.
+    first = std::max<Rank>(0, launch->rank - launch->local_rank);
+    end = launch->rank + 1;
+  }
+  const double needed = offloaded_bytes(job, first, end);
+  if (needed <= host_bytes()) return;
+  throw Failure(Diagnostic{
+      .rule = std::string(kOutOfMemoryRule),
+      .key = "layout",
+      .message = fmt::format("offload would keep {} in host memory for {}, but this machine has {}",
+                             bytes(needed), format_count(end - first, "rank"), bytes(host_bytes())),
+      .help = "write this machine's memory as `cluster.host_memory`, and `meshwright plan` lists "
+              "layouts that fit"});
+}
+
 void check_host_memory(const Job& job, const std::optional<Memory>& solo,
                        Diagnostics& diagnostics) {
   const int64_t ranks = solo ? 1 : job.layout.world_size();
-  const double needed =
-      (solo ? total(solo->by_use) : local_bytes(job)) + static_cast<double>(ranks) * kProcessBytes;
+  const Rank first = solo ? Mesh(job.layout)[Group::pp].member(0, solo->stage) : 0;
+  const double needed = (solo ? total(solo->by_use) : local_bytes(job)) +
+                        offloaded_bytes(job, first, first + ranks) +
+                        static_cast<double>(ranks) * kProcessBytes;
   if (needed <= host_bytes()) return;
   diagnostics.push_back(
       {.rule = std::string(kOutOfMemoryRule),

@@ -19,6 +19,10 @@ void check_solo_rank(Rank rank, int64_t world_size);
 /// Throws a `Failure` if the oracle and all ranks' readings are too much for one process.
 void check_verifiable(const Job& job, bool is_twin);
 
+/// Throws a `Failure` if what this machine's ranks offload, or a solo rank, is more than its
+/// memory.
+void check_offload(const Job& job, std::optional<Rank> solo);
+
 /// Reports ranks on the CPU that would not fit this machine: all of the job's, or a solo one. To
 /// try would set the kernel's killer on other people's processes too.
 void check_host_memory(const Job& job, const std::optional<Memory>& solo, Diagnostics& diagnostics);

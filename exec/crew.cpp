@@ -61,6 +61,7 @@ Runtime as_run(const Runtime& asked) {
   return {.attention = AttentionKernel::flash2,
           .overlap_dp = asked.overlap_dp,
           .compile_regions = asked.compile_regions,
+          .reduce_in_place = false,
           .regather_tp = asked.regather_tp,
           .recompute_whole_layer = asked.recompute_whole_layer};
 }

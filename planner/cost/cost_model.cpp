@@ -6,6 +6,7 @@
 #include <map>
 #include <ranges>
 
+#include "planner/cost/host_memory.h"
 #include "planner/cost/kernels.h"
 #include "planner/models/blocks.h"
 
@@ -148,6 +149,10 @@ Memory CostModel::worst_memory(const StageSummaries& stages, const Layout& layou
   return memory(stages, layout, fullest_stage(stages, layout).first);
 }
 
+double CostModel::host_bytes(const StageSummaries& stages, const Layout& layout) const {
+  return bytes_on_fullest_node(stages, layout, cluster_.gpus_per_node);
+}
+
 double CostModel::reserved_bytes(const StageSummaries& stages, const Layout& layout) const {
   return allocated_for(fullest_stage(stages, layout).second, layout) /
          cluster_.gpu.constants.allocator_fill;
@@ -187,7 +192,7 @@ Cost CostModel::cost(const StageSummaries& stages, const Layout& layout) {
   const StepTime time = this->time(stages, layout);
   const double peak = cluster_.gpu.flops * static_cast<double>(layout.world_size());
   return {time, worst_memory(stages, layout), step_flops_ / (peak * time.step),
-          static_cast<double>(recipe_.workload.tokens()) / time.step};
+          static_cast<double>(recipe_.workload.tokens()) / time.step, host_memory(stages, layout)};
 }
 
 std::vector<Traffic> CostModel::traffic(const StageSummaries& stages, const Layout& layout,

@@ -22,11 +22,22 @@ struct Memory {
   [[nodiscard]] bool fits() const { return reserved <= available; }
 };
 
+/// What offload keeps in the memory of the fullest node.
+struct HostMemory {
+  double bytes = 0;
+  double available = 0;
+
+  [[nodiscard]] bool fits() const { return bytes <= available; }
+};
+
 struct Cost {
   StepTime time;
   Memory memory;  ///< Of the worst rank.
   double mfu = 0;
   double tokens_per_second = 0;
+  HostMemory host;
+
+  [[nodiscard]] bool fits() const { return memory.fits() && host.fits(); }
 };
 
 /// What a group sends in a step, from one rank of the busiest stage.
@@ -65,6 +76,12 @@ class CostModel {
   [[nodiscard]] Memory memory(const StageSummaries& stages, const Layout& layout,
                               int64_t stage) const;
   [[nodiscard]] Memory worst_memory(const StageSummaries& stages, const Layout& layout) const;
+
+  /// With a pipeline it depends on the axis order, which decides the stages that share a node.
+  [[nodiscard]] double host_bytes(const StageSummaries& stages, const Layout& layout) const;
+  [[nodiscard]] HostMemory host_memory(const StageSummaries& stages, const Layout& layout) const {
+    return {host_bytes(stages, layout), cluster_.node_memory()};
+  }
 
   StepTime time(const StageSummaries& stages, const Layout& layout,
                 std::optional<int64_t> seen_from = std::nullopt);

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <utility>
 #include <vector>
 
+#include "planner/cost/dropout.h"
 #include "planner/program/block.h"
 #include "planner/spec/runtime.h"
 
@@ -46,7 +48,7 @@ double bytes_of(const Value& value, const Runtime& runtime);
 /// The device memory that a block's values take in a stack, with what its kernels keep besides.
 class Storage {
  public:
-  Storage(const Block& block, const Runtime& runtime);
+  Storage(const Block& block, const Runtime& runtime, Dropout dropout = {});
 
   /// An op's outputs are allocated when it is issued, and stay until a `release`.
   [[nodiscard]] Footprint footprint_of(const Op& op) const;
@@ -55,12 +57,17 @@ class Storage {
   [[nodiscard]] Bytes resident() const;
 
  private:
+  void add_hidden_masks();
+  void reduce_in_place();
+  void add_at(const Op& op, Use use, double bytes);
   [[nodiscard]] Bytes sum(const ValueIds& ids, double sign) const;
   [[nodiscard]] double workspace(const Op& op) const;
 
   const Block& block_;
   const Runtime& runtime_;
   std::vector<double> bytes_;  ///< By value.
+  /// What ops of the block allocate or free beyond their values.
+  std::vector<std::pair<const Op*, Bytes>> besides_;
 };
 
 }  // namespace meshwright

@@ -21,14 +21,6 @@ constexpr double kBenchmarkWidth = 256;
 /// Flash attention's backward pass recomputes the scores: five products to the forward's two.
 constexpr double kAttentionBackward = 2.5;
 
-// The bytes that standard attention moves for each score. Each of its products reads or writes it.
-// Forward, so do softmax and dropout (with its mask); backward, each also reads what it saved.
-// Softmax reads only the scores that are not masked.
-constexpr double kScoreProduct = 2;
-constexpr double kScoreWritten = 2;
-constexpr double kScoreRead = 2;
-constexpr double kScoreDropout = 5;
-
 // The bytes for each fp32 copy of a logit, as in Megatron's vocab_parallel_cross_entropy: a cast,
 // max, subtraction, exp, sum and division; then a product and a cast.
 constexpr double kLogitForward = 6 + 4 + 8 + 8 + 4 + 8;
@@ -61,6 +53,10 @@ Gemm gemm_of(const Op& op, const Block& block, double share = 1) {
     return {tokens, outputs / share, inputs, groups};
   }
   return {tokens, inputs, outputs / share, groups};
+}
+
+double launches_for(double groups, const Runtime& runtime) {
+  return runtime.expert_kernel == ExpertKernel::loop ? groups : 1;
 }
 
 struct AttentionSizes {
@@ -135,8 +131,9 @@ double flops_of(const Op& op, const Block& block) {
   return op.kind == OpKind::attention ? forward : kAttentionBackward * forward;
 }
 
-KernelModel::KernelModel(const Block& block, const Gpu& gpu, const Runtime& runtime)
-    : block_(block), gpu_(gpu), constants_(gpu.constants), runtime_(runtime) {
+KernelModel::KernelModel(const Block& block, const Gpu& gpu, const Runtime& runtime,
+                         Dropout dropout)
+    : block_(block), gpu_(gpu), constants_(gpu.constants), runtime_(runtime), dropout_(dropout) {
   const auto has = [&](OpKind kind) {
     return std::ranges::count(block.bodies[Entry::forward], kind, &Op::kind) > 0;
   };
@@ -185,59 +182,83 @@ Work KernelModel::memory_bound(const Op& op) const {
   return streaming(bytes * (traffic + extra), launches);
 }
 
-Work KernelModel::gemm(const Op& op, double share) const {
+double KernelModel::fp8_cast_seconds(const Op& op, double share) const {
+  if (!is_layer_ || !op.updates.empty()) return 0;
   const auto [m, n, k, groups] = gemm_of(op, block_, share);
+  // Read once, and written in both of the layouts that fp8 products need.
+  const double bytes = groups * m * k * (bytes_of(block_.values[op.inputs[0]].dtype) + 2);
+  return streaming(bytes, launches_for(groups, runtime_)).seconds * gpu_.slowdown;
+}
+
+Work KernelModel::gemm(const Op& op, double share) const {
+  const Gemm size = gemm_of(op, block_, share);
+  const auto [m, n, k, groups] = size;
+  const double launches = launches_for(groups, runtime_);
   const DType stored = block_.values[op.inputs[0]].dtype;
   const auto asked = is_layer_ ? runtime_.matmul_dtype : std::nullopt;
-  const bool fp8 = asked == MatmulType::fp8;
   const DType dtype = !asked ? stored : asked == MatmulType::fp32 ? DType::fp32 : DType::bf16;
 
   Work beside;
   double result_bytes = bytes_of(stored);
-  if (op.updates.empty()) {
-    // Read once, and written in both of the layouts that fp8 products need.
-    if (fp8) beside = streaming(groups * m * k * (bytes_of(stored) + 2), 1);
-  } else if (runtime_.fused_accumulation || bytes_of(stored) == bytes_of(runtime_.grad_dtype)) {
-    result_bytes = 2 * bytes_of(runtime_.grad_dtype);
-  } else {
-    beside = streaming(groups * m * n * (bytes_of(stored) + 2 * bytes_of(runtime_.grad_dtype)), 1);
+  if (!op.updates.empty()) {
+    const double accumulated = 2 * bytes_of(runtime_.grad_dtype);
+    if (runtime_.fused_accumulation || bytes_of(stored) == bytes_of(runtime_.grad_dtype)) {
+      result_bytes = accumulated;
+    } else {
+      beside = streaming(groups * m * n * (bytes_of(stored) + accumulated), launches);
+    }
   }
 
   // Each tile fills its pipeline and writes its result, and the last wave of tiles is partly empty.
-  const double idle_area = constants_.gemm_tail * gpu_.multiprocessors * kTile * kTile;
+  const double idle_area = launches * constants_.gemm_tail * gpu_.multiprocessors * kTile * kTile;
   const double depth = k + constants_.gemm_depth;
   const double flops = 2 * (groups * m * n * depth + idle_area * std::min(depth, kDeepestTile));
-  const double peak = fp8 ? gpu_.fp8_flops : gpu_.peak(dtype);
-  const double bytes = groups * ((m + n) * k * (fp8 ? 1 : bytes_of(stored)) + m * n * result_bytes);
-  double seconds = constants_.kernel_launch +
-                   std::max(flops / (peak * gpu_.matmul_efficiency * constants_.sustained_rate),
-                            bytes / (constants_.memory_efficiency * gpu_.memory_bandwidth));
-  if (const Profile* profile = fp8 ? nullptr : profile_for(dtype)) {
-    if (const auto each = gemm_seconds(*profile, m, n, k)) seconds = groups * *each;
+  const auto modelled = [&](double peak, double operand_bytes) {
+    const double bytes =
+        size.groups * ((size.m + size.n) * size.k * operand_bytes + size.m * size.n * result_bytes);
+    return launches * constants_.kernel_launch +
+           std::max(flops / (peak * gpu_.matmul_efficiency * constants_.sustained_rate),
+                    bytes / (constants_.memory_efficiency * gpu_.memory_bandwidth));
+  };
+  const double usual = modelled(gpu_.peak(dtype), bytes_of(stored));
+  double seconds = asked == MatmulType::fp8 ? modelled(gpu_.fp8_flops, 1) : usual;
+  if (const Profile* profile = profile_for(dtype)) {
+    // A profile has no fp8, which keeps its modelled gain over what was measured.
+    if (const auto each = gemm_seconds(*profile, m, n, k))
+      seconds = groups * *each * (seconds / usual);
   }
-  return {(seconds + beside.seconds) * share, (1 + beside.launches) * share};
+  return {(seconds + beside.seconds) * share, (launches + beside.launches) * share};
+}
+
+// Each product reads or writes every score. Forward, so do softmax and dropout (with its mask);
+// backward, each also reads what it saved. Softmax reads only the scores that are not masked.
+Work KernelModel::standard_attention(const Op& op) const {
+  const auto [heads, queries, keys, width] = sizes_of(op, block_);
+  const DType dtype = block_.values[op.inputs[0]].dtype;
+  const double each = bytes_of(dtype);
+  const double scores = heads * queries * keys;
+  const double passes = op.kind == OpKind::attention_grad ? 2 : 1;
+  const double product = std::max(
+      scores * width / (gpu_.peak(dtype) * constants_.sustained_rate * gpu_.matmul_efficiency),
+      scores * each / (constants_.memory_efficiency * gpu_.memory_bandwidth));
+  const double softmax = (passes * op.get<Attention>().share + 1) * each;
+  const Work between = dropout_.attention ? streaming(scores * (softmax + 2 * each + 1), 2)
+                                          : streaming(scores * softmax, 1);
+  return streaming(bytes_moved(op, block_, runtime_), 1) + Work{2 * passes * product, 2 * passes} +
+         between;
 }
 
 Work KernelModel::attention(const Op& op) const {
+  const AttentionKernel kernel =
+      std::min(runtime_.attention.value_or(gpu_.attention), gpu_.attention);
+  const Work standard = standard_attention(op);
+  if (kernel == AttentionKernel::standard) return standard;
+
   const auto [heads, queries, keys, width] = sizes_of(op, block_);
   const bool backward = op.kind == OpKind::attention_grad;
   const DType dtype = block_.values[op.inputs[0]].dtype;
   const double peak = gpu_.peak(dtype) * constants_.sustained_rate;
   const Work operands = streaming(bytes_moved(op, block_, runtime_), 1);
-
-  const AttentionKernel kernel =
-      std::min(runtime_.attention.value_or(gpu_.attention), gpu_.attention);
-  if (kernel == AttentionKernel::standard) {
-    const double scores = heads * queries * keys;
-    const double passes = backward ? 2 : 1;
-    const double product =
-        std::max(scores * width / (peak * gpu_.matmul_efficiency),
-                 scores * kScoreProduct / (constants_.memory_efficiency * gpu_.memory_bandwidth));
-    const double between =
-        passes * op.get<Attention>().share * kScoreRead + kScoreWritten + kScoreDropout;
-    return operands + Work{2 * passes * product, 2 * passes} + streaming(scores * between, 2);
-  }
-
   const double seen = keys * op.get<Attention>().share;
   if (const Profile* profile = profile_for(dtype)) {
     const double causal_tokens = std::sqrt(2 * queries * seen);
@@ -256,7 +277,9 @@ Work KernelModel::attention(const Op& op) const {
         kAttentionBackward / (kernel == AttentionKernel::flash2 ? constants_.flash2_backward_rate
                                                                 : constants_.flash3_backward_rate);
   }
-  return {std::max(constants_.kernel_launch + seconds, operands.seconds), 1};
+  // These rates are fitted to other shapes and GPUs. Where they fall below what the same products
+  // reach with their scores in memory, the fit has failed and not the kernel.
+  return {std::clamp(constants_.kernel_launch + seconds, operands.seconds, standard.seconds), 1};
 }
 
 }  // namespace meshwright

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "planner/cost/dropout.h"
 #include "planner/program/block.h"
 #include "planner/spec/cluster.h"
 #include "planner/spec/runtime.h"
@@ -25,14 +26,18 @@ struct Work {
 /// of its arithmetic and its memory traffic.
 class KernelModel {
  public:
-  KernelModel(const Block& block, const Gpu& gpu, const Runtime& runtime);
+  KernelModel(const Block& block, const Gpu& gpu, const Runtime& runtime, Dropout dropout = {});
 
   /// A GEMM may be a `share` of a wider one, into which projections of one input are fused.
   [[nodiscard]] Work work_of(const Op& op, double share = 1) const;
 
+  /// What the device needs besides, to cast a GEMM's input. The host issues that in the same call.
+  [[nodiscard]] double fp8_cast_seconds(const Op& op, double share) const;
+
  private:
   [[nodiscard]] Work gemm(const Op& op, double share) const;
   [[nodiscard]] Work attention(const Op& op) const;
+  [[nodiscard]] Work standard_attention(const Op& op) const;
   [[nodiscard]] Work memory_bound(const Op& op) const;
   [[nodiscard]] Work streaming(double bytes, double launches) const;
   [[nodiscard]] const Profile* profile_for(DType dtype) const;
@@ -41,6 +46,7 @@ class KernelModel {
   const Gpu& gpu_;
   const Constants& constants_;
   const Runtime& runtime_;
+  Dropout dropout_;
   bool is_layer_;
 };
 

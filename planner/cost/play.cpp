@@ -42,6 +42,7 @@ RoutineTime Player::play(Score score, Phase phase, Spending* spending) {
   FreeAt free_at;
   Streams streams(slowdown_);
   streams.begin_call(0, host_leads(runtime_, *layout_, phase));
+  if (bounds_slowdown(*layout_, phase)) streams.bound_slowdown();
 
   for (const auto [bucket, slot, entry] : score) {
     const TimedBlock& block = *blocks_[slot];
@@ -59,7 +60,7 @@ RoutineTime Player::play(Score score, Phase phase, Spending* spending) {
       if (is_left) {
         collected_.push_back({bucket, reached});
       } else if (mark.kind == Seam::open) {
-        openings_[handle] = {streams.start(free_at[mark.stream], duration, 0), duration, serial,
+        openings_[handle] = {streams.start(free_at, mark.stream, duration, 0), duration, serial,
                              mark.group};
         opened_.push_back(handle);
       } else if (mark.kind == Seam::close) {
@@ -71,11 +72,12 @@ RoutineTime Player::play(Score score, Phase phase, Spending* spending) {
         time.sends_at = early ? std::max(time.sends_at, reached) + duration : reached;
       } else {
         const double cover = mark.kind == Seam::receive && early ? kAlways : mark.cover;
-        transits_[mark.handle] = streams.start(free_at[mark.stream], duration, cover);
+        transits_[mark.handle] = streams.start(free_at, mark.stream, duration, cover);
       }
       if constexpr (kItemizes) spending->exposed[mark.group] += streams.now() - reached;
     }
     streams.issue(body.after);
+    streams.credit(block.summary->bodies[entry].compute);
     if constexpr (kItemizes) itemize(block, entry, slowdown_, *spending);
   }
 

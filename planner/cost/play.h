@@ -65,6 +65,13 @@ inline bool host_leads(const Runtime& runtime, const Layout& layout, Phase phase
   return layout.pp() == 1 || receives_early(runtime, layout, phase);
 }
 
+/// An exchange slows only the kernels that run beside it. Mostly its wait absorbs the rest of its
+/// share. But a stage's last backward pass leaves its reductions in flight, and they may take far
+/// longer than it does: their whole share would delay its send, and so add up over the stages.
+inline bool bounds_slowdown(const Layout& layout, Phase phase) {
+  return layout.pp() > 1 && (phase == Phase::last_backward || phase == Phase::last_weights);
+}
+
 /// Whether a step under this schedule can call the phase.
 inline bool is_called(Phase phase, Schedule schedule) {
   return schedule != Schedule::zero_bubble ||

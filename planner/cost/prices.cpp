@@ -116,6 +116,13 @@ bool rides_along(const Op& op, const Body& body, const Runtime& runtime) {
          });
 }
 
+/// Projections of one input share its cast to fp8.
+bool is_first_product(const Op& op, const Body& body) {
+  return is_gemm(op.kind) && std::none_of(body.data(), &op, [&](const Op& other) {
+           return other.kind == op.kind && other.inputs[0] == op.inputs[0];
+         });
+}
+
 /// A replayed region is one call from the host, however many kernels it has.
 bool is_replayed(const Op& op, const Runtime& runtime) {
   return runtime.compile_regions && op.kind > OpKind::minimize && op.kind < OpKind::fill;
@@ -123,9 +130,9 @@ bool is_replayed(const Op& op, const Runtime& runtime) {
 
 }  // namespace
 
-BlockPrices prices_of(const Block& block, const Gpu& gpu, const Runtime& runtime) {
-  const KernelModel kernels(block, gpu, runtime);
-  const Storage storage(block, runtime);
+BlockPrices prices_of(const Block& block, const Gpu& gpu, const Runtime& runtime, Dropout dropout) {
+  const KernelModel kernels(block, gpu, runtime, dropout);
+  const Storage storage(block, runtime, dropout);
   BlockPrices all{.resident = storage.resident()};
   for (const Entry entry : every<Entry>()) {
     const Body& body = block.bodies[entry];
@@ -140,8 +147,12 @@ BlockPrices prices_of(const Block& block, const Gpu& gpu, const Runtime& runtime
         price.exchange = exchange_of(op, block, runtime);
         price.host = gpu.constants.collective_dispatch;
       } else if (!rides_along(op, body, runtime) && !(fusions && fusions->is_free_sum(op))) {
-        const Work work = kernels.work_of(op, fusions ? fusions->share_of(op) : 1);
+        const double share = fusions ? fusions->share_of(op) : 1;
+        const Work work = kernels.work_of(op, share);
         price.seconds = work.seconds;
+        if (runtime.matmul_dtype == MatmulType::fp8 && (share < 1 || is_first_product(op, body))) {
+          price.seconds += share * kernels.fp8_cast_seconds(op, share);
+        }
         price.host = is_replayed(op, runtime) ? 0 : work.launches * gpu.constants.kernel_dispatch;
       }
       // Optimizers and reducers handle many tensors in one call.

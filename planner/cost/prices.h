@@ -22,6 +22,6 @@ struct BlockPrices {
   Bytes resident;
 };
 
-BlockPrices prices_of(const Block& block, const Gpu& gpu, const Runtime& runtime);
+BlockPrices prices_of(const Block& block, const Gpu& gpu, const Runtime& runtime, Dropout dropout);
 
 }  // namespace meshwright

@@ -34,7 +34,7 @@ std::vector<TimedBlock> all_timed(const std::vector<SharedSummary>& blocks, cons
 Stages::Stages(const Recipe& recipe, const Gpu& gpu)
     : recipe_(recipe),
       palettes_(recipe),
-      summarizer_(gpu, recipe.runtime),
+      summarizer_(gpu, recipe.runtime, dropout_of(recipe.workload)),
       player_(recipe.runtime, gpu.constants.overlap_slowdown) {}
 
 std::vector<SharedSummary> Stages::layers(const Layout& layout) {

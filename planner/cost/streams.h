@@ -38,7 +38,13 @@ class Streams {
   void begin_call(double at, bool host_leads) {
     host_ = now_ = std::max(now_, at);
     head_start_ = host_leads ? std::numeric_limits<double>::infinity() : 0;
+    allowance_ = std::numeric_limits<double>::infinity();
   }
+
+  /// Until the next call, exchanges of buckets take their share only of the kernels that `credit`
+  /// has counted. See `bounds_slowdown`.
+  void bound_slowdown() { allowance_ = 0; }
+  void credit(double kernel_seconds) { allowance_ += slowdown_ * kernel_seconds; }
 
   void issue(const Stretch& stretch) {
     now_ += stretch.seconds;
@@ -52,12 +58,17 @@ class Streams {
   /// A host that leads keeps its lead for the next call. Returns how long the device waits for it.
   double end_call() { return hold_until(host_); }
 
-  /// On the stream that is free at `free_at`. For `cover`, see `Price`. It may advance `now`.
-  Transit start(double& free_at, double seconds, double cover) {
-    const double begin = std::max(free_at, now_);
-    free_at = begin + std::max(0.0, seconds - cover * (1 - slowdown_));
-    now_ += slowdown_ * seconds;
-    return {begin, free_at};
+  /// For `cover`, see `Price`. It may advance `now`.
+  Transit start(FreeAt& free_at, Stream stream, double seconds, double cover) {
+    const double begin = std::max(free_at[stream], now_);
+    free_at[stream] = begin + std::max(0.0, seconds - cover * (1 - slowdown_));
+    double taken = slowdown_ * seconds;
+    if (stream == Stream::shard || stream == Stream::replica || stream == Stream::copy) {
+      taken = std::min(taken, allowance_);
+      allowance_ -= taken;
+    }
+    now_ += taken;
+    return {begin, free_at[stream]};
   }
 
   void wait(const Transit& transit) { hold_until(transit.end); }
@@ -72,6 +83,7 @@ class Streams {
   double now_ = 0;
   double host_ = 0;
   double head_start_ = 0;
+  double allowance_ = std::numeric_limits<double>::infinity();
 };
 
 }  // namespace meshwright

@@ -4,6 +4,8 @@
 #include <optional>
 #include <utility>
 
+#include "planner/cost/host_memory.h"
+
 namespace meshwright {
 namespace {
 
@@ -65,9 +67,10 @@ class MarkWriter {
 
 }  // namespace
 
-BlockSummary summary_of(const Block& block, const Gpu& gpu, const Runtime& runtime) {
-  const BlockPrices prices = prices_of(block, gpu, runtime);
-  BlockSummary summary{.resident = prices.resident};
+BlockSummary summary_of(const Block& block, const Gpu& gpu, const Runtime& runtime,
+                        Dropout dropout) {
+  const BlockPrices prices = prices_of(block, gpu, runtime, dropout);
+  BlockSummary summary{.resident = prices.resident, .on_host = bytes_on_host(block, runtime)};
   MarkWriter writer(block, summary);
   for (const Entry entry : every<Entry>()) {
     const Body& ops = block.bodies[entry];
@@ -102,7 +105,7 @@ std::shared_ptr<const BlockSummary> Summarizer::summarize(const SharedBlock& blo
     std::erase_if(made_, [](const auto& entry) { return entry.second.block.expired(); });
     sweep_at_ = 2 * made_.size() + kSpareSummaries;
   }
-  auto summary = std::make_shared<const BlockSummary>(summary_of(*block, gpu_, runtime_));
+  auto summary = std::make_shared<const BlockSummary>(summary_of(*block, gpu_, runtime_, dropout_));
   made_[block.get()] = {block, summary};
   return summary;
 }

@@ -49,14 +49,17 @@ struct BlockSummary {
   int32_t open_handles = 0;
   size_t most_marks = 0;  ///< In one body.
   Bytes resident;
+  double on_host = 0;  ///< The bytes that a unit keeps there.
 };
 
-BlockSummary summary_of(const Block& block, const Gpu& gpu, const Runtime& runtime);
+BlockSummary summary_of(const Block& block, const Gpu& gpu, const Runtime& runtime,
+                        Dropout dropout = {});
 
 /// Summarises blocks for one GPU, and remembers the results for as long as the blocks live.
 class Summarizer {
  public:
-  Summarizer(Gpu gpu, const Runtime& runtime) : gpu_(std::move(gpu)), runtime_(runtime) {}
+  Summarizer(Gpu gpu, const Runtime& runtime, Dropout dropout = {})
+      : gpu_(std::move(gpu)), runtime_(runtime), dropout_(dropout) {}
 
   std::shared_ptr<const BlockSummary> summarize(const SharedBlock& block);
 
@@ -68,6 +71,7 @@ class Summarizer {
 
   Gpu gpu_;
   Runtime runtime_;
+  Dropout dropout_;
   std::unordered_map<const Block*, Made> made_;
   size_t sweep_at_ = 0;  ///< The size at which to drop those of blocks that are gone.
 };

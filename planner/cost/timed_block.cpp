@@ -19,7 +19,7 @@ void run_closed(const BodySummary& body, const std::vector<double>& durations, S
       streams.wait(transits[mark.handle]);
     } else {
       transits[mark.handle] =
-          streams.start(free_at[mark.stream], durations[mark.exchange], mark.cover);
+          streams.start(free_at, mark.stream, durations[mark.exchange], mark.cover);
     }
     on_mark(mark, streams.now() - reached);
   }

@@ -28,7 +28,8 @@ class Tariff {
   const std::vector<Item>& of(const Block& block, Entry entry) {
     const auto [cached, is_new] = blocks_.try_emplace(&block);
     if (!is_new) return cached->second[entry];
-    const BlockPrices prices = prices_of(block, network_.cluster().gpu, program_.job.runtime);
+    const BlockPrices prices = prices_of(block, network_.cluster().gpu, program_.job.runtime,
+                                         dropout_of(program_.job.workload));
     for (const Entry each : every<Entry>()) {
       for (size_t i = 0; const Price& price : prices.bodies[each]) {
         const bool communicates = is_communication(block.bodies[each][i++].kind);
@@ -66,6 +67,7 @@ class Recorder {
   /// Returns when the call's result reaches the next stage.
   double run(const Call& call, double input_at, bool detailed, Tariff& tariff) {
     streams_.begin_call(input_at, host_leads(runtime_, layout_, call.phase));
+    if (bounds_slowdown(layout_, call.phase)) streams_.bound_slowdown();
     const double begin = streams_.now();
     sent_at_ = begin;
     memory_.peak = memory_.net;
@@ -111,6 +113,7 @@ class Recorder {
     const bool early =
         is_transfer(op.kind) && receives_early(runtime_, layout_, instruction.call.phase);
     streams_.issue({item.price.seconds, item.price.host});
+    streams_.credit(item.price.seconds);
     const double stall = streams_.await_host();
     Transit span{streams_.now() - item.price.seconds, streams_.now()};
     if (detailed) note_stall(stall, span.begin);
@@ -124,7 +127,7 @@ class Recorder {
     } else if (is_communication(op.kind)) {
       const double cover = early ? std::numeric_limits<double>::max() : item.price.cover;
       span = in_flight_[instruction.slot(handle_of(op))] =
-          streams_.start(free_at_[op.stream], item.duration, cover);
+          streams_.start(free_at_, op.stream, item.duration, cover);
       span.begin = std::max(0.0, span.end - item.duration);
     }
     if (!detailed || span.end == span.begin) return;

@@ -20,6 +20,8 @@ namespace {
 
 constexpr auto kLogHelp =
     "save the whole output of one of nccl-tests' programs, as all_reduce_perf";
+constexpr auto kSeveralGpusHelp =
+    "run it on several GPUs: with `-g`, or under mpirun and built with MPI=1";
 
 struct LogRow {
   int64_t line;
@@ -109,8 +111,7 @@ void place(const LogTable& table, CollectiveCurve& curve) {
   }
   const int64_t size = std::ssize(members);
   if (size == 1) {
-    throw BadText(line, "this test ran on one GPU, so it timed no link",
-                  "run it on several: with `-g`, or under mpirun and built with MPI=1");
+    throw BadText(line, "this test ran on one GPU, so it timed no link", kSeveralGpusHelp);
   }
   const int64_t stride = members[1] - members[0];
   const Site site{ranks, ceil_div(ranks, std::ssize(hosts))};
@@ -120,6 +121,16 @@ void place(const LogTable& table, CollectiveCurve& curve) {
   }
   curve.grouping.dims = {{size, stride}};
   curve.site = site;
+}
+
+/// The bus bandwidth is at least half the algorithm's, but 0 on one rank. Both have two decimals.
+void require_timed_link(const LogTable& table) {
+  constexpr double kAboveRounding = 0.02;
+  for (const auto& [bytes, row] : table.rows) {
+    if (row.bus_rate > 0 || row.algorithm_rate < kAboveRounding) continue;
+    throw BadText(row.line, "its bus bandwidth is 0: each process ran alone, so it timed no link",
+                  kSeveralGpusHelp);
+  }
 }
 
 /// nccl-tests multiplies the rate by a factor that tells an all-reduce from the others.
@@ -170,9 +181,9 @@ std::vector<CollectiveCurve> parse_nccl_log(std::string_view text, std::optional
     if (!own || (op && own != op)) continue;
     CollectiveCurve& curve = curves.emplace_back(CollectiveCurve{*own, "world"});
     for (const auto& [bytes, row] : table.rows) curve.timings.push_back({bytes, row.seconds});
-    if (table.devices.empty()) continue;
-    place(table, curve);
-    require_bus_factor(table, curve);
+    if (!table.devices.empty()) place(table, curve);
+    require_timed_link(table);
+    if (curve.site) require_bus_factor(table, curve);
   }
   if (curves.empty()) {
     throw BadText(tables.front().rows.begin()->second.line,

@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "planner/cluster/device_name.h"
 #include "planner/cluster/node.h"
+#include "planner/cluster/profile.h"
 #include "planner/spec/document.h"
 #include "planner/spec/limits.h"
 #include "planner/spec/presets.h"
@@ -173,6 +175,17 @@ void apply_topology(Section& section, Cluster& cluster) {
   }
 }
 
+void require_own_profile(const Field& field, const Gpu& gpu) {
+  // Logs of nccl-tests time links, and leave `device` empty.
+  if (!gpu.profile || gpu.profile->device.empty()) return;
+  if (!is_another_device(gpu.profile->device, gpu.name)) return;
+  field.reject("input.profile",
+               fmt::format("this profile was measured on `{:.40}`, and `cluster.gpu` is `{}`",
+                           gpu.profile->device, gpu.name),
+               "run `calibrate` on the cluster's GPUs, or describe that device: "
+               "`gpu: {from: PRESET, name: ITS_MODEL}`");
+}
+
 }  // namespace
 
 void read_cluster(const Field& field, const std::filesystem::path& folder, Plan& plan) {
@@ -196,6 +209,7 @@ void read_cluster(const Field& field, const std::filesystem::path& folder, Plan&
   }
   cluster.host_memory = section["host_memory"].quantity(Dimension::bytes, 1);
   cluster.gpu.profile = read_profile(section["profile"], folder, cluster);
+  require_own_profile(section["profile"], cluster.gpu);
   section.reject_unknown_keys();
 }
 

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "planner/cluster/device_name.h"
+#include "planner/cost/impossible_run.h"
 #include "planner/formats/console.h"
 #include "planner/spec/document.h"
 #include "planner/spec/readers.h"
@@ -46,6 +48,9 @@ void add_written(const Field& entry, const Plan& plan, std::vector<TimedRun>& ru
   const auto [layout, step_time, memory] = read_entry(entry);
   try {
     runs.push_back({job_of(plan.text, plan.folder, layout ? &layout : nullptr), step_time, memory});
+    if (const auto found = why_impossible(runs.back(), plan.cluster.value().gpu)) {
+      entry.reject("input.measured", "this run cannot be: " + found->cause, found->help);
+    }
   } catch (const Failure& failure) {
     const Diagnostic& first = failure.diagnostics().front();
     entry.reject("input.measured", "this run cannot be costed: " + first.message, first.help);
@@ -69,9 +74,12 @@ void add_saved(const std::string& text, const Plan& plan, std::vector<TimedRun>&
   if (report.at("twin") == true) {
     throw BadText(0, "it timed the model's small twin", "run without `--twin`, or with `--solo`");
   }
-  if ((report.at("device") == "cpu") != (plan.cluster.value().gpu.name == "cpu")) {
-    throw BadText(0, fmt::format("it ran on {:.40}", report.at("device_name").dump()),
-                  "name a run on the cluster's kind of device");
+  const Gpu& gpu = plan.cluster.value().gpu;
+  const std::string device =
+      report.at("device") == "cpu" ? "cpu" : report.at("device_name").get<std::string>();
+  if ((device == "cpu") != (gpu.name == "cpu") || is_another_device(device, gpu.name)) {
+    throw BadText(0, fmt::format("it ran on `{:.40}`, and `cluster.gpu` is `{}`", device, gpu.name),
+                  "name a run on the cluster's kind of device, or give that its own `name`");
   }
   const std::string written = report.at("plan");
   const size_t before = runs.size();
@@ -91,6 +99,7 @@ void add_saved(const std::string& text, const Plan& plan, std::vector<TimedRun>&
         sizes_of(plan.model.value(), plan.workload)) {
       throw BadText(0, "it is a run of another model", "name a run of this plan's job");
     }
+    if (const auto found = why_impossible(added, gpu)) throw BadText(0, found->cause, found->help);
   }
   if (runs.size() == before) throw BadText(0, "no step of it finished", "name a run that did");
 }

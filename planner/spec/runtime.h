@@ -36,6 +36,7 @@ struct Runtime {
   std::optional<MatmulType> matmul_dtype;  ///< Unset: the workload's.
   bool compile_regions = false;
   ExpertKernel expert_kernel = ExpertKernel::grouped;
+  bool reduce_in_place = true;  ///< Under ZeRO 1, a gradient's shard is a view of the whole.
 
   // Where frameworks differ. The defaults are what plain PyTorch does, and `run`.
   bool overlap_tp_backward =
@@ -52,11 +53,12 @@ struct Runtime {
 };
 
 /// The keys of `runtime` that are on or off.
-inline constexpr std::array<std::pair<std::string_view, bool Runtime::*>, 12> kRuntimeSwitches{{
+inline constexpr std::array<std::pair<std::string_view, bool Runtime::*>, 13> kRuntimeSwitches{{
     {"fused_kernels", &Runtime::fused_kernels},
     {"overlap_dp", &Runtime::overlap_dp},
     {"overlap_tp", &Runtime::overlap_tp},
     {"compile_regions", &Runtime::compile_regions},
+    {"reduce_in_place", &Runtime::reduce_in_place},
     {"overlap_tp_backward", &Runtime::overlap_tp_backward},
     {"overlap_pp", &Runtime::overlap_pp},
     {"scatter_pp", &Runtime::scatter_pp},

@@ -1,42 +1,133 @@
+#include <algorithm>
+#include <functional>
+#include <string>
+#include <vector>
+
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "planner/cost/cost_model.h"
+#include "planner/spec/framework.h"
 #include "planner/spec/quantity.h"
 #include "sim/rules/rules.h"
 
 namespace meshwright {
 namespace {
 
-std::string_view remedy(const Job& job, const Memory& memory) {
+/// Collects the changes to a job's layout that its framework has a setting for.
+class MemoryRemedies {
+ public:
+  MemoryRemedies(const Job& job, const Cluster& cluster)
+      : layout_(job.layout),
+        plan_{.model = job.model,
+              .cluster = cluster,
+              .workload = job.workload,
+              .runtime = job.runtime} {}
+
+  void add(std::string words, const std::function<void(Layout&)>& change) {
+    Layout changed = layout_;
+    change(changed);
+    const Conventions& conventions = conventions_of(layout_.framework);
+    const auto is_lost = [&](const Condition& offer) {
+      return offer.holds(plan_, layout_).value_or(true) &&
+             !offer.holds(plan_, changed).value_or(true);
+    };
+    const auto is_broken = [&](const FrameworkRule& rule) {
+      return rule.severity == Severity::error && !breaks(rule, plan_, layout_) &&
+             breaks(rule, plan_, changed);
+    };
+    if (std::ranges::none_of(conventions.offers, is_lost) &&
+        std::ranges::none_of(conventions.rules, is_broken)) {
+      found_.push_back(std::move(words));
+    }
+  }
+
+  void raise(Axis axis) {
+    add(fmt::format("raise `{}`", name_of(axis)),
+        [&](Layout& layout) { layout.degrees[axis] *= 2; });
+  }
+
+  void shard_more() {
+    if (layout_.fsdp() == 1 || layout_.zero == 3) return;
+    add("raise `zero`", [](Layout& layout) { ++layout.zero; });
+  }
+
+  [[nodiscard]] std::string help(std::string_view cause) const {
+    return fmt::format("{}{}{}; `meshwright plan` lists layouts that fit", cause,
+                       found_.empty() ? "" : ": ", fmt::join(found_, ", or "));
+  }
+
+ private:
+  const Layout& layout_;
+  Plan plan_;
+  std::vector<std::string> found_;
+};
+
+std::string help_for_gpu(const Job& job, const Cluster& cluster, const Memory& memory) {
+  const Layout& own = job.layout;
+  MemoryRemedies remedies(job, cluster);
   const double activations = memory.by_use[Use::activations];
-  if (activations > total(memory.by_use) - activations) {
-    if (job.layout.micro_batch_size > 1)
-      return "most of it is activations: lower `micro_batch_size`";
-    return job.workload.trains() && job.layout.recompute != Recompute::full
-               ? "most of it is activations: `recompute` more, or raise `tp` or `ulysses`"
-               : "most of it is activations: raise `tp` or `ulysses`";
+  if (activations <= total(memory.by_use) - activations) {
+    remedies.shard_more();
+    if (own.zero == 3 || (own.fsdp() == 1 && job.workload.trains())) remedies.raise(Axis::dp_shard);
+    remedies.raise(Axis::tp);
+    remedies.raise(Axis::pp);
+    return remedies.help("most of it is weights and their state");
   }
-  if (job.layout.zero < 3 && job.layout.fsdp() > 1) {
-    return "most of it is weights and their state: raise `zero`, `tp` or `pp`";
+  if (own.micro_batch_size > 1) {
+    remedies.add("lower `micro_batch_size`", [](Layout& layout) { layout.micro_batch_size = 1; });
   }
-  return "most of it is weights and their state: raise `dp_shard`, `tp` or `pp`";
+  if (job.workload.trains() &&
+      (own.recompute != Recompute::full || !own.recompute_layers.is_all())) {
+    remedies.add("`recompute` more", [](Layout& layout) {
+      layout.recompute = Recompute::full;
+      layout.recompute_modules = {};
+      layout.recompute_layers = {};
+    });
+  }
+  for (const Axis axis : {Axis::tp, Axis::ulysses, Axis::ring}) remedies.raise(axis);
+  return remedies.help("most of it is activations");
+}
+
+std::string help_for_host(const Job& job, const Cluster& cluster) {
+  MemoryRemedies remedies(job, cluster);
+  if (job.workload.trains() && !job.workload.lora && job.layout.zero == 0) remedies.shard_more();
+  if (job.layout.offload == Offload::layerwise && !job.workload.trains() &&
+      job.layout.dp() * job.layout.sp() > 1) {
+    remedies.add("use `offload: layerwise_allgather`",
+                 [](Layout& layout) { layout.offload = Offload::layerwise_allgather; });
+  }
+  remedies.raise(Axis::tp);
+  remedies.raise(Axis::pp);
+  return (cluster.host_memory ? "" : "set `cluster.host_memory` if your nodes have more; ") +
+         remedies.help("each rank keeps its own part there");
 }
 
 }  // namespace
 
 void check_memory(const Job& job, const Cluster& cluster, Diagnostics& diagnostics) {
+  const auto size = [](double bytes) { return format_quantity(bytes, Dimension::bytes); };
   CostModel model(job, cluster);
-  const Memory memory = model.worst_memory(model.summarize(job.layout), job.layout);
-  if (memory.fits()) return;
-  const Rank rank = Mesh(job.layout)[Group::pp].member(0, memory.stage);
-  diagnostics.push_back(
-      {.rule = "memory.does_not_fit",
-       .key = "layout",
-       .message = fmt::format("rank {} reserves {}, but one {} has {} free", rank,
-                              format_quantity(memory.reserved, Dimension::bytes), cluster.gpu.name,
-                              format_quantity(memory.available, Dimension::bytes)),
-       .help = fmt::format("{}; `meshwright plan` lists layouts that fit", remedy(job, memory)),
-       .ranks = {rank}});
+  const StageSummaries stages = model.summarize(job.layout);
+  if (const Memory memory = model.worst_memory(stages, job.layout); !memory.fits()) {
+    const Rank rank = Mesh(job.layout)[Group::pp].member(0, memory.stage);
+    diagnostics.push_back(
+        {.rule = "memory.does_not_fit",
+         .key = "layout",
+         .message = fmt::format("rank {} reserves {}, but one {} has {} free", rank,
+                                size(memory.reserved), cluster.gpu.name, size(memory.available)),
+         .help = help_for_gpu(job, cluster, memory),
+         .ranks = {rank}});
+  }
+  if (const HostMemory host = model.host_memory(stages, job.layout); !host.fits()) {
+    diagnostics.push_back(
+        {.rule = "memory.does_not_fit",
+         .key = "cluster.host_memory",
+         .message = fmt::format("offload keeps {} in a node's host memory, which is {}{}",
+                                size(host.bytes), cluster.host_memory ? "" : "assumed to be ",
+                                size(host.available)),
+         .help = help_for_host(job, cluster)});
+  }
 }
 
 }  // namespace meshwright

@@ -56,15 +56,15 @@ def test_each_key_moves_time_and_memory_as_it_should(explain, key, value, layout
     assert sign(changed["memory_bytes"] - usual["memory_bytes"]) == memory
 
 
-def test_standard_attention_saves_five_bytes_a_score_unless_it_is_recomputed(explain):
+def test_standard_attention_saves_two_bytes_a_score_unless_it_is_recomputed(explain):
     def extra(recompute):
         layout = DP | {"recompute": recompute}
         standard = explain(layout, {"attention": "standard"})
         return standard["memory_bytes"] - explain(DP, {})["memory_bytes"]
 
-    layer = 5 * 32 * 4096**2
+    layer = 2 * 32 * 4096**2
     assert extra("none") == pytest.approx(32 * layer, rel=0.02)
-    assert extra("selective") < 2 * layer
+    assert extra("selective") < 4 * layer
 
 
 def test_small_kernels_wait_for_the_host(explain):

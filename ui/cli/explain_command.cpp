@@ -90,10 +90,18 @@ std::string memory_text(const Job& job, const Explanation& explanation) {
   }
   const double extra = job.workload.extra_memory;
   return fmt::format(
-      "Memory: {} reserved of {} free, so it {}. At each stage's peak:\n{}{}",
+      "Memory: {} reserved of {} free, so it {}{}. At each stage's peak:\n{}{}",
       bytes(worst.reserved), bytes(worst.available), worst.fits() ? "fits" : "DOES NOT FIT",
-      table(rows, "rrrrrrrr"),
+      explanation.cost.host.bytes > 0 ? " the GPU" : "", table(rows, "rrrrrrrr"),
       extra > 0 ? fmt::format("  Both totals include {} of extra_memory.\n", bytes(extra)) : "");
+}
+
+std::string host_text(const HostMemory& host, const Cluster& cluster) {
+  if (host.bytes == 0) return "";
+  return fmt::format("\nHost: offload keeps {} in the fullest node's {}{}, so it {}.\n",
+                     bytes(host.bytes), bytes(host.available),
+                     cluster.host_memory ? "" : " (assumed; set cluster.host_memory)",
+                     host.fits() ? "fits" : "DOES NOT FIT");
 }
 
 Json json_of(const Plan& plan, const Job& job, const Explanation& explanation) {
@@ -107,7 +115,10 @@ Json json_of(const Plan& plan, const Job& job, const Explanation& explanation) {
             {"memory_bytes", whole(cost.memory.allocated)},
             {"reserved_bytes", whole(cost.memory.reserved)},
             {"available_bytes", whole(cost.memory.available)},
-            {"fits", cost.memory.fits()},
+            {"host_bytes", whole(cost.host.bytes)},
+            {"host_available_bytes", whole(cost.host.available)},
+            {"host_memory_assumed", !plan.cluster.value().host_memory},
+            {"fits", cost.fits()},
             {"time",
              {{"stage", cost.time.stage},
               {"compute_s", cost.time.compute},
@@ -145,9 +156,10 @@ Output explain_command(const Plan& plan, const ExplainOptions& options) {
     write_file(options.trace, chrome_trace(timeline_of(job, plan.cluster.value())));
   }
   return {json_of(plan, job, explanation),
-          fmt::format("{}as {}\n\n{}{}\n{}", describe_job(job.model, job.workload, plan.cluster),
+          fmt::format("{}as {}\n\n{}{}\n{}{}", describe_job(job.model, job.workload, plan.cluster),
                       describe_layout(job.layout), time_text(job, explanation),
-                      notes_text(job, explanation), memory_text(job, explanation)),
+                      notes_text(job, explanation), memory_text(job, explanation),
+                      host_text(explanation.cost.host, plan.cluster.value())),
           explanation.warnings};
 }
 

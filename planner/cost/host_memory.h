@@ -1,0 +1,18 @@
+#pragma once
+
+#include "planner/cost/stages.h"
+
+// What offload keeps in the hosts' memory. The processes themselves are not counted.
+namespace meshwright {
+
+/// For one unit of a block, between steps.
+double bytes_on_host(const Block& block, const Runtime& runtime);
+
+/// For one rank of a stage.
+double bytes_on_host(const StageSummaries& stages, int64_t stage);
+
+/// For all ranks of the node that keeps the most. Ranks fill nodes in order.
+double bytes_on_fullest_node(const StageSummaries& stages, const Layout& layout,
+                             int64_t ranks_per_node);
+
+}  // namespace meshwright
