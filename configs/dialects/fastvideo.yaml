@@ -1,39 +1,74 @@
-# hao-ai-lab/FastVideo 2f3d4074: fastvideo/fastvideo_args.py for training, fastvideo/api/schema.py for sampling.
+# hao-ai-lab/FastVideo 2f3d4074. It samples by fastvideo/api/schema.py, and trains by the flags of
+# fastvideo/fastvideo_args.py or the YAML of fastvideo/train/utils/config.py.
 framework: fastvideo
 like: launcher
-signs: [fastvideo, --sp-size, --sp_size, --hsdp-shard-dim, --hsdp_shard_dim, --num_latent_t,
-        generator.model_path, generator.engine.num_gpus, training.distributed.num_gpus]
+include: [fastvideo-settings]
+programs: [fastvideo, fastvideo.train.entrypoint.train, wan_training_pipeline.py]
+signs: [fastvideo, fastvideo.train.entrypoint.train, --sp-size, --sp_size, --hsdp-shard-dim, --hsdp_shard_dim, --num_latent_t,
+        generator.model_path, generator.engine.num_gpus, training.distributed.num_gpus, models.student.init_from]
+config_files: [--config]
+leaves_to_you: [workload.global_batch]  # Of sampling, where it is the number of prompts.
+takes_overrides: true
 settings:
-  - {name: generate, sets: {workload.kind: denoise}, text: 'fastvideo generate --config "${CONFIG:?}"'}
+  # Sampling. It streams the layers from the host unless told not to, and then ignores FSDP.
+  - {name: generate, sets: {workload.kind: denoise}, text: 'fastvideo generate ${CONFIG:+--config "$CONFIG"}'}
   - {name: generator.model_path, is: job.model, only: read}
-  - {name: generator.model_path, sets: {workload.kind: denoise}, only: read}
+  - {name: [--model-path, --pretrained-model-name-or-path, models.student.init_from, training.model_path], is: job.model, only: read}
+  - name: [generate, generator.model_path]
+    sets: {workload.kind: denoise, workload.guidance: true, offload: layerwise}
+    only: read
+  - name: [generate, generator.model_path]
+    where: {job.model: Wan-AI/Wan2.1-T2V-1.3B-Diffusers}
+    sets: {workload.video.frames: 81, workload.video.height: 480, workload.video.width: 832, workload.steps: 50}
+    only: read
+  - name: [generate, generator.model_path]
+    where: {job.model: Wan-AI/Wan2.1-T2V-14B-Diffusers}
+    sets: {workload.video.frames: 81, workload.video.height: 720, workload.video.width: 1280, workload.steps: 50}
+    only: read
   - {name: generator.engine.num_gpus, is: job.world_size, when: kind == denoise}
   - {name: generator.engine.parallelism.sp_size, is: ulysses, when: kind == denoise}
-  - {name: generator.engine.use_fsdp_inference, value: true, sets: {hsdp.replicate: 1}, when: [kind == denoise, hsdp == true]}
-  - {name: generator.engine.parallelism.hsdp_replicate_dim, is: hsdp.replicate, with: generator.engine.use_fsdp_inference}
-  - {name: generator.engine.parallelism.hsdp_shard_dim, is: hsdp.shard, with: generator.engine.use_fsdp_inference}
-  - {name: generator.engine.offload.dit_layerwise, is: offload, words: {false: none, true: layerwise}, when: kind == denoise}
-  - {name: request.sampling.num_frames, is: workload.video.frames, when: kind == denoise}
-  - {name: request.sampling.height, is: workload.video.height, when: kind == denoise}
-  - {name: request.sampling.width, is: workload.video.width, when: kind == denoise}
-  - {name: request.sampling.num_inference_steps, is: workload.steps, when: kind == denoise}
-  - {name: request.sampling.guidance_scale, is: workload.guidance, as: above_one}
+  - name: [generator.engine.offload.dit_layerwise, --dit-layerwise-offload]
+    where: {workload.kind: denoise}
+    is: offload
+    words: {false: none, true: layerwise}
+    when: kind == denoise
+  - name: [generator.engine.use_fsdp_inference, --use-fsdp-inference]
+    where: {layout.offload: none}
+    value: true
+    sets: {hsdp.replicate: 1}
+    when: [kind == denoise, hsdp == true]
+  - {name: generator.engine.parallelism.hsdp_replicate_dim, where: {layout.offload: none}, is: hsdp.replicate, with: generator.engine.use_fsdp_inference}
+  - {name: generator.engine.parallelism.hsdp_shard_dim, where: {layout.offload: none}, is: hsdp.shard, with: generator.engine.use_fsdp_inference}
+  - {name: generator.engine.offload.dit, value: false, when: kind == denoise}
+  - {name: [request.sampling.num_frames, default_request.sampling.num_frames], is: workload.video.frames, when: kind == denoise}
+  - {name: [request.sampling.height, default_request.sampling.height], is: workload.video.height, when: kind == denoise}
+  - {name: [request.sampling.width, default_request.sampling.width], is: workload.video.width, when: kind == denoise}
+  - name: [request.sampling.num_inference_steps, default_request.sampling.num_inference_steps, --num-inference-steps]
+    is: workload.steps
+    when: kind == denoise
+  - {name: [request.sampling.guidance_scale, default_request.sampling.guidance_scale, --guidance-scale], is: workload.guidance, as: above_one}
+  - {name: request.sampling.guidance_scale, value: 1, when: [kind == denoise, guidance == false], only: write}
+  - {name: [request.sampling.num_videos_per_prompt, --num-videos-per-prompt], is: micro_batch_size, omit: 1, when: kind == denoise}
+  - {name: generator.engine.compile.enabled, is: runtime.compile_regions, omit: false, when: kind == denoise}
+  - {note: "It needs a config that names the checkpoint and the prompts: set CONFIG, or give --config.", with: generate}
 
+  # Training. It always shards by FSDP2, over all ranks unless told otherwise.
   - {text: "@torchrun@ fastvideo/training/wan_training_pipeline.py", without: generate}
   - {text: --model-path @model@, without: generate}
   - {text: --pretrained-model-name-or-path @model@, without: generate}
-  - {name: [--model-path, models.student.init_from], is: job.model, only: read}
   - {name: --inference-mode, value: false, sets: {workload.kind: train}, without: generate}
+  - {name: [--dit-precision, training.dit_precision], value: fp32, without: generate}
+  - {name: [--num-latent-t, training.distributed.num_gpus], sets: {hsdp.replicate: 1}, only: read}
   # Its own scripts give this the GPUs of one node, or those of all.
-  - {name: [--num-gpus, training.distributed.num_gpus], is: job.world_size, without: --nproc-per-node, when: kind == train}
+  - {name: --num-gpus, is: job.world_size, without: --nproc-per-node, when: kind == train}
+  - {name: training.distributed.num_gpus, is: job.world_size, without: --nproc-per-node, only: read}
   - {name: --num-gpus, is: job.world_size, without: generate, only: write}
-  - {name: training.distributed.num_gpus, sets: {ulysses: 1}, only: read}
   - {name: [--sp-size, training.distributed.sp_size], is: ulysses, without: generate}
-  - {name: [--tp-size, training.distributed.tp_size], value: 1, without: generate}
   - {name: [--hsdp-replicate-dim, training.distributed.hsdp_replicate_dim], is: hsdp.replicate, without: generate}
   - {name: [--hsdp-shard-dim, training.distributed.hsdp_shard_dim], is: hsdp.shard, without: generate}
   - {name: --hsdp-replicate-dim, is: job.world_size, without: generate, only: write}
   - {name: --hsdp-shard-dim, value: 1, without: generate, only: write}
+  - {name: training.distributed.num_gpus, sets: {micro_batch_size: 1, num_micro_batches: 1}, only: read}
   - {name: [--train-batch-size, training.data.train_batch_size], is: micro_batch_size, without: generate}
   - {name: --train-sp-batch-size, is: micro_batch_size, without: generate, only: write}
   - {name: [--gradient-accumulation-steps, training.loop.gradient_accumulation_steps], is: num_micro_batches, without: generate}
@@ -41,23 +76,48 @@ settings:
   - {name: [--num-frames, training.data.num_frames], is: workload.video.frames, without: generate}
   - {name: [--num-height, --height, training.data.num_height], is: workload.video.height, without: generate}
   - {name: [--num-width, --width, training.data.num_width], is: workload.video.width, without: generate}
-  - name: [--enable-gradient-checkpointing-type, training.model.enable_gradient_checkpointing_type]
+  # Nothing gives `block_skip` a stride, so it skips none.
+  - name: [--enable-gradient-checkpointing-type, models.student.enable_gradient_checkpointing_type,
+           training.model.enable_gradient_checkpointing_type]
     is: recompute
-    words: {full: full, ops: selective}
-  - {name: --max-grad-norm, is: workload.clip_norm}
-  - {name: --mixed-precision, is: workload.dtype, words: {bf16: bf16, fp16: fp16, "no": fp32}, without: generate}
-  - {name: --lora-rank, is: workload.lora.rank}
-  - {name: --lora-training, value: true, with: --lora-rank}
-  - {name: --dit-layerwise-offload, is: offload, words: {false: none, true: layerwise}, only: read}
+    words: {full: full, ops: per_op, block_skip: full, "null": none}
+    omit: none
+  - {name: --enable-gradient-checkpointing-type, value: ops, when: recompute == selective, only: write}
+  - {name: [--max-grad-norm, callbacks.grad_clip.max_grad_norm], is: workload.clip_norm}
+  - {name: --enable-torch-compile, is: runtime.compile_regions, words: {true: true, false: false}, omit: false, when: kind == train}
+
+  # By default it adapts attention alone, where a plan adapts every linear layer of the blocks.
+  - {name: --lora-training, value: true, when: lora == true}
+  - {name: --lora-rank, is: workload.lora.rank, with: --lora-training}
+  - {name: --lora-rank, with: --lora-training, sets: &attention {workload.lora.targets: [to_q, to_k, to_v, to_out.0]}, only: read}
+  - name: --lora-target-modules
+    with: --lora-training
+    is: workload.lora.targets
+    as: each_word
+    words: &modules {to_q: to_q, to_k: to_k, to_v: to_v, to_out: to_out.0, ffn.fc_in: ffn.net.0.proj, ffn.fc_out: ffn.net.2,
+                     fc_in: ffn.net.0.proj, fc_out: ffn.net.2}
+  - {name: --lora-target-modules, value: [to_q, to_k, to_v, to_out, ffn.fc_in, ffn.fc_out], with: --lora-training, only: write}
+  - {name: models.student.lora.enable, value: true, sets: *attention, only: read}
+  - {name: models.student.lora.rank, is: workload.lora.rank, with: models.student.lora.enable, only: read}
+  - {name: models.student.lora.target_modules, with: models.student.lora.enable, is: workload.lora.targets, as: each_word, words: *modules, only: read}
+  - note: It also requires --data-path, --dataloader-num-workers, --output-dir and --learning-rate.
+    without: generate
 
   # Its sampling scripts of earlier releases give flags.
-  - {name: --num-inference-steps, is: workload.steps, only: read}
   - {name: --sp-size, is: ulysses, with: generate, only: read}
   - {name: --num-frames, is: workload.video.frames, with: generate, only: read}
   - {name: --height, is: workload.video.height, with: generate, only: read}
   - {name: --width, is: workload.video.width, with: generate, only: read}
-  - {name: --guidance-scale, is: workload.guidance, as: above_one, with: generate, only: read}
-not_modelled:
-  - {name: [--tp-size, training.distributed.tp_size], unless: 1, instead: has no tensor parallelism}
-defaults: {ring: 1}
+refuses:
+  - given: {--inference-mode: {not: true}, --dit-precision: null}
+    when: [kind == train]
+    area: mesh
+    says: its training pipelines assert `--dit-precision fp32`, and Wan's default is bf16
+    help: add that flag; the transformer still computes in bf16
+  - given: {--dit-precision: {not: fp32}}
+    when: [kind == train]
+    area: mesh
+    says: its training pipelines assert `--dit-precision fp32`
+    help: write that; the transformer still computes in bf16
+defaults: {ring: 1, workload.dtype: bf16}
 otherwise: {dp: 1}

@@ -2,7 +2,10 @@
 orders: [[pp, dp, cfg, sp, tp]]
 zero_axes: []
 sp_mode: pad
+selective: per_op
 rules:
+  - {area: mesh, needs: family == wan, help: it has no pipeline for this family; name another framework}
+  - {area: mesh, needs: dtype == bf16, help: its transformer computes in bf16 whatever `--mixed-precision` says; remove `dtype`}
   - area: mesh
     needs: tp == 1
     help: its `tp` groups lie over the same ranks as `sp` and serve the text encoder; give those ranks to `ulysses`
@@ -13,12 +16,19 @@ rules:
     needs: zero == 0 or hsdp == true
     help: it shards weights only over its HSDP grid; write `hsdp`
   - {area: shape, needs: ulysses | heads, help: it pads tokens but not heads; change `ulysses`}
+  - area: mesh
+    when: [kind == denoise]
+    needs: dp_shard * dp_replicate == 1
+    warns: true
+    help: it sends each request to all its workers, so every `dp` rank makes the same video; give those ranks to `ulysses`
 offers:
+  - dp_shard == 1 or kind == train
   - dp_replicate == 1
   - ep == 1
   - zero in 0 3
   - sp_mode == pad
-  - recompute != selective
+  - recompute in none full per_op
+  - recompute_layers == all
   - offload == none or kind == denoise
   - offload != layerwise_allgather
   - offload_optimizer == false

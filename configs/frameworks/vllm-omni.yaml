@@ -1,7 +1,10 @@
-# vLLM-Omni 66b9ad28; the rules for MAGI-2 are from later revisions.
+# vLLM-Omni 0.30.0, with the groups of 66b9ad28: vllm_omni/diffusion/data.py, and for MAGI-2
+# `_validate_native_topology`.
 orders: [[dp, cfg, pp, sp, tp]]
 zero_axes: [dp_shard, sp]
+runtime: {compile_regions: true}
 rules:
+  - {area: mesh, needs: family in wan magi2, help: these are the rules of its diffusion engine; name `vllm` for a language model}
   - {area: mesh, needs: cfg <= 3, help: give the other ranks to `sp` or `dp`}
   - area: mesh
     when: [hsdp == true]
@@ -15,9 +18,14 @@ rules:
     needs: ulysses * tp | kv_heads
     help: it does not copy KV heads; lower `ulysses`, or set `sp_mode` to `uaa`
   - area: mesh
+    when: [family in wan magi2]
     needs: kind == denoise
-    warns: true
-    help: it only samples, so the groups are its own but the step is not
+    help: "it only samples; write `kind: denoise`, or name a framework that trains"
+  - {area: mesh, needs: zero == 0 or hsdp == true, help: it shards weights only over its HSDP grid; write `hsdp`}
+  - area: shape
+    when: [family == wan, sp_mode == pad]
+    needs: sp | seq_len
+    help: it pads the tokens, and attention does not mask the padding; set `sp_mode` to `uaa`
 
   - {area: shape, when: [family == magi2], needs: ulysses * tp | heads, help: lower `ulysses` or `tp`}
   - {area: shape, when: [family == magi2], needs: tp | expert_heads, help: lower `tp`}
@@ -40,10 +48,21 @@ rules:
     help: use `layerwise`
   - area: mesh
     when: [family == magi2]
-    needs: world_size in 4 8 or world_size * dp == 1
+    needs: world_size in 1 4 8
+    help: it refuses to start MAGI-2 on any other number of GPUs
+  - area: mesh
+    when: [family == magi2, world_size == 1]
+    needs: offload == layerwise
+    help: it starts MAGI-2 on one GPU only with layer-wise offload; set `offload`
+  - area: shape
+    when: [family == magi2]
+    needs: latent_frames == 32
     warns: true
-    help: it starts on other numbers of GPUs only if that check is overridden
+    help: "it takes only requests for 125 frames, which it doubles; write `latent: [32, 32, 56]`, or `[32, 16, 28]` for 272p"
 offers:
   - dp_replicate == 1
-  - zero == 0 or hsdp == true
+  - zero in 0 3
   - schedule == 1f1b
+  - sp_mode != pad
+  - tp_sequence_parallel == false or tp == 1
+  - micro_batch_size == 1

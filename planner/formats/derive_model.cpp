@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 
 /// In a checkpoint's name, these leave its sizes as they are.
 constexpr auto kIdleWords =
-    names("meta", "instruct", "thinking", "base", "diffusers", "t2v", "v0.1", "2507");
+    names("meta", "instruct", "thinking", "base", "diffusers", "t2v", "v0.1", "2507", "preview");
 
 /// A checkpoint's name without them. Llama 3.1 and 3.3 have the sizes of Llama 3.
 std::string essence_of(std::string_view name) {
@@ -38,9 +38,11 @@ std::string essence_of(std::string_view name) {
 std::optional<std::string> find_model(const std::string& name, const Facts& facts) {
   const fs::path beside = fs::path(facts.value("job.folder", "")) / name;
   std::error_code absent;
-  for (const fs::path& folder :
-       {fs::path(name), fs::path(name) / "transformer", beside, beside / "transformer"}) {
-    if (fs::exists(folder / "config.json", absent)) return fs::absolute(folder).string();
+  for (const fs::path& folder : {fs::path(name), beside}) {
+    if (fs::exists(folder / "config.json", absent) ||
+        fs::exists(folder / "transformer" / "config.json", absent)) {
+      return fs::absolute(folder).string();
+    }
   }
   const std::string last = name.substr(0, name.find_last_not_of('/') + 1);
   for (const Preset& preset : model_presets()) {
@@ -49,6 +51,20 @@ std::optional<std::string> find_model(const std::string& name, const Facts& fact
     }
   }
   return std::nullopt;
+}
+
+/// Wan2.2's A14B checkpoints have one transformer for the early steps and one for the late.
+void refuse_two_transformers(const std::string& name, int line) {
+  std::string text = lower_case(name);
+  std::ranges::replace(text, '_', '-');
+  if (text.find("wan2") == text.npos || text.find("-a14b") == text.npos) return;
+  throw Failure(Diagnostic{
+      .rule = "input.unsupported",
+      .message = fmt::format("{} has a `transformer_2`, and two transformers are not modelled",
+                             quote(name)),
+      .help = "to cost one of them, write `--set model=wan2.1-14b`, and count the other's weights "
+              "in `workload.extra_memory`",
+      .line = line});
 }
 
 std::optional<Model> model_of(const Facts& facts) {
@@ -103,7 +119,11 @@ void derive_model(Reading& reading) {
   if (facts.contains("job.model") && !facts.contains("model.from")) {
     std::string name = text_of(facts["job.model"]);
     if (facts.contains("job.flavor")) name += "-" + text_of(facts["job.flavor"]);
-    if (const auto model = find_model(name, facts)) facts["model.from"] = *model;
+    if (const auto model = find_model(name, facts)) {
+      facts["model.from"] = *model;
+    } else {
+      refuse_two_transformers(name, reading.lines["job.model"]);
+    }
   }
   if (!facts.contains("model.from")) {
     derive_vocab(reading);

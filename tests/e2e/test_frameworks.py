@@ -77,7 +77,8 @@ def test_groups(ranks, framework, layout, group, of_rank_0):
     "file", sorted((ROOT / "configs/frameworks").iterdir()), ids=lambda file: file.stem
 )
 def test_every_framework_takes_one_rank(meshwright, write_plan, file):
-    plan = write_plan(framework=file.stem, layout={}, **WAN)
+    jobs = {"xdit": WAN | {"model": "wan2.1-14b"}, "vllm-omni": WAN, "fastvideo": WAN}
+    plan = write_plan(framework=file.stem, layout={}, **jobs.get(file.stem, LLAMA))
     assert meshwright.faults("check", plan, "--numeric", "off", status=0) == []
 
 
@@ -101,7 +102,7 @@ DP_PP = "order: [dp, pp, sp, tp], pp: 2, dp: 2"
         ("vllm-omni", WAN, "dp: 2, sp: 2, hsdp: {}", "mesh", "hsdp: {shard: 2}"),
         ("vllm-omni", MAGI2, "dp: 2, sp: 2", "mesh", "dp: 2, sp: 2, offload: layerwise"),
         ("fastvideo", WAN, "dp_shard: 2", "mesh", "hsdp: {shard: 2}"),
-        ("xdit", WAN, "ulysses: 2, tp: 2", "mesh", "ulysses: 2, cfg: 2"),
+        ("xdit", WAN, "tp: 2", "mesh", "ulysses: 2"),
     ],
 )
 def test_rules(meshwright, write_plan, framework, job, broken, area, nearest):
