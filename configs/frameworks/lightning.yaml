@@ -1,4 +1,4 @@
-# Lightning-AI/pytorch-lightning 7f0c3436, with its ModelParallelStrategy.
+# Lightning 2.6.6, with its ModelParallelStrategy.
 orders: [[pp, dp, cfg, sp, tp]]
 zero_axes: [dp_shard, sp]
 rules:
@@ -9,7 +9,9 @@ offers:
   - dp_replicate == 1
   - ep == 1
   - etp == 1
-  - zero != 1
+  - zero >= 2 or dp == 1
+  - recompute in none selective full
+  - recompute_layers == all
   - offload == none
   - offload_optimizer == false
   - hsdp == false

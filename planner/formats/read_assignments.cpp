@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "planner/formats/python_syntax.h"
 #include "planner/formats/settings.h"
 #include "planner/formats/shell_syntax.h"
 #include "planner/spec/document.h"
@@ -18,26 +19,11 @@ using Json = nlohmann::ordered_json;
 constexpr size_t kNoValue = std::string_view::npos;
 constexpr int kDeepestCall = 6;
 
-/// Blanks out comments and triple-quoted text, and keeps every line where it is.
-std::string without_comments(std::string text) {
-  for (size_t at = 0; (at = text.find_first_of("#'\"", at)) != kNoValue;) {
-    const std::string triple(3, text[at]);
-    const bool is_prose = text[at] != '#' && text.compare(at, 3, triple) == 0;
-    const size_t stop = is_prose          ? text.find(triple, at + 3)
-                        : text[at] == '#' ? text.find('\n', at)
-                                          : text.find_first_of(std::string{text[at], '\n'}, at + 1);
-    const size_t end = stop == kNoValue ? text.size() : stop + (is_prose ? 3 : 1);
-    if (is_prose || text[at] == '#') {
-      std::replace_if(text.data() + at, text.data() + end, [](char c) { return c != '\n'; }, ' ');
-    }
-    at = end;
-  }
-  return text;
-}
-
 /// The literals of Python are those of YAML, near enough.
 std::optional<Json> literal(std::string_view text) {
   try {
+    // YAML would take a list of calls for a list of words.
+    if (text.starts_with('[') && text.find('(') != kNoValue) return std::nullopt;
     if (text.find_first_of("\"'[") == 0) {
       return value_of(parse_document(fmt::format("{{value: {}}}", text))["value"]);
     }
@@ -59,7 +45,7 @@ size_t path_length(std::string_view text) {
 }  // namespace
 
 Source read_assignments(const std::string& text) {
-  const std::string code = without_comments(text);
+  const std::string code = python::without_comments(text);
   Source source;
   std::vector<std::pair<size_t, std::string>>
       sections;  // Open calls: where each ends, and its path.

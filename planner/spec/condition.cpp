@@ -213,6 +213,12 @@ constexpr auto kVariables = std::to_array<Variable>({
     {"dtype", [](const Plan& plan, const Layout&) { return static_cast<int64_t>(plan.workload.dtype); }, kNames<DType>},
     {"guidance", workload_has<&Workload::guidance>, kBooleans},
     {"lora", workload_has<&Workload::lora>, kBooleans},
+    {"lora_rank_divides_by_8",
+     [](const Plan& plan, const Layout&) -> int64_t {
+       return plan.workload.lora ? static_cast<int64_t>(plan.workload.lora->rank % 8 == 0)
+                                 : kNotGiven;
+     },
+     kBooleans},
     {"clips", workload_has<&Workload::clip_norm>, kBooleans},
     {"global_batch", [](const Plan& plan, const Layout&) { return if_given(plan.workload.global_batch); }},
     {"latent_frames", [](const Plan& plan, const Layout&) { return if_given(plan.workload.latent[0]); }},
