@@ -9,6 +9,7 @@ not_modelled:
   # ZeRO
   - {name: zero_optimization.offload_param.device, unless: none, instead: keeps the weights on the GPUs}
   - {name: [zero_optimization.cpu_offload_param, zero_optimization.cpu_offload_params], instead: keeps the weights on the GPUs}
+  - {name: zero_optimization.offload_optimizer.device, unless: [cpu, none], instead: offloads to the host's memory}
   - {name: zero_optimization.offload_optimizer.ratio, unless: 1, instead: offloads all of the optimizer}
   - {name: zero_optimization.offload_optimizer.super_offload, instead: has the plain step on the host}
   - {name: [zero_optimization.zenflow.*, zero_optimization.reflow.*], instead: has the plain step on the host}
@@ -99,6 +100,14 @@ refuses:
     help: set zero_optimization.stage to 1
   - {given: {zero_optimization.legacy_stage1: true, zero_optimization.stage: {not: 0}}, area: mesh, says: DeepSpeed no longer has its first ZeRO 1, help: remove zero_optimization.legacy_stage1}
   - {given: {zero_optimization.mics_shard_size: true}, area: mesh, says: DeepSpeed no longer has MiCS, help: remove zero_optimization.mics_shard_size}
-  - {given: {amp.enabled: [true, false]}, area: shape, says: DeepSpeed no longer has Apex's AMP, help: remove `amp`}
-  - {given: {sparse_gradients: [true, false]}, area: shape, says: DeepSpeed no longer takes sparse_gradients, help: remove it}
+  # It refuses these even where they are off.
+  - {given: {amp.enabled: {not: null}}, area: shape, says: DeepSpeed no longer takes `amp`, help: remove it}
+  - {given: {sparse_gradients: {not: null}}, area: shape, says: DeepSpeed no longer takes `sparse_gradients`, help: remove it}
+  - {given: {graph_harvesting: {not: null}}, area: shape, says: DeepSpeed no longer takes `graph_harvesting`, help: remove it}
+  - {given: {nebula.enabled: {not: null}}, area: shape, says: DeepSpeed no longer takes `nebula`, help: remove it}
+  - {given: {elasticity.enabled: {not: null}}, area: shape, says: DeepSpeed no longer takes `elasticity`, help: remove it}
+  - {given: {eigenvalue.enabled: {not: null}}, area: shape, says: DeepSpeed no longer takes `eigenvalue`, help: remove it}
+  - {given: {curriculum_learning.enabled: {not: null}}, area: shape, says: DeepSpeed no longer takes `curriculum_learning`, help: remove it}
+  - {given: {quantize_training.enabled: {not: null}}, area: shape, says: DeepSpeed no longer takes `quantize_training`, help: remove it}
+  - {given: {compression_training.weight_quantization.shared_parameters.enabled: {not: null}}, area: shape, says: DeepSpeed no longer takes `compression_training`, help: remove it}
   - {given: {optimizer.params.max_grad_norm: true}, area: shape, says: DeepSpeed refuses optimizer.params.max_grad_norm, help: write gradient_clipping}

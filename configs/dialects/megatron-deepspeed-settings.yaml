@@ -3,7 +3,7 @@ not_modelled:
   - {name: --deepspeed, by_default: false, unless: true, instead: has DeepSpeed's optimizer and pipeline}
   - {name: [--num-experts, --num-experts-switch], unless: 1, instead: has no experts that drop tokens}
   - {name: [--num-layers-per-virtual-pipeline-stage, --enable-zbh1-pipeline], instead: has DeepSpeed's 1F1B}
-  - {name: [--checkpoint-num-layers, --recompute-num-layers], unless: 1, instead: recomputes one layer at a time}
+  - {name: --recompute-num-layers, unless: 1, instead: recomputes one layer at a time}
   - {name: --recompute-method, unless: uniform, instead: recomputes every layer}
   - {name: [--partition-activations, --distribute-checkpointed-activations], when: [tp > 1], instead: saves a layer's input whole on each tp rank}
   - {name: [--checkpoint-in-cpu, --ds-sequence-parallel-fpdt], instead: keeps activations on the GPUs}
@@ -16,7 +16,7 @@ not_modelled:
 
 no_effect: [
   --kill-switch-file, --universal-checkpoint, --reset-iteration, --aml-data-download-path, --return-data-index,
-  --repeated-dataloader, --use-dataset-only, --use-pin-memory, --DDP-impl, --no-contiguous-buffers-in-local-ddp,
+  --repeated-dataloader, --use-dataset-only, --use-pin-memory, --no-contiguous-buffers-in-local-ddp,
   --accumulate-allreduce-grads-in-fp32, --no-gradient-accumulation-fusion, --ds_fused_adam, --disable-mem-efficient-ln,
   --force-ds-sequence-parallel, --deepspeed-activation-checkpointing, --contigious-checkpointing, --recompute-method,
   # Nothing reads these; DeepSpeed's config says it.

@@ -28,12 +28,12 @@ not_modelled:
   - {name: --squared-relu, instead: has GELU}
   - {name: [--window-size, --window-attn-skip-freq], instead: attends to the whole sequence}
   - {name: --softmax-type, unless: vanilla, instead: has plain attention}
-  - {name: [--attn-logit-softcapping, --qk-l2-norm, --qk-clip, --attention-output-gate], instead: has plain attention}
+  - {name: [--attn-logit-softcapping, --qk-l2-norm, --export-qk-l2-norm, --qk-clip, --attention-output-gate], instead: has plain attention}
   - {name: [--apply-residual-connection-post-layernorm, --enable-mhc-connections, --wide-residual], instead: has one plain residual stream}
   - {name: [--mtp-num-layers, --mtp-hybrid-override-pattern], unless: 0, instead: predicts one token}
   - {name: --num-experts, where: {model.family: gpt}, unless: [0, 1], instead: has gated experts with three matrices each}
   - {name: --moe-latent-size, instead: gives the experts the whole width}
-  - {name: [--moe-shortcut-connection, --moe-apply-probs-on-input], instead: has a plain layer of experts}
+  - {name: [--moe-shortcut-connection, --moe-apply-probs-on-input, --export-moe-apply-probs-on-input], instead: has a plain layer of experts}
   - {name: --moe-num-hash-layers, unless: 0, instead: routes by scores}
   - {name: --moe-router-score-function, unless: [softmax, sigmoid], instead: scores by softmax or a sigmoid}
   - {name: --moe-router-topk-limited-devices, instead: takes its groups from --moe-router-num-groups}
@@ -43,7 +43,7 @@ not_modelled:
 
   # Another step
   - name: [--perform-rl-step, --rl-rollout-only, --skip-train, --inference-dynamic-batching, --use-legacy-static-engine,
-           --flash-decode, --num-tokens-to-generate, --logits-save-dir, --logits-load-dir, --export-kd-*, --export-quant-cfg]
+           --flash-decode, --num-tokens-to-generate, --logits-save-dir, --logits-load-dir, --export-kd-*, --export-quant-cfg, --task]
     instead: is one step of pretraining
   - {name: [--freeze-all-layers, --freeze-base-model-for-mtp], instead: trains every weight}
   - name: [--sft, --use-varlen-dataset, --dataloader-inter-document-masking, --sequence-packing-scheduler,
@@ -71,6 +71,8 @@ not_modelled:
 
   # Other memory
   - {name: --recompute-num-layers, with: --recompute-method=uniform, unless: 1, instead: recomputes one layer at a time}
+  - {name: --activations-checkpoint-method, unless: uniform, instead: recomputes every layer}
+  - {name: [--activations-checkpoint-num-layers, --checkpoint-num-layers], unless: 1, instead: recomputes one layer at a time}
   - {name: --moe-layer-recompute, with: --recompute-modules, instead: recomputes the modules that are listed}
   - {name: --distribute-saved-activations, instead: saves a layer's input whole on each tp rank}
   - {name: [--cpu-offloading-num-layers, --fine-grained-activation-offloading, --moe-paged-stash], unless: [0, false], instead: keeps activations on the GPUs}
@@ -148,7 +150,7 @@ no_effect: [
   --no-persist-layer-norm, --rmsnorm-impl, --fused-residual-rmsnorm, --*-clone-scatter-output-in-embedding,
   # What a plan takes for granted
   --use-mcore-models, --use-flash-attn, --attention-backend, --flash-attention-version, --attention-softmax-in-fp32,
-  --transformer-impl, --spec, --moe-router-force-load-balancing, --enable-experimental, --megatron-fsdp-version,
+  --transformer-impl, --spec, --moe-router-force-load-balancing, --enable-experimental, --DDP-impl, --megatron-fsdp-version,
   --no-async-tensor-model-parallel-allreduce, --*-scatter-gather-tensors-in-pipeline, --disable-bf16-reduced-precision-matmul,
   # Other kernels or messages for the same work, which the cost model does not tell apart
   --use-te-activation-func, --use-grouped-gemm-for-*, --moe-use-grouped-tensor, --moe-single-grouped-*, --moe-*-interleave-size,

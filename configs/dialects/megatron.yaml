@@ -58,7 +58,7 @@ settings:
   - {name: --recompute-modules, is: recompute, as: each_word, words: *modules, with: --recompute-activations, only: read}
   - {name: --moe-layer-recompute, sets: {recompute: [core_attention, moe]}, without: --recompute-modules, only: read}
   - {name: --recompute-granularity, value: full, sets: {recompute: full}, without: --recompute-activations}
-  - {name: --checkpoint-activations, sets: {recompute: full}, only: read}
+  - {name: [--checkpoint-activations, --activations-checkpoint-method], sets: {recompute: full}, only: read}
   - {name: --recompute-method, value: uniform, when: [recompute == full, recompute_layers == all]}
   - {name: --recompute-method, value: block, when: [recompute == full, recompute_layers == some]}
   - {name: --recompute-num-layers, value: 1, when: [recompute == full, recompute_layers == all]}

@@ -8,6 +8,7 @@ not_modelled:
   - {name: model.model_config._use_doc_masking, instead: has samples that attend to all their tokens}
   - {name: model.model_config.no_rope_layer, instead: rotates in every layer}
   - name: model.model_config._attn_implementation
+    with: model.model_config.is_qwen2_config
     unless: [flash_attention_2, llama3_ring_attention, null]
     instead: has FlashAttention
   - name: [model.model_config._fused_rotary_emb, model.model_config._fused_rms_norm, model.model_config._use_qkv_packed]
