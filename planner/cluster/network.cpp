@@ -35,7 +35,8 @@ Rank ranks_to_sample(const Cluster& cluster, const Grouping& grouping) {
   const int64_t part = std::max({cluster.gpus_per_node, cluster.nvlink_domain,
                                  cluster.gpus_per_node * cluster.nodes_per_switch});
   const Rank sample = std::min(cluster.gpus, std::max<int64_t>(4 * part, 256));
-  if (grouping.seating || grouping.skipped.size > 1) return sample;
+  if (grouping.seating) return cluster.gpus;  // Listed groups have no stride.
+  if (grouping.skipped.size > 1) return sample;
   // Groups that tile each of those parts repeat sooner.
   int64_t period = std::lcm(cluster.gpus_per_node, cluster.nvlink_domain);
   for (const auto [size, stride] : grouping.dims) period = std::lcm(period, size * stride);

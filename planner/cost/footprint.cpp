@@ -66,8 +66,9 @@ Storage::Storage(const Block& block, const Runtime& runtime, Dropout dropout)
     }
   }
   if (dropout.hidden) add_hidden_masks();
-  if (runtime.reduce_in_place && block.holding && !block.holding->gradient_for_each_pass) {
-    reduce_in_place();
+  if (runtime.reduce_in_place && block.holding) {
+    if (!block.holding->gradient_for_each_pass) reduce_in_place();
+    if (!block.holding->weights_for_each_use) gather_in_place();
   }
 }
 
@@ -93,6 +94,15 @@ void Storage::reduce_in_place() {
   const double shard = bytes_[start->outputs[0]];
   add_at(*start, Use::gradients, -shard);
   add_at(block_.bodies[Entry::await_scatter].back(), Use::gradients, shard);
+}
+
+/// The updated shard is written to its place in the working weights, and gathered from there.
+void Storage::gather_in_place() {
+  for (const Op& op : block_.bodies[Entry::gather]) {
+    if (op.kind == OpKind::all_gather && op.inputs[0] != block_.holding.value().master) {
+      bytes_[op.inputs[0]] = 0;
+    }
+  }
 }
 
 void Storage::add_at(const Op& op, Use use, double bytes) {

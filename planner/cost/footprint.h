@@ -59,6 +59,7 @@ class Storage {
  private:
   void add_hidden_masks();
   void reduce_in_place();
+  void gather_in_place();
   void add_at(const Op& op, Use use, double bytes);
   [[nodiscard]] Bytes sum(const ValueIds& ids, double sign) const;
   [[nodiscard]] double workspace(const Op& op) const;

@@ -131,9 +131,8 @@ double flops_of(const Op& op, const Block& block) {
   return op.kind == OpKind::attention ? forward : kAttentionBackward * forward;
 }
 
-KernelModel::KernelModel(const Block& block, const Gpu& gpu, const Runtime& runtime,
-                         Dropout dropout)
-    : block_(block), gpu_(gpu), constants_(gpu.constants), runtime_(runtime), dropout_(dropout) {
+KernelModel::KernelModel(const Block& block, const Gpu& gpu, const Runtime& runtime)
+    : block_(block), gpu_(gpu), constants_(gpu.constants), runtime_(runtime) {
   const auto has = [&](OpKind kind) {
     return std::ranges::count(block.bodies[Entry::forward], kind, &Op::kind) > 0;
   };
@@ -232,6 +231,7 @@ Work KernelModel::gemm(const Op& op, double share) const {
 
 // Each product reads or writes every score. Forward, so do softmax and dropout (with its mask);
 // backward, each also reads what it saved. Softmax reads only the scores that are not masked.
+// Dropout always counts, as in `extra_traffic`: every run that this is held against had it.
 Work KernelModel::standard_attention(const Op& op) const {
   const auto [heads, queries, keys, width] = sizes_of(op, block_);
   const DType dtype = block_.values[op.inputs[0]].dtype;
@@ -242,8 +242,7 @@ Work KernelModel::standard_attention(const Op& op) const {
       scores * width / (gpu_.peak(dtype) * constants_.sustained_rate * gpu_.matmul_efficiency),
       scores * each / (constants_.memory_efficiency * gpu_.memory_bandwidth));
   const double softmax = (passes * op.get<Attention>().share + 1) * each;
-  const Work between = dropout_.attention ? streaming(scores * (softmax + 2 * each + 1), 2)
-                                          : streaming(scores * softmax, 1);
+  const Work between = streaming(scores * (softmax + 2 * each + 1), 2);
   return streaming(bytes_moved(op, block_, runtime_), 1) + Work{2 * passes * product, 2 * passes} +
          between;
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "planner/cost/dropout.h"
 #include "planner/program/block.h"
 #include "planner/spec/cluster.h"
 #include "planner/spec/runtime.h"
@@ -26,7 +25,7 @@ struct Work {
 /// of its arithmetic and its memory traffic.
 class KernelModel {
  public:
-  KernelModel(const Block& block, const Gpu& gpu, const Runtime& runtime, Dropout dropout = {});
+  KernelModel(const Block& block, const Gpu& gpu, const Runtime& runtime);
 
   /// A GEMM may be a `share` of a wider one, into which projections of one input are fused.
   [[nodiscard]] Work work_of(const Op& op, double share = 1) const;
@@ -46,7 +45,6 @@ class KernelModel {
   const Gpu& gpu_;
   const Constants& constants_;
   const Runtime& runtime_;
-  Dropout dropout_;
   bool is_layer_;
 };
 

@@ -131,7 +131,7 @@ bool is_replayed(const Op& op, const Runtime& runtime) {
 }  // namespace
 
 BlockPrices prices_of(const Block& block, const Gpu& gpu, const Runtime& runtime, Dropout dropout) {
-  const KernelModel kernels(block, gpu, runtime, dropout);
+  const KernelModel kernels(block, gpu, runtime);
   const Storage storage(block, runtime, dropout);
   BlockPrices all{.resident = storage.resident()};
   for (const Entry entry : every<Entry>()) {

@@ -81,8 +81,9 @@ class Weaver {
         if (once && !weaving_.overlaps) call({bucket}, Entry::scatter);
         if (once) call({bucket}, Entry::await_scatter);
         if (once || !weaving_.overlaps) call({bucket}, Entry::reduce);
+        if (!weaving_.overlaps) call({bucket}, Entry::await_reduce);
       }
-      call(all, Entry::await_reduce);
+      if (weaving_.overlaps) call(all, Entry::await_reduce);
     }
     call_all(Entry::settle);
     call_all(Entry::update);
