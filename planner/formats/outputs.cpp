@@ -32,6 +32,8 @@ constexpr auto kSavedFiles =
 constexpr auto kCheckpointIndexes = names("model_index.json", "model.safetensors.index.json",
                                           "diffusion_pytorch_model.safetensors.index.json");
 
+constexpr auto kWeightEndings = names(".safetensors", ".bin", ".pt", ".pth");
+
 constexpr std::string_view kExportMark = "# Written by `meshwright export`; checksum ";
 
 bool is_same_file(const fs::path& one, const fs::path& other) {
@@ -41,6 +43,15 @@ bool is_same_file(const fs::path& one, const fs::path& other) {
   }
   return !other.empty() && fs::weakly_canonical(fs::absolute(one), absent) ==
                                fs::weakly_canonical(fs::absolute(other), absent);
+}
+
+/// A model is its folder, though only its config is opened.
+bool is_weights_of(const fs::path& file, const fs::path& config) {
+  std::error_code absent;
+  const fs::path folder = fs::canonical(file, absent).parent_path();
+  return !absent && std::ranges::count(kWeightEndings, file.extension().string()) > 0 &&
+         (is_same_file(folder / "config.json", config) ||
+          is_same_file(file.parent_path() / "config.json", config));
 }
 
 /// A user's config may well have `model`, so every key must be a plan's.
@@ -152,6 +163,9 @@ void check_outputs(std::span<const OutputPath> outputs, std::span<const fs::path
       const auto is_it = std::bind_front(is_same_file, file);
       if (!is_it(output.rewrites) && std::ranges::any_of(read, is_it)) {
         refuse_overwrite(file, "is an input, and no output replaces one");
+      }
+      if (std::ranges::any_of(read, std::bind_front(is_weights_of, file))) {
+        refuse_overwrite(file, "is part of the plan's model, and no output replaces an input");
       }
       if (std::ranges::any_of(written, is_it)) refuse_overwrite(file, "is given for two outputs");
       try_writing(file);

@@ -42,7 +42,7 @@ def test_paths_on_standard_input_are_from_the_working_directory(
     meshwright, write_plan, llama_config
 ):
     write_plan("config.json", **llama_config)
-    assert meshwright.faults("ranks", "-", input="model: .\nlayout: {tp: 3}", status=1) == [
+    assert meshwright.faults("ranks", "-", input="model: .\nlayout: {tp: 16}", status=1) == [
         ("shape.heads", 2)
     ]
 

@@ -60,7 +60,7 @@ def test_scripts_and_configs_are_checked_with_what_is_set(check):
     errors, _ = check(files, *H100, *eight, status=1)
     assert errors == {name: [] for name in files} | {"jobs/odd.sbatch": ["shape.heads"]}
     errors, _ = check({}, *H100, *eight, "--set", "workload.seq_len=1048576", status=1)
-    assert errors["jobs/run.sh"] == errors["jobs/8b.toml"] == ["memory.out_of_memory"]
+    assert errors["jobs/run.sh"] == errors["jobs/8b.toml"] == ["memory.does_not_fit"]
 
 
 def test_a_foreign_framework_is_refused_by_name(meshwright, check):

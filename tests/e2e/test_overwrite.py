@@ -82,6 +82,14 @@ def test_a_file_that_the_plan_names_is_spared(refused, write_plan, llama_config,
     assert "is an input" in refused("explain", "plan.yaml", "--trace", named, "--force")
 
 
+def test_the_weights_of_the_plans_model_are_spared(refused, write_plan, llama_config, tmp_path):
+    (tmp_path / "ckpt").mkdir()
+    (tmp_path / "ckpt/config.json").write_text(json.dumps(llama_config))
+    (tmp_path / "ckpt/model.safetensors").write_text("weights")
+    plan = write_plan(**JOB | {"model": "ckpt"})
+    assert "model" in refused("explain", plan, "--html", "ckpt/model.safetensors", "--force")
+
+
 def test_a_config_that_a_script_names_is_spared(meshwright, refused, tmp_path):
     (tmp_path / "run.sh").write_text(TITAN)
     (tmp_path / "8b.toml").write_text(TITAN_CONFIG)

@@ -1,6 +1,7 @@
 #include "ui/cli/answer.h"
 
 #include <exception>
+#include <filesystem>
 #include <utility>
 
 #include "planner/formats/encoding.h"
@@ -20,6 +21,14 @@ void try_outputs(const Command& command, const FilesRead& read) {
 
 /// Leaves in `source` and `plan` as much as could be read.
 void prepare(const Command& command, Input& input, std::string& source, Plan& plan) {
+  // A folder with anything to check has been replaced by its files.
+  if (std::error_code absent;
+      command.takes_folders && std::filesystem::is_directory(input.file, absent)) {
+    throw Failure(
+        Diagnostic{.rule = "input.file",
+                   .message = "no plan, launch script or config was read from this folder",
+                   .help = "check the path and its permissions, or name a file"});
+  }
   if (!input.bytes && !command.file_is_optional) input.bytes = read_input(input.file);
   source = decode_text(input.bytes.value_or(""));
   if (command.convert) return;

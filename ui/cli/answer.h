@@ -20,6 +20,7 @@ struct Command {
   std::function<Output(const Input& input)> convert;
   /// It fails if a script's framework would not start. The others only warn of that.
   bool is_check = false;
+  bool takes_folders = false;
   bool file_is_optional = false;
   Force force = Force::off;
 };

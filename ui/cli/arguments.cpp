@@ -81,7 +81,7 @@ CLI::App& add_command(CLI::App& parent, Arguments& arguments, const std::string&
   CLI::App& app = *parent.add_subcommand(name, summary);
   app.add_option("file", arguments.files,
                  fmt::format("Plans, launch scripts or configs{}; - is standard input",
-                             command.is_check ? ", or folders of them" : ""))
+                             command.takes_folders ? ", or folders of them" : ""))
       ->type_name("FILE");
   add_choice(app, "--format", arguments.format, "text is for people; json is one object a file",
              command.is_check ? kCount<Format> : kCommonFormats);
@@ -163,7 +163,8 @@ void add_check(CLI::App& parent, Arguments& arguments) {
       .blank = {{"skipped", std::vector(kAreas.begin() + 1, kAreas.end())},
                 {"parity", parity_json(nullptr, 0)}},
       .outputs = [&] { return Outputs{{options.save, OutputKind::checkpoint}}; },
-      .is_check = true};
+      .is_check = true,
+      .takes_folders = true};
   CLI::App& app = add_command(parent, arguments, "check",
                               "Verify a layout, and simulate every rank against one", command);
   add_choice(app, "--numeric", options.numeric, "Whether to simulate; auto does up to 1,024 ranks");

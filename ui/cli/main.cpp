@@ -114,7 +114,7 @@ int main(int argc, char** argv) {
   Arguments arguments;
   if (const auto status = parse_arguments(argc, argv, arguments)) return *status;
   if (arguments.lookup) return look_up(arguments);
-  if (arguments.command.is_check) expand_folders(arguments);
+  if (arguments.command.takes_folders) expand_folders(arguments);
 
   std::vector<FileReport> reports;
   int worst = 0;
