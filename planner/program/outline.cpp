@@ -101,7 +101,8 @@ std::vector<Pieces> pieces_of(const Palette& palette, const Model& model, const 
 
 std::vector<uint32_t> form_of(const Palette& palette) {
   std::vector<uint32_t> form;
-  form.reserve(palette.blocks.size() + 2);
+  form.reserve(palette.blocks.size() + 3);
+  form.push_back(palette.overlaps ? 1 : 0);
   form.push_back(palette.recompute_layers.numerator);
   form.push_back(palette.recompute_layers.denominator);
   for (const SharedBlock& block : palette.blocks) {
@@ -120,8 +121,8 @@ std::vector<uint32_t> form_of(const Palette& palette) {
 }
 
 Outlines outlines_of(const Palette& palette, const Recipe& recipe, const Layout& layout) {
-  const Weaving weaving{recipe.workload.trains(), splits_backward(layout),
-                        recipe.runtime.overlap_dp, layout.pp() > 1};
+  const Weaving weaving{recipe.workload.trains(), splits_backward(layout), palette.overlaps,
+                        layout.pp() > 1};
   std::map<Pieces, std::shared_ptr<const Outline>> distinct;
   Outlines outlines;
   for (const Pieces& pieces : pieces_of(palette, recipe.model, layout)) {

@@ -19,8 +19,8 @@ struct Outline {
 /// By stage. Stages that differ only in their layers' numbers share one.
 using Outlines = std::vector<std::shared_ptr<const Outline>>;
 
-/// All that outlines depend on in a palette: which bodies and buckets each block has, and which
-/// layers recompute.
+/// All that outlines depend on in a palette: which bodies and buckets each block has, which layers
+/// recompute, and whether traffic overlaps.
 std::vector<uint32_t> form_of(const Palette& palette);
 
 Outlines outlines_of(const Palette& palette, const Recipe& recipe, const Layout& layout);

@@ -5,6 +5,7 @@
 #include "planner/program/lower.h"
 #include "planner/program/schedule.h"
 #include "planner/program/step_block.h"
+#include "planner/spec/framework.h"
 
 namespace meshwright {
 namespace {
@@ -130,6 +131,9 @@ Palette PaletteMaker::palette(const Layout& layout) {
 
   Palette palette{passes(layout)};
   palette.passes = static_cast<int32_t>(palette.blocks.size());
+  palette.overlaps =
+      job_.runtime.overlap_dp &&
+      (!conventions_of(layout.framework).overlaps_only_zero || (layout.zero > 0 && last == 0));
   const auto add = [&](SharedBlock block) {
     palette.blocks.push_back(std::move(block));
     return static_cast<int32_t>(palette.blocks.size() - 1);

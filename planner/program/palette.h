@@ -35,6 +35,7 @@ struct Palette {
   /// `layers` are for this share of each chunk. If it is not all, these are for the rest.
   LayerShare recompute_layers;
   std::map<LayerKind, Piece> plain_layers;
+  bool overlaps = true;  ///< The buckets' traffic runs beside compute.
 };
 
 /// Makes the palettes of many layouts of one recipe. It keeps the model's blocks for as long as the

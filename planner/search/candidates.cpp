@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
 #include <utility>
-
-#include <fmt/format.h>
 
 #include "planner/cost/timetable.h"
 #include "planner/search/orders.h"
@@ -15,21 +14,6 @@ namespace meshwright {
 namespace {
 
 constexpr int64_t kManyCandidates = 500'000;
-
-/// A rule that names one of these is held against batchings, and any other against placements.
-constexpr auto kBatchingNames =
-    names("micro_batch_size", "num_micro_batches", "schedule", "virtual_stages", "stages",
-          "stage_layers", "tp_sequence_parallel", "sp_mode");
-
-enum class RulePart : uint8_t { batching, recompute, placement };
-template <class T>
-using ByPart = std::array<std::vector<T>, 3>;
-
-RulePart part_of(const Condition& condition) {
-  const auto named = [&](std::string_view name) { return condition.mentions(name); };
-  if (named("recompute")) return RulePart::recompute;
-  return std::ranges::any_of(kBatchingNames, named) ? RulePart::batching : RulePart::placement;
-}
 
 bool meets_expectations(const Plan& plan, const Layout& layout) {
   const Expect& expect = plan.expect;
@@ -96,54 +80,56 @@ void narrow(Candidates& candidates) {
 
 class Enumerator {
  public:
-  Enumerator(const Plan& plan, Breadth breadth)
-      : plan_(plan), staged_(plan), breadth_(breadth), with_host_(tries_host(plan, breadth)) {
-    // What the search writes has `stage_layers`, which lifts some rules.
-    staged_.layout.stage_layers.emplace();
-    const Conventions& conventions = conventions_of(plan.layout.framework);
-    for (const FrameworkRule& rule : conventions.rules) {
-      if (rule.severity != Severity::error || plan.expect.ignores({rule.area + ".framework"})) {
-        continue;
-      }
-      RulePart part = part_of(rule.needs);
-      for (const Condition& condition : rule.when) part = std::min(part, part_of(condition));
-      rules_[static_cast<size_t>(part)].push_back(&rule);
+  Enumerator(const Plan& plan, const SearchRules& rules) : plan_(plan), rules_(rules) {}
+
+  MeshCandidates all_of(const PartialLayout& mesh, bool with_host) {
+    MeshCandidates own{batchings_of(mesh, false)};
+    if (own.batchings.empty()) return own;
+    for (const PartialLayout& trial : trials_of(mesh, own, with_host)) {
+      auto layout = resolve(trial);
+      if (!layout || !is_allowed(*layout, RulePart::sharding)) continue;
+      Placement placement{*layout, orders_of(trial, *layout)};
+      if (!placement.orders.empty()) add_placement(std::move(placement), own);
     }
-    for (const Condition& offer : conventions.offers) {
-      if (plan.lines.contains(fmt::format("layout.{}", offer.subject()))) continue;
-      offers_[static_cast<size_t>(part_of(offer))].push_back(&offer);
-    }
+    return own;
   }
 
-  Candidates run() {
-    for (const PartialLayout& mesh : mesh_choices(plan_, breadth_)) add_mesh(mesh);
-    if (found_.meshes.empty()) return std::move(found_);
-
-    Layout layout = found_.meshes.front().batchings.front().front();
-    std::vector modes{Recompute::none};
-    if (plan_.workload.trains()) modes.insert(modes.end(), {Recompute::selective, Recompute::full});
-    for (const Recompute mode : fixed_or(plan_.layout.recompute, modes)) {
-      layout.recompute = mode;
-      if (is_allowed(layout, RulePart::recompute)) found_.recomputes.push_back(mode);
+  MeshCandidates smallest_of(const PartialLayout& mesh) {
+    MeshCandidates own{batchings_of(mesh, true)};
+    if (own.batchings.empty()) return own;
+    for (const PartialLayout& trial : trials_of(mesh, own, true)) {
+      auto layout = resolve(trial);
+      if (!layout || !is_allowed(*layout, RulePart::sharding)) continue;
+      const auto is_no_larger = [&](const Placement& each) {
+        const Layout& other = each.layout;
+        return other.zero == layout->zero && other.offload == layout->offload &&
+               other.offload_optimizer == layout->offload_optimizer &&
+               other.fsdp() >= layout->fsdp() && other.expert_fsdp() >= layout->expert_fsdp();
+      };
+      if (std::ranges::any_of(own.placements, is_no_larger)) continue;
+      Placement placement{*layout, {layout->order}};
+      const bool offloads = layout->offload != Offload::none || layout->offload_optimizer;
+      if ((offloads && layout->pp() > 1) || !takes_order(*layout))
+        placement.orders = orders_of(trial, *layout);
+      if (!placement.orders.empty()) own.placements.push_back(std::move(placement));
     }
-    return std::move(found_);
+    return own;
   }
+
+  Diagnostics nearest_miss;
 
  private:
   void note_miss(Diagnostics faults) {
-    Diagnostics& nearest = found_.nearest_miss;
-    if (nearest.empty() || faults.size() < nearest.size()) nearest = std::move(faults);
+    if (nearest_miss.empty() || faults.size() < nearest_miss.size()) {
+      nearest_miss = std::move(faults);
+    }
   }
 
   bool is_allowed(const Layout& layout, RulePart part) {
-    for (const FrameworkRule* rule : rules_[static_cast<size_t>(part)]) {
-      if (!breaks(*rule, staged_, layout)) continue;
-      if (found_.nearest_miss.size() != 1) note_miss({diagnose(*rule, staged_, layout)});
-      return false;
-    }
-    return std::ranges::all_of(offers_[static_cast<size_t>(part)], [&](const Condition* offer) {
-      return offer->holds(staged_, layout).value_or(true);
-    });
+    Diagnostics why;
+    if (rules_.allows(layout, part, nearest_miss.size() == 1 ? nullptr : &why)) return true;
+    if (!why.empty()) note_miss(std::move(why));
+    return false;
   }
 
   std::optional<Layout> resolve(const PartialLayout& trial) {
@@ -182,8 +168,9 @@ class Enumerator {
     return batching;
   }
 
-  /// Tokens and heads are padded only if the framework's own mode cannot split them.
-  std::vector<Batching> batchings_of(PartialLayout trial) {
+  /// Tokens and heads are padded only if the framework's own mode cannot split them. The first
+  /// batching has the least activations.
+  std::vector<Batching> batchings_of(PartialLayout trial, bool only_first) {
     trial.order.reset();
     trial.groups.clear();
     const SpMode usual = conventions_of(trial.framework).sp_mode;
@@ -203,6 +190,7 @@ class Enumerator {
         for (const int64_t size : sizes) {
           trial.micro_batch_size = size;
           if (Batching own = batching_of(trial); !own.empty()) batchings.push_back(std::move(own));
+          if (only_first && !batchings.empty()) return batchings;
         }
       }
       if (mode == usual && !batchings.empty()) break;
@@ -210,9 +198,8 @@ class Enumerator {
     return batchings;
   }
 
-  void add_mesh(PartialLayout mesh) {
-    MeshCandidates own{batchings_of(mesh)};
-    if (own.batchings.empty()) return;
+  /// Placements are resolved with any batching that works.
+  Trials trials_of(PartialLayout mesh, const MeshCandidates& own, bool with_host) {
     const Layout& any = own.batchings.front().front();
     mesh.micro_batch_size = any.micro_batch_size;
     mesh.tp_sequence_parallel = any.tp_sequence_parallel;
@@ -220,30 +207,28 @@ class Enumerator {
     mesh.schedule = any.schedule;
     mesh.virtual_stages = any.virtual_stages;
     mesh.stage_layers = any.stage_layers;
-    for (const PartialLayout& trial : sharding_choices(plan_, mesh, with_host_)) {
-      auto layout = resolve(trial);
-      if (!layout) continue;
-      Placement placement{*layout, {layout->order}};
-      if (!trial.order && trial.groups.empty()) {
-        placement.orders = distinct_orders(*layout, plan_.cluster.value());
-      }
-      std::erase_if(placement.orders, [&](const AxisOrder& order) {
-        layout->order = order;
-        return !is_allowed(*layout, RulePart::placement) || !meets_expectations(plan_, *layout);
-      });
-      if (!placement.orders.empty()) add_placement(std::move(placement), own);
+    return sharding_choices(plan_, mesh, with_host);
+  }
+
+  bool takes_order(const Layout& layout) {
+    return is_allowed(layout, RulePart::placement) && meets_expectations(plan_, layout);
+  }
+
+  std::vector<AxisOrder> orders_of(const PartialLayout& trial, Layout layout) {
+    std::vector orders{layout.order};
+    if (!trial.order && trial.groups.empty()) {
+      orders = distinct_orders(layout, plan_.cluster.value());
     }
-    if (!own.placements.empty()) found_.meshes.push_back(std::move(own));
+    std::erase_if(orders, [&](const AxisOrder& order) {
+      layout.order = order;
+      return !takes_order(layout);
+    });
+    return orders;
   }
 
   const Plan& plan_;
-  Plan staged_;
-  Breadth breadth_;
-  bool with_host_;
-  ByPart<const FrameworkRule*> rules_;
-  ByPart<const Condition*> offers_;
+  const SearchRules& rules_;
   std::map<int64_t, std::vector<Staging>> stagings_;  ///< By `pp`.
-  Candidates found_;
 };
 
 }  // namespace
@@ -263,9 +248,32 @@ int64_t Candidates::count() const {
 }
 
 Candidates enumerate_candidates(const Plan& plan, Breadth breadth) {
-  Candidates candidates = Enumerator(plan, breadth).run();
+  return enumerate_candidates(plan, breadth, mesh_choices(plan, breadth));
+}
+
+Candidates enumerate_candidates(const Plan& plan, Breadth breadth, const Trials& meshes) {
+  const SearchRules rules(plan);
+  const bool with_host = tries_host(plan, breadth);
+  Enumerator enumerator(plan, rules);
+  Candidates candidates{.recomputes = recompute_choices(plan, rules)};
+  for (const PartialLayout& mesh : meshes) {
+    MeshCandidates own = enumerator.all_of(mesh, with_host);
+    if (!own.placements.empty()) candidates.meshes.push_back(std::move(own));
+  }
+  candidates.nearest_miss = std::move(enumerator.nearest_miss);
+  if (candidates.recomputes.empty() && !candidates.meshes.empty()) {
+    // Only a written `recompute` can be refused, and the meshes' layouts have it.
+    candidates.nearest_miss.clear();
+    std::ignore = rules.allows(candidates.meshes.front().placements.front().layout,
+                               RulePart::recompute, &candidates.nearest_miss);
+  }
   if (breadth == Breadth::narrow && candidates.count() > kManyCandidates) narrow(candidates);
   return candidates;
+}
+
+MeshCandidates smallest_candidates(const Plan& plan, const SearchRules& rules,
+                                   const PartialLayout& mesh) {
+  return Enumerator(plan, rules).smallest_of(mesh);
 }
 
 void place(Layout& layout, const Placement& placement) {

@@ -6,10 +6,13 @@
 
 #include "planner/mesh/mesh.h"
 #include "planner/search/choices.h"
+#include "planner/search/recompute_choices.h"
 
 // A candidate is a layout that uses the whole cluster, keeps what the plan fixes, can be lowered
 // and breaks no rule of its framework. There are millions, so they are kept as products: on one
-// mesh, any batching goes with any recompute mode and any placement.
+// mesh, any batching goes with any choice of recomputation and any placement. A rule that names
+// keys of two of these is left for `RulePart::whole`, and what it refuses still counts as a
+// candidate.
 namespace meshwright {
 
 /// Layouts that differ only in their schedules and stages.
@@ -41,13 +44,22 @@ struct MeshCandidates {
 
 struct Candidates {
   std::vector<MeshCandidates> meshes;
-  std::vector<Recompute> recomputes;
+  std::vector<RecomputeChoice> recomputes;
   Diagnostics nearest_miss;  ///< The faults of the layout that has the fewest.
 
   [[nodiscard]] int64_t count() const;
 };
 
 Candidates enumerate_candidates(const Plan& plan, Breadth breadth);
+
+/// Only on those of its `mesh_choices`.
+Candidates enumerate_candidates(const Plan& plan, Breadth breadth, const Trials& meshes);
+
+/// Of one of `mesh_choices`, only what may be smallest: one batching, and of each kind of sharding
+/// the placement with the most shards. That has one order, unless others change what a host holds.
+/// There is no placement if the mesh has no layout.
+MeshCandidates smallest_candidates(const Plan& plan, const SearchRules& rules,
+                                   const PartialLayout& mesh);
 
 /// Gives a layout of a batching the keys of a placement on the same mesh, and its first order.
 void place(Layout& layout, const Placement& placement);

@@ -197,6 +197,11 @@ Trials mesh_choices(const Plan& plan, Breadth breadth) {
   return meshes;
 }
 
+int64_t etp_of(const PartialLayout& mesh, const Model& model) {
+  const bool follows = conventions_of(mesh.framework).etp_is_tp && model.family != Family::magi2;
+  return mesh.etp.value_or(follows ? mesh.degrees[Axis::tp].value() : 1);
+}
+
 std::vector<int64_t> micro_batch_choices(const Plan& plan, const PartialLayout& mesh) {
   const Workload& workload = plan.workload;
   const Model& model = plan.model.value();
@@ -241,7 +246,8 @@ bool tries_host(const Plan& plan, Breadth breadth) {
              kShare * cluster.gpu.memory * static_cast<double>(cluster.gpus);
 }
 
-Trials sharding_choices(const Plan& plan, const PartialLayout& mesh, bool with_host) {
+std::vector<ShardingKind> sharding_kinds(const Plan& plan, const PartialLayout& mesh,
+                                         bool with_host) {
   const PartialLayout& written = plan.layout;
   const bool trains = plan.workload.trains();
   std::vector offloads{Offload::none};
@@ -253,8 +259,7 @@ Trials sharding_choices(const Plan& plan, const PartialLayout& mesh, bool with_h
   if (!trains) stages = {0, 3};
   if (written.hsdp) stages = {3};
 
-  Trials trials;
-  PartialLayout trial = mesh;
+  std::vector<ShardingKind> kinds;
   for (const Offload offload : fixed_or(written.offload, offloads)) {
     // Streaming the layers already puts their optimizer's state on the host.
     const bool tries_optimizer = trains && with_host && offload == Offload::none;
@@ -262,12 +267,21 @@ Trials sharding_choices(const Plan& plan, const PartialLayout& mesh, bool with_h
          fixed_or(written.offload_optimizer,
                   tries_optimizer ? std::vector{false, true} : std::vector{false})) {
       for (const int64_t zero : fixed_or(written.zero, stages)) {
-        trial.offload = offload;
-        trial.offload_optimizer = on_host;
-        trial.zero = zero;
-        add_zero_stage(plan, trial, trials);
+        kinds.push_back({zero, offload, on_host});
       }
     }
+  }
+  return kinds;
+}
+
+Trials sharding_choices(const Plan& plan, const PartialLayout& mesh, bool with_host) {
+  Trials trials;
+  PartialLayout trial = mesh;
+  for (const auto& [zero, offload, on_host] : sharding_kinds(plan, mesh, with_host)) {
+    trial.zero = zero;
+    trial.offload = offload;
+    trial.offload_optimizer = on_host;
+    add_zero_stage(plan, trial, trials);
   }
   return trials;
 }

@@ -24,6 +24,10 @@ std::vector<T> fixed_or(const std::optional<T>& fixed, std::vector<T> open) {
 /// The degrees, with `dp` undivided, and `ep` and `etp`.
 Trials mesh_choices(const Plan& plan, Breadth breadth);
 
+/// What `etp` resolves to on one of those.
+int64_t etp_of(const PartialLayout& mesh, const Model& model);
+
+/// In rising order.
 std::vector<int64_t> micro_batch_choices(const Plan& plan, const PartialLayout& mesh);
 
 struct Staging {
@@ -38,8 +42,17 @@ std::vector<Staging> staging_choices(const Plan& plan, int64_t pp);
 /// Whether the host could take enough off a GPU to matter, even with all else sharded.
 bool tries_host(const Plan& plan, Breadth breadth);
 
-/// Where the weights and the optimizer's state live: `mesh` with the division of `dp`, `hsdp`,
-/// `zero` and the offloads filled in.
+/// Where the weights and the optimizer's state live.
+struct ShardingKind {
+  int64_t zero;
+  Offload offload;
+  bool offload_optimizer;
+};
+
+std::vector<ShardingKind> sharding_kinds(const Plan& plan, const PartialLayout& mesh,
+                                         bool with_host);
+
+/// `mesh` with each of those kinds, and with the division of `dp` and `hsdp` filled in.
 Trials sharding_choices(const Plan& plan, const PartialLayout& mesh, bool with_host);
 
 }  // namespace meshwright

@@ -13,12 +13,17 @@ bool Leaders::Entry::beats(const Entry& other) const {
 
 Leaders::Family Leaders::family_of(const Layout& layout) const {
   if (one_mesh_) {
+    int64_t modules = 0;
+    for (const bool is_listed : layout.recompute_modules.values)
+      modules = 2 * modules + (is_listed ? 1 : 0);
     return {layout.zero,
             layout.ring(),
             layout.micro_batch_size,
             layout.virtual_stages,
             static_cast<int64_t>(layout.schedule),
             static_cast<int64_t>(layout.recompute),
+            modules,
+            layout.recompute_layers.is_all() ? 1 : 0,
             static_cast<int64_t>(layout.offload)};
   }
   return {layout.pp(),
@@ -41,7 +46,7 @@ bool Leaders::could_join_front(double seconds, double bytes) const {
 }
 
 bool Leaders::could_enter(double seconds, double bytes) const {
-  if (bytes > budget_) return !has_fit() && (!smallest_ || bytes <= smallest_->bytes());
+  if (bytes > budget_) return false;
   return std::ssize(fastest_) < top_ || seconds <= fastest_.back()->seconds() ||
          could_join_front(seconds, bytes);
 }
@@ -53,20 +58,15 @@ bool Leaders::could_enter(const Layout& layout, double seconds, double bytes) co
          could_join_front(seconds, bytes);
 }
 
-void Leaders::offer(const Layout& layout, const Cost& cost, int64_t number) {
+void Leaders::offer(const Layout& layout, const Cost& cost, int64_t number, bool fills_budget) {
   if (!could_enter(layout, cost.time.step, cost.memory.reserved)) return;
-  add(std::make_shared<const Entry>(Entry{{layout, cost}, family_of(layout), number}));
+  add(std::make_shared<const Entry>(
+      Entry{{layout, cost}, family_of(layout), number, fills_budget}));
 }
 
 void Leaders::add(const std::shared_ptr<const Entry>& entry) {
-  if (entry->bytes() > budget_) {
-    if (!smallest_ || entry->bytes() < smallest_->bytes() ||
-        (entry->bytes() == smallest_->bytes() && entry->beats(*smallest_))) {
-      smallest_ = entry;
-    }
-    return;
-  }
-  for (auto& holder : bands_ | std::views::drop(band_of(entry->bytes()))) {
+  const size_t band = band_of(entry->fills_budget ? budget_ : entry->bytes());
+  for (auto& holder : bands_ | std::views::drop(band)) {
     if (!holder || entry->beats(*holder)) holder = entry;
   }
   if (const auto rival = std::ranges::find(fastest_, entry->family, &Entry::family);
@@ -85,7 +85,6 @@ void Leaders::merge(const Leaders& other) {
   for (const auto& entry : other.bands_) {
     if (entry) add(entry);
   }
-  if (other.smallest_) add(other.smallest_);
 }
 
 std::vector<RankedLayout> Leaders::fastest() const {
@@ -100,7 +99,8 @@ std::vector<RankedLayout> Leaders::front() const {
   const Entry* previous = nullptr;
   for (const auto& entry : bands_ | std::views::reverse) {
     if (!entry || entry->seconds() > kSlowest * fastest_.front()->seconds()) break;
-    if (entry.get() != previous) layouts.push_back(entry->ranked);
+    if (previous != nullptr && entry->bytes() >= previous->bytes()) continue;
+    layouts.push_back(entry->ranked);
     previous = entry.get();
   }
   return layouts;

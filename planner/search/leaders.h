@@ -23,17 +23,14 @@ class Leaders {
   /// The same, with its rival on the same mesh in mind.
   [[nodiscard]] bool could_enter(const Layout& layout, double seconds, double bytes) const;
 
-  /// Of two layouts that cost the same, the one with the lower `number` stays.
-  void offer(const Layout& layout, const Cost& cost, int64_t number);
+  /// Of two layouts that cost the same, the one with the lower `number` stays. One that was made
+  /// to fill the budget counts for the front as if it took all of it.
+  void offer(const Layout& layout, const Cost& cost, int64_t number, bool fills_budget = false);
   void merge(const Leaders& other);
 
   [[nodiscard]] bool has_fit() const { return !fastest_.empty(); }
   [[nodiscard]] std::vector<RankedLayout> fastest() const;
   [[nodiscard]] std::vector<RankedLayout> front() const;
-  /// The layout that reserves least, if none fits. Null if none was offered.
-  [[nodiscard]] const RankedLayout* smallest() const {
-    return smallest_ ? &smallest_->ranked : nullptr;
-  }
 
  private:
   /// The front holds the fastest layout within each tenth of the budget,
@@ -41,11 +38,12 @@ class Leaders {
   /// unless it is so much slower than the best. Recomputing everything costs a third.
   static constexpr double kSlowest = 1.5;
 
-  using Family = std::array<int64_t, 8>;
+  using Family = std::array<int64_t, 9>;
   struct Entry {
     RankedLayout ranked;
     Family family;
     int64_t number;
+    bool fills_budget;
 
     [[nodiscard]] double seconds() const { return ranked.cost.time.step; }
     [[nodiscard]] double bytes() const { return ranked.cost.memory.reserved; }
@@ -63,7 +61,6 @@ class Leaders {
   bool one_mesh_;
   Entries fastest_;                                         ///< In order, one of each family.
   std::array<std::shared_ptr<const Entry>, kBands> bands_;  ///< The fastest up to each.
-  std::shared_ptr<const Entry> smallest_;
 };
 
 }  // namespace meshwright

@@ -1,15 +1,15 @@
 #pragma once
 
-#include <stop_token>
 #include <string>
 #include <vector>
 
-#include "planner/spec/plan.h"
+#include "planner/search/search.h"
 
 namespace meshwright {
 
-/// Changes to a plan of which no layout fits, each of which is enough by itself: a search with it
-/// has found a layout that does.
-std::vector<std::string> remedies_for(const Plan& plan, const std::stop_token& stop);
+/// Changes to a plan of which no layout fits, each of which is enough by itself: with it, a layout
+/// that does was found among the framework's. Each takes one look at a few meshes, so some may be
+/// missed.
+std::vector<std::string> remedies_for(const Plan& plan, const SearchOptions& options);
 
 }  // namespace meshwright

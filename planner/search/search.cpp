@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <optional>
+#include <tuple>
 #include <utility>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "planner/search/fits.h"
 #include "planner/search/remedies.h"
 #include "planner/search/sweep.h"
 #include "planner/spec/describe_layout.h"
@@ -15,6 +17,25 @@
 
 namespace meshwright {
 namespace {
+
+/// Of the progress that is left to show. A wider sweep seldom follows.
+constexpr double kOfSweep = 0.98;
+
+/// A large cluster has tens of thousands beyond the usual limits, and all are slow.
+constexpr size_t kMostWideMeshes = 100;
+
+/// The faults of the layout that comes nearest to passing the rules.
+Diagnostics why_no_layout(const Plan& plan) {
+  const Candidates candidates = enumerate_candidates(plan, Breadth::wide);
+  if (candidates.count() == 0) return candidates.nearest_miss;
+  const MeshCandidates& mesh = candidates.meshes.front();
+  Layout layout = mesh.batchings.front().front();
+  place(layout, mesh.placements.front());
+  set_recompute(layout, candidates.recomputes.front());
+  Diagnostics why;
+  std::ignore = SearchRules(plan).allows(layout, RulePart::whole, &why);
+  return why;
+}
 
 Failure no_layout(const Plan& plan, const Diagnostics& nearest) {
   const int64_t gpus = plan.cluster.value().gpus;
@@ -33,23 +54,38 @@ Failure no_layout(const Plan& plan, const Diagnostics& nearest) {
   return Failure(why);
 }
 
-Failure nothing_fits(const Plan& plan, const RankedLayout& smallest, int64_t candidates,
-                     const std::stop_token& stop) {
+Failure nothing_fits(const Plan& plan, const Smallest& smallest, const SearchOptions& options) {
   const auto bytes = [](double value) { return format_quantity(value, Dimension::bytes); };
-  const Memory& memory = smallest.cost.memory;
+  const Cluster& cluster = plan.cluster.value();
   const double budget = memory_budget(plan);
-  const bool is_capped = budget < memory.available;
-  std::vector<std::string> remedies = remedies_for(plan, stop);
-  if (is_capped && memory.fits()) remedies.emplace_back("raise `max_memory`");
-  return Failure(Diagnostic{
-      "memory.nothing_fits", is_capped ? "expect.max_memory" : "cluster",
-      fmt::format("none of {} fits: the smallest ({}) reserves {}, which is {} more than the {} {}",
-                  format_count(candidates, "layout"), describe_layout(smallest.layout),
-                  bytes(memory.reserved), bytes(memory.reserved - budget), bytes(budget),
-                  is_capped ? "of `max_memory`" : "that a GPU has free"),
-      remedies.empty()
-          ? "use larger GPUs, or a shorter sequence"
-          : fmt::format("a layout fits if you {}", fmt::join(remedies, "; or if you "))});
+  const bool is_capped = smallest.fits_host && budget < available_memory(cluster);
+  std::vector<std::string> remedies = remedies_for(plan, options);
+  if (is_capped && smallest.reserved <= available_memory(cluster)) {
+    remedies.emplace_back("raise `max_memory`");
+  }
+  const std::string miss =
+      smallest.fits_host
+          ? fmt::format("reserves {}, which is {} more than the {} {}", bytes(smallest.reserved),
+                        bytes(smallest.reserved - budget), bytes(budget),
+                        is_capped ? "of `max_memory`" : "that a GPU has free")
+          : fmt::format("keeps {} on a host, which is more than the {} that a node {}",
+                        bytes(smallest.on_host), bytes(cluster.node_memory()),
+                        cluster.host_memory ? "has" : "is assumed to have");
+  return Failure(Diagnostic{"memory.nothing_fits", is_capped ? "expect.max_memory" : "cluster",
+                            fmt::format("no layout fits: the smallest found ({}) {}",
+                                        describe_layout(smallest.layout), miss),
+                            remedies.empty() ? "use larger GPUs, or a shorter sequence"
+                                             : fmt::format("a layout fits if you {}",
+                                                           fmt::join(remedies, "; or if you "))});
+}
+
+/// For a part of the search that takes its progress from `reached` to `end`.
+SearchOptions up_to(double end, double& reached, SearchOptions options) {
+  if (!options.progress) return options;
+  options.progress = [tell = options.progress, start = reached, end, &reached](double share) {
+    tell(reached = start + share * (end - start));
+  };
+  return options;
 }
 
 /// Leaves out what is too slow for `expect`. The first layout has the best of both figures.
@@ -86,25 +122,38 @@ void keep_expected(const Expect& expect, Ranking& ranking) {
 
 Ranking search(const Plan& plan, const SearchOptions& options) {
   require_keys(plan, Needs::job_and_cluster);
-  Candidates candidates = enumerate_candidates(plan, Breadth::narrow);
-  SweepResult result = sweep(plan, candidates, options);
-  for (const Breadth breadth : {Breadth::usual, Breadth::wide}) {
-    if (result.leaders.has_fit() || options.stop.stop_requested()) break;
-    const int64_t tried = candidates.count();
-    candidates = enumerate_candidates(plan, breadth);
-    if (candidates.count() > tried) result = sweep(plan, candidates, options);
+  double reached = 0;
+  const auto halfway = [&] { return up_to((reached + 1) / 2, reached, options); };
+  Candidates candidates;
+  SweepResult result{{options.top, memory_budget(plan), false}};
+  const auto is_over = [&] { return result.leaders.has_fit() || options.stop.stop_requested(); };
+
+  if (options.exhaustive ||
+      !find_fits(plan, Breadth::usual, Effort::certain, 1, halfway()).meshes.empty()) {
+    for (const Breadth breadth : {Breadth::narrow, Breadth::usual}) {
+      if (is_over()) break;
+      const int64_t tried = candidates.count();
+      candidates = enumerate_candidates(plan, breadth);
+      if (candidates.count() > tried) {
+        result =
+            sweep(plan, candidates, up_to(reached + kOfSweep * (1 - reached), reached, options));
+      }
+    }
+  }
+  if (!is_over()) {
+    const Fits wide = find_fits(plan, Breadth::wide, Effort::certain, kMostWideMeshes, halfway());
+    if (options.stop.stop_requested()) return {.was_stopped = true};
+    if (!wide.smallest) throw no_layout(plan, why_no_layout(plan));
+    if (wide.meshes.empty()) throw nothing_fits(plan, *wide.smallest, up_to(1, reached, options));
+    candidates = enumerate_candidates(plan, Breadth::wide, wide.meshes);
+    result = sweep(plan, candidates, up_to(1, reached, options));
   }
 
   const Leaders& leaders = result.leaders;
   Ranking ranking{candidates.count(), result.costed, leaders.fastest(), leaders.front(),
                   options.stop.stop_requested()};
   if (ranking.was_stopped) return ranking;
-  if (!leaders.has_fit() && leaders.smallest() == nullptr) {
-    throw no_layout(plan, result.refusal.empty() ? candidates.nearest_miss : result.refusal);
-  }
-  if (!leaders.has_fit()) {
-    throw nothing_fits(plan, *leaders.smallest(), ranking.candidates, options.stop);
-  }
+  if (!leaders.has_fit()) throw no_layout(plan, result.refusal);
   keep_expected(plan.expect, ranking);
   return ranking;
 }

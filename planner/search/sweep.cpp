@@ -1,16 +1,21 @@
 #include "planner/search/sweep.h"
 
 #include <algorithm>
+#include <atomic>
 #include <deque>
+#include <functional>
 #include <future>
 #include <map>
 #include <mutex>
 #include <numeric>
 #include <optional>
+#include <ranges>
 #include <set>
 #include <span>
 #include <thread>
 #include <tuple>
+
+#include "planner/search/memory_bound.h"
 
 // The candidates are cut into tasks that share their blocks, and the tasks run in waves. Each task
 // of a wave starts from what the earlier waves found, and not from what its neighbours are finding.
@@ -58,25 +63,45 @@ std::vector<Task> tasks_of(const Candidates& candidates) {
   return tasks;
 }
 
+/// The bound for a layout that recomputes at least that share of each chunk, from the passes of a
+/// layer that does and of one that does not.
+LayerPass blend(const LayerPass& plain, const LayerPass& full, double share) {
+  LayerPass pass = least_of(plain, full);
+  pass.backward += share * (full.backward - pass.backward);
+  return pass;
+}
+
 class Worker {
  public:
-  Worker(const Plan& plan, const Candidates& candidates, const SearchOptions& options)
+  Worker(const Plan& plan, const SearchRules& rules, const MemoryBound& bound,
+         const Candidates& candidates, const SearchOptions& options)
       : model_(recipe_of(plan), plan.cluster.value()),
         workload_(plan.workload),
+        rules_(rules),
+        bound_(bound),
         candidates_(candidates),
-        options_(options) {}
+        options_(options),
+        budget_(memory_budget(plan)),
+        host_budget_(plan.cluster.value().node_memory()) {}
 
   void run(const Task& task, SweepResult& result) {
     for (const Lot& lot : task.lots) {
       if (options_.stop.stop_requested()) return;
+      Bounds bounds;
+      for (const Placement& placement : lot.mesh->placements) {
+        bounds.may_fit.push_back(may_fit(placement, lot.batching->front().micro_batch_size));
+      }
+      if (std::ranges::count(bounds.may_fit, true) == 0) continue;
       std::vector<Contender> contenders;
+      const int64_t orders = lot.mesh->orders();
       for (int64_t number = lot.first; const Layout& layout : *lot.batching) {
         contenders.push_back({layout, {layout, workload_}, number});
-        number += lot.mesh->orders() * std::ssize(candidates_.recomputes);
+        number += orders * std::ssize(candidates_.recomputes);
       }
-      for (const Recompute mode : candidates_.recomputes) {
-        for (Contender& contender : contenders) contender.layout.recompute = mode;
-        if (!try_mode(contenders, *lot.mesh, result)) break;
+      for (const RecomputeChoice& choice : candidates_.recomputes) {
+        try_choice(choice, contenders, *lot.mesh, bounds, result);
+        if (contenders.empty()) break;
+        for (Contender& contender : contenders) contender.number += orders;
       }
     }
   }
@@ -84,18 +109,26 @@ class Worker {
   void share_with(const Worker& other) { model_.share_with(other.model_); }
 
  private:
-  /// A layout of a batching. `number` is that of its next candidate.
+  /// A layout of a batching. `number` is that of its first candidate with the current choice.
   struct Contender {
     Layout layout;
     PipelineFloor floor;
     int64_t number = 0;
+    bool is_fast_enough = true;  ///< With the current choice.
   };
 
-  /// One placement, with what bounds the cost of each of its orders.
+  /// What bounds the cost of each order of one placement. An exhaustive search has no passes.
   struct Bounds {
-    std::span<const LayerPass> passes;     ///< By arrangement.
+    std::vector<bool> may_fit;             ///< By placement.
+    std::vector<LayerPass> passes;         ///< By arrangement.
+    std::vector<LayerPass> plain_passes;   ///< The same without recomputation.
     std::span<const LayerUpkeep> upkeeps;  ///< By order.
   };
+
+  [[nodiscard]] bool may_fit(const Placement& placement, int64_t micro_batch_size) const {
+    return options_.exhaustive ||
+           model_.corrected({0, bound_.least(placement.layout, micro_batch_size)}).bytes <= budget_;
+  }
 
   std::vector<LayerPass> passes_of(Layout layout, const MeshCandidates& mesh) {
     std::vector<LayerPass> passes;
@@ -113,42 +146,54 @@ class Worker {
     if (!upkeeps.empty()) return upkeeps;
     for (const Placement& placement : mesh.placements) {
       place(layout, placement);
+      const bool is_needed = may_fit(placement, 1);
       for (const AxisOrder& order : placement.orders) {
         layout.order = order;
-        upkeeps.push_back(model_.layer_upkeep(layout));
+        upkeeps.push_back(is_needed ? model_.layer_upkeep(layout) : LayerUpkeep{});
       }
     }
     return upkeeps;
   }
 
-  /// Returns whether any contender is fast enough to try recomputing more, which only adds time.
-  bool try_mode(std::vector<Contender>& contenders, const MeshCandidates& mesh,
-                SweepResult& result) {
-    Bounds bounds;
-    std::vector<LayerPass> passes;
-    if (!options_.exhaustive) {
-      bounds.passes = passes = passes_of(contenders.front().layout, mesh);
+  /// Recomputing only adds time, so a contender that is too slow without it is erased.
+  void try_choice(const RecomputeChoice& choice, std::vector<Contender>& contenders,
+                  const MeshCandidates& mesh, Bounds& bounds, SweepResult& result) {
+    const bool prunes = !options_.exhaustive;
+    for (Contender& contender : contenders) set_recompute(contender.layout, choice);
+    if (prunes && !choice.fits_share) {
+      bounds.passes = passes_of(contenders.front().layout, mesh);
       const LayerPass best =
-          std::reduce(passes.begin(), passes.end(), passes.front(),
+          std::reduce(bounds.passes.begin(), bounds.passes.end(), bounds.passes.front(),
                       [](const auto& one, const auto& other) { return least_of(one, other); });
-      std::erase_if(contenders, [&](const Contender& each) {
-        return !result.leaders.could_enter(model_.corrected(each.floor.of(best)).seconds, 0);
-      });
-      if (contenders.empty()) return false;
-      bounds.upkeeps = upkeeps_of(contenders.front().layout, mesh);
-    }
-    for (const Placement& placement : mesh.placements) {
-      for (Contender& contender : contenders) {
-        try_placement(contender, placement, bounds, result);
-        contender.number += std::ssize(placement.orders);
+      for (Contender& each : contenders) {
+        each.is_fast_enough =
+            result.leaders.could_enter(model_.corrected(each.floor.of(best)).seconds, 0);
       }
-      if (!options_.exhaustive) bounds.upkeeps = bounds.upkeeps.subspan(placement.orders.size());
+      if (choice.mode == Recompute::none) {
+        std::erase_if(contenders, [](const Contender& each) { return !each.is_fast_enough; });
+        bounds.plain_passes = bounds.passes;
+      }
+      if (std::ranges::none_of(contenders, &Contender::is_fast_enough)) return;
     }
-    return true;
+    if (prunes) bounds.upkeeps = upkeeps_of(contenders.front().layout, mesh);
+    int64_t first = 0;
+    for (size_t i = 0; i < mesh.placements.size(); ++i) {
+      const Placement& placement = mesh.placements[i];
+      for (Contender& contender : contenders) {
+        if (!bounds.may_fit[i]) break;
+        if (choice.fits_share) {
+          try_least_share(contender, placement, bounds, contender.number + first, result);
+        } else if (contender.is_fast_enough) {
+          try_placement(contender, placement, bounds, contender.number + first, result);
+        }
+      }
+      first += std::ssize(placement.orders);
+      if (prunes) bounds.upkeeps = bounds.upkeeps.subspan(placement.orders.size());
+    }
   }
 
   void try_placement(Contender& contender, const Placement& placement, const Bounds& bounds,
-                     SweepResult& result) {
+                     int64_t number, SweepResult& result) {
     const Leaders& leaders = result.leaders;
     Layout& layout = contender.layout;
     std::optional<StageSummaries> stages;
@@ -160,27 +205,101 @@ class Worker {
                                  : Floor{};
       if (prunes && !leaders.could_enter(floor.seconds, floor.bytes)) continue;
       place(layout, placement);
+      layout.order = placement.orders[i];
       if (prunes && !leaders.could_enter(layout, floor.seconds, floor.bytes)) continue;
-      if (prunes && is_refused(placement, i, layout.tp_sequence_parallel, result)) continue;
+      if (prunes && is_refused(layout, placement, i, result)) continue;
       if (!stages) {
         stages = model_.summarize(layout);
         bytes = model_.reserved_bytes(*stages, layout);
       }
       if (prunes && !leaders.could_enter(layout, floor.seconds, bytes)) continue;
-      layout.order = placement.orders[i];
+      if (prunes && model_.host_bytes(*stages, layout) > host_budget_) continue;
       const double seconds = model_.step_seconds(*stages, layout);
       ++result.costed;
       if (leaders.could_enter(layout, seconds, bytes) &&
-          !is_refused(placement, i, layout.tp_sequence_parallel, result) &&
-          (!options_.faults_of || options_.faults_of(layout).empty())) {
+          is_kept(*stages, layout, placement, i, result)) {
         result.leaders.offer(layout, model_.cost(*stages, layout),
-                             contender.number + static_cast<int64_t>(i));
+                             number + static_cast<int64_t>(i));
       }
     }
   }
 
-  /// Those rules look at groups, so one verdict serves a placement under all its batchings.
-  bool is_refused(const Placement& placement, size_t order, bool splits_tokens,
+  double reserved_with(Layout& layout, const RecomputeChoice& choice) {
+    set_recompute(layout, choice);
+    return model_.reserved_bytes(model_.summarize(layout), layout);
+  }
+
+  /// A layout that fits with `full` and not with `none` is also tried with `full` on the fewest
+  /// layers that let it fit. Memory falls almost in a line between the two, so the count is looked
+  /// for from one below where that line meets the budget. Any other layout has no such candidate.
+  void try_least_share(Contender& contender, const Placement& placement, const Bounds& bounds,
+                       int64_t number, SweepResult& result) {
+    const bool prunes = !options_.exhaustive;
+    if (!prunes) result.costed += std::ssize(placement.orders);
+    Layout& layout = contender.layout;
+    const int64_t most = std::ranges::max(layout.stage_layers);
+    int64_t count = 1;
+    const auto could_enter = [&](size_t i) {
+      if (!prunes) return true;
+      const size_t arrangement = placement.arrangements[i];
+      const Floor floor = model_.corrected(
+          contender.floor.of(blend(bounds.plain_passes[arrangement], bounds.passes[arrangement],
+                                   static_cast<double>(count) / static_cast<double>(most)),
+                             bounds.upkeeps[i]));
+      if (floor.bytes > budget_ || !result.leaders.could_enter(floor.seconds, budget_))
+        return false;
+      place(layout, placement);
+      set_recompute(layout, {Recompute::full, {}, layer_share(count, most)});
+      return result.leaders.could_enter(layout, floor.seconds, budget_);
+    };
+    const auto any_could_enter = [&] {
+      return count < most &&
+             std::ranges::any_of(std::views::iota(size_t{0}, placement.orders.size()), could_enter);
+    };
+    if (!any_could_enter()) return;
+    place(layout, placement);
+    const double plain = reserved_with(layout, {});
+    if (plain <= budget_) return;
+    const double full = reserved_with(layout, {Recompute::full});
+    if (full > budget_) return;
+    const double share = (plain - budget_) / (plain - full);
+    count = std::max<int64_t>(1, static_cast<int64_t>(share * static_cast<double>(most)));
+    for (;; ++count) {
+      if (!any_could_enter()) return;
+      const RecomputeChoice some{Recompute::full, {}, layer_share(count, most)};
+      set_recompute(layout, some);
+      if (recomputes_one_count(layout) && reserved_with(layout, some) <= budget_) break;
+    }
+
+    const StageSummaries stages = model_.summarize(layout);
+    for (size_t i = 0; i < placement.orders.size(); ++i) {
+      if (!could_enter(i)) continue;
+      layout.order = placement.orders[i];
+      if (prunes) ++result.costed;
+      if (result.leaders.could_enter(layout, model_.step_seconds(stages, layout), budget_) &&
+          is_kept(stages, layout, placement, i, result)) {
+        result.leaders.offer(layout, model_.cost(stages, layout), number + static_cast<int64_t>(i),
+                             /*fills_budget=*/true);
+      }
+    }
+  }
+
+  bool is_kept(const StageSummaries& stages, const Layout& layout, const Placement& placement,
+               size_t order, SweepResult& result) {
+    return model_.host_bytes(stages, layout) <= host_budget_ &&
+           !is_refused(layout, placement, order, result) &&
+           (!options_.faults_of || options_.faults_of(layout).empty());
+  }
+
+  bool is_refused(const Layout& layout, const Placement& placement, size_t order,
+                  SweepResult& result) {
+    return !rules_.allows(layout, RulePart::whole, &result.refusal) ||
+           has_faults(placement, order, layout.tp_sequence_parallel, result);
+  }
+
+  /// The rules of `faults_of` look at groups, so one verdict serves a placement under all its
+  /// batchings.
+  bool has_faults(const Placement& placement, size_t order, bool splits_tokens,
                   SweepResult& result) {
     if (!options_.faults_of) return false;
     const auto [verdict, is_new] = verdicts_.try_emplace({&placement, order, splits_tokens});
@@ -196,8 +315,12 @@ class Worker {
 
   CostModel model_;
   const Workload& workload_;
+  const SearchRules& rules_;
+  const MemoryBound& bound_;
   const Candidates& candidates_;
   const SearchOptions& options_;
+  double budget_;
+  double host_budget_;
   std::map<std::pair<const MeshCandidates*, bool>, std::vector<LayerUpkeep>> upkeeps_;
   std::map<std::tuple<const Placement*, size_t, bool>, Diagnostics> verdicts_;
 };
@@ -240,13 +363,17 @@ class Dealer {
   std::map<size_t, std::set<const Worker*>> keepers_;  ///< By kin.
 };
 
+/// `tell_done` is called on this thread, with how many of the wave's tasks are.
 void run_wave(std::span<const Task> wave, std::deque<Worker>& workers, Dealer& dealer,
-              SweepResult& all) {
+              SweepResult& all, const std::function<void(size_t)>& tell_done) {
   std::vector<SweepResult> results(wave.size(), {all.leaders});
   dealer.begin(wave);
+  std::atomic<size_t> done = 0;
   const auto work = [&](Worker& worker) {
     while (const Task* task = dealer.next_for(worker)) {
       worker.run(*task, results[task - wave.data()]);
+      ++done;
+      if (&worker == &workers.front()) tell_done(done);
     }
   };
   std::vector<std::future<void>> helpers;
@@ -271,14 +398,15 @@ double memory_budget(const Plan& plan) {
   return is_capped ? std::min(free, plan.expect.max_memory.value()) : free;
 }
 
-SweepResult sweep(const Plan& plan, const Candidates& candidates, const SearchOptions& options,
-                  bool until_fit) {
+SweepResult sweep(const Plan& plan, const Candidates& candidates, const SearchOptions& options) {
+  const SearchRules rules(plan);
+  const MemoryBound bound(plan, candidates.recomputes);
   const std::vector<Task> tasks = tasks_of(candidates);
   const size_t threads =
       options.threads > 0 ? options.threads : std::thread::hardware_concurrency();
   std::deque<Worker> workers;
   while (workers.size() < std::min(std::max<size_t>(1, threads), tasks.size())) {
-    workers.emplace_back(plan, candidates, options);
+    workers.emplace_back(plan, rules, bound, candidates, options);
     workers.back().share_with(workers.front());
   }
 
@@ -286,13 +414,15 @@ SweepResult sweep(const Plan& plan, const Candidates& candidates, const SearchOp
   SweepResult all{{options.top, memory_budget(plan), is_one_mesh(candidates)}};
   for (size_t done = 0; done < tasks.size() && !options.stop.stop_requested();) {
     const size_t size = std::min(std::max(kFirstWave, done), tasks.size() - done);
-    run_wave(std::span(tasks).subspan(done, size), workers, dealer, all);
+    run_wave(std::span(tasks).subspan(done, size), workers, dealer, all,
+             [&](size_t more) { report_progress(options, done + more, tasks.size()); });
     done += size;
-    if (options.progress)
-      options.progress(static_cast<double>(done) / static_cast<double>(tasks.size()));
-    if (until_fit && all.leaders.has_fit()) break;
   }
   return all;
+}
+
+void report_progress(const SearchOptions& options, size_t done, size_t all) {
+  if (options.progress) options.progress(static_cast<double>(done) / static_cast<double>(all));
 }
 
 }  // namespace meshwright

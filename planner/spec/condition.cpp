@@ -127,6 +127,7 @@ int64_t own_dp(const Layout& layout) {
   return layout.hsdp && layout.dp() == layout.world_size() ? 1 : layout.dp();
 }
 
+/// One that varies between layouts must also be listed in planner/search/search_rules.cpp.
 constexpr auto kVariables = std::to_array<Variable>({
     {"pp", degree<Axis::pp>},
     {"dp_replicate", degree<Axis::dp_replicate>},

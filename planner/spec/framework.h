@@ -29,6 +29,7 @@ struct Conventions {
   Recomputation selective{Recompute::selective};
   RecomputeModules recompute_modules;  ///< Those that it has a setting for.
   bool fused_norms = false;            ///< As in `Recomputation`.
+  bool overlaps_only_zero = false;  ///< `overlap_dp` does nothing under ZeRO 0, or in a pipeline.
   Runtime runtime;
   std::vector<FrameworkRule> rules;
   /// What it has a setting for. `plan` keeps to each of these unless the file writes the key that

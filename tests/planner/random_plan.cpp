@@ -23,7 +23,7 @@ constexpr int64_t kMostRanks = 36;
 
 class Drawing {
  public:
-  explicit Drawing(uint64_t seed) : dice_(seed) {
+  explicit Drawing(uint64_t seed) : dice_(seed), recompute_dice_(~seed) {
     using enum Family;
     family_ = dice_.one_of({llama, llama, llama, llama, gpt, wan, wan, magi2});
     routes_ = !is_diffusion() && dice_.below(family_ == gpt ? 4 : 2) == 0;
@@ -83,11 +83,24 @@ class Drawing {
     }
   }
 
+  void refine_recompute() {
+    Dice& dice = recompute_dice_;
+    if (dice.below(3) == 0) layout_.recompute_layers = {1, 2};
+    if (layout_.recompute != Recompute::selective) return;
+    using enum Recompute;
+    layout_.recompute = dice.one_of({selective, per_op, modules, modules});
+    if (layout_.recompute != modules) return;
+    auto& listed = layout_.recompute_modules.values;
+    for (bool& is_listed : listed) is_listed = dice.below(3) == 0;
+    listed[dice.below(std::ssize(listed))] = true;
+  }
+
   void draw_sharding() {
     layout_.zero = layout_.hsdp && dice_.flip() ? 3 : dice_.below(4);
     if (family_ == Family::magi2) layout_.hsdp_ignore = {"experts"};
     if (trains_) {
       layout_.recompute = dice_.one_of({Recompute::none, Recompute::selective, Recompute::full});
+      if (layout_.recompute != Recompute::none) refine_recompute();
       layout_.offload_optimizer = one_in(6);
     }
     if (layout_.zero == 3 || layout_.hsdp || !one_in(trains_ ? 6 : 2)) return;
@@ -252,6 +265,7 @@ class Drawing {
   }
 
   Dice dice_;
+  Dice recompute_dice_;
   Family family_;
   bool routes_;  ///< Whole tokens to experts.
   bool trains_;

@@ -109,6 +109,7 @@ Json plans_json(const Plan& plan, const std::vector<RankedLayout>& layouts) {
                    {"step_time_s", cost.time.step},
                    {"memory_bytes", whole(cost.memory.allocated)},
                    {"reserved_bytes", whole(cost.memory.reserved)},
+                   {"host_bytes", whole(cost.host.bytes)},
                    {"mfu", cost.mfu},
                    {"tokens_per_s", cost.tokens_per_second}});
     if (const int64_t steps = plan.workload.steps; steps > 0) {

@@ -9,11 +9,15 @@
 #include <fmt/format.h>
 
 #include "planner/search/candidates.h"
+#include "planner/search/fits.h"
+#include "planner/search/memory_bound.h"
+#include "planner/search/sweep.h"
 #include "planner/spec/framework.h"
 #include "planner/spec/resolve.h"
 #include "planner/spec/write_plan.h"
 #include "tests/planner/dice.h"
 #include "tests/planner/fixtures.h"
+#include "tests/planner/random_plan.h"
 
 namespace meshwright {
 namespace {
@@ -38,6 +42,9 @@ Plan diverse_plan(int which) {
       return parse_plan(
           "{model: {from: mixtral-8x7b, layers: 4}, workload: {seq_len: 1024, global_batch: 32},"
           " cluster: {gpu: h100, nodes: 2, gpus_per_node: 2}, framework: megatron}");
+    case 5:  // The winner recomputes a share of the layers.
+      return plan_of("gpu: {from: h100, memory: 40GiB}, gpus: 2",
+                     "tp: 1, sp: 1, micro_batch_size: 4", "framework: megatron");
     default:
       return parse_plan(
           "{model: wan2.1-14b, cluster: {gpu: l4, gpus: 4},"
@@ -46,7 +53,7 @@ Plan diverse_plan(int which) {
 }
 
 TEST_CASE("pruning changes neither the ranking nor the front") {
-  const Plan plan = diverse_plan(GENERATE(0, 1, 2, 3, 4));
+  const Plan plan = diverse_plan(GENERATE(0, 1, 2, 3, 4, 5));
   CAPTURE(plan.text);
   const Ranking all = search(plan, {.top = 4, .exhaustive = true});
   const Ranking pruned = search(plan, {.top = 4});
@@ -62,6 +69,8 @@ TEST_CASE("every candidate resolves to itself, passes its framework and lies abo
   const Plan plan = diverse_plan(GENERATE(2, 3, 4));
   CostModel model(recipe_of(plan), plan.cluster.value());
   const Candidates candidates = enumerate_candidates(plan, Breadth::usual);
+  const SearchRules rules(plan);
+  const MemoryBound bound(plan, candidates.recomputes);
   Dice dice(0);
   const auto any = [&](const auto& items) -> auto& { return items[dice.below(std::ssize(items))]; };
   for (int draw = 0; draw < 60; ++draw) {
@@ -70,7 +79,8 @@ TEST_CASE("every candidate resolves to itself, passes its framework and lies abo
     const Placement& placement = any(mesh.placements);
     place(layout, placement);
     layout.order = any(placement.orders);
-    layout.recompute = any(candidates.recomputes);
+    set_recompute(layout, any(candidates.recomputes));
+    if (!rules.allows(layout, RulePart::whole)) continue;
 
     const Plan written = parse_plan(complete_plan_text(plan, layout));
     CAPTURE(written.text);
@@ -84,7 +94,79 @@ TEST_CASE("every candidate resolves to itself, passes its framework and lies abo
     const Cost cost = model.cost(layout);
     CHECK(floor.seconds <= cost.time.step);
     CHECK(floor.bytes <= cost.memory.reserved);
+    if (cost.host.fits())
+      CHECK(bound.least(layout, layout.micro_batch_size) <= cost.memory.allocated);
   }
+}
+
+TEST_CASE("no random layout allocates less than the bound from its counts") {
+  for (uint64_t seed = 0; seed < 150; ++seed) {
+    const Plan plan = parse_plan(random_plan(seed) + "cluster: {gpu: h100, gpus: 1}");
+    CAPTURE(plan.text);
+    Diagnostics none;
+    const Layout layout = resolve_layout(plan.layout, plan.model, plan.workload, none).value();
+    Cluster cluster = plan.cluster.value();
+    cluster.gpus = layout.world_size();
+    const MemoryBound bound(plan, {{layout.recompute, layout.recompute_modules}});
+    CHECK(bound.least(layout, layout.micro_batch_size) <=
+          CostModel(recipe_of(plan), cluster).cost(layout).memory.allocated);
+  }
+}
+
+TEST_CASE("one cost model tells apart layouts that differ only in what they recompute") {
+  const Plan plan = plan_of("gpu: h100, gpus: 4", "pp: 2, tp: 2");
+  Layout layout = resolve_job(plan).layout;
+  CostModel shared(recipe_of(plan), plan.cluster.value());
+  std::set<double> times;
+  using enum RecomputeModule;
+  for (const RecomputeChoice& choice :
+       std::vector<RecomputeChoice>{{},
+                                    {Recompute::modules, module_set({mlp})},
+                                    {Recompute::modules, module_set({attention})},
+                                    {Recompute::modules, module_set({attention}), {1, 3}},
+                                    {Recompute::full, {}, {1, 3}},
+                                    {Recompute::full, {}, {2, 3}},
+                                    {Recompute::full}}) {
+    layout.stage_layers = {3, 1};
+    set_recompute(layout, choice);
+    const Cost alone = CostModel(recipe_of(plan), plan.cluster.value()).cost(layout);
+    CHECK(shared.cost(layout).time.step == alone.time.step);
+    CHECK(shared.cost(layout).memory.allocated == alone.memory.allocated);
+    times.insert(alone.time.step);
+  }
+  CHECK(times.size() == 7);
+}
+
+TEST_CASE("a search says that nothing fits only where an exhaustive one does") {
+  const std::string job =
+      GENERATE("model: {from: llama3-8b, layers: 4}, workload: {seq_len: 32768, global_batch: 2}",
+               "model: {from: mixtral-8x7b, layers: 2}, workload: {seq_len: 1024, global_batch: 4},"
+               " framework: megatron");
+  const auto capped = [&](double bytes) {
+    return parse_plan(fmt::format(
+        "{{{}, cluster: {{gpu: h100, gpus: 4}}, expect: {{max_memory: {:.0f}B}}}}", job, bytes));
+  };
+  double least = 80e9;
+  for (;;) {
+    const Fits fits = find_fits(capped(least - 1), Breadth::wide, Effort::certain, 1, {});
+    if (fits.meshes.empty()) break;
+    least = fits.smallest.value().reserved;
+  }
+  CHECK(search(capped(least + 1)).layouts.front().cost.memory.reserved <= least + 1);
+  const Plan over = capped(least - 1);
+  CHECK(rules_of(failure_of([&] { search(over); })) == Strings{"memory.nothing_fits"});
+  CHECK_FALSE(sweep(over, enumerate_candidates(over, Breadth::wide), {.exhaustive = true})
+                  .leaders.has_fit());
+}
+
+TEST_CASE("progress only rises, also while remedies are tried") {
+  const Plan plan =
+      plan_of(GENERATE("gpu: h100, gpus: 4", "gpu: {from: h100, memory: 6GiB}, gpus: 1"));
+  std::vector<double> told;
+  failure_of([&] { search(plan, {.progress = [&](double share) { told.push_back(share); }}); });
+  REQUIRE_FALSE(told.empty());
+  CHECK(std::ranges::is_sorted(told));
+  CHECK(told.back() <= 1);
 }
 
 TEST_CASE("the answer does not depend on the number of threads") {

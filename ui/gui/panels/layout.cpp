@@ -11,6 +11,11 @@
 namespace meshwright::gui {
 namespace {
 
+/// Any other list or share can be typed.
+constexpr auto kRecomputeOffers =
+    names("none", "selective", "per_op", "full", "[mlp]", "[norms, moe_activation]", "[moe]");
+constexpr auto kShareOffers = names("1/4", "1/2", "3/4", "1");
+
 void draw_order(Ui& ui, const Layout& layout) {
   const std::vector<Axis> axes = used_axes(layout);
   text(axes.size() > 1 ? "Outermost first. Drag to reorder." : "The mesh's axes", ui.theme().faint);
@@ -109,7 +114,10 @@ void draw_options(Ui& ui, const Plan& plan, const Layout& layout) {
     text_row(ui, "layout.virtual_stages", fmt::to_string(layout.virtual_stages));
   }
   if (trains || written.recompute.value_or(Recompute::none) != Recompute::none) {
-    choice_row(ui, "layout.recompute", name_of(layout.recompute), kNames<Recompute>);
+    text_row(ui, "layout.recompute", "none", kRecomputeOffers);
+  }
+  if (layout.recompute != Recompute::none || written.recompute_layers) {
+    text_row(ui, "layout.recompute_layers", "1", kShareOffers);
   }
   choice_row(ui, "layout.offload", name_of(layout.offload), kNames<Offload>);
   if (trains || written.offload_optimizer.value_or(false)) {
