@@ -18,17 +18,6 @@ configure_file(spec/presets.cpp.in presets.cpp @ONLY)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(meshwright_planner SHARED ${CMAKE_CURRENT_BINARY_DIR}/presets.cpp ${sources})
-# A file's batch follows from its own path, so that a new file rebuilds one batch and not all.
-set_target_properties(meshwright_planner PROPERTIES UNITY_BUILD_MODE GROUP)
-foreach(source IN LISTS sources)
-  cmake_path(GET source PARENT_PATH folder)
-  cmake_path(GET folder FILENAME batch)
-  cmake_path(GET source STEM name)
-  if(batch MATCHES "^(spec|formats|cost)$" AND name STRGREATER "p")
-    string(APPEND batch _2)
-  endif()
-  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${batch})
-endforeach()
 target_compile_features(meshwright_planner PUBLIC cxx_std_20)
 target_include_directories(meshwright_planner PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/meshwright>)

@@ -8,6 +8,7 @@ signs: [job.config_file, CONFIG_FILE, run_llama_train.sh, job.dump_folder, model
         activation_checkpoint.mode, activation_checkpoint.selective_ac_option]
 config_files: [--job.config-file, CONFIG_FILE]
 takes_overrides: true
+selective_is_per_op: true
 spare_layers: first
 settings:
   # `selective` recomputes every n-th layer, unless its option is `op`. Other modes ignore the option.

@@ -7,6 +7,7 @@ signs: [torchtitan.train, run_train.sh, parallelism.data_parallel_shard_degree,
         parallelism.data_parallel_replicate_degree, parallelism.tensor_parallel_degree,
         parallelism.pipeline_parallel_degree, parallelism.context_parallel_degree,
         parallelism.expert_parallel_degree]
+selective_is_per_op: true
 spare_layers: first
 settings:
   - {text: '@torchrun@ -m torchtitan.train'}

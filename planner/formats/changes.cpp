@@ -36,6 +36,10 @@ bool accompanies(const Entry& entry) {
   return entry.keys.empty() && entry.sets.empty() && entry.text.empty() && !entry.names.empty();
 }
 
+bool restates_size(const Entry& entry) {
+  return !entry.is_read && entry.keys.size() == 1 && entry.keys[0] == "job.world_size";
+}
+
 const Written* written_for(const Setting& setting, std::span<const Written> settings) {
   const auto found = std::ranges::find_if(settings, [&](const Written& each) {
     return std::ranges::count(each.entry->names, plain_name(setting.name), plain_name) > 0;
@@ -93,7 +97,8 @@ void propose_for_present(const Inputs& in, std::vector<Proposal>& proposals) {
     if (sets_layout(entry) && in.lookup.has_company(entry.with, entry.without) &&
         (entry.is_read || written_for(*setting, in.after) != nullptr)) {
       proposal = propose_for(entry, *setting, in);
-    } else if (accompanies(entry) && written_for(*setting, in.before) != nullptr) {
+    } else if ((accompanies(entry) || restates_size(entry)) &&
+               written_for(*setting, in.before) != nullptr) {
       const Written* now = written_for(*setting, in.after);
       if (now == nullptr) {
         proposal = {{Change::remove, setting->name}, !setting->name.starts_with('-')};
@@ -199,13 +204,16 @@ std::vector<Change> choose_changes(const Match& match, const Dialect& writer,
                                    const Retargeted& exported, std::span<const Written> before,
                                    const Judge& judge) {
   const auto faults_of = [&](std::span<const Proposal> proposals) {
-    const Diagnostics found = judge(with_changes(match.source, changes_of(proposals)));
-    return std::pair(std::ranges::count(found, Severity::error, &Diagnostic::severity),
-                     std::ranges::count_if(found, [](const Diagnostic& each) {
-                       return each.rule == "mesh.export_differs";
-                     }));
+    std::set<std::string> faults;
+    for (const Diagnostic& each : judge(with_changes(match.source, changes_of(proposals)))) {
+      faults.insert(each.message);
+    }
+    return faults;
   };
-  if (faults_of({}) == std::pair<int64_t, int64_t>{}) return {};
+  const auto is_fault = [](const Diagnostic& each) {
+    return each.severity == Severity::error || each.rule == "mesh.export_differs";
+  };
+  if (std::ranges::none_of(judge(match.source), is_fault)) return {};
 
   const Lookup lookup(match.source);
   const std::vector<Written> after = write_settings(writer, exported.plan, exported.layout);
@@ -217,9 +225,9 @@ std::vector<Change> choose_changes(const Match& match, const Dialect& writer,
 
   auto least = faults_of(proposals);
   const auto keep_if_no_worse = [&](std::vector<Proposal> other) {
-    const auto faults = faults_of(other);
-    if (faults > least) return;
-    least = faults;
+    auto faults = faults_of(other);
+    if (!std::ranges::includes(least, faults)) return;
+    least = std::move(faults);
     proposals = std::move(other);
   };
   const auto drop_idle = [&](Change::Kind kind) {
@@ -236,7 +244,7 @@ std::vector<Change> choose_changes(const Match& match, const Dialect& writer,
     if (!proposals[i].is_alias) continue;
     std::vector<Proposal> other = proposals;
     other[i] = {{Change::remove, proposals[i].change.name}, false};
-    if (faults_of(other) < least) keep_if_no_worse(std::move(other));
+    if (faults_of(other).size() < least.size()) keep_if_no_worse(std::move(other));
   }
   drop_idle(Change::add);
   drop_idle(Change::set);

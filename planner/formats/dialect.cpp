@@ -21,7 +21,7 @@ constexpr auto kDialectKeys =
     names("framework", "syntax", "like", "except", "signs", "settings", "not_modelled", "defaults",
           "otherwise", "spare_layers", "describes_model", "has_one_node", "engine_decides", "head",
           "classes", "include", "programs", "refines", "config_files", "no_effect", "refuses",
-          "leaves_to_you", "takes_overrides");
+          "leaves_to_you", "takes_overrides", "selective_is_per_op");
 
 size_t index_of(const std::string& word, std::span<const std::string_view> known) {
   const auto found = std::ranges::find(known, word);
@@ -164,6 +164,7 @@ Dialect read_dialect(std::string_view name, const YAML::Node& node) {
                   .spare_layers = read_choice<Spare>(node["spare_layers"]),
                   .describes_model = node["describes_model"].as<bool>(false),
                   .has_one_node = node["has_one_node"].as<bool>(false),
+                  .selective_is_per_op = node["selective_is_per_op"].as<bool>(false),
                   .takes_overrides = node["takes_overrides"].as<bool>(false),
                   .engine_decides = read_words(node["engine_decides"]),
                   .head = node["head"].as<std::string>("")};

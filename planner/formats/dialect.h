@@ -115,7 +115,8 @@ struct Dialect {
   Spare spare_layers = Spare::middle;
   bool describes_model = false;
   bool has_one_node = false;
-  bool takes_overrides = false;  ///< A flag such as `--a.b 2` overrides that key of its config.
+  bool selective_is_per_op = false;  ///< In this release, unlike the framework's latest.
+  bool takes_overrides = false;      ///< A flag such as `--a.b 2` overrides that key of its config.
   std::vector<std::string> engine_decides;  ///< Keys of `layout` that are not the user's to set.
   std::vector<std::string> leaves_to_you;   ///< Keys of `workload` that the user's own code sets.
   std::string head;                         ///< Of Python: the imports,

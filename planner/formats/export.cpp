@@ -110,9 +110,13 @@ Export export_slurm(const Plan& plan) {
 
 }  // namespace
 
-Retargeted retarget(const Dialect& dialect, const Plan& written, Diagnostics& diagnostics) {
+Retargeted retarget(const Dialect& dialect, const Plan& written, Diagnostics& diagnostics,
+                    const Runtime* runtime) {
   Plan plan = written;
   plan.layout.framework = dialect.framework;
+  if (dialect.selective_is_per_op && plan.layout.recompute == Recompute::selective) {
+    plan.layout.recompute = Recompute::per_op;
+  }
   const Layout layout = resolved(plan);
   if (written.layout.framework != dialect.framework) {
     Facts stated = facts_of(written, layout);
@@ -129,6 +133,7 @@ Retargeted retarget(const Dialect& dialect, const Plan& written, Diagnostics& di
       diagnostics.clear();
     }
   }
+  if (runtime != nullptr) plan.runtime = *runtime;
   // An uneven split is exported, whether or not the plan spells it out.
   Plan spelled = plan;
   spelled.layout.stage_layers = layout.stage_layers;

@@ -9,7 +9,7 @@
 #include "planner/formats/writers.h"
 #include "planner/spec/quantity.h"
 #include "planner/spec/resolve.h"
-#include "planner/spec/write_plan.h"
+#include "planner/spec/serving.h"
 
 namespace meshwright::formats {
 namespace {
@@ -81,7 +81,8 @@ Runtime runtime_under(Framework framework, const Facts& facts) {
 
 void compare_costs(const Dialect& dialect, const Plan& written, const Retargeted& exported,
                    const Facts& read, Diagnostics& diagnostics) {
-  if (!written.cluster || !keys_missing_for_job(written).empty()) return;
+  if (is_served(exported.plan) || !written.cluster || !keys_missing_for_job(written).empty())
+    return;
   Diagnostics reported_elsewhere;
   const auto own =
       resolve_layout(written.layout, written.model, written.workload, reported_elsewhere);
@@ -92,7 +93,7 @@ void compare_costs(const Dialect& dialect, const Plan& written, const Retargeted
 
   const Cost planned = CostModel(ours, *written.cluster).cost(ours.layout);
   const Cost run = CostModel(theirs, *written.cluster).cost(theirs.layout);
-  const bool overflows = planned.memory.fits() && !run.memory.fits();
+  const bool overflows = planned.fits() && !run.fits();
   if (!overflows && run.time.step < kNotable * planned.time.step &&
       run.memory.reserved < kNotable * planned.memory.reserved) {
     return;

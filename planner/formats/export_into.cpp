@@ -18,17 +18,12 @@
 namespace meshwright::formats {
 namespace {
 
-/// The dialect whose settings suit this kind of file: frameworks have changed theirs over time.
+/// A script takes flags, also for a framework whose latest release is configured in Python.
 const Dialect& writer_for(const Match& match) {
-  const bool names_toml = std::ranges::any_of(
-      match.configs, [](const std::string& path) { return path.ends_with(".toml"); });
-  const Syntax wanted = match.language == Language::toml || names_toml ? Syntax::toml
-                        : match.language == Language::shell            ? Syntax::flags
-                                                                       : match.dialect->syntax;
-  if (match.dialect->syntax == wanted) return *match.dialect;
+  if (match.language != Language::shell || !match.configs.empty()) return *match.dialect;
   for (const Dialect& dialect : dialects()) {
-    if (dialect.framework == match.dialect->framework && dialect.syntax == wanted &&
-        dialect.refines.empty()) {
+    if (dialect.refines == match.dialect->name && dialect.syntax == Syntax::flags &&
+        match.dialect->syntax == Syntax::python) {
       return dialect;
     }
   }
@@ -40,6 +35,7 @@ Plan completed(Plan plan, const Plan& own) {
   if (!plan.model) plan.model = own.model;
   if (!plan.lines.contains("workload")) {
     plan.workload = own.workload;
+    if (!plan.lines.contains("runtime")) plan.runtime = own.runtime;
     for (const auto& [key, line] : own.lines) {
       if (key.starts_with("workload")) plan.lines.emplace(key, 0);
     }
@@ -142,7 +138,7 @@ Rewrite export_into(const Plan& plan, const std::string& bytes, const std::files
   Rewrite result{.framework = std::string(name_of(dialect.framework))};
   const Imported unsized = read(draft.match.source);
   const Plan written = completed(plan, unsized.plan);
-  const Retargeted exported = retarget(dialect, written, result.warnings);
+  const Retargeted exported = retarget(dialect, written, result.warnings, &unsized.plan.runtime);
   const Nodes nodes = nodes_for(exported, unsized.reading.facts);
   const Dialect& writer = writer_for(draft.match);
   resize(nodes, draft);

@@ -19,6 +19,7 @@
 #include "planner/formats/shell_syntax.h"
 #include "planner/spec/document.h"
 #include "planner/spec/resolve.h"
+#include "planner/spec/serving.h"
 #include "planner/spec/spelling.h"
 #include "planner/spec/write_plan.h"
 
@@ -111,6 +112,7 @@ Plan read_complete_parts(const Dialect& dialect, Reading& reading, Facts& partia
 void list_missing(const Plan& plan, const Facts& partial, Reading& reading) {
   const Json sections = nested(partial);
   for (const std::string_view key : keys_missing_for_job(plan)) {
+    if (is_served(plan) && key != "model") continue;
     const bool is_video = key == "workload.seq_len" && (plan.lines.contains("workload.video") ||
                                                         partial.contains("workload.video.height"));
     if (!is_video && !sections.contains(key)) reading.open.emplace(key);

@@ -104,11 +104,14 @@ std::optional<Match> best_match(const std::vector<Source>& sources, Language lan
       best->others.push_back(std::move(source));
     }
   }
+  const std::string base = best->dialect->name;
   for (const Dialect& dialect : dialects()) {
-    if (dialect.refines == best->dialect->name && named == nullptr &&
-        count_signs(dialect, dialect.signs, best->source) > 0) {
-      best->dialect = &dialect;
-    }
+    const bool suits = language == Language::toml
+                           ? dialect.syntax == Syntax::toml
+                           : count_signs(dialect, dialect.signs, best->source) > 0;
+    if (dialect.refines != base || !suits) continue;
+    best->dialect = &dialect;
+    break;
   }
   return best;
 }
@@ -129,16 +132,41 @@ void refuse_other_frameworks(const std::vector<Source>& sources,
   }
 }
 
+/// The setting that names a config, taken out of `source`. A pattern, as `*.yaml`, is for a word
+/// that stands alone, which may seem to be one more value of the flag before it.
+std::optional<Setting> take_config(const Dialect& dialect, Source& source) {
+  if (const Setting* found = Lookup(source).find(dialect.config_files)) {
+    const Setting naming = *found;
+    std::erase_if(source.settings, [&](const Setting& each) {
+      return std::ranges::count(dialect.config_files, plain_name(each.name), plain_name) > 0;
+    });
+    return naming;
+  }
+  const auto is_config = [&](const std::string& word) {
+    return std::ranges::any_of(dialect.config_files, [&](const std::string& pattern) {
+      return pattern.starts_with('*') && fits_pattern(pattern, word);
+    });
+  };
+  const auto word = std::ranges::find_if(source.words, is_config);
+  if (word != source.words.end()) return Setting{"config", *word, source.line};
+  for (Setting& setting : source.settings) {
+    auto& values = setting.value;
+    if (source.line == 0 || !values.is_array() || !is_config(text_of(values.back()))) continue;
+    const Setting naming{"config", values.back(), setting.line};
+    values.erase(values.size() - 1);
+    if (values.size() == 1) values = Facts(values[0]);
+    return naming;
+  }
+  return std::nullopt;
+}
+
 /// A config's settings come first, since flags override them.
 void follow_configs(const shell::Files& files, Match& match) {
+  const auto found = take_config(*match.dialect, match.source);
+  if (!found) return;
+  const Setting& naming = *found;
   std::vector<Setting>& settings = match.source.settings;
-  const Setting* found = Lookup(match.source).find(match.dialect->config_files);
-  if (found == nullptr) return;
-  const Setting naming = *found;
   const std::string path = text_of(naming.value.is_array() ? naming.value[0] : naming.value);
-  std::erase_if(settings, [&](const Setting& each) {
-    return std::ranges::count(match.dialect->config_files, plain_name(each.name), plain_name) > 0;
-  });
   const auto file = shell::read_named(path, files);
   if (!file) return match.lost_configs.push_back(naming);
   if (file->first_line == 0) match.configs.push_back(path);

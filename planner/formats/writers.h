@@ -59,8 +59,10 @@ struct Retargeted {
   Layout layout;
 };
 
-/// Throws a `Failure` for what the framework refuses, and adds warnings to `diagnostics`.
-Retargeted retarget(const Dialect& dialect, const Plan& written, Diagnostics& diagnostics);
+/// Throws a `Failure` for what the framework refuses, and adds warnings to `diagnostics`. A
+/// `runtime` takes the place of the plan's.
+Retargeted retarget(const Dialect& dialect, const Plan& written, Diagnostics& diagnostics,
+                    const Runtime* runtime = nullptr);
 
 /// What `framework` does with the `runtime` keys among `facts`, and by default.
 Runtime runtime_under(Framework framework, const Facts& facts);
