@@ -49,7 +49,7 @@ namespace meshwright::formats {
 /// a plan file. They hold what frameworks ask for in place of its keys, such as `job.world_size`.
 using Facts = nlohmann::ordered_json;
 
-/// How one setting of a framework relates to a plan. docs/import-export.md describes each member.
+/// How one setting of a framework relates to a plan. docs/dialects.md describes each member.
 struct Entry {
   std::vector<std::string> names;  ///< The first is the one that is written.
   std::vector<std::string> keys;   ///< The value is their product, or with `is_list` their list.
