@@ -84,12 +84,19 @@ no_effect: [
 # runtime/config.py, runtime/zero and runtime/engine.py; tests/frameworks/test_deepspeed.py runs them.
 refuses:
   - {given: {fp16.enabled: [true], bf16.enabled: [true]}, area: shape, says: DeepSpeed refuses fp16 with bf16, help: turn one off}
+  # DeepSpeedConfig checks the batch with every rank as a data rank, and again once AutoTP has made its groups.
+  - given: {tensor_parallel.autotp_size: true, train_micro_batch_size_per_gpu: {not: auto},
+            gradient_accumulation_steps: {not: auto}, train_batch_size: {not: auto}}
+    when: [tp > 1, pp == 1]
+    area: mesh
+    says: under AutoTP no train_batch_size passes both of DeepSpeed's checks of the batch
+    help: remove it, since it follows from the other two
   - {given: {gradient_allreduce_op: sum, zero_optimization.stage: 3}, area: mesh, says: DeepSpeed cannot sum gradients under ZeRO 3, help: remove gradient_allreduce_op}
-  - given: {prescale_gradients: [true], zero_optimization.stage: 2, zero_optimization.reduce_scatter: [null, true]}
+  - given: {prescale_gradients: [true], zero_optimization.stage: [2, 3], zero_optimization.reduce_scatter: [null, true]}
     area: mesh
     says: DeepSpeed cannot scale gradients before a reduce-scatter
     help: remove prescale_gradients
-  - given: {gradient_predivide_factor: {not: 1}, zero_optimization.stage: 2, zero_optimization.reduce_scatter: [null, true]}
+  - given: {gradient_predivide_factor: {not: 1}, zero_optimization.stage: [2, 3], zero_optimization.reduce_scatter: [null, true]}
     area: mesh
     says: DeepSpeed cannot divide gradients before a reduce-scatter
     help: remove gradient_predivide_factor

@@ -7,7 +7,7 @@ signs: [train_batch_size, train_micro_batch_size_per_gpu, zero_optimization.stag
         gradient_accumulation_steps, --deepspeed_config]
 spare_layers: first  # runtime/utils.py, partition_balanced
 settings:
-  - {name: train_batch_size, is: workload.global_batch}
+  - {name: train_batch_size, is: workload.global_batch, when: tp == 1 or pp > 1}
   - {name: train_micro_batch_size_per_gpu, is: micro_batch_size}
   - {name: gradient_accumulation_steps, is: num_micro_batches}
   - {name: data_parallel_size, is: dp}

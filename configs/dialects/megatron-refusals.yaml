@@ -13,6 +13,11 @@ refuses:
     area: mesh
     says: Megatron needs --hierarchical-context-parallel-sizes with a2a+p2p
     help: give the ranks of the all-to-all, then those of the ring
+  - given: {--hierarchical-context-parallel-sizes: true, --context-parallel-size: null}
+    when: [sp > 1]
+    area: mesh
+    says: Megatron needs --context-parallel-size with --hierarchical-context-parallel-sizes
+    help: give it their product
   - given: {--num-experts: {not: 0}, --disable-bias-linear: false}
     when: [etp > 1]
     area: mesh

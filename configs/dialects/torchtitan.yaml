@@ -73,6 +73,7 @@ settings:
     text: activation_remat = remat.ActivationRematConfig(save_regions=["*"], recompute_regions=["*.w[o2].linear"])
 
   - text: transforms = []
+  - {name: transforms, only: read}
   - {name: ContextParallelTransform, only: read}
   - {name: ModelConfigTransform, only: read}
   - {name: ModelConfigConverter, only: read}

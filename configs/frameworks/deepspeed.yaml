@@ -1,6 +1,7 @@
 # DeepSpeed 0.20.3.
 orders: [[pp, dp, cfg, sp, tp]]
 zero_axes: [dp, sp]
+overlaps_only_zero: true  # runtime/engine.py, allreduce_gradients; runtime/pipe/engine.py, _exec_reduce_grads
 selective: [core_attention]  # Megatron-DeepSpeed, model/transformer.py
 # With the layers of Megatron-DeepSpeed, which branched off before Megatron overlapped or fused more.
 runtime:

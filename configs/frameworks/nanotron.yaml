@@ -47,6 +47,8 @@ offers:
   - etp == 1
   # Without fp32 gradients, which `zero` 1 needs, it keeps no fp32 weights either.
   - zero == 0
+  # Its overlap of the backward collectives needs REDUCE_SCATTER.
+  - tp_sequence_parallel == true or tp == 1
   - schedule in gpipe 1f1b
   - sp_mode == strict
   - offload == none

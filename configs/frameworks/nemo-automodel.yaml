@@ -4,6 +4,7 @@ zero_axes: [dp_shard, sp]
 shards_experts_over_replicas: true
 # components/distributed/activation_checkpointing.py
 selective: per_op
+zero_in_pipeline: 1  # torch/distributed/pipelining/stage.py keeps weights and gradients whole for the step
 runtime:
   fused_kernels: false  # components/models/common/utils.py, BackendConfig; or transformers' own
 rules:
@@ -42,6 +43,10 @@ rules:
     needs: pp * tp == 1
     help: its diffusion recipe has no pipeline, and its `tp` leaves attention whole; give those ranks to `dp` or `ulysses`
   # components/distributed/parallelizer.py
+  - area: shape
+    when: [pp > 1, experts == 0]
+    needs: least_stage_layers > 0
+    help: it cannot shard a stage that has no layer; change `stage_layers`, or use fewer stages
   - {area: shape, needs: tp | kv_heads, help: it does not copy KV heads; lower `tp`}
   - area: mesh
     when: [overlap_tp == true, tp > 1]

@@ -4,6 +4,7 @@ orders: [[pp, dp, cfg, sp, tp]]
 zero_axes: [dp_shard, sp]
 # distributed/activation_remat.py, DefaultActivationRematConfig
 selective: [norms, mlp_activation, moe_activation, moe_up]
+zero_in_pipeline: 1  # torch/distributed/pipelining/stage.py keeps weights and gradients whole for the step
 runtime:
   fused_projections: true   # wqkv and w13
   fused_accumulation: true  # models/common/linear/linear.py, inplace_wgrad_accum

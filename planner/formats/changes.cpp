@@ -94,16 +94,17 @@ void propose_for_present(const Inputs& in, std::vector<Proposal>& proposals) {
     const Setting* setting = in.lookup.find(entry.names);
     if (setting == nullptr || seen.contains(setting->name)) continue;
     std::optional<Proposal> proposal;
-    if (sets_layout(entry) && in.lookup.has_company(entry.with, entry.without) &&
-        (entry.is_read || written_for(*setting, in.after) != nullptr)) {
+    const Written* now = written_for(*setting, in.after);
+    const bool applies = in.lookup.has_company(entry.with, entry.without) ||
+                         (now != nullptr && now->entry == &entry);
+    if (sets_layout(entry) && applies && (entry.is_read || now != nullptr)) {
       proposal = propose_for(entry, *setting, in);
     } else if ((accompanies(entry) || restates_size(entry)) &&
                written_for(*setting, in.before) != nullptr) {
-      const Written* now = written_for(*setting, in.after);
       if (now == nullptr) {
         proposal = {{Change::remove, setting->name}, !setting->name.starts_with('-')};
       } else if (!is_among(*now, in.before)) {
-        proposal = {{Change::set, setting->name, now->value, true}, false};
+        proposal = {{Change::set, setting->name, now->value, true}, is_left_open(setting->value)};
       }
     }
     if (!proposal) continue;

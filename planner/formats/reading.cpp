@@ -126,7 +126,10 @@ class Reader {
       for (size_t i = 0; i < entry.keys.size(); ++i) state(entry.keys[i], value[i], setting);
     } else if (entry.keys.size() == 1) {
       state(entry.keys[0], value, setting);
-      if (!entry.keys[0].starts_with("layout.")) may_lapse_.emplace_back(entry.keys[0], &setting);
+      // A norm of 0 leaves no key, but says that nothing is clipped.
+      if (!entry.keys[0].starts_with("layout.") && entry.keys[0] != "workload.clip_norm") {
+        may_lapse_.emplace_back(entry.keys[0], &setting);
+      }
     } else {
       equations_.push_back({"job." + entry.names[0], entry.keys});
       state(equations_.back().total, value, setting);

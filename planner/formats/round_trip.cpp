@@ -180,6 +180,10 @@ Facts check_round_trip(const Dialect& dialect, std::span<const Written> settings
   for (const auto& [entry, value] : settings) {
     if (!entry->names.empty()) source.settings.push_back({entry->names[0], value});
   }
+  // Code says more than the names of its entries do.
+  if (dialect.syntax == Syntax::python) {
+    source = read_python(render(dialect, settings, plan, layout), "");
+  }
   Facts given{{"job.world_size", layout.world_size()}};
   if (plan.model) given["job.layers"] = plan.model->layers;
   const Reading reading = read_settings(dialect, source, given);

@@ -24,6 +24,7 @@ struct Conventions {
   EnumTable<Axis, bool> zero_axes;  ///< Those over which ZeRO shards, without `hsdp`.
   bool shards_experts_over_replicas = false;
   bool etp_is_tp = false;
+  int64_t zero_in_pipeline = 3;  ///< What its FSDP amounts to there.
   SpMode sp_mode = SpMode::strict;
   /// What it does under that name. Left at `selective`, it is Meshwright's own policy.
   Recomputation selective{Recompute::selective};

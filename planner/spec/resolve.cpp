@@ -123,7 +123,8 @@ void fill_defaults(const PartialLayout& written, const std::optional<Model>& mod
   layout.ep = written.ep.value_or(1);
   layout.etp = written.etp.value_or(conventions.etp_is_tp && !is_magi2 ? layout.tp() : 1);
   // Writing `dp_shard` or `hsdp` asks for FSDP.
-  layout.zero = written.zero.value_or(written.degrees[Axis::dp_shard] || written.hsdp ? 3 : 0);
+  const int64_t fsdp = layout.pp() > 1 ? conventions.zero_in_pipeline : 3;
+  layout.zero = written.zero.value_or(written.degrees[Axis::dp_shard] || written.hsdp ? fsdp : 0);
   // MAGI-2's experts already differ from rank to rank, and gathering would mix them.
   if (is_magi2) layout.hsdp_ignore = {"experts"};
   if (written.hsdp_ignore) layout.hsdp_ignore = *written.hsdp_ignore;

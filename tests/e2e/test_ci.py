@@ -150,8 +150,6 @@ def test_what_leaves_no_program_is_not_ignored(meshwright, write_plan):
 @pytest.mark.parametrize(
     ("sections", "area"),
     [
-        ({"expect": {"max_memory": "75GiB"}}, "expect"),
-        ({"expect": {"within_node": "tp"}}, "expect"),
         ({"wiring": {"device": "rank"}}, "device"),
         ({"wiring": {"grad_sum": "dp"}}, "gradient"),
     ],

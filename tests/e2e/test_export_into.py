@@ -167,7 +167,7 @@ tensor_parallel_degree = 1  # Was 1.
 def test_toml_keeps_its_batch_when_the_data_ranks_change(meshwright, tmp_path):
     (tmp_path / "job.toml").write_text(TOML)
     meshwright("import", "job.toml", "--set=cluster={gpu: h100, gpus: 8}", "-o", "job.yaml")
-    changes = ["--set=layout.tp=2", "--set=layout.dp_shard=4", "--set=layout.recompute=full"]
+    changes = ["--set=layout.tp=2", "--set=layout.dp_shard=4", "--set=layout.recompute_layers=1"]
     text = meshwright("export", "job.yaml", *changes, "--into", "job.toml").stdout
     kept = TOML.replace("degree = 1 ", "degree = 2 ").splitlines()
     assert [line for line in text.splitlines() if line in kept and line] == [*filter(None, kept)]
@@ -178,7 +178,7 @@ def test_toml_keeps_its_batch_when_the_data_ranks_change(meshwright, tmp_path):
 
 RECIPE = """model:
   pretrained_model_name_or_path: meta-llama/Llama-3.1-8B
-step_scheduler: {global_batch_size: 32, local_batch_size: 1}
+step_scheduler: {global_batch_size: 16, local_batch_size: 8}
 dataset:
   seq_len: 4096
 distributed:

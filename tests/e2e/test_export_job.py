@@ -32,7 +32,7 @@ def test_a_saving_that_the_target_does_not_make_is_an_error_if_the_job_needs_it(
     ours = meshwright.json("explain", plan("1TB"))["reserved_bytes"]
     theirs = meshwright.json("explain", plan("1TB", framework="megatron"))["reserved_bytes"]
     assert theirs > 1.02 * ours
-    between = (ours + theirs) // 2
+    between = f"{(ours + theirs) // 2}B"
     [fault] = meshwright.json("export", plan(between), "--to", "megatron", status=1)["diagnostics"]
     assert (fault["rule"], "does not fit" in fault["message"]) == ("mesh.export", True)
     [warning] = meshwright.json("export", plan("1TB"), "--to", "megatron")["diagnostics"]

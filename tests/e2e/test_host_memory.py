@@ -98,7 +98,7 @@ def test_run_holds_offload_against_this_machine(meshwright, write_plan):
     path = write_plan(model=model, workload=TRAINING, layout={"offload": "layerwise"})
     (found,) = meshwright.json("run", path, "--device", "cpu", status=1)["diagnostics"]
     assert found["rule"] == "memory.out_of_memory"
-    assert "in host memory" in found["message"]
+    assert "but this machine has" in found["message"]
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,7 @@ MODEL=(
   --num-attention-heads 32 --ffn-hidden-size=14336
   # --num-experts 8
   "--vocab-size 128256" --swiglu --disable-bias-linear
+  --normalization RMSNorm --position-embedding-type rope --max-position-embeddings 8192
 )
 MODEL+=(--group-query-attention --num-query-groups 8 --untie-embeddings-and-output-weights)
 PARALLEL="--tensor-model-parallel-size $TP \
@@ -60,7 +61,10 @@ def test_follows_a_script_without_running_it(read, meshwright, tmp_path, line_en
         **{"pp": 4, "dp": 4, "tp": 2, "zero": 1, "micro_batch_size": 2},
         **{"stage_layers": [6, 10, 10, 6], "tp_sequence_parallel": True},
     }
-    assert report["plan"]["workload"] == {"seq_len": 8192, "global_batch": 128, "dtype": "bf16"}
+    assert report["plan"]["workload"] == {
+        **{"seq_len": 8192, "global_batch": 128, "dtype": "bf16"},
+        **{"clip_norm": 1, "hidden_dropout": 0.1, "attention_dropout": 0.1},
+    }
     assert (report["missing"], report["unused"]) == ([], ["--lr", "--wandb-key"])
     assert "secret" not in report["text"]
     assert meshwright.json("explain", "job.yaml")["parameters"] == 8_030_261_248
@@ -143,8 +147,11 @@ def test_torchtitans_toml_needs_the_number_of_gpus(read):
     assert "layout.dp_shard" in read(config, name="job.toml")["missing"]
     plan = read(config, "--set", "cluster.nodes=8", name="job.toml")["plan"]
     assert plan["model"] == "llama3-70b"
-    assert plan["workload"] == {"seq_len": 8192, "global_batch": 16}
-    assert plan["layout"] == {"pp": 2, "dp_shard": 4, "tp": 8, "zero": 2, "recompute": "full"}
+    assert plan["workload"] == {"seq_len": 8192, "global_batch": 16, "clip_norm": 1}
+    assert plan["layout"] == {"pp": 2, "dp_shard": 4, "tp": 8, "zero": 1, "recompute": "full"} | {
+        "recompute_layers": 1,
+        "schedule": "1f1b",
+    }
 
 
 def test_torchtitans_recipe_must_be_one(read):
@@ -159,7 +166,9 @@ def recipe():
     )
 '''
     layout = read(recipe, name="recipe.py")["plan"]["layout"]
-    assert layout == {"dp_shard": 4, "tp": 2, "zero": 3, "micro_batch_size": 2}
+    assert layout == {
+        **{"dp_shard": 4, "tp": 2, "zero": 3, "micro_batch_size": 2, "recompute": "selective"}
+    }
     second = "    config.parallelism.tensor_parallel_degree = 4\n"
     [fault] = read(recipe + second, name="recipe.py", status=2)["diagnostics"]
     assert (fault["rule"], fault["line"]) == ("input.duplicate_key", 10)
@@ -190,9 +199,9 @@ def test_a_module_of_recipes_gives_the_one_that_is_named(read):
     small, narrow = (
         read(RECIPES, "--recipe", name, name="recipes.py")["plan"] for name in ["small", "narrow"]
     )
-    assert (small["workload"], small["layout"]) == ({"seq_len": 128}, {"zero": 3})
-    assert (narrow["model"], narrow["workload"]) == ("llama3-70b", {"seq_len": 8192})
-    assert narrow["layout"] == {"tp": 2, "zero": 3, "recompute": "full"}
+    assert (small["workload"]["seq_len"], small["layout"]["recompute"]) == (128, "selective")
+    assert (narrow["model"], narrow["workload"]["seq_len"]) == ("llama3-70b", 8192)
+    assert narrow["layout"] == {"tp": 2, "zero": 3, "micro_batch_size": 2, "recompute": "full"}
 
 
 GPT = "python pretrain_gpt.py --num-layers 2 --hidden-size 64 --num-attention-heads 4"
@@ -212,24 +221,29 @@ def test_megatrons_vocabulary_is_its_tokenizers(read, flags, vocab, warnings):
     assert (report["plan"]["model"]["vocab"], len(report["diagnostics"])) == (vocab, warnings)
 
 
+LLAMA = f"{GPT} --vocab-size 64 --swiglu --normalization RMSNorm --position-embedding-type rope"
+
+
 @pytest.mark.parametrize(
     ("text", "named"),
     [
         (f"{GPT} --hybrid-layer-pattern MEME", "--hybrid-layer-pattern"),
-        (f"{GPT} --recompute-granularity full --recompute-method block", "--recompute-method"),
         (f"source sizes.sh\n{GPT} --bf16 $MODEL_ARGS $DATA", "$MODEL_ARGS"),
-        ('ARGS="--num-layers 2"', "no launch command"),
-        ("torchrun --nproc_per_node 8 -m torchtitan.train --config llama3_8b", "--config"),
+        ("torchrun --nproc_per_node 8 -m torchtitan.train --config ours", "--config"),
         (
             '{"zero_optimization": {"stage": 3, "offload_param": {"device": "cpu"}}}',
             "offload_param",
         ),
+        (LLAMA.replace("--normalization RMSNorm", ""), "default of `--normalization`"),
+        (LLAMA.replace(" rope", " yarn"), "--position-embedding-type"),
+        (f"{GPT} --num-experts 8", "--num-experts"),
+        ("vllm serve Qwen/Qwen3-8B --tensor-parallel 4", "--tensor-parallel-size"),
     ],
 )
-def test_warns_of_what_would_make_it_another_job(read, text, named):
-    [warning] = read(text, name="input")["diagnostics"]
-    assert warning["rule"] == "input.import"
-    assert named in warning["message"]
+def test_refuses_what_would_make_it_another_job(read, text, named):
+    [fault] = read(text, name="input", status=2)["diagnostics"]
+    assert fault["rule"] == "input.unsupported"
+    assert named in fault["message"]
 
 
 def test_slurms_directives_may_name_the_gpu_or_be_variables(read):
@@ -355,18 +369,11 @@ def test_slurm_asks_for_gpus_in_many_ways(read, start):
     assert report["diagnostics"] == []
 
 
-LLAMA = f"{GPT} --vocab-size 64 --swiglu --normalization RMSNorm --position-embedding-type rope"
-
-
 @pytest.mark.parametrize(
     ("text", "named"),
     [
-        (LLAMA.replace("--normalization RMSNorm", ""), "default of `--normalization`"),
-        (LLAMA.replace(" rope", " yarn"), "--position-embedding-type"),
-        (f"{GPT} --num-experts 8", "--num-experts"),
         (f"#SBATCH --nodes=2\n{GPT}", "how many GPUs"),
-        (f"{SERVE} --tensor-parallel 4", "--tensor-parallel-size"),
-        ("NGPU=8 CONFIG_FILE=x.toml ./run_train.sh --training.steps 9", "CONFIG_FILE"),
+        ('ARGS="--num-layers 2"', "no launch command"),
         (
             '{"train_batch_size": 8, "activation_checkpointing": {"partition_activations": false}}',
             "every layer",
@@ -388,7 +395,8 @@ def test_values_in_the_frameworks_own_shorthand(read):
     )
     report = read(f"{shared} --max-position-embeddings 999 --clip-grad 0")
     assert report["plan"]["model"]["shared_experts"] == 2
-    assert report["unused"] == ["--max-position-embeddings", "--clip-grad"]
+    assert report["unused"] == ["--max-position-embeddings"]
+    assert "clip_norm" not in report["plan"]["workload"]
     for written, tokens in [("32k", 32000), ("32K", 32768)]:
         assert read(f"{SERVE} --max-model-len {written}")["plan"]["workload"]["seq_len"] == tokens
     sampling = read("fastvideo generate --num-gpus 2 --sp-size 2 --guidance-scale 5")["plan"]

@@ -128,7 +128,7 @@ REFUSED = {
     "markdown fence": (f"```yaml\n{CLEAN}```\n", "syntax", 1, "fence"),
     "no-break space after key": (CLEAN.replace("l: ", "l:\xa0"), "syntax", 2, "no-break"),
     "stray comma": (", layout: {dp: 2}\n", "syntax", 1, "comma"),
-    "zero byte after json": ('[1]\0"\\ud83e\\u0041"', "syntax", 1, ""),
+    "zero byte after json": ('[1]\0"\\ud83e\\u0041"', "syntax", None, "UTF-8"),
     "open brace": ("layout: {dp: 2", "syntax", 1, "brackets"),
     "open quote": ('model:\n  from: llama3-8b\n  name: "a\nlayout: {dp: 2}\n', "value", 3, "quote"),
     "list as key": ("[dp]: 2\n", "type", 1, "key"),

@@ -23,7 +23,7 @@ def plan(meshwright, write_plan):
 
 def test_offload_is_offered_only_where_the_host_holds_it(plan):
     def on(host_memory, status):
-        return plan("llama3-8b", {"gpu": "l40s", "gpus": 1, "host_memory": host_memory}, status)
+        return plan("llama3-8b", {"gpu": "h100", "gpus": 1, "host_memory": host_memory}, status)
 
     assert all(100 * 2**30 < each["host_bytes"] <= 256 * 2**30 for each in on("256GiB", 0))
     [enough] = re.findall(r"`host_memory: (\w+)`", on("64GiB", 1)["help"])
@@ -47,5 +47,5 @@ def test_remedies_keep_to_the_framework_and_work(plan):
 
 def test_a_fixed_share_of_layers_is_named_as_the_cause(plan):
     layout = {"recompute": "full", "recompute_layers": "1/32", "offload": "layerwise"}
-    cluster = {"gpu": {"from": "h100", "memory": "50GiB"}, "gpus": 1, "host_memory": "1TiB"}
+    cluster = {"gpu": {"from": "h100", "memory": "60GiB"}, "gpus": 1, "host_memory": "1TiB"}
     assert "leave `recompute_layers` open" in plan("llama3-8b", cluster, 1, layout=layout)["help"]

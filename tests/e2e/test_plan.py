@@ -163,12 +163,12 @@ def test_a_write_that_fails_halfway_leaves_the_old_file(meshwright, write_plan, 
 
     plan = write_plan(**JOB)
     best = tmp_path / "best.yaml"
-    best.write_text("old")
+    best.write_text("layout: {dp: 2}")
     faults = meshwright.faults(
         "plan", plan, "-o", best, status=2, preexec_fn=allow_only_short_files
     )
     assert faults == [("input.file", None)]
-    assert best.read_text() == "old"
+    assert best.read_text() == "layout: {dp: 2}"
     assert set(tmp_path.iterdir()) == {plan, best}
 
 

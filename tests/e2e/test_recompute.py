@@ -109,7 +109,7 @@ def test_a_bad_value_is_refused(meshwright, write_plan, layout):
     assert meshwright.faults("ranks", write_plan(layout=layout), status=2) == [("input.value", 1)]
 
 
-@pytest.mark.parametrize("recompute", ["per_op", ["core_attention", "norms", "mlp"]])
+@pytest.mark.parametrize("recompute", ["per_op", ["core_attention", "mlp", "norms"]])
 def test_ranks_that_recompute_some_layers_keep_their_numbers(
     meshwright, write_plan, tiny, recompute
 ):

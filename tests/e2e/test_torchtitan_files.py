@@ -105,7 +105,11 @@ def errors_of(report) -> str:
     ("recipe", "layout", "workload"),
     [
         ("base", {"dp_shard": 4, "tp": 2}, {"seq_len": 4096, "global_batch": 8}),
-        ("long", {"dp_shard": 2, "ulysses": 2, "tp": 2}, {"seq_len": 8192, "global_batch": 4}),
+        (
+            "long",
+            {"dp_shard": 2, "ring": 1, "ulysses": 2, "tp": 2},
+            {"seq_len": 8192, "global_batch": 4},
+        ),
         ("replaced", {"dp_replicate": 4, "dp_shard": 2}, {"seq_len": 4096, "global_batch": 16}),
         (
             "adapted",
@@ -117,7 +121,7 @@ def errors_of(report) -> str:
 def test_a_recipes_names_and_calls_are_followed(read, recipe, layout, workload):
     plan = read("recipes.py", RECIPES, "--recipe", recipe)
     assert plan["layout"] == layout | {"zero": 3, "micro_batch_size": 2, "recompute": "selective"}
-    assert plan["workload"] == workload | {"dtype": "bf16", "clip_norm": 1}
+    assert plan["workload"] == workload | {"clip_norm": 1}
     assert (plan["model"], plan["diagnostics"]) == ("llama3-8b", [])
 
 

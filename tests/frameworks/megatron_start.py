@@ -80,11 +80,15 @@ def stand_in_for_machine(stack: ExitStack, gpu: str) -> None:
 
 def stage_layers_of(config) -> list[int]:
     chunks = config.virtual_pipeline_model_parallel_size
-    return [
-        get_num_layers_to_build(config, chunk, rank)
-        for chunk in (range(chunks) if chunks else [None])
-        for rank in range(config.pipeline_model_parallel_size)
-    ]
+    counts = []
+    for chunk in range(chunks) if chunks else [None]:
+        for rank in range(config.pipeline_model_parallel_size):
+            # A written layout asks the global state for the rank.
+            with mock.patch.object(
+                parallel_state, "get_pipeline_model_parallel_rank", return_value=rank
+            ):
+                counts.append(get_num_layers_to_build(config, chunk, rank))
+    return counts
 
 
 def enter_step(args: argparse.Namespace, config) -> None:
@@ -123,6 +127,7 @@ def start(script: Path, gpu: str, playing):
         stack.enter_context(mock.patch.object(sys, "argv", words))
         stand_in_for_machine(stack, gpu)
         stack.enter_context(playing(0, int(variables["WORLD_SIZE"])))
+        parallel_state.destroy_model_parallel()
         stack.callback(parallel_state.destroy_model_parallel)
         try:
             args = arguments.validate_args(
@@ -141,7 +146,7 @@ def start(script: Path, gpu: str, playing):
                 order="tp-cp-ep-pp-dp" if args.use_tp_pp_dp_mapping else "tp-cp-ep-dp-pp",
                 create_gloo_process_groups=False,
             )
-            stage_layers_of(model.transformer)
+            args.stage_layers = stage_layers_of(model.transformer)
             enter_step(args, model.transformer)
         except (AssertionError, ValueError, RuntimeError, SystemExit) as error:
             raise RefusedError(f"{error!r}\n{script.read_text()}") from error

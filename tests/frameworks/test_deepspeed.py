@@ -235,6 +235,8 @@ def test_every_key_of_zero_and_precision_is_known(meshwright):
     zero = fields_of(DeepSpeedZeroConfig, "zenflow", "reflow", "leaf_module") | {
         "offload_param": fields_of(DeepSpeedZeroOffloadParamConfig),
         "offload_optimizer": fields_of(DeepSpeedZeroOffloadOptimizerConfig),
+        "cpu_offload": True,
+        "overlap_comm": True,
         "no_such_key": 1,
     }
     config = {"fp16": fields_of(DeepSpeedFP16Config), "bf16": fields_of(DeepSpeedBF16Config)}

@@ -19,6 +19,7 @@ from torch.testing._internal.distributed.fake_pg import FakeStore
 PROGRAM = os.environ.get("MESHWRIGHT", Path(__file__).parents[2] / "build/bin/meshwright")
 LLAMA = {"model": "llama3-8b", "workload": {"seq_len": 4096, "global_batch": 32}}
 MIXTRAL = {**LLAMA, "model": "mixtral-8x7b"}
+QWEN = {**LLAMA, "model": "qwen3-30b-a3b"}
 DEEPSEEK = {**LLAMA, "model": "deepseek-v3"}
 
 
@@ -209,12 +210,12 @@ def test_nemo_automodel():
     from nemo_automodel.recipes._dist_utils import create_distributed_setup_from_config
 
     layout = {"pp": 2, "dp_replicate": 2, "dp_shard": 2, "ring": 2, "ep": 4, "virtual_stages": 2}
-    case = Case("nemo-automodel", MIXTRAL, layout | {"stage_layers": [7, 9, 9, 7]})
+    case = Case("nemo-automodel", QWEN, layout | {"stage_layers": [11, 13, 13, 11]})
 
     def build(_rank):
         setup = create_distributed_setup_from_config(yaml.safe_load(case.text), case.world_size)
         parts = setup.pipeline_config.module_fqns_per_model_part
-        assert [sum(".layers." in name for name in part) for part in parts] == [7, 9, 9, 7]
+        assert [sum(".layers." in name for name in part) for part in parts] == [11, 13, 13, 11]
         dense, sparse = setup.mesh_context.device_mesh, setup.mesh_context.moe_mesh
         names = {"pp": "pp", "dp": "dp", "ring": "cp", "fsdp": "dp_shard_cp"}
         groups = {ours: get_flat_mesh(dense, theirs).get_group() for ours, theirs in names.items()}

@@ -8,7 +8,7 @@ from fractions import Fraction
 import pytest
 import yaml
 from megatron.core.transformer.enums import AttnBackend
-from megatron_start import GENERATIONS, VARIABLE, RefusedError, parser, stage_layers_of, start
+from megatron_start import GENERATIONS, VARIABLE, RefusedError, parser, start
 from unknown_settings import unknown_settings
 
 DENSE = {"family": "llama", "hidden": 2048, "heads": 16, "kv_heads": 4, "ffn": 5632, "vocab": 32000}
@@ -108,7 +108,7 @@ def assert_has_the_layout(args, config, layout: dict) -> None:
     assert args.use_distributed_optimizer == (layout["zero"] > 0)
     assert args.use_megatron_fsdp == (layout["zero"] > 1)
     assert args.optimizer_cpu_offload == layout["offload_optimizer"]
-    stage_layers = stage_layers_of(config)
+    stage_layers = args.stage_layers
     assert stage_layers == layout["stage_layers"]
     assert recomputation_of(config, stage_layers) == planned_recomputation(layout)
 

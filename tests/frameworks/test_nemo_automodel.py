@@ -62,6 +62,8 @@ def start(playing, monkeypatch):
     # Its models with experts note the current GPU, and make a stream for context parallelism.
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
     monkeypatch.setattr(torch.cuda, "Stream", object)
+    # This step of theirs imports Transformer Engine.
+    monkeypatch.setattr("nemo_automodel.components.moe.parallelizer.apply_cp", lambda *_: None)
 
     def split(model, pipeline, mesh, local_batch: int):
         # The recipe asserts this in the middle of its set-up, which cannot run without GPUs.
@@ -109,19 +111,30 @@ def start(playing, monkeypatch):
             layers = [len(part.model.layers) for part in parts]
             if config.distributed.strategy == "fsdp2":
                 parallelize_model(parts[0], mesh)
+            degrees = [
+                mesh.pp_size,
+                mesh.cp_size,
+                mesh.tp_size,
+                mesh.ep_size,
+                mesh.dp_replicate_size,
+            ]
         return SimpleNamespace(
-            config=config, setup=setup, dp=dp, scheduler=scheduler, part=parts[0], layers=layers
+            sizes=degrees,
+            config=config,
+            setup=setup,
+            dp=dp,
+            scheduler=scheduler,
+            part=parts[0],
+            layers=layers,
         )
 
     return start
 
 
 def assert_is_the_job(started, job: dict, layout: dict) -> None:
-    mesh, strategy = started.setup.mesh_context, started.setup.strategy_config
-    ours = [layout[axis] for axis in ["pp", "ring", "tp", "ep"]]
-    assert [mesh.pp_size, mesh.cp_size, mesh.tp_size, mesh.ep_size] == ours
+    strategy = started.setup.strategy_config
+    assert started.sizes == [layout[axis] for axis in ["pp", "ring", "tp", "ep", "dp_replicate"]]
     assert started.dp == layout["dp_replicate"] * layout["dp_shard"]
-    assert mesh.device_mesh["dp_replicate"].size() == layout["dp_replicate"]
     assert started.layers == layout["stage_layers"][:: layout["pp"]]
 
     batches = started.config.step_scheduler
@@ -179,6 +192,8 @@ def draw_config(rng: random.Random, name: str) -> tuple[dict, int]:
     sizes = {axis: draw_degree(rng) for axis in ["dp_size", "pp_size", "cp_size", "tp_size"]}
     if name == "mixtral":
         sizes["tp_size"] = 1  # It would start, but as another job than a plan's.
+    if strategy == "megatron_fsdp":
+        sizes["tp_size"] = min(sizes["tp_size"], 2)  # Its check of the heads needs a GPU.
     world_size = math.prod(sizes.values())
     section = {"strategy": strategy, **sizes, "dp_replicate_size": rng.choice([1] * 7 + [2])}
     if name in ("mixtral", "qwen3_moe"):

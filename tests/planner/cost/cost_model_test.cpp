@@ -121,6 +121,9 @@ TEST_CASE("the summarised peak of a random job is that of an op-by-op scan") {
   job.workload.dtype = seed % 2 == 0 ? DType::bf16 : DType::fp32;
   job.workload.global_batch *= times;
   job.layout.num_micro_batches *= times;
+  // The scan knows only the program's own buffers.
+  job.runtime.reduce_in_place = false;
+  job.runtime.fused_kernels = true;
 
   const Explanation explanation = explained(job);
   double worst = 0;
