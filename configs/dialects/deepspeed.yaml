@@ -7,13 +7,15 @@ signs: [train_batch_size, train_micro_batch_size_per_gpu, zero_optimization.stag
         gradient_accumulation_steps, --deepspeed_config]
 spare_layers: first  # runtime/utils.py, partition_balanced
 settings:
-  - {name: train_batch_size, is: workload.global_batch, when: tp == 1 or pp > 1}
   - {name: train_micro_batch_size_per_gpu, is: micro_batch_size}
   - {name: gradient_accumulation_steps, is: num_micro_batches}
   - {name: data_parallel_size, is: dp}
   - {name: sequence_parallel_size, is: ulysses, omit: 1}
   - {name: tensor_parallel.autotp_size, is: tp, omit: 1, when: pp == 1}
   - {name: tensor_parallel.autotp_size, value: 0, sets: {tp: 1}, only: read}
+  # It counts every rank as a data rank, before AutoTP has made its groups.
+  - {name: train_batch_size, is: workload.global_batch * tp, with: tensor_parallel.autotp_size, only: read}
+  - {name: train_batch_size, is: workload.global_batch, without: tensor_parallel.autotp_size}
   - {name: tensor_parallel.tp.tp_size, is: tp, omit: 1, when: pp > 1}
   - {name: expert_parallel.enabled, value: true, when: ep > 1}
   - {name: expert_parallel.autoep_size, is: ep, with: expert_parallel.enabled}

@@ -9,6 +9,7 @@ selective: [core_attention]
 recompute_modules: [core_attention, mlp, norms, moe, moe_activation, mla_up]
 # core/models/gpt/gpt_layer_specs.py: Transformer Engine's linear_qkv and dense linear_fc1 hold their norms, which `layernorm` then leaves alone
 fused_norms: true
+recomputes_by_count: true  # core/transformer/transformer_block.py, recompute_num_layers
 runtime:
   # core/tensor_parallel/layers.py, LinearWithGradAccumulationAndAsyncCommunication
   overlap_tp_backward: true

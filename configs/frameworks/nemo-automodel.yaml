@@ -44,7 +44,7 @@ rules:
     help: its diffusion recipe has no pipeline, and its `tp` leaves attention whole; give those ranks to `dp` or `ulysses`
   # components/distributed/parallelizer.py
   - area: shape
-    when: [pp > 1, experts == 0]
+    when: [pp > 1, ep == 1]
     needs: least_stage_layers > 0
     help: it cannot shard a stage that has no layer; change `stage_layers`, or use fewer stages
   - {area: shape, needs: tp | kv_heads, help: it does not copy KV heads; lower `tp`}

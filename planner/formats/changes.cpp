@@ -259,6 +259,12 @@ std::vector<Change> choose_changes(const Match& match, const Dialect& writer,
            !names.has_company(written->entry->with, "");
   });
   std::vector<Change> changes = changes_of(proposals);
+  // Each new flag goes right after the same one, so the last is added first.
+  if (match.language == Language::shell) {
+    const auto added = std::ranges::stable_partition(
+        changes, [](const Change& each) { return each.kind != Change::add; });
+    std::ranges::reverse(added);
+  }
   std::ranges::stable_sort(changes, {}, &Change::kind);
   return changes;
 }

@@ -89,6 +89,13 @@ void compare_jobs(const Dialect& dialect, const Retargeted& exported, const Impo
   }
 }
 
+/// A cluster without a GPU is incomplete, and so no part of the plan.
+Facts sizes_in(const Imported& file) {
+  Facts sizes = file.reading.facts;
+  sizes.insert(file.partial.begin(), file.partial.end());
+  return sizes;
+}
+
 /// The nodes on which the file would start, if they are as many GPUs as the plan needs.
 Nodes nodes_for(const Retargeted& exported, const Facts& read) {
   const int64_t world = exported.layout.world_size();
@@ -139,11 +146,11 @@ Rewrite export_into(const Plan& plan, const std::string& bytes, const std::files
   const Imported unsized = read(draft.match.source);
   const Plan written = completed(plan, unsized.plan);
   const Retargeted exported = retarget(dialect, written, result.warnings, &unsized.plan.runtime);
-  const Nodes nodes = nodes_for(exported, unsized.reading.facts);
+  const Nodes nodes = nodes_for(exported, sizes_in(unsized));
   const Dialect& writer = writer_for(draft.match);
   resize(nodes, draft);
 
-  const Facts sizes = read(draft.match.source).reading.facts;
+  const Facts sizes = sizes_in(read(draft.match.source));
   const auto stated_world =
       product_of(sizes, std::vector<std::string>{"cluster.nodes", "cluster.gpus_per_node"});
   if (stated_world != exported.layout.world_size() &&

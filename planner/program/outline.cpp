@@ -85,7 +85,7 @@ std::vector<Pieces> pieces_of(const Palette& palette, const Model& model, const 
                     : stage == 0 ? &palette.from_last
                                  : &palette.from_previous);
     const int64_t count = layout.stage_layers[place];
-    const int64_t first_plain = layer + layers_covered(palette.recompute_layers, count);
+    const int64_t first_plain = layer + layers_covered(layout, palette.recompute_layers, count);
     for (const int64_t end = layer + count; layer < end; ++layer) {
       const auto& kinds = layer < first_plain ? palette.layers : palette.plain_layers;
       chunk.push_back(&kinds.at(kind_of_layer(model, layer)));

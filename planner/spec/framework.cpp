@@ -74,6 +74,7 @@ Conventions read_conventions(Framework framework) {
   conventions.recompute_modules =
       read_recomputation(keys["recompute_modules"]).value_or(Recomputation{}).modules;
   assign(conventions.fused_norms, keys["fused_norms"].boolean());
+  assign(conventions.recomputes_by_count, keys["recomputes_by_count"].boolean());
   assign(conventions.overlaps_only_zero, keys["overlaps_only_zero"].boolean());
   conventions.runtime = read_runtime(keys["runtime"], {}, nullptr);
   for (const Field& rule : listed_in(keys["rules"])) conventions.rules.push_back(read_rule(rule));

@@ -30,6 +30,7 @@ struct Conventions {
   Recomputation selective{Recompute::selective};
   RecomputeModules recompute_modules;  ///< Those that it has a setting for.
   bool fused_norms = false;            ///< As in `Recomputation`.
+  bool recomputes_by_count = false;    ///< Each chunk recomputes as many layers as the largest.
   bool overlaps_only_zero = false;  ///< `overlap_dp` does nothing under ZeRO 0, or in a pipeline.
   Runtime runtime;
   std::vector<FrameworkRule> rules;

@@ -37,9 +37,16 @@ Recomputation recomputation_of(const Layout& layout) {
   return meant;
 }
 
+int64_t layers_covered(const Layout& layout, LayerShare share, int64_t chunk_layers) {
+  if (share.is_all() || !conventions_of(layout.framework).recomputes_by_count) {
+    return layers_covered(share, chunk_layers);
+  }
+  return std::min(chunk_layers, layers_covered(share, std::ranges::max(layout.stage_layers)));
+}
+
 int64_t recomputed_layers(const Layout& layout, int64_t chunk_layers) {
   if (layout.recompute == Recompute::none) return 0;
-  return layers_covered(layout.recompute_layers, chunk_layers);
+  return layers_covered(layout, layout.recompute_layers, chunk_layers);
 }
 
 void set_order(Layout& layout, std::span<const Axis> outermost_first) {

@@ -191,6 +191,9 @@ Recomputation recomputation_of(const Layout& layout);
 /// How many of the first layers of a chunk are recomputed.
 int64_t recomputed_layers(const Layout& layout, int64_t chunk_layers);
 
+/// Likewise for another share than the layout's own.
+int64_t layers_covered(const Layout& layout, LayerShare share, int64_t chunk_layers);
+
 /// Puts the axes of degree 2 or more in the order that they have in `outermost_first`, which must
 /// name them all. The others stay where the framework has them, so equal meshes have equal orders.
 void set_order(Layout& layout, std::span<const Axis> outermost_first);

@@ -113,7 +113,8 @@ def test_adds_the_variable_that_the_new_layout_needs_below_slurms_directives(int
 
 def test_changes_the_number_of_nodes_but_not_the_schedulers_variable(into):
     script = f"#SBATCH --nodes=2\n{LAUNCH.replace('--nnodes 2', '--nnodes $SLURM_NNODES')}\n"
-    assert into(script, "cluster.nodes=4")["text"] == script.replace("nodes=2", "nodes=4")
+    report = into(script, "cluster.nodes=4")
+    assert (report["text"], report["notes"]) == (script.replace("nodes=2", "nodes=4"), [])
     script = LAUNCH.replace("--nnodes 2", "--nnodes ${SLURM_NNODES:-1}")
     report = into(script, "cluster.nodes=4")
     assert (report["text"], "4 nodes" in report["notes"][0]) == (script, True)

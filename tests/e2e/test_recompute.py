@@ -174,3 +174,18 @@ def test_the_search_keeps_what_the_file_fixes(search):
     assert {each["recompute_layers"] for each in search(LLAMA, 80, {"recompute": "full"})} == {1}
     halves = search(LLAMA, 130, {"recompute_layers": 0.5})
     assert {(each["recompute"], each["recompute_layers"]) for each in halves} == {("full", 0.5)}
+
+
+def test_megatron_recomputes_as_many_layers_in_a_short_stage(meshwright, write_plan):
+    def first_stage(share):
+        layout = {"pp": 4, "stage_layers": [4, 12, 12, 4], "recompute": "full"}
+        plan = write_plan(
+            framework="megatron",
+            model="llama3-8b",
+            cluster={"gpu": "h100", "gpus": 4},
+            workload={"seq_len": 4096, "global_batch": 8},
+            layout=layout | {"recompute_layers": share},
+        )
+        return meshwright.json("explain", plan)["stages"][0]["activations_bytes"]
+
+    assert first_stage("1/4") > first_stage("1/3") == first_stage(1)

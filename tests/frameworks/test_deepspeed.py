@@ -128,7 +128,9 @@ def random_job(rng: random.Random, number: int) -> dict:
 
 def assert_is_the_job(engine, job: dict, layout: dict) -> None:
     workload, runtime = job["workload"], job["runtime"]
-    assert engine.train_batch_size() == workload["global_batch"]
+    # Under AutoTP it counts a sample once for each rank that has it.
+    copies = layout["tp"] if layout["pp"] == 1 else 1
+    assert engine.train_batch_size() == workload["global_batch"] * copies
     assert engine.train_micro_batch_size_per_gpu() == layout["micro_batch_size"]
     assert engine.gradient_accumulation_steps() == layout["num_micro_batches"]
     assert engine.gradient_clipping() == workload.get("clip_norm", 0)
@@ -138,7 +140,8 @@ def assert_is_the_job(engine, job: dict, layout: dict) -> None:
     assert engine.dp_world_size == layout["dp_shard"]
     assert engine.sequence_parallel_size == layout["ulysses"]
     assert engine.mp_world_size == layout["tp"] * layout["pp"]
-    assert engine.has_moe_layers == (layout["ep"] > 1)
+    # The pipeline's layers are stand-ins, without experts.
+    assert engine.has_moe_layers == (layout["ep"] > 1 and layout["pp"] == 1)
     assert engine.zero_use_cpu_optimizer() == layout["offload_optimizer"]
     if layout["dp_shard"] * layout["ulysses"] > 1:
         assert engine.zero_optimization_stage() == layout["zero"]

@@ -95,7 +95,8 @@ def planned_recomputation(layout: dict) -> tuple:
     if isinstance(what, list):
         what = sorted(MODULES.get(each, each) for each in what)
     share = Fraction(layout["recompute_layers"]).limit_denominator(100)
-    return what, [math.ceil(share * each) for each in layout["stage_layers"]]
+    count = math.ceil(share * max(layout["stage_layers"]))
+    return what, [min(count, each) for each in layout["stage_layers"]]
 
 
 def assert_has_the_layout(args, config, layout: dict) -> None:

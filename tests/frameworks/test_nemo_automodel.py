@@ -62,6 +62,8 @@ def start(playing, monkeypatch):
     # Its models with experts note the current GPU, and make a stream for context parallelism.
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
     monkeypatch.setattr(torch.cuda, "Stream", object)
+    # Its kernels for adapters are never run, and name a key that this release of Triton refuses.
+    monkeypatch.setattr("triton.autotune", lambda *_, **__: lambda kernel: kernel)
     # This step of theirs imports Transformer Engine.
     monkeypatch.setattr("nemo_automodel.components.moe.parallelizer.apply_cp", lambda *_: None)
 
