@@ -91,6 +91,11 @@ refuses:
     area: mesh
     says: under AutoTP no train_batch_size passes both of DeepSpeed's checks of the batch
     help: remove it, since it follows from the other two
+  - given: {sequence_parallel_size: true, data_parallel_size: null}
+    when: [ulysses > 1]
+    says: DeepSpeed builds the mesh for sequence_parallel_size only with data_parallel_size
+    help: add that, unless your code passes an `mpu`
+    warns: true
   - {given: {gradient_allreduce_op: sum, zero_optimization.stage: 3}, area: mesh, says: DeepSpeed cannot sum gradients under ZeRO 3, help: remove gradient_allreduce_op}
   - given: {prescale_gradients: [true], zero_optimization.stage: [2, 3], zero_optimization.reduce_scatter: [null, true]}
     area: mesh

@@ -4,7 +4,8 @@ syntax: json
 like: launcher
 include: [deepspeed-settings]
 signs: [train_batch_size, train_micro_batch_size_per_gpu, zero_optimization.stage,
-        gradient_accumulation_steps, --deepspeed_config]
+        gradient_accumulation_steps, --deepspeed_config, --deepspeed]
+config_files: [--deepspeed]
 spare_layers: first  # runtime/utils.py, partition_balanced
 settings:
   - {name: train_micro_batch_size_per_gpu, is: micro_batch_size}

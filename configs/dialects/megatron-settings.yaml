@@ -9,6 +9,7 @@ not_modelled:
            --pipeline-model-parallel-split-rank, --bert-no-binary-head, --vision-model-type, --vision-pretraining,
            --img-h, --retro-add-retriever]
     instead: has one decoder and no encoder
+  - {name: --yaml-cfg, instead: is read from the flags alone}
   - {name: --spec, unless: local, instead: has the layers of pretrain_gpt.py}
   - {name: [--use-checkpoint-args, --use-mp-args-from-checkpoint-args], instead: does not read a checkpoint's settings}
   - {name: --normalization, where: {model.family: gpt}, unless: LayerNorm, instead: has LayerNorm where the MLP has no gate}
@@ -122,7 +123,7 @@ not_modelled:
   - {name: [--distributed-backend, --pipeline-model-parallel-comm-backend], unless: nccl, instead: has NCCL's collectives}
 
 no_effect: [
-  # Data and tokenizers. Padding adds under 1% to a vocabulary.
+  # Data and tokenizers. The default padding adds under 1% to a vocabulary.
   --data-*, --*-data-path, --per-*-path, --dataloader-*, --split, --mock-data, --num-workers, --no-mmap-bin-files,
   --mmap-warmup, --no-data-sharding, --disable-data-sharding, --*-pin-memory, --*-persistent-workers, --reset-position-ids,
   --reset-attention-mask, --eod-mask-loss, --no-create-attention-mask-in-dataloader, --num-dataset-builder-threads,

@@ -114,6 +114,7 @@ settings:
   - {name: --num-query-groups, is: model.kv_heads, with: --group-query-attention}
   - {name: --vocab-size, is: model.vocab}
   - {name: --padded-vocab-size, is: model.vocab, only: read}
+  - {name: --make-vocab-size-divisible-by, is: job.vocab_multiple, without: --padded-vocab-size, only: read}
   - {name: --tokenizer-model, is: job.tokenizer, only: read}
   - {name: --merge-file, sets: {job.usual_vocab: 50257}, only: read}
   - {name: --tokenizer-type, value: GPT2BPETokenizer, sets: {job.usual_vocab: 50257}, only: read}
@@ -124,6 +125,7 @@ settings:
   - {name: --disable-bias-linear, sets: {model.out_bias: false, model.mlp_bias: false}}
   - {name: --disable-bias-linear, sets: {model.qkv_bias: false}, only: read}
   - {name: --add-qkv-bias, sets: {model.qkv_bias: true}, with: --disable-bias-linear}
+  - {name: --max-position-embeddings, is: job.max_positions, only: read}
   - {name: --max-position-embeddings, is: model.positions}
   - {name: --max-position-embeddings, is: workload.seq_len, only: write}
   - {name: --position-embedding-type, value: rope, sets: {model.rotary: true}}

@@ -12,6 +12,7 @@ not_modelled:
            "freeze_config.freeze_*", data.dataloader.train_text_encoder, data.dataloader.dynamic_batch_size]
   - name: [step_scheduler.global_batch_size, step_scheduler.local_batch_size]
     where: {job.runs_pipeline_once: false}
+    of_layout: true
     instead: runs the pipeline once a step, over all of a data rank's samples, in equal micro-batches
   - name: [distributed.defer_fsdp_grad_sync, fsdp.defer_fsdp_grad_sync, model.backend.enable_fsdp_optimizations]
     where: {pp: 1}

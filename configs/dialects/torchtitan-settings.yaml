@@ -3,6 +3,7 @@ not_modelled:
   - name: [training.global_batch_size, training.local_batch_size, training.batch_size,
            training.num_tokens_per_train_step]
     where: {job.runs_pipeline_once: false}
+    of_layout: true
     instead: runs the pipeline once a step, over all of a data rank's samples, in equal micro-batches
   - {name: training.dtype, unless: float32, instead: keeps master weights and the optimizer's state in fp32}
   - {name: training.enable_cpu_offload, instead: keeps shards of weights and gradients on the GPUs}

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Llama 3 8B under Megatron-LM, as input for `meshwright import`.
+# Llama 3 8B under Megatron-LM, as input for any command of Meshwright.
 #SBATCH --nodes=2
 #SBATCH --gpus-per-node=8
 export CUDA_DEVICE_MAX_CONNECTIONS=1

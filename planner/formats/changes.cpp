@@ -24,11 +24,21 @@ bool is_layout_key(const std::string& key) {
   return key.starts_with("layout.") || std::ranges::count(kDerived, key) > 0;
 }
 
-bool sets_layout(const Entry& entry) {
-  const auto sets = entry.sets.items();
-  return std::ranges::any_of(entry.keys, is_layout_key) ||
-         std::any_of(sets.begin(), sets.end(),
-                     [](const auto& each) { return is_layout_key(each.key()); });
+bool sets_any(const Entry& entry, bool (*is_wanted)(const std::string& key)) {
+  for (const auto& each : entry.sets.items()) {
+    if (is_wanted(each.key())) return true;
+  }
+  return std::ranges::any_of(entry.keys, is_wanted);
+}
+
+bool sets_layout(const Entry& entry) { return sets_any(entry, is_layout_key); }
+
+/// Unless it is written, this may follow the layout: the batch does the number of data ranks, and
+/// DeepSpeed's overlap the ZeRO stage.
+bool holds_job(const Entry& entry) {
+  return sets_any(entry, [](const std::string& key) {
+    return key == "workload.global_batch" || key.starts_with("runtime.");
+  });
 }
 
 /// It gives no key, but goes with a layout: a variable that `tp` needs, say.
@@ -73,7 +83,7 @@ std::optional<Proposal> propose_for(const Entry& entry, const Setting& setting, 
   const bool is_flag = setting.name.starts_with('-') || setting.name.find(':') != setting.name.npos;
   const auto set = [&](const Json& value, bool is_written) {
     return Proposal{{Change::set, setting.name, value, is_written},
-                    is_left_open(setting.value) || !is_flag || !setting.is_known,
+                    setting.is_known && (is_left_open(setting.value) || !is_flag),
                     !is_written};
   };
   const Proposal removal{{Change::remove, setting.name}, !is_flag};
@@ -128,11 +138,9 @@ void propose_for_absent(const Inputs& in, std::vector<Proposal>& proposals) {
     if (entry.names.empty() || !entry.text.empty() || in.lookup.find(entry.names) != nullptr)
       continue;
     const std::string name = spelling_for(entry, in.match.language);
-    // Without it, the batch would follow the number of data ranks.
-    const bool holds_batch = std::ranges::count(entry.keys, "workload.global_batch") > 0;
     const bool is_conditional = !entry.when.empty() || !entry.with.empty();
     if (name.empty()) continue;
-    if (sets_layout(entry) || holds_batch) {
+    if (sets_layout(entry) || holds_job(entry)) {
       proposals.push_back({{Change::add, name, written.value}, true});
     } else if (accompanies(entry) && is_conditional) {
       const auto is_added = [&](const Proposal& each) {

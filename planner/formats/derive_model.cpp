@@ -9,6 +9,7 @@
 
 #include "planner/formats/facts.h"
 #include "planner/formats/reading.h"
+#include "planner/integers.h"
 #include "planner/spec/presets.h"
 #include "planner/spec/spelling.h"
 
@@ -107,6 +108,10 @@ void complete_sizes(Facts& facts) {
   if (const auto rest = count_of(facts, "job.unrotated_dim"); rest && rotated) {
     facts["model.head_dim"] = *rest + *rotated;
   }
+  const int64_t multiple = count_of(facts, "job.vocab_multiple").value_or(0);
+  if (const auto vocab = count_of(facts, "model.vocab"); vocab && multiple > 0) {
+    facts["model.vocab"] = ceil_div(*vocab, multiple) * multiple;
+  }
   const bool has_table = is_gpt && !facts.contains("model.rotary");
   facts.erase(has_table ? "model.rope_theta" : "model.positions");
   if (!is_gpt) facts.erase("model.rotary");
@@ -128,6 +133,9 @@ void derive_model(Reading& reading) {
   if (!facts.contains("model.from")) {
     derive_vocab(reading);
     complete_sizes(facts);
+  }
+  if (const auto most = count_of(facts, "job.max_positions")) {
+    facts["job.exceeds_positions"] = count_of(facts, "workload.seq_len") > most;
   }
   const auto model = model_of(facts);
   if (const auto layers = model ? model->layers : count_of(facts, "model.layers")) {

@@ -83,8 +83,8 @@ Entry read_entry(const YAML::Node& node) {
 }
 
 NotModelled read_not_modelled(const YAML::Node& node) {
-  require_known_keys(
-      node, names("name", "unless", "instead", "where", "when", "with", "without", "by_default"));
+  require_known_keys(node, names("name", "unless", "instead", "where", "when", "with", "without",
+                                 "by_default", "of_layout"));
   const auto value = [&](const char* key) { return node[key] ? value_of(node[key]) : Facts(); };
   return {.names = read_words(node["name"]),
           .unless = value("unless"),
@@ -93,7 +93,8 @@ NotModelled read_not_modelled(const YAML::Node& node) {
           .when = read_when(node),
           .with = node["with"].as<std::string>(""),
           .without = node["without"].as<std::string>(""),
-          .by_default = value("by_default")};
+          .by_default = value("by_default"),
+          .of_layout = node["of_layout"].as<bool>(false)};
 }
 
 Refusal read_refusal(const YAML::Node& node) {

@@ -81,6 +81,7 @@ struct NotModelled {
   std::string with;
   std::string without;
   nlohmann::ordered_json by_default;  ///< If it changes the job even when it is left out.
+  bool of_layout = false;             ///< A search for another layout may go on without it.
 };
 
 /// Settings with which the framework does not start, where a plan has no key to show it.

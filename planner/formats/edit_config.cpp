@@ -159,7 +159,8 @@ std::vector<Edit> toml_additions(const std::string& text, const Source& source,
     const size_t stop = stop_of_line(text, pair->end);
     edits.push_back(
         {stop, stop,
-         line_break + text.substr(start_of_line(text, key), indent_at(text, key)) + line});
+         fmt::format("{}{}{}", line_break,
+                     text.substr(start_of_line(text, key), indent_at(text, key)), line)});
     edits.push_back({pair->end, pair->end, ", " + line});
   }
   const std::string header = fmt::format("[{}]", change.name.substr(0, dot));

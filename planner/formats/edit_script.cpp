@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cctype>
 #include <optional>
+#include <ranges>
 
 #include <fmt/format.h>
 
@@ -250,9 +251,7 @@ std::vector<Edit> script_edits(const std::string& text, const Source& source, co
   for (const std::string& name : is_subcommand ? anchors.first(0) : anchors) {
     beside.push_back(lookup.find(name));
   }
-  for (auto each = source.settings.rbegin(); each != source.settings.rend(); ++each) {
-    beside.push_back(&*each);
-  }
+  for (const Setting& each : source.settings | std::views::reverse) beside.push_back(&each);
   for (const Setting* anchor : beside) {
     if (anchor == nullptr || !anchor->name.starts_with('-') || anchor->is_launchers) continue;
     for (const Span span : places_of(text, *anchor)) {

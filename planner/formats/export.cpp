@@ -58,6 +58,7 @@ Export export_dialect(const Dialect& dialect, const Plan& written) {
   const Layout& layout = exported.layout;
   const std::vector<Written> settings = write_settings(dialect, plan, layout);
   const Facts read = check_round_trip(dialect, settings, plan, layout, diagnostics);
+  drop_waived_refusals(plan, diagnostics);
   throw_if_errors(diagnostics);
   compare_costs(dialect, written, exported, read, diagnostics);
   throw_if_errors(diagnostics);
@@ -110,6 +111,12 @@ Export export_slurm(const Plan& plan) {
 
 }  // namespace
 
+void drop_waived_refusals(const Plan& plan, Diagnostics& diagnostics) {
+  std::erase_if(diagnostics, [&](const Diagnostic& each) {
+    return each.rule.ends_with(".framework") && plan.expect.ignores(each);
+  });
+}
+
 Retargeted retarget(const Dialect& dialect, const Plan& written, Diagnostics& diagnostics,
                     const Runtime* runtime) {
   Plan plan = written;
@@ -138,6 +145,7 @@ Retargeted retarget(const Dialect& dialect, const Plan& written, Diagnostics& di
   Plan spelled = plan;
   spelled.layout.stage_layers = layout.stage_layers;
   check_framework(spelled, layout, diagnostics);
+  drop_waived_refusals(plan, diagnostics);
   throw_if_errors(diagnostics);
   require_few_enough_nodes(dialect, plan, layout);
   return {std::move(plan), layout};

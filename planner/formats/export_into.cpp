@@ -89,6 +89,20 @@ void compare_jobs(const Dialect& dialect, const Retargeted& exported, const Impo
   }
 }
 
+/// A fault that only steers the choice of changes. What is left of it is costed afterwards.
+constexpr std::string_view kRuntimeChanges = "mesh.runtime";
+
+void compare_runtimes(const Facts& before, const Facts& after, Diagnostics& diagnostics) {
+  for (const auto& each : before.items()) {
+    if (!each.key().starts_with("runtime.") || after.value(each.key(), Facts()) == each.value()) {
+      continue;
+    }
+    diagnostics.push_back({.rule = std::string(kRuntimeChanges),
+                           .message = each.key(),
+                           .severity = Severity::warning});
+  }
+}
+
 /// A cluster without a GPU is incomplete, and so no part of the plan.
 Facts sizes_in(const Imported& file) {
   Facts sizes = file.reading.facts;
@@ -167,8 +181,10 @@ Rewrite export_into(const Plan& plan, const std::string& bytes, const std::files
       Diagnostics found = imported.unsupported;
       compare_layouts(dialect, exported.plan, exported.layout, imported.reading.facts, found);
       compare_jobs(dialect, exported, imported, found);
+      compare_runtimes(unsized.reading.facts, imported.reading.facts, found);
       std::ranges::copy(imported.reading.contradictions, std::back_inserter(found));
       std::ranges::copy(imported.refusals, std::back_inserter(found));
+      drop_waived_refusals(plan, found);
       for (const std::string& key : imported.reading.open) {
         if (!key.starts_with("layout.")) continue;
         found.push_back({"mesh.export", "", fmt::format("this file does not tell `{}`", key),
@@ -186,7 +202,8 @@ Rewrite export_into(const Plan& plan, const std::string& bytes, const std::files
   throw_if_errors(judge(intended));
 
   make_changes(changes, writer, draft);
-  const Diagnostics verdict = judge(draft.match.source);
+  Diagnostics verdict = judge(draft.match.source);
+  std::erase_if(verdict, [](const Diagnostic& each) { return each.rule == kRuntimeChanges; });
   check_side_effects(intended, has_errors(verdict), draft, result.warnings);
   std::ranges::copy(verdict, std::back_inserter(result.warnings));
   throw_if_errors(result.warnings);

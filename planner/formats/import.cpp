@@ -250,8 +250,9 @@ Imported import_match(const Match& match, const std::filesystem::path& folder, F
   list_missing(imported.plan, imported.partial, reading);
 
   std::ranges::transform(match.lost_configs, std::back_inserter(reading.unsupported), lost_config);
-  std::erase_if(reading.unsupported,
-                [&](const Objection& each) { return is_ignored(each.setting, options); });
+  std::erase_if(reading.unsupported, [&](const Objection& each) {
+    return is_ignored(each.setting, options) || (each.of_layout && options.ignores_layout);
+  });
   imported.unsupported = standing(reading.unsupported, imported.plan, true);
   imported.refusals = standing(reading.refusals, imported.plan, false);
   warn_of_unknown(match, options, imported);

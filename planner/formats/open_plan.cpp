@@ -112,11 +112,12 @@ Plan read_with_changes(const std::string& text, const std::filesystem::path& fol
   }
 }
 
-/// A command that needs one of these says so itself. For any other key it would take a default.
+/// A command that needs one of these says so itself, and none needs the norm to clip to. For any
+/// other key it would take a default.
 bool is_missed_when_needed(const std::string& key, const Plan& plan) {
   return (key.starts_with("model") && !plan.model) ||
          (key.starts_with("cluster") && !plan.cluster) || key == "workload.seq_len" ||
-         key == "workload.global_batch";
+         key == "workload.global_batch" || key == "workload.clip_norm";
 }
 
 void require_known_values(const Imported& imported, bool ignores_layout) {
@@ -139,7 +140,15 @@ void require_known_values(const Imported& imported, bool ignores_layout) {
 
 Plan open_job(const Match& match, const std::filesystem::path& folder,
               const ImportOptions& options) {
-  Imported imported = import_match(match, folder, read_given(options.set), options);
+  Facts given = read_given(options.set);
+  Imported imported = import_match(match, folder, given, options);
+  // The size of a node must not follow from a layout that is to be ignored.
+  if (options.ignores_layout && given.contains("cluster.nodes") &&
+      !given.contains("cluster.gpus") &&
+      !imported.reading.lines.contains("cluster.gpus_per_node")) {
+    given["cluster.gpus_per_node"] = Cluster{}.gpus_per_node;
+    imported = import_match(match, folder, given, options);
+  }
   throw_if_errors(imported.unsupported);
   require_known_values(imported, options.ignores_layout);
 

@@ -13,6 +13,7 @@
 #include "planner/enum_table.h"
 #include "planner/formats/files.h"
 #include "planner/formats/open_plan.h"
+#include "planner/formats/recognize.h"
 #include "planner/spec/document.h"
 
 namespace meshwright {
@@ -21,8 +22,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr auto kKindNames =
-    names("a plan", "a page", "a trace", "a report of `run`", "a profile",
-          "an export that is as it was written", "a launch script or config",
+    names("a plan", "a page of Meshwright's", "a trace of Meshwright's", "a report of `run`",
+          "a profile", "an export that is as it was written", "a script or config of that kind",
           "part of an earlier `--save`", "a PNG image", "a log of frames");
 
 constexpr auto kSavedFiles =
@@ -61,7 +62,17 @@ bool holds_plan(const std::string& text, const fs::path& path) {
   for (const auto& entry : parse_document(text)) {
     if (std::ranges::count(kSections, entry.first.Scalar()) == 0) return false;
   }
-  return kind_of_input(text, path) == FileKind::plan;
+  const YAML::Node document = parse_document(text);
+  return (document["layout"] || document["workload"] || document["version"]) &&
+         kind_of_input(text, path) == FileKind::plan;
+}
+
+/// In the same language, and for the same framework.
+bool holds_job_like(const std::string& text, const fs::path& path, const fs::path& original) {
+  if (kind_of_input(text, path) != FileKind::job || !fs::is_regular_file(original)) return false;
+  const auto one = formats::recognize(text, path, {});
+  const auto other = formats::recognize(read_text(original), original, {});
+  return one.language == other.language && one.dialect == other.dialect;
 }
 
 /// JSON has no comments. But an export has one form, and no setting that a plan does not say.
@@ -88,20 +99,18 @@ bool holds_saved_tensors(const fs::path& path) {
 }
 
 /// Told by content alone. What cannot be read is of no kind.
-bool is_of_kind(const fs::path& path, OutputKind kind) try {
+bool is_of_kind(const fs::path& path, const OutputPath& output) try {
   const std::string head = head_of_file(path, limits::kFileBytes);
   const bool is_whole = std::cmp_less_equal(fs::file_size(path), limits::kFileBytes);
   const auto has = [&](std::string_view part) { return head.find(part) != std::string::npos; };
-  switch (kind) {
+  switch (output.kind) {
     case OutputKind::plan: return is_whole && holds_plan(head, path);
-    case OutputKind::page:
-      return std::ranges::any_of(names("<!DOCTYPE html", "<!doctype html", "<html"),
-                                 [&](std::string_view start) { return head.starts_with(start); });
-    case OutputKind::trace: return head.starts_with('{') && has(R"("traceEvents")");
+    case OutputKind::page: return has(R"(<meta name="generator" content="Meshwright">)");
+    case OutputKind::trace: return head.starts_with('{') && has(R"("producer":"meshwright")");
     case OutputKind::run: return has_json_format(path, "meshwright-run");
     case OutputKind::profile: return has_json_format(path, "meshwright-profile");
     case OutputKind::exported: return is_whole && holds_export(head, path);
-    case OutputKind::job: return is_whole && kind_of_input(head, path) == FileKind::job;
+    case OutputKind::job: return is_whole && holds_job_like(head, path, output.rewrites);
     case OutputKind::checkpoint:
       return holds_saved_tensors(
           path.filename() == "config.json" ? path.parent_path() / "batch.safetensors" : path);
@@ -126,6 +135,7 @@ std::vector<fs::path> files_of(const OutputPath& output) {
   if (output.path.empty()) return {};
   if (output.kind != OutputKind::checkpoint) return {output.path};
   std::vector<fs::path> files;
+  files.reserve(kSavedFiles.size());
   for (const std::string_view name : kSavedFiles) files.push_back(output.path / name);
   return files;
 }
@@ -135,7 +145,7 @@ void require_replaceable(const fs::path& file, const OutputPath& output, Force f
   const fs::file_status status = fs::status(file, absent);
   // Nothing is lost in a pipe, a device, or the empty file that `mktemp` leaves.
   if (!fs::is_regular_file(status) || fs::is_empty(file, absent)) return;
-  if (!is_same_file(file, output.rewrites) && !is_of_kind(file, output.kind)) {
+  if (!is_same_file(file, output.rewrites) && !is_of_kind(file, output)) {
     refuse_overwrite(
         file, fmt::format("exists, and is not {}", kKindNames.at(static_cast<size_t>(output.kind))),
         force);

@@ -160,6 +160,10 @@ std::vector<std::string> flags_kept_in(const shell::Variables& variables) {
   return words;
 }
 
+bool starts_program(const shell::Command& command) {
+  return std::ranges::any_of(command.words, is_program);
+}
+
 bool sources_a_file(const shell::Command& command) {
   return !command.words.empty() && (command.words[0] == "source" || command.words[0] == ".");
 }
@@ -207,14 +211,28 @@ std::vector<Source> read_shell_script(const std::string& text,
   shell::Variables variables;
   set_slurms_variables(sizes, variables);
 
+  shell::Variables doubted = variables;
   std::vector<shell::Command> commands = shell::commands_of(script, environment, variables, files);
+  // The only launch may be under a test that fails in an empty environment.
+  if (std::ranges::none_of(commands, starts_program)) {
+    auto all = shell::commands_of(script, environment, doubted, files, true);
+    if (std::ranges::any_of(all, starts_program)) commands = std::move(all);
+  }
   commands.push_back({flags_kept_in(variables), 0, variables.select(environment)});
   std::vector<Source> sources;
   const bool has_other_file = std::ranges::any_of(commands, sources_a_file);
   for (const auto& [words, line, own_environment] : commands) {
     if (line > 0 && starts_no_job(words)) continue;
     Source& source = sources.emplace_back(read_launch(words, line));
-    if (has_other_file) source.hidden_flags = hidden_flags_among(words);
+    for (const std::string& name : hidden_flags_among(words)) {
+      if (has_other_file) {
+        source.hidden_flags.push_back(name);
+      } else {
+        source.warnings.push_back(import_warning(
+            fmt::format("the script does not set {}, so it is read as empty", quote(name)),
+            "if the caller gives flags in it, give what they change with `--set`", line));
+      }
+    }
     for (Setting& setting : source.settings) find_line(setting, lines);
     for (const auto& part : {settings_of(own_environment, lines), sizes}) {
       source.settings.insert(source.settings.begin(), part.begin(), part.end());

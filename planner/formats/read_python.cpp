@@ -5,6 +5,7 @@
 #include <cctype>
 #include <iterator>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include <fmt/format.h>
@@ -60,13 +61,13 @@ std::string_view innermost(std::string_view section) {
 Settings final_values(const Settings& all) {
   Settings kept;
   std::set<std::string, std::less<>> replaced;
-  for (auto each = all.rbegin(); each != all.rend(); ++each) {
-    const std::string_view section = innermost(each->section);
-    if (std::ranges::count(kSectionClasses, each->name) > 0) {
-      replaced.insert(lower_case(each->name.substr(0, each->name.find("Config"))));
+  for (const Setting& each : all | std::views::reverse) {
+    const std::string_view section = innermost(each.section);
+    if (std::ranges::count(kSectionClasses, each.name) > 0) {
+      replaced.insert(lower_case(each.name.substr(0, each.name.find("Config"))));
     } else if (!replaced.contains(section) &&
-               replaced.insert(fmt::format("{}.{}", section, each->name)).second) {
-      kept.push_back(*each);
+               replaced.insert(fmt::format("{}.{}", section, each.name)).second) {
+      kept.push_back(each);
     }
   }
   return {kept.rbegin(), kept.rend()};

@@ -23,7 +23,8 @@ std::vector<std::string> stage_axes() {
 
 /// Whether it can be told if a setting means what `entry` says.
 bool is_decided(const Entry& entry, const Setting& setting) {
-  if (setting.is_known) return !same_word(setting.value, "auto");
+  // In DeepSpeed's JSON, `auto` leaves a value to the Trainer.
+  if (setting.is_known) return setting.name.starts_with("--") || !same_word(setting.value, "auto");
   // What is unknown about a flag that takes no value may be just the word after it.
   return same_word(entry.value, setting.value) != entry.value.is_null();
 }

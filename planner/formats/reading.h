@@ -13,7 +13,8 @@ namespace meshwright::formats {
 struct Objection {
   Diagnostic diagnostic;
   std::span<const Condition> when;
-  std::string setting;  ///< The name by which `--ignore-setting` waives it.
+  std::string setting;     ///< The name by which `--ignore-setting` waives it.
+  bool of_layout = false;  ///< It goes away with the file's layout.
 };
 
 /// What the settings of a framework say about a plan.

@@ -38,7 +38,7 @@ std::vector<std::string> variables_of_dialects() {
     }
   }
   std::ranges::sort(all);
-  all.erase(std::unique(all.begin(), all.end()), all.end());
+  all.erase(std::ranges::unique(all).begin(), all.end());
   return all;
 }
 
@@ -135,8 +135,11 @@ void refuse_other_frameworks(const std::vector<Source>& sources,
 /// The setting that names a config, taken out of `source`. A pattern, as `*.yaml`, is for a word
 /// that stands alone, which may seem to be one more value of the flag before it.
 std::optional<Setting> take_config(const Dialect& dialect, Source& source) {
-  if (const Setting* found = Lookup(source).find(dialect.config_files)) {
-    const Setting naming = *found;
+  const Lookup lookup(source);
+  for (const std::string& name : dialect.config_files) {
+    const Setting* found = lookup.find(name);
+    if (found == nullptr || found->value.is_null()) continue;
+    Setting naming = *found;
     std::erase_if(source.settings, [&](const Setting& each) {
       return std::ranges::count(dialect.config_files, plain_name(each.name), plain_name) > 0;
     });
@@ -152,7 +155,7 @@ std::optional<Setting> take_config(const Dialect& dialect, Source& source) {
   for (Setting& setting : source.settings) {
     auto& values = setting.value;
     if (source.line == 0 || !values.is_array() || !is_config(text_of(values.back()))) continue;
-    const Setting naming{"config", values.back(), setting.line};
+    Setting naming{"config", values.back(), setting.line};
     values.erase(values.size() - 1);
     if (values.size() == 1) values = Facts(values[0]);
     return naming;

@@ -36,6 +36,7 @@ std::vector<std::string> layout_flags(const Match& match) {
   }
   std::ranges::sort(found, std::greater{});
   std::vector<std::string> flags;
+  flags.reserve(found.size());
   for (const Setting* setting : found) flags.push_back(setting->name);
   return flags;
 }
@@ -185,7 +186,7 @@ void make_changes(std::span<const Change> changes, const Dialect& writer, Draft&
   require_alike(changes, draft);
 }
 
-void check_side_effects(const Source& intended, bool matters, const Draft& draft,
+void check_side_effects(const Source& intended, bool changes_job, const Draft& draft,
                         Diagnostics& warnings) {
   const Lookup wanted(intended);
   const Lookup now(draft.match.source);
@@ -196,7 +197,8 @@ void check_side_effects(const Source& intended, bool matters, const Draft& draft
         same_value(other->value, setting.value)) {
       continue;
     }
-    // The value of a setting without effect may be a secret.
+    // A number is no path or name. The value is not shown, since it may be a secret.
+    const bool matters = changes_job || setting.value.is_number();
     found.push_back(
         {.rule = matters ? "mesh.export" : "mesh.export_differs",
          .message = fmt::format("{} changes too, since it shares a variable with the layout",

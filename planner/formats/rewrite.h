@@ -23,9 +23,9 @@ void resize(const Nodes& nodes, Draft& draft);
 
 void make_changes(std::span<const Change> changes, const Dialect& writer, Draft& draft);
 
-/// A variable that was changed may feed other settings. That is an error if it `matters` to the
-/// job, and else a warning.
-void check_side_effects(const Source& intended, bool matters, const Draft& draft,
+/// A variable that was changed may feed other settings. That is a warning for a path or a name,
+/// unless it `changes_job`, and else an error.
+void check_side_effects(const Source& intended, bool changes_job, const Draft& draft,
                         Diagnostics& warnings);
 
 }  // namespace meshwright::formats

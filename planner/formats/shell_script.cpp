@@ -50,8 +50,8 @@ bool opens_braces(const Statement& statement) {
 
 class Reader {
  public:
-  Reader(std::span<const std::string> wanted, Variables& variables, Files& files)
-      : wanted_(wanted), variables_(variables), files_(files) {}
+  Reader(std::span<const std::string> wanted, Variables& variables, Files& files, bool doubts)
+      : wanted_(wanted), variables_(variables), files_(files), doubts_(doubts) {}
 
   std::vector<Command> run(std::string_view script) && {
     std::ranges::move(split_statements(script), std::back_inserter(pending_));
@@ -162,6 +162,8 @@ class Reader {
       blocks_.push_back({reached(), Truth::yes});
     }
     if (word == "for" && words.size() > 1) forget(words[1]);
+    if (word == "until" && words.size() > 1 && !is_any(words[1], names("[", "[[", "test")))
+      return 1;
     if (word == "for" || word == "until") {
       status_ = Truth::maybe;
       return words.size();
@@ -233,7 +235,7 @@ class Reader {
   Truth perform(Words words, Truth runs, int line) {
     if (runs == Truth::no) return Truth::maybe;
     if (is_any(words[0], names("[", "[[", "test")) || words.back() == "]]")
-      return test(words, variables_);
+      return doubts_ ? Truth::maybe : test(words, variables_);
     const auto is_assignment = [](const std::string& word) {
       const std::string_view rest = std::string_view(word).substr(name_length(word));
       return rest.size() < word.size() && (rest.starts_with('=') || rest.starts_with("+="));
@@ -296,8 +298,11 @@ class Reader {
     }
   }
 
-  /// Queues the text after `eval` or `bash -c`, whatever starts that.
+  /// Queues the text after `eval`, `ssh HOST` or `bash -c`, whatever starts that.
   bool read_inner_script(Words fields, int line) {
+    if (fields[0] == "ssh" && fields.back().find(' ') != std::string::npos) {
+      return queue(fields.back(), line);
+    }
     const auto shell = std::ranges::adjacent_find(fields, [](const auto& one, const auto& next) {
       return one.ends_with("sh") && (next == "-c" || next == "-lc");
     });
@@ -336,6 +341,7 @@ class Reader {
   std::span<const std::string> wanted_;
   Variables& variables_;
   Files& files_;
+  bool doubts_;
   std::set<std::string> sourced_;
   std::deque<Statement> pending_;
   std::map<std::string, Function, std::less<>> functions_;
@@ -349,8 +355,8 @@ class Reader {
 }  // namespace
 
 std::vector<Command> commands_of(std::string_view script, std::span<const std::string> wanted,
-                                 Variables& variables, Files& files) {
-  return Reader(wanted, variables, files).run(script);
+                                 Variables& variables, Files& files, bool doubts) {
+  return Reader(wanted, variables, files, doubts).run(script);
 }
 
 }  // namespace meshwright::shell

@@ -22,7 +22,8 @@ struct Command {
 /// The body of a loop is read once, and that of a function that nothing calls at the end. A
 /// command's environment has the variables that are `wanted`. A file that it sources is read in
 /// place, if it is found, and those that it writes are added to `files`. Throws a `Failure`.
+/// With `doubts`, any test may go either way.
 std::vector<Command> commands_of(std::string_view script, std::span<const std::string> wanted,
-                                 Variables& variables, Files& files);
+                                 Variables& variables, Files& files, bool doubts = false);
 
 }  // namespace meshwright::shell

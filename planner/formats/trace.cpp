@@ -59,7 +59,8 @@ std::string chrome_trace(std::span<const RankTrace> ranks) {
                         {"args", {{"bytes", bytes}}}});
     }
   }
-  const nlohmann::json file{{"displayTimeUnit", "ms"}, {"traceEvents", std::move(events)}};
+  const nlohmann::json file{
+      {"displayTimeUnit", "ms"}, {"producer", "meshwright"}, {"traceEvents", std::move(events)}};
   return file.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
 }
 

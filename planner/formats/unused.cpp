@@ -45,12 +45,14 @@ Objection unsupported(const Setting& setting, const std::string& message,
 }
 
 Objection not_modelled(const NotModelled& part, const Setting& setting, bool is_default) {
-  return unsupported(
+  Objection objection = unsupported(
       setting,
       fmt::format("a plan cannot follow {}{}{}", is_default ? "the default of " : "",
                   quote(setting.section + setting.name),
                   part.instead.empty() ? ", which changes the job" : ": it " + part.instead),
       part.when);
+  objection.of_layout = part.of_layout;
+  return objection;
 }
 
 bool is_given(const Facts& wanted, const Setting* setting) {

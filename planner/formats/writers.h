@@ -86,4 +86,7 @@ void compare_costs(const Dialect& dialect, const Plan& written, const Retargeted
 void compare_groups(std::string_view target, const Plan& plan, const Layout& ours,
                     const Layout& theirs, Severity severity, Diagnostics& diagnostics);
 
+/// A fork of a framework may allow what it refuses, and `expect.ignore` says so.
+void drop_waived_refusals(const Plan& plan, Diagnostics& diagnostics);
+
 }  // namespace meshwright::formats

@@ -61,6 +61,7 @@ def test_changes_the_place_that_gives_the_value(into, script):
     [
         (f"N=2\n{LAUNCH} {TP} $N {PP} $N", PP),
         (f"N=2\n{LAUNCH} {TP} $N --global-batch-size $((32 * N))", "--global-batch-size"),
+        (f"N=2\n{LAUNCH} {TP} $N --train-iters ${{N}}000", "--train-iters"),
         (f"N=1\n{LAUNCH} {TP} $((N + N))", f"set `{TP}` to `4`"),
         (f"{LAUNCH} {TP} $1", f"set `{TP}` to `4`"),
         (f"if [ -f a ]; then {LAUNCH} {TP} 2; else {LAUNCH} {TP} 2\nfi\n{LAUNCH}", "several"),
@@ -211,6 +212,29 @@ def test_json_stays_json(into, indent):
     config["train_micro_batch_size_per_gpu"] = 4
     config["zero_optimization"] = {"stage": 2, "offload_optimizer": {"device": "cpu"}}
     assert json.loads(text) == config
+
+
+def test_json_gains_what_the_new_layout_would_otherwise_lose(into):
+    config = {"train_batch_size": 8, "zero_optimization": {"stage": 3}}
+    changes = ["cluster.gpus=8", "zero=2", "ulysses=2"]
+    result = json.loads(into(json.dumps(config), *changes, name="ds.json")["text"])
+    assert result["zero_optimization"] == {"stage": 2, "overlap_comm": True}
+    assert (result["sequence_parallel_size"], result["data_parallel_size"]) == (2, 4)
+
+
+def test_a_value_from_the_environment_does_not_outlast_the_change(into):
+    recipe = RECIPE.replace("tp_size: 1", "tp_size: ${oc.env:TP,2}")
+    text = into(recipe, "cluster.gpus=2", "layout.tp=1", name="recipe.yaml")["text"]
+    assert yaml.safe_load(text)["distributed"]["tp_size"] == 1
+
+
+def test_a_script_does_not_replace_a_config(into, meshwright, tmp_path):
+    into(LAUNCH)
+    (tmp_path / "ds.json").write_text('{"train_batch_size": 8}')
+    call = ["export", "better.yaml", "--into", "train.sh", "-o"]
+    assert meshwright.faults(*call, "ds.json", status=2)[0][0] == "input.overwrite"
+    for _ in range(2):
+        meshwright(*call, "new.sh")
 
 
 def arguments_of(script, folder):

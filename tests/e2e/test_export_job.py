@@ -51,3 +51,10 @@ def test_slurms_script_has_the_nodes_resources_and_the_frameworks_variables(
         "\nexport CUDA_DEVICE_MAX_CONNECTIONS=1\n",
     ]:
         assert needed in script
+
+
+def test_a_fork_may_allow_what_its_framework_refuses(meshwright, write_plan):
+    job = JOB | {"framework": "nanotron", "layout": {"dp": 4, "ring": 2}}
+    meshwright("export", write_plan(**job), "--to", "nanotron", status=1)
+    waived = write_plan(**job, expect={"ignore": ["mesh.framework"]})
+    assert "context_parallel_size: 2" in meshwright("export", waived, "--to", "nanotron").stdout

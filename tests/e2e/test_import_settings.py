@@ -1,6 +1,7 @@
 """A file is read as the job that it is, or refused by name."""
 
 import json
+import math
 
 import pytest
 import yaml
@@ -148,3 +149,44 @@ def test_set_changes_a_plan_file_and_keeps_its_lines(meshwright, write):
     changes = ["--set", "layout={tp: 4, pp: 2}", "--set", "model.layers=4"]
     layout = meshwright.json("ranks", plan, *changes)["layout"]
     assert (layout["dp"], layout["tp"], layout["stage_layers"]) == (2, 4, [2, 2])
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        'if [ -n "$SLURM_JOB_ID" ]; then srun @; fi',
+        '[ -n "$GO" ] && @',
+        "until @; do sleep 9; done",
+        'ssh node1 "@"',
+    ],
+)
+def test_a_launch_is_found_wherever_it_stands(meshwright, write, script):
+    path = write("run.sh", script.replace("@", f"{GPT} --pipeline-model-parallel-size 2"))
+    assert meshwright.json("ranks", path)["layout"]["pp"] == 2
+
+
+def test_flags_from_the_caller_are_named(meshwright, write):
+    [warning] = meshwright.json("import", write("run.sh", f"{GPT} $EXTRA_ARGS"))["diagnostics"]
+    assert "$EXTRA_ARGS" in warning["message"]
+
+
+def test_megatrons_automatic_attention_and_its_padded_vocabulary(meshwright, write):
+    flags = "--attention-backend auto --make-vocab-size-divisible-by 100"
+    report = meshwright.json("import", write("run.sh", f"{GPT} {flags}"), "--set=cluster.gpu=h100")
+    assert (yaml.safe_load(report["plan"])["model"]["vocab"], report["missing"]) == (200, [])
+
+
+def test_deepspeeds_launcher_names_its_config(meshwright, write):
+    write("z.json", json.dumps({"train_batch_size": 8, "zero_optimization": {"stage": 2}}))
+    script = write("run.sh", "deepspeed --num_gpus 8 train.py --deepspeed z.json")
+    layout = meshwright.json("ranks", script)["layout"]
+    assert (layout["dp"], layout["zero"]) == (8, 2)
+
+
+def test_an_ignored_layout_neither_stops_a_search_nor_sizes_its_nodes(meshwright, write):
+    more = "global_batch_size = 128\n[parallelism]\npipeline_parallel_degree = 4\n"
+    path = write("a.toml", f"{TOML}{more}data_parallel_shard_degree = 2")
+    sizes = ["--set=cluster.gpu=h100", "--set=cluster.nodes=2"]
+    meshwright("explain", path, *sizes, status=2)
+    [best] = meshwright.json("plan", path, *sizes, "--ignore-layout", "--top", 1)["plans"]
+    assert math.prod(best["layout"][axis] for axis in ["pp", "dp", "sp", "tp"]) == 16

@@ -144,6 +144,15 @@ def test_an_export_spares_what_a_user_wrote_or_edited(meshwright, refused, tmp_p
     refused(*WRITERS["export json"], config)
 
 
+@pytest.mark.parametrize(
+    ("flag", "text"),
+    [("--html", "<!DOCTYPE html>\n<p>Ours."), ("--trace", '{"traceEvents": [], "rank": 0}')],
+)
+def test_another_programs_page_or_trace_is_spared(refused, tmp_path, flag, text):
+    (tmp_path / "theirs").write_text(text)
+    refused("explain", "plan.yaml", flag, "theirs")
+
+
 def test_a_read_only_file_is_spared(refused, write_plan):
     write_plan("best.yaml", **JOB).chmod(0o444)
     assert "read-only" in refused(*WRITERS["plan"], "best.yaml")

@@ -185,7 +185,7 @@ CHOICES = [
     ["--num-layers 24", "--num-layers 22", "--num-layers 30"],
     ["--seq-length 1024", "--seq-length 1026"],
     ["--global-batch-size 64", "--global-batch-size 48", "--global-batch-size 24"],
-    ["--max-position-embeddings 2048", ""],
+    ["--max-position-embeddings 2048", "--max-position-embeddings 512", ""],
     ["--bf16", "--fp16", "--bf16 --fp16"],
     ["--disable-bias-linear", ""],
     ["--untie-embeddings-and-output-weights", ""],
@@ -286,8 +286,8 @@ def test_check_refuses_the_flags_that_megatron_refuses(meshwright, playing):
 
 def test_every_flag_of_the_parser_is_known(meshwright):
     flags = [name for action in parser()._actions for name in action.option_strings]
-    # These are in the parser only to be refused, or name a file that replaces all flags.
-    idle = {"-h", "--help", "--batch-size", "--warmup", "--model-parallel-size", "--yaml-cfg"}
+    # These are in the parser only to be refused.
+    idle = {"-h", "--help", "--batch-size", "--warmup", "--model-parallel-size"}
     assert len(flags) > 1000
     command = " ".join(flag for flag in flags if flag not in idle)
     script = meshwright.write("train.sh", f"torchrun pretrain_gpt.py {command} --no-such-flag\n")

@@ -138,6 +138,7 @@ std::string page_of(const Plan& plan) {
       R"(<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="generator" content="Meshwright">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{0}: {1}</title><style>{2}</style></head>
 <body><h1>{1}</h1><p>{3}</p><p class="faint">Predicted by Meshwright for {4}.</p>
