@@ -80,7 +80,7 @@ refuses:
   - {given: {--multi-latent-attention: true, --group-query-attention: true}, area: shape, says: Megatron refuses --group-query-attention with --multi-latent-attention, help: remove the first}
   - {given: {--multi-latent-attention: true, --rope-type: rope, --position-embedding-type: rope, --no-rope-fusion: false}, area: shape, says: Megatron fuses the RoPE of latent attention only for --rope-type yarn, help: use that or --no-rope-fusion}
   - {given: {--max-position-embeddings: null, --use-checkpoint-args: false}, when: [seq_len > 0, layers > 0], area: shape, says: Megatron needs --max-position-embeddings, help: give it the length of a sequence}
-  - {given: {--max-position-embeddings: true}, where: {job.exceeds_positions: true}, area: shape, says: Megatron refuses a sequence longer than --max-position-embeddings, help: raise that}
+  - {given: {--max-position-embeddings: true}, where: {job.exceeds_positions: true, model.rotary: null}, area: shape, says: Megatron refuses a sequence longer than its table of positions, help: raise --max-position-embeddings}
   - given: {--no-position-embedding: true, --position-embedding-type: [null, {not: rope}], --use-rotary-position-embeddings: false}
     area: shape
     says: Megatron takes --no-position-embedding only with rotary positions

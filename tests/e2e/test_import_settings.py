@@ -190,3 +190,8 @@ def test_an_ignored_layout_neither_stops_a_search_nor_sizes_its_nodes(meshwright
     meshwright("explain", path, *sizes, status=2)
     [best] = meshwright.json("plan", path, *sizes, "--ignore-layout", "--top", 1)["plans"]
     assert math.prod(best["layout"][axis] for axis in ["pp", "dp", "sp", "tp"]) == 16
+
+
+def test_megatrons_table_of_positions_must_hold_the_sequence(meshwright, write):
+    script = write("run.sh", f"{GPT} --seq-length 64")
+    assert "shape.framework" in dict(meshwright.faults("check", script, "--numeric=off", status=1))
