@@ -39,7 +39,7 @@ if(SKBUILD)
 endif()
 
 install(DIRECTORY planner sim exec DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/meshwright
-  FILES_MATCHING PATTERN *.h REGEX "/(sim/kernels|sim/runtime|exec/rank)$" EXCLUDE)
+  FILES_MATCHING PATTERN *.h REGEX "/(sim/local/kernels|sim/local/runtime|exec/rank)$" EXCLUDE)
 install(DIRECTORY configs/ DESTINATION ${CMAKE_INSTALL_DATADIR}/meshwright)
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/meshwright)
 

@@ -3,7 +3,7 @@ add_library(meshwright_exec SHARED
   admission.cpp
   bench_ulysses.cpp
   calibrate.cpp
-  crew.cpp
+  worker_group.cpp
   engine.cpp
   interrupt.cpp
   launch.cpp
@@ -22,7 +22,7 @@ endif()
 
 add_library(meshwright_rank SHARED
   rank/cpu_platform.cpp
-  rank/drill.cpp
+  rank/warm_up_collectives.cpp
   rank/fused_attention.cpp
   rank/gloo.cpp
   rank/gpu_platform.cpp
@@ -31,7 +31,7 @@ add_library(meshwright_rank SHARED
   rank/solo.cpp
   rank/steps.cpp
   rank/stopwatch.cpp
-  rank/store.cpp
+  rank/c10d_store.cpp
   rank/time_collectives.cpp
   rank/time_kernels.cpp
   rank/time_ulysses.cpp

@@ -7,11 +7,11 @@
 
 #include "exec/launch.h"
 #include "exec/verdict.h"
+#include "planner/base/quantity.h"
 #include "planner/cost/host_memory.h"
-#include "planner/spec/quantity.h"
-#include "planner/spec/resolve.h"
+#include "planner/plan/resolve.h"
 #include "sim/check.h"
-#include "sim/twin.h"
+#include "sim/local/twin.h"
 
 namespace meshwright {
 namespace {

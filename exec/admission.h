@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "planner/cost/cost_model.h"
-#include "planner/spec/plan.h"
+#include "planner/plan/plan.h"
 
 // What is asked of a run before any process starts.
 namespace meshwright {

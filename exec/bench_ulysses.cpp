@@ -4,9 +4,9 @@
 
 #include <fmt/format.h>
 
-#include "planner/program/size.h"
-#include "planner/spec/quantity.h"
-#include "planner/spec/resolve.h"
+#include "planner/base/quantity.h"
+#include "planner/ir/size.h"
+#include "planner/plan/resolve.h"
 
 namespace meshwright {
 namespace {
@@ -17,15 +17,15 @@ constexpr double kMostBytes = 0x1p36;
   throw Failure(Diagnostic{std::move(rule), "layout", std::move(message), std::move(help)});
 }
 
-Layout layout_of(const Plan& plan, const UlyssesOptions& options, const Crew& crew) {
+Layout layout_of(const Plan& plan, const UlyssesOptions& options, const WorkerGroup& worker_group) {
   Diagnostics diagnostics;
   PartialLayout written = plan.layout;
   if (options.ulysses || options.ring || !plan.lines.contains("layout")) {
     written = {};
     const int64_t ring = options.ring.value_or(1);
     written.degrees[Axis::ring] = ring;
-    written.degrees[Axis::ulysses] =
-        options.ulysses.value_or(std::max<int64_t>(1, crew.launched_size().value_or(1) / ring));
+    written.degrees[Axis::ulysses] = options.ulysses.value_or(
+        std::max<int64_t>(1, worker_group.launched_size().value_or(1) / ring));
   }
   const auto layout = resolve_layout(written, std::nullopt, {}, diagnostics);
   throw_if_errors(diagnostics);
@@ -96,17 +96,18 @@ double UlyssesTimes::bytes() const {
          expected_elements({shape.local_tokens, shape.batch, shape.heads, shape.head_dim});
 }
 
-UlyssesTimes bench_ulysses(const Plan& plan, const UlyssesOptions& options, Crew& crew) {
+UlyssesTimes bench_ulysses(const Plan& plan, const UlyssesOptions& options,
+                           WorkerGroup& worker_group) {
   UlyssesTimes times;
-  const std::vector<Task> tasks = crew.muster([&] {
-    times.layout = layout_of(plan, options, crew);
+  const std::vector<Task> tasks = worker_group.muster([&] {
+    times.layout = layout_of(plan, options, worker_group);
     times.shape = shape_of(plan, times.layout, options);
     check_shape(times);
-    crew.enlist(whole_world(times.layout.world_size()));
+    worker_group.enlist(whole_world(times.layout.world_size()));
     return std::vector{Task{
         .kind = Task::ulysses, .plan = plan_for_ranks(plan, times.layout), .shape = times.shape}};
   });
-  const Outcome outcome = crew.perform(tasks.front());
+  const Outcome outcome = worker_group.perform(tasks.front());
   throw_if_errors(outcome.faults);
   for (const RankStatus& rank : outcome.ranks) {
     times.strict = std::max(times.strict, rank.result.ulysses_seconds.at(0));

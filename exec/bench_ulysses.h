@@ -2,7 +2,8 @@
 
 #include <optional>
 
-#include "exec/crew.h"
+#include "exec/worker_group.h"
+#include "planner/plan/plan.h"
 
 namespace meshwright {
 
@@ -33,8 +34,9 @@ struct UlyssesTimes {
 };
 
 /// Times the all-to-alls of one attention call, for Q, K, V and the output: strict, and under `uaa`
-/// with its exchanges of lengths. Throws a `Failure`. Only the process that speaks for the crew
-/// gets the times.
-UlyssesTimes bench_ulysses(const Plan& plan, const UlyssesOptions& options, Crew& crew);
+/// with its exchanges of lengths. Throws a `Failure`. Only the process that speaks for the worker
+/// group gets the times.
+UlyssesTimes bench_ulysses(const Plan& plan, const UlyssesOptions& options,
+                           WorkerGroup& worker_group);
 
 }  // namespace meshwright

@@ -4,20 +4,20 @@
 
 #include <fmt/format.h>
 
-#include "planner/cost/exchange.h"
-#include "planner/spec/quantity.h"
-#include "planner/spec/resolve.h"
+#include "planner/base/quantity.h"
+#include "planner/cost/collective_call.h"
+#include "planner/plan/resolve.h"
 
 namespace meshwright {
 namespace {
 
-Layout layout_to_time(const Plan& plan, const Crew& crew) {
+Layout layout_to_time(const Plan& plan, const WorkerGroup& worker_group) {
   Diagnostics diagnostics;
   PartialLayout written = plan.layout;
   if (plan.lines.contains("layout")) {
     check_world_size(plan, diagnostics);
   } else {
-    written.dp = crew.launched_size().value_or(1);
+    written.dp = worker_group.launched_size().value_or(1);
   }
   const auto layout = resolve_layout(written, std::nullopt, {}, diagnostics);
   throw_if_errors(diagnostics);
@@ -39,33 +39,35 @@ Sweep sweep_of(const SweepOptions& options, bool on_cpu) {
           options.iterations.value_or(on_cpu ? 5 : 20)};
 }
 
-Profile time_on(Crew& crew, Task::Kind kind, const Plan& plan, const SweepOptions& options) {
-  const std::vector<Task> tasks = crew.muster([&] {
-    const Layout layout = layout_to_time(plan, crew);
+Profile time_on(WorkerGroup& worker_group, Task::Kind kind, const Plan& plan,
+                const SweepOptions& options) {
+  const std::vector<Task> tasks = worker_group.muster([&] {
+    const Layout layout = layout_to_time(plan, worker_group);
     if (kind == Task::collectives && layout.world_size() == 1) {
       throw Failure(Diagnostic{.rule = "input.no_groups",
                                .key = "layout",
                                .message = "one rank has no collectives to time",
                                .help = "give a plan with a `layout`, or start it with a launcher"});
     }
-    crew.enlist(whole_world(layout.world_size()));
+    worker_group.enlist(whole_world(layout.world_size()));
     return std::vector{Task{.kind = kind,
                             .plan = plan_for_ranks(plan, layout),
-                            .sweep = sweep_of(options, crew.on_cpu())}};
+                            .sweep = sweep_of(options, worker_group.on_cpu())}};
   });
-  const Outcome outcome = crew.perform(tasks.front());
+  const Outcome outcome = worker_group.perform(tasks.front());
   throw_if_errors(outcome.faults);
   return outcome.ranks.empty() ? Profile{} : outcome.ranks.front().result.profile;
 }
 
 }  // namespace
 
-Profile bench_collectives(const Plan& plan, const SweepOptions& options, Crew& crew) {
-  return time_on(crew, Task::collectives, plan, options);
+Profile bench_collectives(const Plan& plan, const SweepOptions& options,
+                          WorkerGroup& worker_group) {
+  return time_on(worker_group, Task::collectives, plan, options);
 }
 
-Profile calibrate(const Plan& plan, const SweepOptions& options, Crew& crew) {
-  return time_on(crew, Task::calibration, plan, options);
+Profile calibrate(const Plan& plan, const SweepOptions& options, WorkerGroup& worker_group) {
+  return time_on(worker_group, Task::calibration, plan, options);
 }
 
 Peaks peaks_of(const Profile& profile) {
@@ -86,8 +88,8 @@ double algorithm_bandwidth(const SizeTiming& timing) {
 }
 
 double bus_bandwidth(const CollectiveCurve& curve, const SizeTiming& timing) {
-  const Exchange exchange{.kind = curve.op, .bytes = static_cast<double>(timing.bytes)};
-  return bytes_sent(exchange, curve.grouping.size()) / timing.seconds;
+  const CollectiveCall collective{.kind = curve.op, .bytes = static_cast<double>(timing.bytes)};
+  return bytes_sent(collective, curve.grouping.size()) / timing.seconds;
 }
 
 }  // namespace meshwright

@@ -2,8 +2,9 @@
 
 #include <optional>
 
-#include "exec/crew.h"
+#include "exec/worker_group.h"
 #include "planner/cluster/profile.h"
+#include "planner/plan/plan.h"
 
 namespace meshwright {
 
@@ -15,11 +16,11 @@ struct SweepOptions {
 
 /// Times each collective on the groups of the plan's layout; the slowest rank counts. A plan with
 /// no layout has one group of all launched ranks. Throws a `Failure`. Only the process that speaks
-/// for the crew gets the times.
-Profile bench_collectives(const Plan& plan, const SweepOptions& options, Crew& crew);
+/// for the worker group gets the times.
+Profile bench_collectives(const Plan& plan, const SweepOptions& options, WorkerGroup& worker_group);
 
 /// The same, and rank 0's GEMM, attention and memory curves, taken while every rank is as busy.
-Profile calibrate(const Plan& plan, const SweepOptions& options, Crew& crew);
+Profile calibrate(const Plan& plan, const SweepOptions& options, WorkerGroup& worker_group);
 
 /// The best rates of a profile, in FLOPs and bytes a second. Attention is the forward pass. Memory
 /// is at the largest size, since smaller ones measure the caches.

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "exec/board.h"
+#include "exec/store.h"
 #include "sim/check.h"
 
 namespace meshwright {
@@ -14,7 +14,7 @@ namespace meshwright {
 /// the static checks start in milliseconds, and build without LibTorch.
 struct Engine {
   Simulation (*simulate)(const Program& program);
-  std::unique_ptr<Board> (*open_board)(const BoardAddress& address);
+  std::unique_ptr<Store> (*open_store)(const StoreAddress& address);
   /// The number of GPUs that this process sees; nothing in a build without CUDA.
   std::optional<int64_t> (*cuda_devices)();
 };

@@ -6,9 +6,9 @@
 
 #include <fmt/format.h>
 
-#include "planner/spec/limits.h"
-#include "planner/spec/quantity.h"
-#include "planner/spec/spelling.h"
+#include "planner/base/limits.h"
+#include "planner/base/quantity.h"
+#include "planner/base/spelling.h"
 
 namespace meshwright {
 namespace {

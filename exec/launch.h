@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "planner/diagnostic.h"
+#include "planner/base/diagnostic.h"
 
 namespace meshwright {
 

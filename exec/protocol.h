@@ -6,9 +6,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "planner/base/diagnostic.h"
+#include "planner/base/trace.h"
 #include "planner/cluster/profile.h"
-#include "planner/diagnostic.h"
-#include "planner/formats/trace.h"
 
 // What a supervisor and its rank processes say to each other, as lines of JSON on `kChannelFd`. A
 // rank reads one `Assignment`, and answers with beats while it lives, a sample for each step, and

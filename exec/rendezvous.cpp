@@ -54,11 +54,11 @@ auto Rendezvous::within_timeout(Call call) const {
 
 template <class Method, class... Arguments>
 auto Rendezvous::ask(Method method, Arguments... arguments) const {
-  return within_timeout(std::bind_front(method, board_, std::move(arguments)...));
+  return within_timeout(std::bind_front(method, store_, std::move(arguments)...));
 }
 
 void Rendezvous::lose(std::string_view why) const {
-  if (!board_ && serves(launch_)) {
+  if (!store_ && serves(launch_)) {
     throw Failure(
         Diagnostic{.rule = "device.cannot_start",
                    .message = fmt::format("rank 0 cannot serve the job at {}:{}: {}", launch_.host,
@@ -69,7 +69,7 @@ void Rendezvous::lose(std::string_view why) const {
   throw Failure(Diagnostic{
       .rule = "device.lost_store",
       .message = fmt::format("rank {} {} {} at {}:{}: {}", launch_.rank,
-                             board_ ? "lost touch with" : "could not reach",
+                             store_ ? "lost touch with" : "could not reach",
                              launch_.store_is_served ? "rank 0 or its torchrun" : "rank 0",
                              launch_.host, launch_.port, why),
       .help = "see that it is running, and that every node can reach that address",
@@ -77,11 +77,11 @@ void Rendezvous::lose(std::string_view why) const {
 }
 
 Rendezvous::Rendezvous(const Launch& launch, double timeout) : launch_(launch), timeout_(timeout) {
-  const BoardAddress address{launch.host, launch.port, serves(launch), patience_for(timeout)};
-  board_ = within_timeout(std::bind_front(engine().open_board, address));
+  const StoreAddress address{launch.host, launch.port, serves(launch), patience_for(timeout)};
+  store_ = within_timeout(std::bind_front(engine().open_store, address));
   job_ = fmt::format("meshwright/{}", launch.attempt);
-  job_ += fmt::format("/{}", ask(&Board::add, fmt::format("{}/joined/{}", job_, launch.rank), 1));
-  ask(&Board::add, key(0, "host/" + host_name()), 1);
+  job_ += fmt::format("/{}", ask(&Store::add, fmt::format("{}/joined/{}", job_, launch.rank), 1));
+  ask(&Store::add, key(0, "host/" + host_name()), 1);
   pulse_ = std::jthread([this](const std::stop_token& stop) { keep_pulse(stop); });
 }
 
@@ -91,9 +91,9 @@ Rendezvous::~Rendezvous() {
   try {
     if (store_is_lost_) return;
     const auto start = Clock::now();
-    for (int64_t left = ask(&Board::add, key(0, "left"), 1);
+    for (int64_t left = ask(&Store::add, key(0, "left"), 1);
          left < present_ && seconds_since(start) < kLeavingTakes;
-         left = ask(&Board::add, key(0, "left"), 0)) {
+         left = ask(&Store::add, key(0, "left"), 0)) {
       sleep_for(0.01);
     }
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the verdict is already given.
@@ -106,7 +106,7 @@ std::string Rendezvous::key(int64_t round, std::string_view name) const {
 
 std::string Rendezvous::prefix() const { return key(round_, "ranks"); }
 
-int64_t Rendezvous::ranks_here() { return ask(&Board::add, key(0, "host/" + host_name()), 0); }
+int64_t Rendezvous::ranks_here() { return ask(&Store::add, key(0, "host/" + host_name()), 0); }
 
 /// Longer in a large job, so that the store gets some ten thousand rounds of polling a second at
 /// most.
@@ -115,7 +115,7 @@ double Rendezvous::poll_interval() const {
 }
 
 void Rendezvous::raise_alarm() {
-  ask(&Board::post, key(round_, "alarm"), "");
+  ask(&Store::post, key(round_, "alarm"), "");
   alarmed_round_ = round_.load();
 }
 
@@ -127,12 +127,12 @@ void Rendezvous::keep_pulse(const std::stop_token& stop) try {
   // Missed looks are counted, not timed: a slow store delays the neighbour's pulse too.
   for (double unchanged_for = 0; !stop.stop_requested(); sleep_for(poll_interval())) {
     const int64_t round = round_;
-    ask(&Board::add, pulse_of(launch_.rank), 1);
-    const int64_t next = ask(&Board::add, pulse_of(launch_.rank + 1), 0);
+    ask(&Store::add, pulse_of(launch_.rank), 1);
+    const int64_t next = ask(&Store::add, pulse_of(launch_.rank + 1), 0);
     unchanged_for = next > 0 && next == seen ? unchanged_for + poll_interval() : 0;
     seen = next;
-    if (unchanged_for > kPulseLostAfter) ask(&Board::post, key(round, "alarm"), "");
-    if (ask(&Board::has, key(round, "alarm"))) alarmed_round_ = round;
+    if (unchanged_for > kPulseLostAfter) ask(&Store::post, key(round, "alarm"), "");
+    if (ask(&Store::has, key(round, "alarm"))) alarmed_round_ = round;
   }
 } catch (const Failure&) {
   store_is_lost_ = true;
@@ -144,8 +144,8 @@ Rendezvous::Reports Rendezvous::collect_reports() {
   for (auto news = Clock::now(), calm = news;; sleep_for(0.02)) {
     for (Rank rank = 0; rank < launch_.world_size; ++rank) {
       const std::string name = key(round_, fmt::format("report/{}", rank));
-      if (reports[rank] || !ask(&Board::has, name)) continue;
-      reports[rank] = nlohmann::json::parse(ask(&Board::read, name));
+      if (reports[rank] || !ask(&Store::has, name)) continue;
+      reports[rank] = nlohmann::json::parse(ask(&Store::read, name));
       ++present_;
       news = Clock::now();
     }
@@ -162,8 +162,8 @@ Rendezvous::Reports Rendezvous::collect_reports() {
 Diagnostics Rendezvous::await_verdict() {
   int64_t seen = 0;
   const auto start = Clock::now();
-  for (auto alive = start; !ask(&Board::has, key(round_, "verdict")); sleep_for(poll_interval())) {
-    const int64_t pulse = ask(&Board::add, key(0, "pulse/0"), 0);
+  for (auto alive = start; !ask(&Store::has, key(round_, "verdict")); sleep_for(poll_interval())) {
+    const int64_t pulse = ask(&Store::add, key(0, "pulse/0"), 0);
     if (!alarmed() &&
         (pending_interrupt() != 0 || (pulse == 0 && seconds_since(start) > timeout_))) {
       raise_alarm();
@@ -171,14 +171,14 @@ Diagnostics Rendezvous::await_verdict() {
     if (std::exchange(seen, pulse) != pulse || !alarmed()) alive = Clock::now();
     if (seconds_since(alive) > kVerdictDueAfter) lose("rank 0 has stopped answering");
   }
-  return nlohmann::json::parse(ask(&Board::read, key(round_, "verdict")));
+  return nlohmann::json::parse(ask(&Store::read, key(round_, "verdict")));
 }
 
 Diagnostics Rendezvous::end_round(const nlohmann::json& report,
                                   const std::function<Diagnostics(const Reports&)>& judge) {
-  ask(&Board::post, key(round_, fmt::format("report/{}", launch_.rank)), to_line(report));
+  ask(&Store::post, key(round_, fmt::format("report/{}", launch_.rank)), to_line(report));
   const Diagnostics verdict = launch_.rank == 0 ? judge(collect_reports()) : await_verdict();
-  if (launch_.rank == 0) ask(&Board::post, key(round_, "verdict"), to_line(verdict));
+  if (launch_.rank == 0) ask(&Store::post, key(round_, "verdict"), to_line(verdict));
   ++round_;
   return verdict;
 }

@@ -8,8 +8,8 @@
 #include <thread>
 #include <vector>
 
-#include "exec/board.h"
 #include "exec/launch.h"
+#include "exec/store.h"
 #include "exec/verdict.h"
 
 namespace meshwright {
@@ -61,7 +61,7 @@ class Rendezvous {
 
   Launch launch_;
   double timeout_;
-  std::shared_ptr<Board> board_;
+  std::shared_ptr<Store> store_;
   std::string job_;  ///< The prefix of all keys. torchrun's store outlives a restart.
   std::atomic<int64_t> round_ = 0;
   std::atomic<int64_t> alarmed_round_ = -1;

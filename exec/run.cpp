@@ -8,10 +8,10 @@
 
 #include "exec/admission.h"
 #include "exec/trace.h"
+#include "planner/plan/resolve.h"
 #include "planner/search/search.h"
-#include "planner/spec/resolve.h"
 #include "sim/check.h"
-#include "sim/twin.h"
+#include "sim/local/twin.h"
 
 namespace meshwright {
 namespace {
@@ -76,22 +76,22 @@ void take_results(LayoutRun& run, const std::vector<RankStatus>& ranks, const Ru
 }
 
 LayoutRun run_layout(const Plan& plan, const Layout& layout, const Task& task,
-                     const RunOptions& options, Crew& crew) {
+                     const RunOptions& options, WorkerGroup& worker_group) {
   Job planned{recipe_of(plan), layout};
   planned.runtime = as_run(planned.runtime);
   LayoutRun run{layout, options.twin ? twin_of(planned) : planned};
-  run.setup.device = crew.on_cpu() ? "cpu" : "cuda";
+  run.setup.device = worker_group.on_cpu() ? "cpu" : "cuda";
   const Mesh mesh(layout);
   const auto solo_stage =
       options.solo ? std::optional(mesh[Group::pp].index_of(*options.solo)) : std::nullopt;
   run.predicted = predict(run.job, plan.cluster, solo_stage);
-  if (crew.on_cpu() && !crew.launched_size()) {
+  if (worker_group.on_cpu() && !worker_group.launched_size()) {
     check_host_memory(run.job, options.solo ? std::optional(run.predicted.memory) : std::nullopt,
                       run.diagnostics);
     if (!run.diagnostics.empty()) return run;
   }
 
-  const Outcome outcome = crew.perform(task);
+  const Outcome outcome = worker_group.perform(task);
   run.diagnostics = outcome.faults;
   run.measured = measure(outcome.ranks, mesh);
   if (run.measured && options.solo) model_the_rest(run, plan.cluster, *run.measured);
@@ -132,13 +132,13 @@ Pace pace_of(const Job& job, const std::optional<Cluster>& cluster, double step_
   return pace;
 }
 
-RunReport run_plan(const Plan& plan, const RunOptions& options, Crew& crew,
+RunReport run_plan(const Plan& plan, const RunOptions& options, WorkerGroup& worker_group,
                    const std::function<void(const RunReport&)>& keep) {
   std::vector<Layout> layouts;
   Diagnostics warnings;
-  const std::vector<Task> tasks = crew.muster([&] {
+  const std::vector<Task> tasks = worker_group.muster([&] {
     if (options.top) {
-      crew.announce("searching for the best layouts");
+      worker_group.announce("searching for the best layouts");
       for (const RankedLayout& ranked : search_as_wired(plan, {.top = *options.top}).layouts) {
         layouts.push_back(ranked.layout);
       }
@@ -147,7 +147,7 @@ RunReport run_plan(const Plan& plan, const RunOptions& options, Crew& crew,
     }
     const int64_t world_size = layouts.front().world_size();
     if (options.solo) check_solo_rank(*options.solo, world_size);
-    crew.enlist(options.solo ? std::vector{*options.solo} : whole_world(world_size));
+    worker_group.enlist(options.solo ? std::vector{*options.solo} : whole_world(world_size));
 
     std::vector<Task> all;
     for (const Layout& layout : layouts) {
@@ -165,9 +165,10 @@ RunReport run_plan(const Plan& plan, const RunOptions& options, Crew& crew,
 
   RunReport report;
   for (size_t i = 0; i < tasks.size(); ++i) {
-    if (tasks.size() > 1) crew.announce(fmt::format("layout {} of {}", i + 1, tasks.size()));
+    if (tasks.size() > 1)
+      worker_group.announce(fmt::format("layout {} of {}", i + 1, tasks.size()));
     const LayoutRun& run =
-        report.runs.emplace_back(run_layout(plan, layouts[i], tasks[i], options, crew));
+        report.runs.emplace_back(run_layout(plan, layouts[i], tasks[i], options, worker_group));
     // A wrong result is known to rank 0 alone, so it cannot be what ends the loop.
     const bool goes_on = run.diagnostics.empty() || ran_out_of_memory(run) || run.parity;
     std::ranges::stable_sort(report.runs, {}, ranking_time);

@@ -5,10 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "exec/crew.h"
 #include "exec/measurement.h"
+#include "exec/worker_group.h"
 #include "planner/cost/cost_model.h"
-#include "sim/parity.h"
+#include "planner/plan/plan.h"
+#include "sim/local/parity.h"
 
 namespace meshwright {
 
@@ -62,7 +63,7 @@ inline std::string_view backend_for(std::string_view device) {
 
 /// Runs the plan's layout, or its best layouts. `keep` sees the report after each. Throws a
 /// `Failure` if nothing could be started.
-RunReport run_plan(const Plan& plan, const RunOptions& options, Crew& crew,
+RunReport run_plan(const Plan& plan, const RunOptions& options, WorkerGroup& worker_group,
                    const std::function<void(const RunReport&)>& keep);
 
 }  // namespace meshwright

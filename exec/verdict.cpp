@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "planner/spec/quantity.h"
+#include "planner/base/quantity.h"
 
 namespace meshwright {
 namespace {

@@ -14,7 +14,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${rules_page})
 file(READ ${rules_page} rules)
 file(READ ${PROJECT_SOURCE_DIR}/configs/constants.yaml constants)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ../configs/constants.yaml)
-configure_file(spec/presets.cpp.in presets.cpp @ONLY)
+configure_file(base/presets.cpp.in presets.cpp @ONLY)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(meshwright_planner SHARED ${CMAKE_CURRENT_BINARY_DIR}/presets.cpp ${sources})

@@ -4,15 +4,15 @@
 // them hold more, and may move.
 
 // `Failure`, which every function here throws, with its `Diagnostic`s.
-#include "planner/diagnostic.h"
+#include "planner/base/diagnostic.h"
 // `export_plan`, `export_targets` and `Export`.
-#include "planner/formats/export.h"
+#include "planner/interop/export.h"
 // `import_plan`, `ImportOptions` and `Import`.
-#include "planner/formats/import.h"
+#include "planner/interop/import.h"
 // `search`, `SearchOptions::top`, and `Ranking::layouts`, each with its `layout`, `cost.time.step`,
 // `cost.mfu` and `cost.memory.reserved`.
 #include "planner/search/search.h"
 // `parse_plan`, whose `Plan` is there to be passed on.
-#include "planner/spec/plan.h"
+#include "planner/plan/plan.h"
 // `complete_plan_text`, which gives a `Layout` in the words of the plan file.
-#include "planner/spec/write_plan.h"
+#include "planner/plan/write_plan.h"

@@ -1,10 +1,10 @@
 # What needs no tensor: the rules, the twin, the test data and the comparison.
 add_library(meshwright_sim SHARED
   check.cpp
-  checkpoint.cpp
-  library_config.cpp
-  library_tensors.cpp
-  parity.cpp
+  local/checkpoint.cpp
+  local/library_config.cpp
+  local/library_tensors.cpp
+  local/parity.cpp
   rules/clip_norm.cpp
   rules/data_shards.cpp
   rules/device.cpp
@@ -23,11 +23,11 @@ add_library(meshwright_sim SHARED
   rules/shuffle.cpp
   rules/wired_layout.cpp
   rules/wiring_rules.cpp
-  safetensors.cpp
-  shards.cpp
+  local/safetensors.cpp
+  local/shards.cpp
   skipped.cpp
-  test_data.cpp
-  twin.cpp
+  local/test_data.cpp
+  local/twin.cpp
 )
 target_link_libraries(meshwright_sim PUBLIC meshwright_planner)
 
@@ -36,23 +36,23 @@ if(NOT MESHWRIGHT_TORCH)
 endif()
 
 add_library(meshwright_runtime SHARED
-  kernels/attention.cpp
-  kernels/data.cpp
-  kernels/kernel.cpp
-  kernels/linear.cpp
-  kernels/loss.cpp
-  kernels/norm.cpp
-  kernels/optimizer.cpp
-  kernels/pointwise.cpp
-  kernels/rearrange.cpp
-  kernels/rotary.cpp
-  kernels/routing.cpp
-  runtime/host_copy.cpp
-  runtime/interpreter.cpp
-  runtime/local_world.cpp
-  runtime/oracle.cpp
-  runtime/region.cpp
-  runtime/simulate.cpp
+  local/kernels/attention.cpp
+  local/kernels/data.cpp
+  local/kernels/kernel.cpp
+  local/kernels/linear.cpp
+  local/kernels/loss.cpp
+  local/kernels/norm.cpp
+  local/kernels/optimizer.cpp
+  local/kernels/pointwise.cpp
+  local/kernels/rearrange.cpp
+  local/kernels/rotary.cpp
+  local/kernels/routing.cpp
+  local/runtime/host_copy.cpp
+  local/runtime/interpreter.cpp
+  local/runtime/local_world.cpp
+  local/runtime/oracle.cpp
+  local/runtime/region.cpp
+  local/runtime/simulate.cpp
 )
 target_link_libraries(meshwright_runtime PUBLIC meshwright_sim torch)
 # It takes a file from 11 seconds to 3.

@@ -5,14 +5,15 @@
 
 #include <fmt/format.h>
 
-#include "planner/program/lower.h"
-#include "planner/spec/formula.h"
-#include "planner/spec/framework.h"
-#include "planner/spec/quantity.h"
-#include "planner/spec/resolve.h"
+#include "planner/base/quantity.h"
+#include "planner/job/framework.h"
+#include "planner/lower/lower.h"
+#include "planner/mesh/formula.h"
+#include "planner/mesh/wiring_values.h"
+#include "planner/plan/resolve.h"
+#include "sim/local/twin.h"
 #include "sim/rules/rules.h"
 #include "sim/rules/wiring_rules.h"
-#include "sim/twin.h"
 
 namespace meshwright {
 namespace {

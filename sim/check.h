@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "planner/plan/plan.h"
 #include "planner/search/search.h"
-#include "planner/spec/plan.h"
-#include "sim/parity.h"
+#include "sim/local/parity.h"
 #include "sim/skipped.h"
 
 namespace meshwright {

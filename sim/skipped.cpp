@@ -6,8 +6,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "planner/spec/resolve.h"
-#include "planner/spec/serving.h"
+#include "planner/mesh/wiring_values.h"
+#include "planner/plan/resolve.h"
+#include "planner/plan/serving.h"
 
 namespace meshwright {
 namespace {

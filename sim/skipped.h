@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "planner/spec/plan.h"
+#include "planner/plan/plan.h"
 
 namespace meshwright {
 

@@ -1,40 +1,40 @@
 # The words and pictures that the command line, its HTML page and the explorer share.
-add_library(meshwright_view STATIC
-  cli/text.cpp
-  view/breakdown.cpp
-  view/coloring.cpp
-  view/floor_plan.cpp
-  view/glossary.cpp
-  view/lanes.cpp
-  view/markup.cpp
-  view/mesh_markup.cpp
-  view/page.cpp
-  view/picture.cpp
-  view/timeline_markup.cpp
+add_library(meshwright_report STATIC
+  report/text.cpp
+  report/breakdown.cpp
+  report/coloring.cpp
+  report/floor_plan.cpp
+  report/glossary.cpp
+  report/lanes.cpp
+  report/markup.cpp
+  report/mesh_markup.cpp
+  report/page.cpp
+  report/picture.cpp
+  report/timeline_markup.cpp
 )
-target_link_libraries(meshwright_view PUBLIC meshwright_sim)
-set_target_properties(meshwright_view PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_link_libraries(meshwright_report PUBLIC meshwright_sim)
+set_target_properties(meshwright_report PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 add_subdirectory(gui)
 
 # The commands and their reports, which the program and the Python module share.
 add_library(meshwright_commands STATIC
-  cli/answer.cpp
-  cli/check_command.cpp
-  cli/convert_commands.cpp
-  cli/crew_commands.cpp
-  cli/diagnostic_text.cpp
-  cli/explain_command.cpp
-  cli/output.cpp
-  cli/plan_command.cpp
-  cli/progress.cpp
-  cli/ranks_command.cpp
-  cli/run_json.cpp
-  cli/run_text.cpp
-  cli/ui_command.cpp
+  commands/answer.cpp
+  commands/check_command.cpp
+  commands/convert_commands.cpp
+  commands/run_commands.cpp
+  commands/diagnostic_text.cpp
+  commands/explain_command.cpp
+  commands/output.cpp
+  commands/plan_command.cpp
+  commands/progress.cpp
+  commands/ranks_command.cpp
+  commands/run_json.cpp
+  commands/run_text.cpp
+  commands/ui_command.cpp
 )
 target_link_libraries(meshwright_commands
-  PUBLIC meshwright_exec meshwright_view Threads::Threads ${CMAKE_DL_LIBS})
+  PUBLIC meshwright_exec meshwright_report Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(meshwright_commands PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 add_subdirectory(python)

@@ -9,7 +9,7 @@
 #include <c10/core/Device.h>
 #include <c10/util/intrusive_ptr.h>
 
-#include "planner/diagnostic.h"
+#include "planner/base/diagnostic.h"
 
 namespace c10d {
 class Backend;

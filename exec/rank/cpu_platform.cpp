@@ -10,7 +10,7 @@
 
 #include "exec/clock.h"
 #include "exec/rank/platform.h"
-#include "planner/integers.h"
+#include "planner/base/integers.h"
 
 namespace meshwright {
 namespace {

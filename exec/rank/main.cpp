@@ -9,13 +9,13 @@
 
 #include "exec/clock.h"
 #include "exec/launch.h"
+#include "exec/rank/c10d_store.h"
 #include "exec/rank/process_groups.h"
 #include "exec/rank/solo.h"
-#include "exec/rank/store.h"
 #include "exec/rank/worker.h"
-#include "planner/program/lower.h"
-#include "planner/spec/resolve.h"
-#include "sim/twin.h"
+#include "planner/lower/lower.h"
+#include "planner/plan/resolve.h"
+#include "sim/local/twin.h"
 
 // One rank of one task. Only a supervisor starts it; exec/protocol.h has what they say.
 namespace meshwright {
@@ -98,7 +98,7 @@ RankResult benchmark(Worker& worker, const Task& task, const Layout& layout, DTy
   std::thread(keep_beating, std::ref(stopwatch)).detach();
 
   // These two are outside the `try`, so that a fault does not destroy them.
-  std::optional<StoreBoard> board;
+  std::optional<C10dStore> store;
   std::unique_ptr<Communicator> communicator = std::make_unique<SoloCommunicator>();
   try {
     const Plan plan = parse_plan(task.plan);
@@ -113,13 +113,13 @@ RankResult benchmark(Worker& worker, const Task& task, const Layout& layout, DTy
     const Mesh mesh = program ? program->mesh : Mesh(layout);
     if (!task.solo && mesh.world_size() > 1) {
       const double patience = patience_for(assignment.timeout);
-      board.emplace(BoardAddress{assignment.host, assignment.port, false, patience},
+      store.emplace(StoreAddress{assignment.host, assignment.port, false, patience},
                     assignment.prefix);
-      communicator = std::make_unique<ProcessGroups>(board->store(), mesh, assignment.rank,
+      communicator = std::make_unique<ProcessGroups>(store->store(), mesh, assignment.rank,
                                                      as_milliseconds(patience));
     }
     Worker worker{assignment.rank, mesh,      *platform,
-                  *communicator,   stopwatch, board ? &*board : nullptr};
+                  *communicator,   stopwatch, store ? &*store : nullptr};
     const auto report = [](const StepSample& sample) { say({{"step", sample}}); };
     RankResult result = program ? run_steps(worker, *program, task, report)
                                 : benchmark(worker, task, layout, plan.workload.dtype);

@@ -55,10 +55,10 @@ Tensors attention(const KernelCall& call) {
   const auto here = [&](const LocalInt& value) {
     return value.on(call.cohort.mesh, call.cohort.ranks.front());
   };
-  const Sight sight{attention.head_dim, here(attention.keys), attention.causal,
-                    here(attention.first_query)};
+  const AttentionMask mask{attention.head_dim, here(attention.keys), attention.causal,
+                           here(attention.first_query)};
   return (call.op.kind == OpKind::attention ? fused_attention : fused_attention_grad)(call.in,
-                                                                                      sight);
+                                                                                      mask);
 }
 
 // LibTorch fuses RMSNorm on CUDA only. LayerNorm's backward kernels want the mean, which the op

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/kernels/kernel.h"
+#include "sim/local/kernels/kernel.h"
 
 namespace meshwright {
 
@@ -13,7 +13,7 @@ const KernelTable& native_kernels();
 bool has_fused_attention(const Tensor& q, int64_t head_dim);
 
 /// `Attention`, as one rank has it.
-struct Sight {
+struct AttentionMask {
   int64_t head_dim;
   int64_t keys;
   bool causal;
@@ -21,7 +21,7 @@ struct Sight {
 };
 
 /// With the operands and results of `OpKind::attention` and `OpKind::attention_grad`.
-Tensors fused_attention(const Tensors& in, const Sight& sight);
-Tensors fused_attention_grad(const Tensors& in, const Sight& sight);
+Tensors fused_attention(const Tensors& in, const AttentionMask& mask);
+Tensors fused_attention_grad(const Tensors& in, const AttentionMask& mask);
 
 }  // namespace meshwright

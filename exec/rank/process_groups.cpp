@@ -41,7 +41,7 @@ auto communicating(Action action) {
 }
 
 /// An op that c10d has started, and how to make its result of the buffer that it fills.
-struct Pending : Delivery {
+struct Pending : Work {
   c10::intrusive_ptr<c10d::Work> work;
   Tensor sent;
   Tensor received;
@@ -65,9 +65,9 @@ void exchange(c10d::Backend& backend, const Tensor& pieces, Pending& pending) {
 
 void start_all_to_all(c10d::Backend& backend, const Message& message, Pending& pending) {
   const auto& over = message.op.get<Collective>();
-  const int64_t split = over.split_dim;
+  const int64_t parallel = over.split_dim;
   const int64_t join = over.join_dim;
-  exchange(backend, message.source[0].unflatten(split, {over.members, -1}).movedim(split, 0),
+  exchange(backend, message.source[0].unflatten(parallel, {over.members, -1}).movedim(parallel, 0),
            pending);
   pending.unpack = [join](const Tensor& pieces) {
     return pieces.movedim(0, join).flatten(join, join + 1).unsqueeze(0).contiguous();
@@ -172,7 +172,7 @@ c10d::Backend& ProcessGroups::backend(const CommunicatorId& id, c10::Device devi
   return *backend;
 }
 
-std::unique_ptr<Delivery> ProcessGroups::start(const Message& message) {
+std::unique_ptr<Work> ProcessGroups::start(const Message& message) {
   const c10::Device device = message.result_options.device();
   return communicating([&] {
     auto pending = std::make_unique<Pending>();

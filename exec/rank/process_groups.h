@@ -5,7 +5,7 @@
 #include <stdexcept>
 
 #include "exec/rank/backends.h"
-#include "sim/runtime/communicator.h"
+#include "sim/local/runtime/communicator.h"
 
 namespace meshwright {
 
@@ -21,14 +21,14 @@ class LostPeer : public std::runtime_error {
 ///
 /// NCCL runs each communicator on a stream of its own. A start makes that stream wait for the
 /// compute queued so far, a wait makes compute wait for the op, and neither blocks the host. A
-/// `Delivery` holds its buffers until the wait, so the allocator cannot reuse them too early.
+/// `Work` holds its buffers until the wait, so the allocator cannot reuse them too early.
 class ProcessGroups : public Communicator {
  public:
   ProcessGroups(const c10::intrusive_ptr<c10d::Store>& store, Mesh mesh, Rank rank,
                 std::chrono::milliseconds timeout);
   ~ProcessGroups() override;
 
-  std::unique_ptr<Delivery> start(const Message& message) override;
+  std::unique_ptr<Work> start(const Message& message) override;
 
  private:
   c10d::Backend& backend(const CommunicatorId& id, c10::Device device);

@@ -21,7 +21,7 @@ Tensor stand_in(const Message& message) {
 
 }  // namespace
 
-std::unique_ptr<Delivery> SoloCommunicator::start(const Message& message) {
+std::unique_ptr<Work> SoloCommunicator::start(const Message& message) {
   return std::make_unique<Delivered>(stand_in(message));
 }
 

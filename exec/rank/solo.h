@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/runtime/communicator.h"
+#include "sim/local/runtime/communicator.h"
 
 namespace meshwright {
 
@@ -8,7 +8,7 @@ namespace meshwright {
 /// lifetime, and ordinary values: a GPU draws less power on zeros, and so runs faster.
 class SoloCommunicator : public Communicator {
  public:
-  std::unique_ptr<Delivery> start(const Message& message) override;
+  std::unique_ptr<Work> start(const Message& message) override;
 };
 
 }  // namespace meshwright

@@ -11,7 +11,7 @@ constexpr int64_t kMostRanksTraced = 16;
 
 bool is_traced(const Worker& worker) {
   const Grouping& stages = worker.mesh[Group::pp];
-  return worker.board == nullptr || worker.mesh.world_size() <= kMostRanksTraced ||
+  return worker.store == nullptr || worker.mesh.world_size() <= kMostRanksTraced ||
          stages.member(worker.rank, 0) == 0;
 }
 

@@ -9,7 +9,7 @@
 
 #include "exec/protocol.h"
 #include "exec/rank/platform.h"
-#include "sim/runtime/interpreter.h"
+#include "sim/local/runtime/interpreter.h"
 
 namespace meshwright {
 

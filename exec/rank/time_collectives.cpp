@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "exec/rank/drill.h"
+#include "exec/rank/warm_up_collectives.h"
 #include "exec/rank/worker.h"
 
 namespace meshwright {
@@ -38,32 +38,34 @@ class Sweeper {
     CollectiveCurve curve{kind, std::string(name_of(group)), worker_.mesh[group]};
     const auto options = at::TensorOptions(worker_.platform.device()).dtype(scalar_type(dtype_));
     for (int64_t bytes = sweep_.min_bytes; bytes <= sweep_.max_bytes; bytes *= 4) {
-      std::vector<Drill> drills;
-      drills.reserve(ops.size());
+      std::vector<WarmUpCollective> warm_up_collectives;
+      warm_up_collectives.reserve(ops.size());
       for (const Op& op : ops) {
-        drills.emplace_back(op, worker_.mesh[Group::pp].index_of(worker_.rank),
-                            ceil_div(bytes, bytes_of(dtype_)), options);
+        warm_up_collectives.emplace_back(op, worker_.mesh[Group::pp].index_of(worker_.rank),
+                                         ceil_div(bytes, bytes_of(dtype_)), options);
       }
       const std::string what =
           fmt::format("{} over {}, of {} bytes", name_of(kind), curve.group, bytes);
-      repeat(drills, kUntimedRounds, what);
+      repeat(warm_up_collectives, kUntimedRounds, what);
       barrier(worker_);
-      curve.timings.push_back(
-          {drills.front().bytes(), slowest(repeat(drills, sweep_.iterations, what))});
+      curve.timings.push_back({warm_up_collectives.front().bytes(),
+                               slowest(repeat(warm_up_collectives, sweep_.iterations, what))});
     }
     return curve;
   }
 
  private:
   /// Returns the seconds that one round takes.
-  double repeat(const std::vector<Drill>& drills, int64_t rounds, const std::string& what) {
+  double repeat(const std::vector<WarmUpCollective>& warm_up_collectives, int64_t rounds,
+                const std::string& what) {
     const auto begin = worker_.platform.mark();
     for (int64_t round = 0; round < rounds; ++round) {
       worker_.stopwatch.waiting_in(what, [&] {
-        std::vector<std::unique_ptr<Delivery>> started;
-        started.reserve(drills.size());
-        for (const Drill& drill : drills) started.push_back(drill.start(worker_.communicator));
-        for (const auto& delivery : started) delivery->wait();
+        std::vector<std::unique_ptr<Work>> started;
+        started.reserve(warm_up_collectives.size());
+        for (const WarmUpCollective& warm_up : warm_up_collectives)
+          started.push_back(warm_up.start(worker_.communicator));
+        for (const auto& work : started) work->wait();
       });
     }
     const auto end = worker_.platform.mark();

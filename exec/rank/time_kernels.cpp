@@ -64,12 +64,12 @@ void time_attention(Timer& timer, std::vector<AttentionTiming>& timings) {
         const auto random = [&] { return timer.random({1, tokens, 1, heads * head_dim}); };
         const Tensors inputs{random(), random(), random()};
         if (!has_fused_attention(inputs[0], head_dim)) return;
-        const Sight sight{head_dim, tokens, /*causal=*/true};
-        const Tensors outputs = fused_attention(inputs, sight);
+        const AttentionMask mask{head_dim, tokens, /*causal=*/true};
+        const Tensors outputs = fused_attention(inputs, mask);
         const Tensors saved{random(), inputs[0], inputs[1], inputs[2], outputs[0], outputs[1]};
         timings.push_back({tokens, heads, head_dim,
-                           timer.seconds_of([&] { fused_attention(inputs, sight); }),
-                           timer.seconds_of([&] { fused_attention_grad(saved, sight); })});
+                           timer.seconds_of([&] { fused_attention(inputs, mask); }),
+                           timer.seconds_of([&] { fused_attention_grad(saved, mask); })});
         if (timings.back().backward_s > kLongEnough) break;
       }
     }

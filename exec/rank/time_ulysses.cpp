@@ -2,8 +2,8 @@
 #include <tuple>
 
 #include "exec/rank/worker.h"
-#include "planner/models/attention.h"
-#include "planner/program/lower.h"
+#include "planner/lower/lower.h"
+#include "planner/nn/attention.h"
 
 namespace meshwright {
 namespace {
@@ -13,8 +13,8 @@ Program exchanges(Layout layout, const UlyssesShape& shape, SpMode mode, int64_t
   layout.sp_mode = mode;
   layout.micro_batch_size = shape.batch;
   const Job job{{{}, {.seq_len = shape.local_tokens * layout.sp(), .dtype = shape.dtype}}, layout};
-  const Split split = split_of(layout);
-  Builder builder(job, split, "an attention call");
+  const ParallelConfig parallel = parallel_config_of(layout);
+  Builder builder(job, parallel, "an attention call");
   const Node x =
       builder.emit(OpKind::fill, {},
                    builder.activation(shape.local_tokens, shape.heads * shape.head_dim), Scalar{1});

@@ -4,9 +4,9 @@
 #include <fmt/format.h>
 
 #include "exec/rank/worker.h"
-#include "planner/program/lower.h"
-#include "sim/runtime/oracle.h"
-#include "sim/twin.h"
+#include "planner/lower/lower.h"
+#include "sim/local/runtime/oracle.h"
+#include "sim/local/twin.h"
 
 namespace meshwright {
 namespace {
@@ -40,7 +40,7 @@ Readings decode(Rank rank, const std::string& note) {
 std::string await_note(Worker& worker, const std::string& key) {
   std::string note;
   worker.stopwatch.waiting_in(fmt::format("the verification, for {}", key),
-                              [&] { note = worker.board->read(key); });
+                              [&] { note = worker.store->read(key); });
   return note;
 }
 
@@ -56,8 +56,8 @@ Verification verify_ranks(Worker& worker, const Job& job) {
   // The oracle picks a clipping threshold that triggers, so the ranks have to wait for it.
   const std::string threshold_key = "the oracle on rank 0";
   const Reference reference = judges ? run_oracle(program.job) : Reference{};
-  if (judges && worker.board != nullptr) {
-    worker.board->post(threshold_key, fmt::to_string(reference.max_norm));
+  if (judges && worker.store != nullptr) {
+    worker.store->post(threshold_key, fmt::to_string(reference.max_norm));
   }
   const double max_norm =
       judges ? reference.max_norm : std::stod(await_note(worker, threshold_key));
@@ -71,7 +71,7 @@ Verification verify_ranks(Worker& worker, const Job& job) {
   }
   std::vector<Readings> readings{interpreter.take_readings()};
   if (!judges) {
-    worker.board->post(readings_key(worker.rank), encode(readings.front()));
+    worker.store->post(readings_key(worker.rank), encode(readings.front()));
     return {};
   }
   for (Rank rank = 1; rank < program.mesh.world_size(); ++rank) {

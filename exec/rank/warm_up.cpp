@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-#include "exec/rank/drill.h"
+#include "exec/rank/warm_up_collectives.h"
 #include "exec/rank/worker.h"
 
 namespace meshwright {
@@ -38,9 +38,9 @@ std::map<CommunicatorId, Samples> communication_of(const Role& role, int64_t sta
 
 void barrier(Worker& worker) {
   worker.stopwatch.waiting_in("all_reduce over world (the barrier between steps)", [&] {
-    if (worker.board != nullptr) {
+    if (worker.store != nullptr) {
       const Op sum = collective_op(OpKind::all_reduce, Group::world, worker.mesh.world_size());
-      Drill(sum, 0, 1, worker.platform.device()).start(worker.communicator)->wait();
+      WarmUpCollective(sum, 0, 1, worker.platform.device()).start(worker.communicator)->wait();
     }
     worker.platform.synchronize();
   });
@@ -52,10 +52,12 @@ std::vector<std::string> warm_up(Worker& worker, const Program& program) {
   for (const auto& [id, samples] : communication_of(program.roles[stage], stage)) {
     const std::string group(name_of(id.group));
     for (const Op& op : samples | std::views::values) {
-      worker.stopwatch.waiting_in(
-          fmt::format("{} over {} (warm-up)", name_of(op.kind), group), [&] {
-            Drill(op, stage, 1, worker.platform.device()).start(worker.communicator)->wait();
-          });
+      worker.stopwatch.waiting_in(fmt::format("{} over {} (warm-up)", name_of(op.kind), group),
+                                  [&] {
+                                    WarmUpCollective(op, stage, 1, worker.platform.device())
+                                        .start(worker.communicator)
+                                        ->wait();
+                                  });
     }
     worker.stopwatch.waiting_in(fmt::format("the warm-up of {}", group),
                                 [&] { worker.platform.synchronize(); });

@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "exec/board.h"
 #include "exec/rank/stopwatch.h"
+#include "exec/store.h"
 
 namespace meshwright {
 
@@ -14,7 +14,7 @@ struct Worker {
   Platform& platform;
   Communicator& communicator;
   Stopwatch& stopwatch;
-  Board* board = nullptr;  ///< Null for a rank that has no peers.
+  Store* store = nullptr;  ///< Null for a rank that has no peers.
 };
 
 /// How this rank runs a program: with its device's kernels, under its stopwatch.

@@ -6,7 +6,7 @@
 #include <set>
 #include <string>
 
-#include "planner/spec/presets.h"
+#include "planner/base/presets.h"
 
 namespace meshwright {
 namespace {

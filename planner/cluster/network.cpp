@@ -35,7 +35,7 @@ Rank ranks_to_sample(const Cluster& cluster, const Grouping& grouping) {
   const int64_t part = std::max({cluster.gpus_per_node, cluster.nvlink_domain,
                                  cluster.gpus_per_node * cluster.nodes_per_switch});
   const Rank sample = std::min(cluster.gpus, std::max<int64_t>(4 * part, 256));
-  if (grouping.seating) return cluster.gpus;  // Listed groups have no stride.
+  if (grouping.device_order) return cluster.gpus;  // Listed groups have no stride.
   if (grouping.skipped.size > 1) return sample;
   // Groups that tile each of those parts repeat sooner.
   int64_t period = std::lcm(cluster.gpus_per_node, cluster.nvlink_domain);

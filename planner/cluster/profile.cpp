@@ -7,7 +7,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "planner/spec/limits.h"
+#include "planner/base/limits.h"
 
 namespace meshwright {
 

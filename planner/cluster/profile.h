@@ -8,8 +8,8 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "planner/program/op.h"
-#include "planner/spec/workload.h"
+#include "planner/ir/op.h"
+#include "planner/job/workload.h"
 
 namespace meshwright {
 

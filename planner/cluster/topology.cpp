@@ -25,8 +25,8 @@ using Vertex = Graph::vertex_descriptor;
 enum StandIn : uint8_t { kInDomain, kUnderLeaf, kBeyondSpine, kStandIns };
 
 /// Without a saved topology, every GPU has its own way to one host.
-Seat seat_of(const Cluster& cluster, int64_t gpu) {
-  if (cluster.node) return cluster.node->seats[gpu];
+GpuLinks links_of(const Cluster& cluster, int64_t gpu) {
+  if (cluster.node) return cluster.node->gpus[gpu];
   return {.island = gpu / cluster.nvlink_domain, .pcie_switch = gpu};
 }
 
@@ -58,7 +58,7 @@ Graph build_graph(const Cluster& cluster, std::vector<Wire>& wires) {
   const Vertex port = add_vertex(graph);
   const Vertex leaf = add_vertex(graph);
   for (Vertex gpu = 0; gpu < gpus; ++gpu) {
-    const auto [island, pcie_switch, socket] = seat_of(cluster, static_cast<int64_t>(gpu));
+    const auto [island, pcie_switch, socket] = links_of(cluster, static_cast<int64_t>(gpu));
     if (adds(sockets, socket)) {
       hang(sockets[socket], board, Medium::pcie, device.pcie * device.constants.socket_share);
     }

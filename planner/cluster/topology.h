@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "planner/diagnostic.h"
-#include "planner/enum_table.h"
-#include "planner/spec/cluster.h"
+#include "planner/base/diagnostic.h"
+#include "planner/base/enum_table.h"
+#include "planner/cluster/cluster.h"
 
 namespace meshwright {
 

@@ -57,40 +57,41 @@ class Algorithms {
   double members_;
 };
 
-double modelled_seconds(const Exchange& exchange, const Grouping& grouping, Network& network) {
-  const Pattern pattern = pattern_of(exchange);
+double modelled_seconds(const CollectiveCall& collective, const Grouping& grouping,
+                        Network& network) {
+  const Pattern pattern = pattern_of(collective);
   const int64_t members = grouping.size();
   const Algorithms algorithms(network.cluster().gpu, network.path(grouping, pattern), members);
-  const double sent = bytes_sent(exchange, members);
-  if (exchange.kind >= OpKind::shift) return algorithms.direct(1, sent, 0);
-  const double own_part = exchange.bytes / static_cast<double>(members);
+  const double sent = bytes_sent(collective, members);
+  if (collective.kind >= OpKind::shift) return algorithms.direct(1, sent, 0);
+  const double own_part = collective.bytes / static_cast<double>(members);
   if (pattern.kind == Pattern::all_pairs) return algorithms.direct(1, sent, own_part);
   const auto steps = static_cast<double>(members - 1);
-  if (exchange.kind != OpKind::all_reduce) return algorithms.direct(steps, sent, own_part);
-  return std::min(algorithms.direct(2 * steps, sent, own_part), algorithms.tree(exchange.bytes));
+  if (collective.kind != OpKind::all_reduce) return algorithms.direct(steps, sent, own_part);
+  return std::min(algorithms.direct(2 * steps, sent, own_part), algorithms.tree(collective.bytes));
 }
 
 /// A profile holds only some ops and groups. So it corrects the model, by how far that was off on
 /// the same kind of link: for the same op if it has that, and on the group nearest in size.
-double correction(const Exchange& exchange, const Grouping& grouping, Network& network) {
+double correction(const CollectiveCall& collective, const Grouping& grouping, Network& network) {
   const Profile& profile = *network.cluster().gpu.profile;
-  const Medium medium = network.path(grouping, pattern_of(exchange)).farthest;
+  const Medium medium = network.path(grouping, pattern_of(collective)).farthest;
   const auto site_of = [&](const CollectiveCurve& curve) -> Network& {
     return network.part(
         curve.site.value_or(Site{profile.world_size, network.cluster().gpus_per_node}));
   };
   const auto alike = [&](const CollectiveCurve& curve) {
-    return Exchange{curve.op, exchange.group, 1, exchange.bytes};
+    return CollectiveCall{curve.op, collective.group, 1, collective.bytes};
   };
   const auto medium_of = [&](const CollectiveCurve& curve) {
     return site_of(curve).path(curve.grouping, pattern_of(alike(curve))).farthest;
   };
-  const OpKind op = exchange.kind >= OpKind::shift           ? OpKind::send
-                    : exchange.kind == OpKind::exchange_rows ? OpKind::all_to_all
-                                                             : exchange.kind;
+  const OpKind op = collective.kind >= OpKind::shift           ? OpKind::send
+                    : collective.kind == OpKind::exchange_rows ? OpKind::all_to_all
+                                                               : collective.kind;
   const auto distance = [&](const CollectiveCurve& curve) {
     return std::tuple(medium_of(curve) != medium, curve.op != op,
-                      pattern_of(alike(curve)).kind != pattern_of(exchange).kind,
+                      pattern_of(alike(curve)).kind != pattern_of(collective).kind,
                       std::abs(curve.grouping.size() - grouping.size()),
                       curve.grouping != grouping);
   };
@@ -105,7 +106,7 @@ double correction(const Exchange& exchange, const Grouping& grouping, Network& n
   if (nearest == nullptr) return 1;
   // Beyond its sizes a curve says nothing, and the error at its end is carried on.
   const auto [least, most] = std::ranges::minmax(nearest->timings, {}, &SizeTiming::bytes);
-  Exchange timed = alike(*nearest);
+  CollectiveCall timed = alike(*nearest);
   timed.bytes =
       std::clamp(timed.bytes, static_cast<double>(least.bytes), static_cast<double>(most.bytes));
   return seconds_at(nearest->timings, timed.bytes).value() /
@@ -114,16 +115,17 @@ double correction(const Exchange& exchange, const Grouping& grouping, Network& n
 
 }  // namespace
 
-double collective_seconds(const Exchange& exchange, const Grouping& grouping, Network& network) {
-  return modelled_seconds(exchange, grouping, network) *
-         (network.cluster().gpu.profile ? correction(exchange, grouping, network) : 1);
+double collective_seconds(const CollectiveCall& collective, const Grouping& grouping,
+                          Network& network) {
+  return modelled_seconds(collective, grouping, network) *
+         (network.cluster().gpu.profile ? correction(collective, grouping, network) : 1);
 }
 
 double copy_seconds(double bytes, const Cluster& cluster) {
   int64_t sharing = 1;
   if (cluster.node) {
-    const auto seats = std::span(cluster.node->seats).first(cluster.gpus_per_node);
-    sharing = std::ranges::count(seats, seats.front().pcie_switch, &Seat::pcie_switch);
+    const auto gpus = std::span(cluster.node->gpus).first(cluster.gpus_per_node);
+    sharing = std::ranges::count(gpus, gpus.front().pcie_switch, &GpuLinks::pcie_switch);
   }
   const Constants& constants = cluster.gpu.constants;
   return constants.collective_start +

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "planner/spec/layout.h"
+#include "planner/job/layout.h"
 
 namespace meshwright {
 

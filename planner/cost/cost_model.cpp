@@ -8,7 +8,7 @@
 
 #include "planner/cost/host_memory.h"
 #include "planner/cost/kernels.h"
-#include "planner/models/blocks.h"
+#include "planner/nn/blocks.h"
 
 namespace meshwright {
 namespace {
@@ -21,7 +21,7 @@ double forward_flops(const Block& block) {
 
 /// The stage with the highest peak, and that peak.
 std::pair<int64_t, double> fullest_stage(const StageSummaries& stages, const Layout& layout) {
-  const std::vector<int32_t>& codes = stages.score->by_stage;
+  const std::vector<int32_t>& codes = stages.invocations->by_stage;
   // Of a run of stages with the same code, the first has the most micro-batches in flight, and the
   // last puts off the most weight gradients. A listed schedule may favour any.
   const auto differs = [&](int64_t stage, int64_t other) {
@@ -53,13 +53,13 @@ Cluster at_slowest_pace(Cluster cluster) {
   return cluster;
 }
 
-void add_bytes(const Exchange& leg, double calls, const Mesh& mesh, Network& network,
+void add_bytes(const CollectiveCall& phase, double calls, const Mesh& mesh, Network& network,
                Traffic& traffic) {
   Path path{.farthest = Medium::pcie, .shares = {{0, 1}}};
-  if (leg.kind != OpKind::copy) path = network.path(mesh[leg.group], pattern_of(leg));
+  if (phase.kind != OpKind::copy) path = network.path(mesh[phase.group], pattern_of(phase));
   traffic.farthest = std::max(traffic.farthest, path.farthest);
-  if (leg.kind == OpKind::receive) return;
-  const double sent = calls * bytes_sent(leg, mesh[leg.group].size());
+  if (phase.kind == OpKind::receive) return;
+  const double sent = calls * bytes_sent(phase, mesh[phase.group].size());
   traffic.bytes += sent;
   for (const Medium link : every<Medium>()) traffic.bytes_by_link[link] += sent * path.shares[link];
 }
@@ -120,14 +120,15 @@ LayerPass CostModel::layer_pass(const Layout& layout) {
   return least.value();
 }
 
-LayerUpkeep CostModel::layer_upkeep(const Layout& layout) {
+LayerParameterWork CostModel::layer_parameter_work(const Layout& layout) {
   const Mesh mesh = mesh_of(recipe_.model, layout);
-  const auto own = stages_.palette(layout);
-  const Palette& palette = own->sharding->palette;
-  std::optional<LayerUpkeep> least;
-  for (const auto& [kind, layer] : palette.layers) {
-    const LayerUpkeep upkeep = upkeep_of(layer.holders, palette, own->blocks, mesh, network_);
-    least = least_of(upkeep, least.value_or(upkeep));
+  const auto own = stages_.block_table(layout);
+  const BlockTable& block_table = own->sharding->block_table;
+  std::optional<LayerParameterWork> least;
+  for (const auto& [kind, layer] : block_table.layers) {
+    const LayerParameterWork parameter_work =
+        parameter_work_of(layer.state_blocks, block_table, own->blocks, mesh, network_);
+    least = least_of(parameter_work, least.value_or(parameter_work));
   }
   return least.value();
 }
@@ -159,7 +160,7 @@ double CostModel::reserved_bytes(const StageSummaries& stages, const Layout& lay
 }
 
 double CostModel::step_seconds(const StageSummaries& stages, const Layout& layout) {
-  return meshwright::step_seconds(stages_.play(stages, layout, network_), stages.step) *
+  return meshwright::step_seconds(stages_.simulate(stages, layout, network_), stages.step) *
          time_correction_.factor(layout);
 }
 
@@ -167,16 +168,16 @@ StepTime CostModel::time(const StageSummaries& stages, const Layout& layout,
                          std::optional<int64_t> seen_from) {
   // The busiest stage ends a run, but one that is asked for may lie inside.
   StepTime time =
-      step_time(stages_.play(stages, layout, network_),
-                seen_from ? Timetables().of(stages.step.pipeline) : stages.step, seen_from);
-  const StageScore& seen = stages.score->of(time.stage);
+      step_time(stages_.simulate(stages, layout, network_),
+                seen_from ? ScheduleGraphs().of(stages.step.pipeline) : stages.step, seen_from);
+  const StageInvocations& seen = stages.invocations->of(time.stage);
   std::map<std::pair<int32_t, Phase>, double> totals;
   for (const auto [chunk, phase, calls] : calls_of(stages.step, time.stage)) {
     totals[{seen.chunks[chunk].passes, phase}] += calls;
   }
   for (const auto& [routine, calls] : totals) {
     const auto [passes, phase] = routine;
-    const Spending each = stages_.spending(seen.of(passes, phase), phase);
+    const TimeBreakdown each = stages_.breakdown(seen.of(passes, phase), phase);
     time.compute += calls * (each.compute + each.launching);
     time.launching += calls * each.launching;
     for (const Group group : every<Group>()) time.exposed[group] += calls * each.exposed[group];
@@ -198,23 +199,25 @@ Cost CostModel::cost(const StageSummaries& stages, const Layout& layout) {
 std::vector<Traffic> CostModel::traffic(const StageSummaries& stages, const Layout& layout,
                                         int64_t stage) {
   const Mesh mesh = mesh_of(recipe_.model, layout);
-  const StageScore& score = stages.score->of(stage);
+  const StageInvocations& invocations = stages.invocations->of(stage);
   const double factor = time_correction_.factor(layout);
   std::vector<Traffic> all;
-  const auto add = [&](const Exchange& exchange, double calls) {
-    auto own = std::ranges::find(all, exchange.group, &Traffic::group);
-    if (own == all.end()) own = all.insert(own, {exchange.group, mesh[exchange.group].size()});
-    for (const Exchange& leg : legs_of(exchange, mesh)) add_bytes(leg, calls, mesh, network_, *own);
-    if (exchange.kind != OpKind::send) {
-      own->seconds += calls * exchange_seconds(exchange, mesh, network_) * factor;
+  const auto add = [&](const CollectiveCall& collective, double calls) {
+    auto own = std::ranges::find(all, collective.group, &Traffic::group);
+    if (own == all.end()) own = all.insert(own, {collective.group, mesh[collective.group].size()});
+    for (const CollectiveCall& phase : phases_of(collective, mesh))
+      add_bytes(phase, calls, mesh, network_, *own);
+    if (collective.kind != OpKind::send) {
+      own->seconds += calls * call_seconds(collective, mesh, network_) * factor;
     }
   };
   for (const auto [chunk, phase, calls] : calls_of(stages.step, stage)) {
-    for (const Note& note : score.of(score.chunks[chunk].passes, phase)) {
-      const BlockSummary& block = *stages.palette->blocks[note.slot];
-      for (const Seam& mark : block.bodies[note.entry].marks) {
-        if (mark.kind == Seam::wait || mark.kind == Seam::close) continue;
-        add(block.exchanges[mark.exchange], calls);
+    for (const SlotInvocation& invocation :
+         invocations.of(invocations.chunks[chunk].passes, phase)) {
+      const BlockSummary& block = *stages.block_table->blocks[invocation.slot];
+      for (const SyncPoint& sync_point : block.bodies[invocation.entry].sync_points) {
+        if (sync_point.kind == SyncPoint::wait || sync_point.kind == SyncPoint::close) continue;
+        add(block.collectives[sync_point.collective], calls);
       }
     }
   }
@@ -231,7 +234,7 @@ Explanation explain(const Job& job, const Cluster& cluster) {
   }
   explanation.traffic = model.traffic(stages, job.layout, explanation.cost.time.stage);
   explanation.time_correction = model.time_correction().factor(job.layout);
-  if (job.layout.actions && timetable_of(pipeline_of(job.layout, job.workload)).deadlocks) {
+  if (job.layout.actions && schedule_graph_of(pipeline_of(job.layout, job.workload)).deadlocks) {
     explanation.warnings.push_back(
         {"schedule.deadlock", "layout.schedule",
          "these actions deadlock, so the time is that of a step whose stages did not wait",

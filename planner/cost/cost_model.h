@@ -4,10 +4,10 @@
 #include <vector>
 
 #include "planner/cost/corrections.h"
-#include "planner/cost/floor.h"
+#include "planner/cost/lower_bound.h"
 #include "planner/cost/stages.h"
 #include "planner/cost/step.h"
-#include "planner/program/lower.h"
+#include "planner/lower/lower.h"
 
 namespace meshwright {
 
@@ -55,20 +55,20 @@ class CostModel {
  public:
   CostModel(const Recipe& recipe, const Cluster& cluster);
 
-  /// Before either is used: neither will work out a route, a score or a timetable that the other
-  /// has. They may then be used on different threads.
+  /// Before either is used: neither will work out a route, an invocation list or a schedule graph
+  /// that the other has. They may then be used on different threads.
   void share_with(const CostModel& alike) {
     stages_.share_with(alike.stages_);
     network_.share_routes_with(alike.network_);
   }
 
   LayerPass layer_pass(const Layout& layout);
-  LayerUpkeep layer_upkeep(const Layout& layout);
+  LayerParameterWork layer_parameter_work(const Layout& layout);
 
-  /// A floor of time and allocated memory, as one of `Cost::time` and of what is reserved.
-  [[nodiscard]] Floor corrected(const Floor& floor) const {
-    return {floor.seconds * least_time_factor_,
-            (floor.bytes + recipe_.workload.extra_memory) * least_reserve_factor_};
+  /// A lower bound of time and allocated memory, as one of `Cost::time` and of what is reserved.
+  [[nodiscard]] LowerBound corrected(const LowerBound& lower_bound) const {
+    return {lower_bound.seconds * least_time_factor_,
+            (lower_bound.bytes + recipe_.workload.extra_memory) * least_reserve_factor_};
   }
 
   StageSummaries summarize(const Layout& layout) { return stages_.summarize(layout); }

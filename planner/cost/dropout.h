@@ -1,6 +1,6 @@
 #pragma once
 
-#include "planner/spec/workload.h"
+#include "planner/job/workload.h"
 
 namespace meshwright {
 

@@ -66,9 +66,9 @@ Storage::Storage(const Block& block, const Runtime& runtime, Dropout dropout)
     }
   }
   if (dropout.hidden) add_hidden_masks();
-  if (runtime.reduce_in_place && block.holding) {
-    if (!block.holding->gradient_for_each_pass) reduce_in_place();
-    if (!block.holding->weights_for_each_use) gather_in_place();
+  if (runtime.reduce_in_place && block.sharded_state) {
+    if (!block.sharded_state->gradient_for_each_pass) reduce_in_place();
+    if (!block.sharded_state->weights_for_each_use) gather_in_place();
   }
 }
 
@@ -99,7 +99,7 @@ void Storage::reduce_in_place() {
 /// The updated shard is written to its place in the working weights, and gathered from there.
 void Storage::gather_in_place() {
   for (const Op& op : block_.bodies[Entry::gather]) {
-    if (op.kind == OpKind::all_gather && op.inputs[0] != block_.holding.value().master) {
+    if (op.kind == OpKind::all_gather && op.inputs[0] != block_.sharded_state.value().master) {
       bytes_[op.inputs[0]] = 0;
     }
   }
@@ -135,9 +135,9 @@ Footprint Storage::footprint_of(const Op& op) const {
 }
 
 Bytes Storage::resident() const {
-  if (!block_.holding) return {};
-  ValueIds state = block_.holding->moments;
-  state.push_back(block_.holding->master);
+  if (!block_.sharded_state) return {};
+  ValueIds state = block_.sharded_state->moments;
+  state.push_back(block_.sharded_state->master);
   Bytes bytes = sum(state, 1);
   const bool reduces =
       !block_.bodies[Entry::scatter].empty() || !block_.bodies[Entry::reduce].empty();

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "planner/cost/dropout.h"
-#include "planner/program/block.h"
-#include "planner/spec/runtime.h"
+#include "planner/ir/block.h"
+#include "planner/job/runtime.h"
 
 namespace meshwright {
 

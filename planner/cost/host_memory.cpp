@@ -12,7 +12,7 @@ namespace meshwright {
 // block up to a power of two, and keeps it once it is freed. DeepSpeed, FSDP and Megatron all keep
 // every offloaded gradient on the host at once, so each buffer counts for the whole step.
 double bytes_on_host(const Block& block, const Runtime& runtime) {
-  if (!block.holding) return 0;
+  if (!block.sharded_state) return 0;
   std::vector<bool> is_pinned(block.values.size());
   for (const Body& body : block.bodies.values) {
     for (const Op& op : body) {
@@ -30,8 +30,8 @@ double bytes_on_host(const Block& block, const Runtime& runtime) {
 
 double bytes_on_host(const StageSummaries& stages, int64_t stage) {
   double bytes = 0;
-  for (const int16_t slot : stages.score->of(stage).upkeep->holders) {
-    bytes += stages.palette->blocks[slot]->on_host;
+  for (const int16_t slot : stages.invocations->of(stage).parameter_work->state_blocks) {
+    bytes += stages.block_table->blocks[slot]->on_host;
   }
   return bytes;
 }
@@ -47,7 +47,7 @@ double bytes_on_fullest_node(const StageSummaries& stages, const Layout& layout,
   const Grouping pipeline = Mesh(layout)[Group::pp];
   // A run of that many ranks of one stage contains a whole node, wherever it starts.
   if (layout.pp() == 1 ||
-      (!pipeline.seating && pipeline.dims.front().stride >= 2 * ranks_per_node - 1)) {
+      (!pipeline.device_order && pipeline.dims.front().stride >= 2 * ranks_per_node - 1)) {
     return std::ranges::max(by_stage) * static_cast<double>(std::min(world, ranks_per_node));
   }
   double fullest = 0;

@@ -26,7 +26,7 @@ constexpr double kAttentionBackward = 2.5;
 constexpr double kLogitForward = 6 + 4 + 8 + 8 + 4 + 8;
 constexpr double kLogitBackward = 8 + 6;
 
-Work operator+(const Work& a, const Work& b) {
+KernelTime operator+(const KernelTime& a, const KernelTime& b) {
   return {a.seconds + b.seconds, a.launches + b.launches};
 }
 
@@ -139,11 +139,11 @@ KernelModel::KernelModel(const Block& block, const Gpu& gpu, const Runtime& runt
   is_layer_ = has(OpKind::take) && has(OpKind::give);
 }
 
-Work KernelModel::work_of(const Op& op, double share) const {
+KernelTime KernelModel::work_of(const Op& op, double share) const {
   if (is_bookkeeping(op.kind) || op.kind == OpKind::vector) return {};
-  const Work work = is_gemm(op.kind)        ? gemm(op, share)
-                    : is_attention(op.kind) ? attention(op)
-                                            : memory_bound(op);
+  const KernelTime work = is_gemm(op.kind)        ? gemm(op, share)
+                          : is_attention(op.kind) ? attention(op)
+                                                  : memory_bound(op);
   // A profile times whole ops, as a step runs them.
   const double overhead =
       times_kernels(gpu_.profile.get()) ? 0 : work.launches * constants_.op_overhead;
@@ -155,7 +155,7 @@ const Profile* KernelModel::profile_for(DType dtype) const {
   return profile != nullptr && bytes_of(profile->dtype) == bytes_of(dtype) ? profile : nullptr;
 }
 
-Work KernelModel::streaming(double bytes, double launches) const {
+KernelTime KernelModel::streaming(double bytes, double launches) const {
   const auto measured =
       gpu_.profile ? seconds_at(gpu_.profile->memory, bytes / launches) : std::nullopt;
   const double rate = constants_.memory_efficiency * gpu_.memory_bandwidth;
@@ -163,7 +163,7 @@ Work KernelModel::streaming(double bytes, double launches) const {
           launches};
 }
 
-Work KernelModel::memory_bound(const Op& op) const {
+KernelTime KernelModel::memory_bound(const Op& op) const {
   const double bytes = bytes_moved(op, block_, runtime_);
   if (block_.values[handle_of(op)].on_host) return {bytes / constants_.host_bandwidth, 1};
   const bool forward = op.kind == OpKind::logit_stats;
@@ -177,7 +177,7 @@ Work KernelModel::memory_bound(const Op& op) const {
   const auto [traffic, launches] = fused ? Unfused{} : unfused(op.kind);
   // An optimizer's kernels stand alone, and a profile times whole ops.
   const double extra =
-      block_.holding || times_kernels(gpu_.profile.get()) ? 0 : constants_.extra_traffic;
+      block_.sharded_state || times_kernels(gpu_.profile.get()) ? 0 : constants_.extra_traffic;
   return streaming(bytes * (traffic + extra), launches);
 }
 
@@ -189,7 +189,7 @@ double KernelModel::fp8_cast_seconds(const Op& op, double share) const {
   return streaming(bytes, launches_for(groups, runtime_)).seconds * gpu_.slowdown;
 }
 
-Work KernelModel::gemm(const Op& op, double share) const {
+KernelTime KernelModel::gemm(const Op& op, double share) const {
   const Gemm size = gemm_of(op, block_, share);
   const auto [m, n, k, groups] = size;
   const double launches = launches_for(groups, runtime_);
@@ -197,7 +197,7 @@ Work KernelModel::gemm(const Op& op, double share) const {
   const auto asked = is_layer_ ? runtime_.matmul_dtype : std::nullopt;
   const DType dtype = !asked ? stored : asked == MatmulType::fp32 ? DType::fp32 : DType::bf16;
 
-  Work beside;
+  KernelTime beside;
   double result_bytes = bytes_of(stored);
   if (!op.updates.empty()) {
     const double accumulated = 2 * bytes_of(runtime_.grad_dtype);
@@ -232,7 +232,7 @@ Work KernelModel::gemm(const Op& op, double share) const {
 // Each product reads or writes every score. Forward, so do softmax and dropout (with its mask);
 // backward, each also reads what it saved. Softmax reads only the scores that are not masked.
 // Dropout always counts, as in `extra_traffic`: every run that this is held against had it.
-Work KernelModel::standard_attention(const Op& op) const {
+KernelTime KernelModel::standard_attention(const Op& op) const {
   const auto [heads, queries, keys, width] = sizes_of(op, block_);
   const DType dtype = block_.values[op.inputs[0]].dtype;
   const double each = bytes_of(dtype);
@@ -242,22 +242,22 @@ Work KernelModel::standard_attention(const Op& op) const {
       scores * width / (gpu_.peak(dtype) * constants_.sustained_rate * gpu_.matmul_efficiency),
       scores * each / (constants_.memory_efficiency * gpu_.memory_bandwidth));
   const double softmax = (passes * op.get<Attention>().share + 1) * each;
-  const Work between = streaming(scores * (softmax + 2 * each + 1), 2);
-  return streaming(bytes_moved(op, block_, runtime_), 1) + Work{2 * passes * product, 2 * passes} +
-         between;
+  const KernelTime between = streaming(scores * (softmax + 2 * each + 1), 2);
+  return streaming(bytes_moved(op, block_, runtime_), 1) +
+         KernelTime{2 * passes * product, 2 * passes} + between;
 }
 
-Work KernelModel::attention(const Op& op) const {
+KernelTime KernelModel::attention(const Op& op) const {
   const AttentionKernel kernel =
       std::min(runtime_.attention.value_or(gpu_.attention), gpu_.attention);
-  const Work standard = standard_attention(op);
+  const KernelTime standard = standard_attention(op);
   if (kernel == AttentionKernel::standard) return standard;
 
   const auto [heads, queries, keys, width] = sizes_of(op, block_);
   const bool backward = op.kind == OpKind::attention_grad;
   const DType dtype = block_.values[op.inputs[0]].dtype;
   const double peak = gpu_.peak(dtype) * constants_.sustained_rate;
-  const Work operands = streaming(bytes_moved(op, block_, runtime_), 1);
+  const KernelTime operands = streaming(bytes_moved(op, block_, runtime_), 1);
   const double seen = keys * op.get<Attention>().share;
   if (const Profile* profile = profile_for(dtype)) {
     const double causal_tokens = std::sqrt(2 * queries * seen);

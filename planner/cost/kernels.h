@@ -1,8 +1,8 @@
 #pragma once
 
-#include "planner/program/block.h"
-#include "planner/spec/cluster.h"
-#include "planner/spec/runtime.h"
+#include "planner/cluster/cluster.h"
+#include "planner/ir/block.h"
+#include "planner/job/runtime.h"
 
 namespace meshwright {
 
@@ -16,7 +16,7 @@ double flops_of(const Op& op, const Block& block);
 double scores_of(const Op& op, const Block& block);
 
 /// What a compute op asks of the device and of the host.
-struct Work {
+struct KernelTime {
   double seconds = 0;
   double launches = 0;
 };
@@ -28,17 +28,17 @@ class KernelModel {
   KernelModel(const Block& block, const Gpu& gpu, const Runtime& runtime);
 
   /// A GEMM may be a `share` of a wider one, into which projections of one input are fused.
-  [[nodiscard]] Work work_of(const Op& op, double share = 1) const;
+  [[nodiscard]] KernelTime work_of(const Op& op, double share = 1) const;
 
   /// What the device needs besides, to cast a GEMM's input. The host issues that in the same call.
   [[nodiscard]] double fp8_cast_seconds(const Op& op, double share) const;
 
  private:
-  [[nodiscard]] Work gemm(const Op& op, double share) const;
-  [[nodiscard]] Work attention(const Op& op) const;
-  [[nodiscard]] Work standard_attention(const Op& op) const;
-  [[nodiscard]] Work memory_bound(const Op& op) const;
-  [[nodiscard]] Work streaming(double bytes, double launches) const;
+  [[nodiscard]] KernelTime gemm(const Op& op, double share) const;
+  [[nodiscard]] KernelTime attention(const Op& op) const;
+  [[nodiscard]] KernelTime standard_attention(const Op& op) const;
+  [[nodiscard]] KernelTime memory_bound(const Op& op) const;
+  [[nodiscard]] KernelTime streaming(double bytes, double launches) const;
   [[nodiscard]] const Profile* profile_for(DType dtype) const;
 
   const Block& block_;

@@ -6,7 +6,7 @@
 
 #include <boost/container/small_vector.hpp>
 
-#include "planner/cost/play.h"
+#include "planner/cost/stream_simulator.h"
 
 namespace meshwright {
 namespace {
@@ -15,13 +15,13 @@ template <class Amount>
 constexpr bool kIsTotal = std::is_same_v<Amount, double>;
 
 template <class Amount>
-FootprintOf<Amount> footprint_of(Score score, BlockSummaries blocks) {
+FootprintOf<Amount> footprint_of(InvocationList invocations, BlockSummaries blocks) {
   FootprintOf<Amount> footprint;
-  for (const Note& note : score) {
+  for (const SlotInvocation& invocation : invocations) {
     if constexpr (kIsTotal<Amount>) {
-      footprint.append(blocks[note.slot]->totals[note.entry]);
+      footprint.append(blocks[invocation.slot]->totals[invocation.entry]);
     } else {
-      footprint.append(blocks[note.slot]->bodies[note.entry].footprint);
+      footprint.append(blocks[invocation.slot]->bodies[invocation.entry].footprint);
     }
   }
   return footprint;
@@ -47,21 +47,24 @@ double& activations_in(Bytes& bytes) { return bytes[Use::activations]; }
 }  // namespace
 
 template <class Amount>
-UpkeepFootprint<Amount> upkeep_footprint(const UpkeepScore& score, BlockSummaries blocks) {
+ParameterWorkFootprint<Amount> parameter_work_footprint(const ParameterWorkInvocations& invocations,
+                                                        BlockSummaries blocks) {
   Bytes resident;
-  for (const int16_t slot : score.holders) resident = sum(resident, blocks[slot]->resident);
-  UpkeepFootprint<Amount> upkeep{.begin = footprint_of<Amount>(score.begin, blocks),
-                                 .finish = footprint_of<Amount>(score.finish, blocks)};
+  for (const int16_t slot : invocations.state_blocks)
+    resident = sum(resident, blocks[slot]->resident);
+  ParameterWorkFootprint<Amount> parameter_work{
+      .begin = footprint_of<Amount>(invocations.begin, blocks),
+      .finish = footprint_of<Amount>(invocations.finish, blocks)};
   if constexpr (kIsTotal<Amount>) {
-    upkeep.resident = total(resident);
+    parameter_work.resident = total(resident);
   } else {
-    upkeep.resident = resident;
+    parameter_work.resident = resident;
   }
-  return upkeep;
+  return parameter_work;
 }
 
 template <class Amount>
-Amount peak_of(const StageScore& stage, const UpkeepFootprint<Amount>& upkeep,
+Amount peak_of(const StageInvocations& stage, const ParameterWorkFootprint<Amount>& parameter_work,
                BlockSummaries blocks, const SteadyState& step, int64_t index) {
   boost::container::small_vector<EnumTable<Phase, FootprintOf<Amount>>, 4> routines(
       stage.passes.size());
@@ -71,13 +74,13 @@ Amount peak_of(const StageScore& stage, const UpkeepFootprint<Amount>& upkeep,
       routines[passes][phase] = footprint_of<Amount>(stage.passes[passes][phase], blocks);
     }
   }
-  routines.front()[Phase::begin] = upkeep.begin;
-  routines.front()[Phase::finish] = upkeep.finish;
+  routines.front()[Phase::begin] = parameter_work.begin;
+  routines.front()[Phase::finish] = parameter_work.finish;
 
-  const auto peak_in = [&](const Timetable& timetable) {
-    FootprintOf<Amount> whole{upkeep.resident, upkeep.resident};
+  const auto peak_in = [&](const ScheduleGraph& schedule_graph) {
+    FootprintOf<Amount> whole{parameter_work.resident, parameter_work.resident};
     FootprintOf<Amount> cycle;
-    for (const auto [chunk, times, phase] : timetable.cycles[index]) {
+    for (const auto [chunk, times, phase] : schedule_graph.cycles[index]) {
       cycle.append(routines[stage.chunks[chunk].passes][phase]);
       if (times > 0) whole.append(repeated(std::exchange(cycle, {}), times));
     }
@@ -91,11 +94,13 @@ Amount peak_of(const StageScore& stage, const UpkeepFootprint<Amount>& upkeep,
   return peak;
 }
 
-template UpkeepFootprint<double> upkeep_footprint(const UpkeepScore&, BlockSummaries);
-template UpkeepFootprint<Bytes> upkeep_footprint(const UpkeepScore&, BlockSummaries);
-template double peak_of(const StageScore&, const UpkeepFootprint<double>&, BlockSummaries,
-                        const SteadyState&, int64_t);
-template Bytes peak_of(const StageScore&, const UpkeepFootprint<Bytes>&, BlockSummaries,
-                       const SteadyState&, int64_t);
+template ParameterWorkFootprint<double> parameter_work_footprint(const ParameterWorkInvocations&,
+                                                                 BlockSummaries);
+template ParameterWorkFootprint<Bytes> parameter_work_footprint(const ParameterWorkInvocations&,
+                                                                BlockSummaries);
+template double peak_of(const StageInvocations&, const ParameterWorkFootprint<double>&,
+                        BlockSummaries, const SteadyState&, int64_t);
+template Bytes peak_of(const StageInvocations&, const ParameterWorkFootprint<Bytes>&,
+                       BlockSummaries, const SteadyState&, int64_t);
 
 }  // namespace meshwright

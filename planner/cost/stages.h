@@ -7,18 +7,19 @@
 #include <vector>
 
 #include "planner/cost/peak.h"
-#include "planner/cost/play.h"
-#include "planner/program/palette.h"
+#include "planner/cost/stream_simulator.h"
+#include "planner/lower/block_table.h"
 
 // A search costs many layouts that differ in one key or two. What is known of a layout is therefore
 // kept in layers, each for all the layouts that share it:
 //
-//   a pipeline's score    layouts with the same cuts, whose blocks have the same bodies
+//   a pipeline's invocation list    layouts with the same cuts, whose blocks have the same bodies
 //   a sharding            those with the same degrees, ZeRO and offload, whose layers all recompute
 //                         alike or do not
-//   a palette             those that also agree in the micro-batch's size and in recomputation
+//   a block table             those that also agree in the micro-batch's size and in recomputation
 //
-// The threads of a search share the scores. Each keeps its own shardings and palettes.
+// The threads of a search share the invocation lists. Each keeps its own shardings and block
+// tables.
 namespace meshwright {
 
 using SharedSummary = std::shared_ptr<const BlockSummary>;
@@ -27,16 +28,16 @@ struct ShardingSummary {
   struct Ordered {
     Mesh mesh;
     std::vector<TimedBlock> blocks;
-    std::map<const UpkeepScore*, UpkeepTime> upkeeps;
+    std::map<const ParameterWorkInvocations*, ParameterWorkTime> parameter_works;
   };
-  Palette palette;                      ///< The blocks of its passes are null.
+  BlockTable block_table;               ///< The blocks of its passes are null.
   std::vector<SharedSummary> blocks;    ///< Those after them.
   std::map<LayerShare, int32_t> forms;  ///< By `recompute_layers`.
-  std::map<const UpkeepScore*, UpkeepFootprint<double>> footprints;
+  std::map<const ParameterWorkInvocations*, ParameterWorkFootprint<double>> footprints;
   std::map<AxisOrder, Ordered> orders;
 };
 
-struct PaletteSummary {
+struct BlockTableSummary {
   struct Ordered {
     std::vector<TimedBlock> passes;
     std::vector<const TimedBlock*> blocks;  ///< By slot.
@@ -51,54 +52,58 @@ struct PaletteSummary {
 
 /// All of a layout's cost that holds for any axis order. It lives no longer than its `Stages`.
 struct StageSummaries {
-  std::shared_ptr<PaletteSummary> palette;
-  const PipelineScore* score;
+  std::shared_ptr<BlockTableSummary> block_table;
+  const PipelineInvocations* invocations;
   SteadyState step;
 };
 
-/// Summarises and plays the stages of layouts of one recipe on one GPU.
+/// Summarises and simulates the stages of layouts of one recipe on one GPU.
 class Stages {
  public:
   Stages(const Recipe& recipe, const Gpu& gpu);
 
-  /// Before either is used: the two will keep their scores and timetables together.
+  /// Before either is used: the two will keep their invocation lists and schedule graphs together.
   void share_with(const Stages& same_recipe) {
-    scores_ = same_recipe.scores_;
-    timetables_ = same_recipe.timetables_;
+    invocation_lists_ = same_recipe.invocation_lists_;
+    schedule_graphs_ = same_recipe.schedule_graphs_;
   }
 
   std::vector<SharedSummary> layers(const Layout& layout);
-  SharedSummary head(const Layout& layout) { return summarizer_.summarize(palettes_.head(layout)); }
-  std::shared_ptr<PaletteSummary> palette(const Layout& layout);
+  SharedSummary head(const Layout& layout) {
+    return summarizer_.summarize(block_tables_.head(layout));
+  }
+  std::shared_ptr<BlockTableSummary> block_table(const Layout& layout);
   StageSummaries summarize(const Layout& layout);
 
   /// By stage. They last until the next call.
-  std::span<const StageTime* const> play(const StageSummaries& stages, const Layout& layout,
-                                         Network& network);
-  /// Of the layout that was played last.
-  Spending spending(Score score, Phase phase) { return player_.spending(score, phase); }
+  std::span<const StageTime* const> simulate(const StageSummaries& stages, const Layout& layout,
+                                             Network& network);
+  /// Of the layout that was simulated last.
+  TimeBreakdown breakdown(InvocationList invocations, Phase phase) {
+    return simulator_.breakdown(invocations, phase);
+  }
 
  private:
   using ShardingKey =
       std::tuple<Degrees, int64_t, bool, int64_t, int64_t, SpMode, Offload, bool, int64_t,
-                 Framework, std::shared_ptr<const Seating>, std::vector<std::string>, bool>;
+                 Framework, std::shared_ptr<const DeviceOrder>, std::vector<std::string>, bool>;
 
   std::shared_ptr<ShardingSummary> sharding_of(const Layout& layout);
-  const PaletteSummary::Ordered& ordered(PaletteSummary& palette, const Layout& layout,
-                                         Network& network);
+  const BlockTableSummary::Ordered& ordered(BlockTableSummary& block_table, const Layout& layout,
+                                            Network& network);
 
   Recipe recipe_;
-  PaletteMaker palettes_;
+  BlockTableMaker block_tables_;
   Summarizer summarizer_;
-  std::shared_ptr<Scores> scores_ = std::make_shared<Scores>();
-  std::shared_ptr<Timetables> timetables_ = std::make_shared<Timetables>();
-  Player player_;
+  std::shared_ptr<InvocationLists> invocation_lists_ = std::make_shared<InvocationLists>();
+  std::shared_ptr<ScheduleGraphs> schedule_graphs_ = std::make_shared<ScheduleGraphs>();
+  StreamSimulator simulator_;
   std::map<ShardingKey, std::shared_ptr<ShardingSummary>> shardings_;
   size_t kept_ = 0;  ///< The shardings and their orders.
   /// The last one, by whether backward is split, `recompute`, and whether that covers all layers: a
   /// search goes through its pipelines in a row.
-  std::array<EnumTable<Recompute, std::array<std::shared_ptr<PaletteSummary>, 2>>, 2>
-      last_palettes_;
+  std::array<EnumTable<Recompute, std::array<std::shared_ptr<BlockTableSummary>, 2>>, 2>
+      last_block_tables_;
   std::vector<StageTime> distinct_times_;
   std::vector<const StageTime*> times_;
 };

@@ -10,21 +10,21 @@ namespace {
 
 struct Makespan {
   double seconds;
-  double last_round;  ///< If the timetable has laps.
+  double last_round;  ///< If the schedule graph has periods.
 };
 
 /// The pipeline recurrence: a call starts once its stage is free and its input has been sent. Adds
-/// to `seen` what its stage waits for exchanges that outlast their routines.
-Makespan makespan(StageTimes stages, const Timetable& timetable, StepTime& seen) {
+/// to `seen` what its stage waits for collectives that outlast their routines.
+Makespan makespan(StageTimes stages, const ScheduleGraph& schedule_graph, StepTime& seen) {
   struct Pace {
     double seconds, sends_at;
   };
   const size_t chunks = stages.front()->chunks.size();
   // NOLINTBEGIN(modernize-avoid-c-arrays): a vector would clear what is written at once.
   const auto paces = std::make_unique_for_overwrite<Pace[]>(stages.size() * chunks * kCount<Phase>);
-  const auto sent_at = std::make_unique_for_overwrite<double[]>(timetable.turns.size() + 1);
+  const auto sent_at = std::make_unique_for_overwrite<double[]>(schedule_graph.nodes.size() + 1);
   // NOLINTEND(modernize-avoid-c-arrays)
-  for (const int16_t index : timetable.timed_stages) {
+  for (const int16_t index : schedule_graph.timed_stages) {
     const StageTime* stage = stages[index];
     Pace* pace = &paces[index * chunks * kCount<Phase>];
     for (const auto& chunk : stage->chunks) {
@@ -36,46 +36,46 @@ Makespan makespan(StageTimes stages, const Timetable& timetable, StepTime& seen)
   std::vector<double> free_at(stages.size());
   std::vector<Deadline> reduced(stages.size());
 
-  const auto held = [&](const Turn& turn, double start) {
+  const auto held = [&](const ScheduleNode& node, double start) {
     const auto hold = [&](const Deadline& due) {
-      if (turn.stage == seen.stage) seen.exposed[due.group] += std::max(0.0, due.at - start);
+      if (node.stage == seen.stage) seen.exposed[due.group] += std::max(0.0, due.at - start);
       start = std::max(start, due.at);
     };
-    const auto chunk = static_cast<int32_t>(turn.routine / kCount<Phase> - turn.stage * chunks);
-    Deadline& own = reduced[turn.stage];
-    if (turn.phase == Phase::first_forward) hold(stages[turn.stage]->chunks[chunk].not_before);
-    if (turn.phase == Phase::finish) hold(own);
-    if (const RoutineTime& time = stages[turn.stage]->of(chunk)[turn.phase]; time.left > 0) {
+    const auto chunk = static_cast<int32_t>(node.routine / kCount<Phase> - node.stage * chunks);
+    Deadline& own = reduced[node.stage];
+    if (node.phase == Phase::first_forward) hold(stages[node.stage]->chunks[chunk].not_before);
+    if (node.phase == Phase::finish) hold(own);
+    if (const RoutineTime& time = stages[node.stage]->of(chunk)[node.phase]; time.left > 0) {
       own = {std::max(own.at + time.left, start + time.left_until), time.left_on};
     }
     return start;
   };
   double* sent = sent_at.get();
   *sent = 0;
-  for (const Turn& turn : timetable.turns) {
-    const Pace pace = paces[turn.routine];
+  for (const ScheduleNode& node : schedule_graph.nodes) {
+    const Pace pace = paces[node.routine];
     double start =
-        std::max(free_at[turn.stage], sent_at[turn.follows] + turn.skips * pace.sends_at);
-    if (turn.is_once_a_step) [[unlikely]] {
-      start = held(turn, start);
+        std::max(free_at[node.stage], sent_at[node.follows] + node.skips * pace.sends_at);
+    if (node.is_once_a_step) [[unlikely]] {
+      start = held(node, start);
     }
-    free_at[turn.stage] = start + pace.seconds;
+    free_at[node.stage] = start + pace.seconds;
     *++sent = start + pace.sends_at;
   }
   return {std::ranges::max(free_at),
-          sent_at[timetable.last_lap.end] - sent_at[timetable.last_lap.begin]};
+          sent_at[schedule_graph.last_period.end] - sent_at[schedule_graph.last_period.begin]};
 }
 
 /// What one more micro-batch adds to a stage's work.
 double pace_of(const StageTime& stage, const Pipeline& pipeline) {
-  const bool split = pipeline.schedule == Schedule::zero_bubble;
+  const bool parallel = pipeline.schedule == Schedule::zero_bubble;
   double seconds = 0;
   for (int32_t chunk = 0; chunk < pipeline.chunks; ++chunk) {
     const RoutineTimes& times = stage.of(chunk);
     seconds += times[Phase::forward].seconds;
     if (!pipeline.trains) continue;
-    seconds += split ? times[Phase::inputs].seconds + times[Phase::weights].seconds
-                     : times[Phase::backward].seconds;
+    seconds += parallel ? times[Phase::inputs].seconds + times[Phase::weights].seconds
+                        : times[Phase::backward].seconds;
   }
   return seconds;
 }

@@ -4,23 +4,23 @@
 #include <limits>
 #include <utility>
 
-#include "planner/program/op.h"
+#include "planner/ir/op.h"
 
 namespace meshwright {
 
 /// Kernels with no communication between them.
-struct Stretch {
+struct Segment {
   double seconds = 0;
   double host = 0;  ///< That the host needs to issue them.
 };
 
-/// When an exchange occupies its stream.
+/// When a collective occupies its stream.
 struct Transit {
   double begin = 0;
   double end = 0;
 };
 
-/// When each stream of exchanges is next free. An array among the members of `Streams` would keep
+/// When each stream of collectives is next free. An array among the members of `Streams` would keep
 /// its clocks out of registers.
 using FreeAt = EnumTable<Stream, double>;
 
@@ -28,7 +28,7 @@ using FreeAt = EnumTable<Stream, double>;
 /// timeline both run on these. Each clock only ever moves by a constant, or up to another.
 class Streams {
  public:
-  /// `slowdown` is the share of its own time that an exchange takes from the compute beside it.
+  /// `slowdown` is the share of its own time that a collective takes from the compute beside it.
   explicit Streams(double slowdown) : slowdown_(slowdown) {}
 
   /// Of the compute stream.
@@ -41,14 +41,14 @@ class Streams {
     allowance_ = std::numeric_limits<double>::infinity();
   }
 
-  /// Until the next call, exchanges of buckets take their share only of the kernels that `credit`
+  /// Until the next call, collectives of buckets take their share only of the kernels that `credit`
   /// has counted. See `bounds_slowdown`.
   void bound_slowdown() { allowance_ = 0; }
   void credit(double kernel_seconds) { allowance_ += slowdown_ * kernel_seconds; }
 
-  void issue(const Stretch& stretch) {
-    now_ += stretch.seconds;
-    host_ += stretch.host;
+  void issue(const Segment& segment) {
+    now_ += segment.seconds;
+    host_ += segment.host;
   }
 
   /// The device cannot finish what the host has not issued. Holds it until the host is `lead`
@@ -58,7 +58,7 @@ class Streams {
   /// A host that leads keeps its lead for the next call. Returns how long the device waits for it.
   double end_call() { return hold_until(host_); }
 
-  /// For `cover`, see `Price`. It may advance `now`.
+  /// For `cover`, see `OpCost`. It may advance `now`.
   Transit start(FreeAt& free_at, Stream stream, double seconds, double cover) {
     const double begin = std::max(free_at[stream], now_);
     free_at[stream] = begin + std::max(0.0, seconds - cover * (1 - slowdown_));

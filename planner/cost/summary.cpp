@@ -25,75 +25,79 @@ bool is_awaited_within(const Body& body, size_t index) {
   });
 }
 
-class MarkWriter {
+class SyncPointWriter {
  public:
-  MarkWriter(const Block& block, BlockSummary& summary)
+  SyncPointWriter(const Block& block, BlockSummary& summary)
       : summary_(summary), started_(block.values.size()) {}
 
-  Seam start(const Body& body, size_t index, const Price& price, int32_t number) {
+  SyncPoint start(const Body& body, size_t index, const OpCost& op_cost, int32_t number) {
     const Op& op = body[index];
-    Seam mark{.cover = price.cover,
-              .stream = op.stream,
-              .group = price.exchange.group,
-              .exchange = intern(price.exchange, summary_.exchanges),
-              .handle = number};
+    SyncPoint sync_point{.cover = op_cost.cover,
+                         .stream = op.stream,
+                         .group = op_cost.collective.group,
+                         .collective = intern(op_cost.collective, summary_.collectives),
+                         .handle = number};
     if (op.kind == OpKind::send) {
-      mark.kind = Seam::send;
-      return mark;
+      sync_point.kind = SyncPoint::send;
+      return sync_point;
     }
     if (is_awaited_within(body, index)) {
-      mark.kind = op.kind == OpKind::receive ? Seam::receive : Seam::start;
+      sync_point.kind = op.kind == OpKind::receive ? SyncPoint::receive : SyncPoint::start;
     } else {
-      mark.kind = Seam::open;
-      mark.handle = intern(handle_of(op), opened_);
+      sync_point.kind = SyncPoint::open;
+      sync_point.handle = intern(handle_of(op), opened_);
       summary_.open_handles = static_cast<int32_t>(opened_.size());
     }
-    started_[handle_of(op)] = mark;
-    return mark;
+    started_[handle_of(op)] = sync_point;
+    return sync_point;
   }
 
   /// Nothing for the wait for a send, which is long over. A start's body comes before its wait's.
-  std::optional<Seam> wait(const Op& op) {
-    std::optional<Seam> mark = std::exchange(started_[handle_of(op)], std::nullopt);
-    if (mark) mark->kind = mark->kind == Seam::open ? Seam::close : Seam::wait;
-    return mark;
+  std::optional<SyncPoint> wait(const Op& op) {
+    std::optional<SyncPoint> sync_point = std::exchange(started_[handle_of(op)], std::nullopt);
+    if (sync_point)
+      sync_point->kind = sync_point->kind == SyncPoint::open ? SyncPoint::close : SyncPoint::wait;
+    return sync_point;
   }
 
  private:
   BlockSummary& summary_;
   std::vector<ValueId> opened_;
-  std::vector<std::optional<Seam>> started_;  ///< By value.
+  std::vector<std::optional<SyncPoint>> started_;  ///< By value.
 };
 
 }  // namespace
 
 BlockSummary summary_of(const Block& block, const Gpu& gpu, const Runtime& runtime,
                         Dropout dropout) {
-  const BlockPrices prices = prices_of(block, gpu, runtime, dropout);
-  BlockSummary summary{.resident = prices.resident, .on_host = bytes_on_host(block, runtime)};
-  MarkWriter writer(block, summary);
+  const BlockCosts op_costs = op_costs_of(block, gpu, runtime, dropout);
+  BlockSummary summary{.resident = op_costs.resident, .on_host = bytes_on_host(block, runtime)};
+  SyncPointWriter writer(block, summary);
   for (const Entry entry : every<Entry>()) {
     const Body& ops = block.bodies[entry];
     BodySummary& body = summary.bodies[entry];
     for (size_t i = 0; i < ops.size(); ++i) {
-      const Price& price = prices.bodies[entry][i];
-      body.footprint.append(price.footprint);
-      body.compute += price.seconds;
-      body.after = {body.after.seconds + price.seconds, body.after.host + price.host};
-      std::optional<Seam> mark;
+      const OpCost& op_cost = op_costs.bodies[entry][i];
+      body.footprint.append(op_cost.footprint);
+      body.compute += op_cost.seconds;
+      body.after = {body.after.seconds + op_cost.seconds, body.after.host + op_cost.host};
+      std::optional<SyncPoint> sync_point;
       if (ops[i].kind == OpKind::wait) {
-        mark = writer.wait(ops[i]);
+        sync_point = writer.wait(ops[i]);
       } else if (is_communication(ops[i].kind)) {
-        mark = writer.start(ops, i, price, static_cast<int32_t>(body.marks.size()));
+        sync_point = writer.start(ops, i, op_cost, static_cast<int32_t>(body.sync_points.size()));
       }
-      if (mark) body.marks.emplace_back(*mark).before = std::exchange(body.after, {});
+      if (sync_point)
+        body.sync_points.emplace_back(*sync_point).before = std::exchange(body.after, {});
     }
-    body.is_closed = !body.marks.empty() && std::ranges::all_of(body.marks, [](const Seam& mark) {
-      return mark.kind != Seam::open && mark.kind != Seam::close &&
-             (mark.stream == Stream::model || mark.stream == Stream::ring);
-    });
+    body.is_closed =
+        !body.sync_points.empty() &&
+        std::ranges::all_of(body.sync_points, [](const SyncPoint& sync_point) {
+          return sync_point.kind != SyncPoint::open && sync_point.kind != SyncPoint::close &&
+                 (sync_point.stream == Stream::model || sync_point.stream == Stream::ring);
+        });
     summary.totals[entry] = {total(body.footprint.net), total(body.footprint.peak)};
-    summary.most_marks = std::max(summary.most_marks, body.marks.size());
+    summary.most_sync_points = std::max(summary.most_sync_points, body.sync_points.size());
   }
   return summary;
 }

@@ -5,14 +5,14 @@
 #include <unordered_map>
 #include <vector>
 
-#include "planner/cost/prices.h"
+#include "planner/cost/op_costs.h"
 #include "planner/cost/streams.h"
-#include "planner/program/palette.h"
+#include "planner/lower/block_table.h"
 
 namespace meshwright {
 
 /// A point at which a body's compute meets its communication.
-struct Seam {
+struct SyncPoint {
   enum Kind : uint8_t {
     start,
     receive,
@@ -21,33 +21,33 @@ struct Seam {
     open,   ///< A start that another body waits for,
     close,  ///< and that wait.
   };
-  Stretch before;  ///< Since the mark before.
+  Segment before;  ///< Since the sync point before.
   double cover = 0;
   Kind kind = start;
   Stream stream = Stream::compute;
   Group group = Group::host;
-  int32_t exchange = 0;  ///< Into `BlockSummary::exchanges`.
-  /// Pairs a wait with its start: among the marks of the body, or the block's `open` ones.
+  int32_t collective = 0;  ///< Into `BlockSummary::collectives`.
+  /// Pairs a wait with its start: among the sync points of the body, or the block's `open` ones.
   int32_t handle = 0;
 };
 
 struct BodySummary {
-  std::vector<Seam> marks;
-  Stretch after;       ///< Since the last mark.
+  std::vector<SyncPoint> sync_points;
+  Segment after;       ///< Since the last sync point.
   double compute = 0;  ///< In all.
   Footprint footprint;
-  /// It has marks, and waits for all that it starts, on streams that no bucket uses.
+  /// It has sync points, and waits for all that it starts, on streams that no bucket uses.
   bool is_closed = false;
 };
 
 /// A block with its kernels timed and merged. It holds for any axis order, which only changes how
-/// long the exchanges take.
+/// long the collectives take.
 struct BlockSummary {
   EnumTable<Entry, BodySummary> bodies;
   EnumTable<Entry, FootprintOf<double>> totals;  ///< Of their footprints.
-  std::vector<Exchange> exchanges;               ///< The distinct ones.
+  std::vector<CollectiveCall> collectives;       ///< The distinct ones.
   int32_t open_handles = 0;
-  size_t most_marks = 0;  ///< In one body.
+  size_t most_sync_points = 0;  ///< In one body.
   Bytes resident;
   double on_host = 0;  ///< The bytes that a unit keeps there.
 };
@@ -76,7 +76,7 @@ class Summarizer {
   size_t sweep_at_ = 0;  ///< The size at which to drop those of blocks that are gone.
 };
 
-/// The summaries of a palette's blocks, by slot.
+/// The summaries of a block table's blocks, by slot.
 using BlockSummaries = std::span<const BlockSummary* const>;
 
 }  // namespace meshwright

@@ -5,23 +5,23 @@
 namespace meshwright {
 namespace {
 
-/// Calls `on_mark(mark, seconds)` with what the device loses at each mark.
-template <class OnMark>
+/// Calls `on_sync_point(sync_point, seconds)` with what the device loses at each sync point.
+template <class OnSyncPoint>
 void run_closed(const BodySummary& body, const std::vector<double>& durations, Streams& streams,
-                OnMark on_mark) {
-  boost::container::small_vector<Transit, 32> transits(body.marks.size());
+                OnSyncPoint on_sync_point) {
+  boost::container::small_vector<Transit, 32> transits(body.sync_points.size());
   FreeAt free_at;
-  for (const Seam& mark : body.marks) {
-    streams.issue(mark.before);
+  for (const SyncPoint& sync_point : body.sync_points) {
+    streams.issue(sync_point.before);
     streams.await_host();
     const double reached = streams.now();
-    if (mark.kind == Seam::wait) {
-      streams.wait(transits[mark.handle]);
+    if (sync_point.kind == SyncPoint::wait) {
+      streams.wait(transits[sync_point.handle]);
     } else {
-      transits[mark.handle] =
-          streams.start(free_at, mark.stream, durations[mark.exchange], mark.cover);
+      transits[sync_point.handle] = streams.start(
+          free_at, sync_point.stream, durations[sync_point.collective], sync_point.cover);
     }
-    on_mark(mark, streams.now() - reached);
+    on_sync_point(sync_point, streams.now() - reached);
   }
 }
 
@@ -30,13 +30,14 @@ TimedBody collapsed(const BodySummary& body, const std::vector<double>& duration
   Streams ahead(slowdown);
   ahead.begin_call(0, true);
   double host = 0;
-  run_closed(body, durations, ahead, [&](const Seam& mark, double) { host += mark.before.host; });
+  run_closed(body, durations, ahead,
+             [&](const SyncPoint& sync_point, double) { host += sync_point.before.host; });
   const double seconds = ahead.now();
 
   // A host that is late by the whole body decides alone when the body ends.
   Streams behind(slowdown);
   behind.issue({0, seconds});
-  run_closed(body, durations, behind, [](const Seam&, double) {});
+  run_closed(body, durations, behind, [](const SyncPoint&, double) {});
   return {.lead = behind.now() - 2 * seconds,
           .after = {seconds + body.after.seconds, host + body.after.host}};
 }
@@ -45,15 +46,16 @@ TimedBody collapsed(const BodySummary& body, const std::vector<double>& duration
 
 TimedBlock timed(const BlockSummary& block, const Mesh& mesh, Network& network) {
   TimedBlock own{.summary = &block};
-  own.durations.reserve(block.exchanges.size());
-  for (const Exchange& exchange : block.exchanges) {
-    own.durations.push_back(exchange_seconds(exchange, mesh, network));
+  own.durations.reserve(block.collectives.size());
+  for (const CollectiveCall& collective : block.collectives) {
+    own.durations.push_back(call_seconds(collective, mesh, network));
   }
   const double slowdown = network.cluster().gpu.constants.overlap_slowdown;
   for (const Entry entry : every<Entry>()) {
     const BodySummary& body = block.bodies[entry];
-    own.bodies[entry] = body.is_closed ? collapsed(body, own.durations, slowdown)
-                                       : TimedBody{.marks = body.marks, .after = body.after};
+    own.bodies[entry] = body.is_closed
+                            ? collapsed(body, own.durations, slowdown)
+                            : TimedBody{.sync_points = body.sync_points, .after = body.after};
   }
   return own;
 }
@@ -62,8 +64,9 @@ EnumTable<Group, double> exposed_in(const TimedBlock& block, Entry entry, double
   EnumTable<Group, double> exposed;
   Streams ahead(slowdown);
   ahead.begin_call(0, true);
-  run_closed(block.summary->bodies[entry], block.durations, ahead,
-             [&](const Seam& mark, double seconds) { exposed[mark.group] += seconds; });
+  run_closed(
+      block.summary->bodies[entry], block.durations, ahead,
+      [&](const SyncPoint& sync_point, double seconds) { exposed[sync_point.group] += seconds; });
   return exposed;
 }
 

@@ -8,19 +8,19 @@
 
 namespace meshwright {
 
-/// A body on one mesh. A closed one has no marks left: it takes a fixed time once the host is far
-/// enough ahead, and every second that the host is short of that adds a second.
+/// A body on one mesh. A closed one has no sync points left: it takes a fixed time once the host is
+/// far enough ahead, and every second that the host is short of that adds a second.
 struct TimedBody {
-  std::span<const Seam> marks;
+  std::span<const SyncPoint> sync_points;
   double lead = -std::numeric_limits<double>::infinity();  ///< That the host needs at its start.
-  Stretch after;
+  Segment after;
 };
 
 /// It lives no longer than its summary.
 struct TimedBlock {
   EnumTable<Entry, TimedBody> bodies;
   const BlockSummary* summary;
-  std::vector<double> durations;  ///< Of the summary's exchanges.
+  std::vector<double> durations;  ///< Of the summary's collectives.
 };
 
 TimedBlock timed(const BlockSummary& block, const Mesh& mesh, Network& network);

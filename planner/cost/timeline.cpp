@@ -7,34 +7,35 @@
 
 #include <fmt/format.h>
 
+#include "planner/base/limits.h"
+#include "planner/base/quantity.h"
 #include "planner/cost/cost_model.h"
 #include "planner/cost/streams.h"
-#include "planner/spec/limits.h"
-#include "planner/spec/quantity.h"
 
 namespace meshwright {
 namespace {
 
-/// The prices of blocks and the times of exchanges, each worked out once.
-class Tariff {
+/// The costs of blocks and the times of collectives, each worked out once.
+class CostCache {
  public:
-  Tariff(const Program& program, Network& network) : program_(program), network_(network) {}
+  CostCache(const Program& program, Network& network) : program_(program), network_(network) {}
 
   struct Item {
-    Price price;
-    double duration;  ///< Of its exchange.
+    OpCost op_cost;
+    double duration;  ///< Of its collective.
   };
 
   const std::vector<Item>& of(const Block& block, Entry entry) {
     const auto [cached, is_new] = blocks_.try_emplace(&block);
     if (!is_new) return cached->second[entry];
-    const BlockPrices prices = prices_of(block, network_.cluster().gpu, program_.job.runtime,
-                                         dropout_of(program_.job.workload));
+    const BlockCosts op_costs = op_costs_of(block, network_.cluster().gpu, program_.job.runtime,
+                                            dropout_of(program_.job.workload));
     for (const Entry each : every<Entry>()) {
-      for (size_t i = 0; const Price& price : prices.bodies[each]) {
+      for (size_t i = 0; const OpCost& op_cost : op_costs.bodies[each]) {
         const bool communicates = is_communication(block.bodies[each][i++].kind);
         cached->second[each].push_back(
-            {price, communicates ? exchange_seconds(price.exchange, program_.mesh, network_) : 0});
+            {op_cost,
+             communicates ? call_seconds(op_cost.collective, program_.mesh, network_) : 0});
       }
     }
     return cached->second[entry];
@@ -49,7 +50,7 @@ class Tariff {
 /// Runs the calls of one stage op by op, and records them.
 class Recorder {
  public:
-  /// `pace` stretches time, to agree with measured runs.
+  /// `pace` scales time, to agree with measured runs.
   Recorder(const Program& program, int64_t index, const Gpu& gpu, double pace)
       : stage_(*program.roles[index].stage),
         layout_(program.job.layout),
@@ -65,7 +66,7 @@ class Recorder {
   }
 
   /// Returns when the call's result reaches the next stage.
-  double run(const Call& call, double input_at, bool detailed, Tariff& tariff) {
+  double run(const Call& call, double input_at, bool detailed, CostCache& cost_cache) {
     streams_.begin_call(input_at, host_leads(runtime_, layout_, call.phase));
     if (bounds_slowdown(layout_, call.phase)) streams_.bound_slowdown();
     const double begin = streams_.now();
@@ -75,15 +76,15 @@ class Recorder {
     for (const auto [index, entry] : stage_.chunks[call.chunk][call.phase]) {
       const Unit& unit = stage_.units[index];
       const Op* op = unit.block->bodies[entry].data();
-      for (const Tariff::Item& item : tariff.of(*unit.block, entry)) {
+      for (const CostCache::Item& item : cost_cache.of(*unit.block, entry)) {
         const double at = streams_.now() * pace_;
         issue({op++, &unit, index, call}, item, detailed);
-        memory_.append(item.price.footprint);
+        memory_.append(item.op_cost.footprint);
         if (total(memory_.peak) > total(peak.by_use)) {
           peak = {at, memory_.peak};
           if (detailed) record_.memory.push_back(peak);
         }
-        if (detailed && total(item.price.footprint.net) != 0) {
+        if (detailed && total(item.op_cost.footprint.net) != 0) {
           record_.memory.push_back({at, memory_.net});
         }
       }
@@ -108,14 +109,14 @@ class Recorder {
                            until * pace_});
   }
 
-  void issue(const Instruction& instruction, const Tariff::Item& item, bool detailed) {
+  void issue(const Instruction& instruction, const CostCache::Item& item, bool detailed) {
     const Op& op = *instruction.op;
     const bool early =
         is_transfer(op.kind) && receives_early(runtime_, layout_, instruction.call.phase);
-    streams_.issue({item.price.seconds, item.price.host});
-    streams_.credit(item.price.seconds);
+    streams_.issue({item.op_cost.seconds, item.op_cost.host});
+    streams_.credit(item.op_cost.seconds);
     const double stall = streams_.await_host();
-    Transit span{streams_.now() - item.price.seconds, streams_.now()};
+    Transit span{streams_.now() - item.op_cost.seconds, streams_.now()};
     if (detailed) note_stall(stall, span.begin);
     if (op.kind == OpKind::send) {
       sent_at_ = std::max(sent_at_, streams_.now()) + (early ? item.duration : 0);
@@ -125,7 +126,7 @@ class Recorder {
       const auto started = in_flight_.extract(instruction.slot(handle_of(op)));
       if (started) streams_.wait(started.mapped());
     } else if (is_communication(op.kind)) {
-      const double cover = early ? std::numeric_limits<double>::max() : item.price.cover;
+      const double cover = early ? std::numeric_limits<double>::max() : item.op_cost.cover;
       span = in_flight_[instruction.slot(handle_of(op))] =
           streams_.start(free_at_, op.stream, item.duration, cover);
       span.begin = std::max(0.0, span.end - item.duration);
@@ -164,9 +165,9 @@ void require_drawable(const Job& job) {
 }
 
 /// Of all stages together, for one micro-batch.
-int64_t ops_in(const Program& program, const Timetable& timetable) {
+int64_t ops_in(const Program& program, const ScheduleGraph& schedule_graph) {
   int64_t ops = 1;
-  for (size_t index = 0; const std::vector<Call>& calls : timetable.calls) {
+  for (size_t index = 0; const std::vector<Call>& calls : schedule_graph.calls) {
     const Stage& stage = *program.roles[index++].stage;
     for (const Call& call : calls) {
       if (call.micro_batch > 0) continue;
@@ -185,29 +186,29 @@ Timeline timeline_of(const Job& job, const Cluster& cluster, int64_t most_ops) {
   require_drawable(job);
   const Pipeline pipeline = pipeline_of(job.layout, job.workload);
   const Program program = lower(job);
-  const Timetable timetable = timetable_of(pipeline);
+  const ScheduleGraph schedule_graph = schedule_graph_of(pipeline);
   CostModel model(job, cluster);
-  Tariff tariff(program, model.network());
+  CostCache cost_cache(program, model.network());
   std::vector<Recorder> recorders;
   recorders.reserve(pipeline.stages);
   for (int64_t stage = 0; stage < pipeline.stages; ++stage) {
     recorders.emplace_back(program, stage, cluster.gpu, model.time_correction().factor(job.layout));
   }
 
-  Timeline timeline{.detailed_micro_batches =
-                        std::min(most_ops / ops_in(program, timetable), pipeline.micro_batches)};
+  Timeline timeline{.detailed_micro_batches = std::min(most_ops / ops_in(program, schedule_graph),
+                                                       pipeline.micro_batches)};
   std::vector<size_t> next(pipeline.stages);
   std::vector<double> sent_at{0};
-  for (const Turn& turn : timetable.turns) {
-    const int64_t stage = turn.stage;
-    // A turn is the stage's next call, after any that retire.
+  for (const ScheduleNode& node : schedule_graph.nodes) {
+    const int64_t stage = node.stage;
+    // A node is the stage's next call, after any that retire.
     for (bool reached = false; !reached;) {
-      const Call& call = timetable.calls[stage][next[stage]++];
+      const Call& call = schedule_graph.calls[stage][next[stage]++];
       reached = call.phase != Phase::retire;
       const bool detailed =
           (call.micro_batch + 1) % pipeline.micro_batches < timeline.detailed_micro_batches;
       const double sent =
-          recorders[stage].run(call, reached ? sent_at[turn.follows] : 0, detailed, tariff);
+          recorders[stage].run(call, reached ? sent_at[node.follows] : 0, detailed, cost_cache);
       if (reached) sent_at.push_back(sent);
     }
   }

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "planner/base/trace.h"
 #include "planner/cost/footprint.h"
-#include "planner/formats/trace.h"
-#include "planner/program/program.h"
+#include "planner/ir/program.h"
 
 namespace meshwright {
 
@@ -30,7 +30,7 @@ struct StageTimeline {
   std::vector<MemoryPoint> memory;
 };
 
-/// A predicted step, played op by op and in full.
+/// A predicted step, simulated op by op and in full.
 struct Timeline {
   double seconds = 0;
   std::vector<StageTimeline> stages;

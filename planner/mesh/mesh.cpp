@@ -4,7 +4,7 @@
 #include <initializer_list>
 #include <ranges>
 
-#include "planner/spec/framework.h"
+#include "planner/job/framework.h"
 
 namespace meshwright {
 namespace {
@@ -62,7 +62,7 @@ int64_t Grouping::size() const {
 }
 
 int64_t Grouping::index_of(Rank rank) const {
-  const int64_t count = without(skipped, seating ? seating->place_of[rank] : rank);
+  const int64_t count = without(skipped, device_order ? device_order->place_of[rank] : rank);
   int64_t index = 0;
   for (const Dim& dim : dims | std::views::reverse) {
     index = index * dim.size + count / dim.stride % dim.size;
@@ -71,14 +71,14 @@ int64_t Grouping::index_of(Rank rank) const {
 }
 
 Rank Grouping::member(Rank rank, int64_t index) const {
-  const int64_t own = seating ? seating->place_of[rank] : rank;
+  const int64_t own = device_order ? device_order->place_of[rank] : rank;
   int64_t count = without(skipped, own);
   for (const Dim& dim : dims) {
     count += (index % dim.size - count / dim.stride % dim.size) * dim.stride;
     index /= dim.size;
   }
   const int64_t place = with(skipped, count, own);
-  return seating ? seating->rank_at[place] : place;
+  return device_order ? device_order->rank_at[place] : place;
 }
 
 std::vector<Rank> Grouping::members(Rank rank) const {
@@ -136,9 +136,9 @@ Mesh::Mesh(const Layout& layout, int64_t kv_copies)
   groupings_[Group::expert_fsdp] = within_stage({shards, traders}, dims[pp]);
   groupings_[Group::expert_replicate] = within_stage({owners / shards, traders * shards}, dims[pp]);
 
-  if (layout.seating) {
+  if (layout.device_order) {
     for (Grouping& grouping : groupings_.values) {
-      if (!grouping.dims.empty()) grouping.seating = layout.seating;
+      if (!grouping.dims.empty()) grouping.device_order = layout.device_order;
     }
   }
   // These are of ranks, not of places.
@@ -155,7 +155,7 @@ std::vector<std::vector<Rank>> Mesh::groups(Group group) const {
   for (Rank rank = 0; rank < world_size_; ++rank) {
     if (grouping.index_of(rank) == 0) std::ranges::sort(all.emplace_back(grouping.members(rank)));
   }
-  if (grouping.seating) std::ranges::sort(all);
+  if (grouping.device_order) std::ranges::sort(all);
   return all;
 }
 

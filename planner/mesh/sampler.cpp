@@ -1,5 +1,7 @@
 #include "planner/mesh/sampler.h"
 
+#include "planner/mesh/wiring_values.h"
+
 namespace meshwright {
 namespace {
 

@@ -2,7 +2,8 @@
 
 #include <cstdint>
 
-#include "planner/spec/wiring.h"
+#include "planner/job/wiring.h"
+#include "planner/mesh/mesh.h"
 
 // Who reads which data. Shard i of n takes samples i, i + n, and so on.
 namespace meshwright {

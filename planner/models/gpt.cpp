@@ -1,18 +1,18 @@
 // GPT-2, GPT-3 and GPT-NeoX, with GPT-2's names. Q, K and V are three matrices, so that `tp` splits
 // each.
 
-#include "planner/models/attention.h"
-#include "planner/models/blocks.h"
-#include "planner/models/ends.h"
-#include "planner/models/experts.h"
+#include "planner/nn/attention.h"
+#include "planner/nn/blocks.h"
+#include "planner/nn/ends.h"
+#include "planner/nn/experts.h"
 
 namespace meshwright {
 namespace {
 
 constexpr const char* kGptTokens = "transformer.wte";
 
-Block gpt_embedding(const Recipe& recipe, const Split& split) {
-  Builder builder(recipe, split, "the embedding");
+Block gpt_embedding(const Recipe& recipe, const ParallelConfig& parallel) {
+  Builder builder(recipe, parallel, "the embedding");
   const Node tokens = token_embedding(builder, kGptTokens);
   if (recipe.model.rotary) return builder.give({tokens});
   return builder.give({tokens + position_embedding(builder, "transformer.wpe")});
@@ -32,9 +32,9 @@ Node mlp(const Model& model, Node x) {
   return row_linear("mlp.c_proj", x, model.hidden, {model.mlp_bias, residual_gain(model)});
 }
 
-Block gpt_layer(const Recipe& recipe, const Split& split, LayerKind kind) {
+Block gpt_layer(const Recipe& recipe, const ParallelConfig& parallel, LayerKind kind) {
   const Model& model = recipe.model;
-  Builder builder(recipe, split, "a layer", "transformer.h.{}.");
+  Builder builder(recipe, parallel, "a layer", "transformer.h.{}.");
   const Node input = take_stream(builder, model.hidden);
   const Node x = input + attention(model, branch_norm("ln_1", input, kLayerNorm));
   const Node h = branch_norm("ln_2", model.parallel_residual ? input : x, kLayerNorm);
@@ -43,8 +43,8 @@ Block gpt_layer(const Recipe& recipe, const Split& split, LayerKind kind) {
   return builder.give({x + y});
 }
 
-Block gpt_head(const Recipe& recipe, const Split& split) {
-  Builder builder(recipe, split, "the head");
+Block gpt_head(const Recipe& recipe, const ParallelConfig& parallel) {
+  Builder builder(recipe, parallel, "the head");
   const Node x = norm("transformer.ln_f", take_stream(builder, recipe.model.hidden), kLayerNorm);
   return next_token_loss(recipe.model.tied_embeddings ? kGptTokens : "lm_head", x);
 }

@@ -1,10 +1,10 @@
 // Llama, and the decoders that differ from it in a layer or two: Mixtral, Qwen, Gemma 2 and
 // DeepSeek-V3.
 
-#include "planner/models/attention.h"
-#include "planner/models/blocks.h"
-#include "planner/models/ends.h"
-#include "planner/models/experts.h"
+#include "planner/nn/attention.h"
+#include "planner/nn/blocks.h"
+#include "planner/nn/ends.h"
+#include "planner/nn/experts.h"
 
 namespace meshwright {
 namespace {
@@ -45,15 +45,15 @@ Node latent_attention(const Model& model, const LatentAttention& latent, Node x)
   return self_attention(q, k, v, model.head_dim);
 }
 
-Block llama_embedding(const Recipe& recipe, const Split& split) {
-  Builder builder(recipe, split, "the embedding");
+Block llama_embedding(const Recipe& recipe, const ParallelConfig& parallel) {
+  Builder builder(recipe, parallel, "the embedding");
   return builder.give({token_embedding(builder, kLlamaTokens)});
 }
 
-Block llama_layer(const Recipe& recipe, const Split& split, LayerKind kind) {
+Block llama_layer(const Recipe& recipe, const ParallelConfig& parallel, LayerKind kind) {
   const Model& model = recipe.model;
   const double gain = residual_gain(model);
-  Builder builder(recipe, split, "a layer", "model.layers.{}.");
+  Builder builder(recipe, parallel, "a layer", "model.layers.{}.");
   Node x = take_stream(builder, model.hidden);
 
   Node h = branch_norm("input_layernorm", x);
@@ -72,8 +72,8 @@ Block llama_layer(const Recipe& recipe, const Split& split, LayerKind kind) {
   return builder.give({x + (model.post_norms ? branch_norm("post_feedforward_layernorm", h) : h)});
 }
 
-Block llama_head(const Recipe& recipe, const Split& split) {
-  Builder builder(recipe, split, "the head");
+Block llama_head(const Recipe& recipe, const ParallelConfig& parallel) {
+  Builder builder(recipe, parallel, "the head");
   const Node x = norm("model.norm", take_stream(builder, recipe.model.hidden));
   return next_token_loss(recipe.model.tied_embeddings ? kLlamaTokens : "lm_head", x);
 }

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "planner/models/attention.h"
-#include "planner/models/blocks.h"
-#include "planner/models/ends.h"
-#include "planner/models/experts.h"
+#include "planner/nn/attention.h"
+#include "planner/nn/blocks.h"
+#include "planner/nn/ends.h"
+#include "planner/nn/experts.h"
 
 namespace meshwright {
 namespace {
@@ -16,7 +16,7 @@ constexpr int64_t kModalities = 3;
 
 /// Diffusion models' shards are one run each.
 Slice own_run(const Builder& builder) {
-  return own_tokens(builder.recipe(), builder.split()).front();
+  return own_tokens(builder.recipe(), builder.parallel()).front();
 }
 
 /// A matrix for each of video, audio and text. Padding counts as text.
@@ -69,7 +69,7 @@ Node attention(Node x, const std::optional<Stack>& stack) {
   const Node gate = column_linear("attention.g_proj", x, model.heads, 1, {.stack = stack});
   q = rotate(norm("attention.q_norm", q, {.width = model.head_dim}), rotary);
   k = rotate(norm("attention.k_norm", k, {.width = model.head_dim}), rotary);
-  const Node sinks = learned("attention.sinks", q, model.heads, 0, /*split=*/true);
+  const Node sinks = learned("attention.sinks", q, model.heads, 0, /*parallel=*/true);
   x = self_attention(q, k, v, model.head_dim, sinks);
   x = x * repeat(activate(Function::sigmoid, gate), 1, model.head_dim);
   return row_linear("attention.o_proj", x, model.hidden, {false, residual_gain(model), stack});
@@ -85,10 +85,10 @@ Node experts(Node x) {
   return y + gated_mlp("mlp.modal_shared", x, width, {false, gain, by_modality(*x.builder)});
 }
 
-Block magi2_embedding(const Recipe& recipe, const Split& split) {
+Block magi2_embedding(const Recipe& recipe, const ParallelConfig& parallel) {
   const Model& model = recipe.model;
   const Workload& workload = recipe.workload;
-  Builder builder(recipe, split, "the embedding");
+  Builder builder(recipe, parallel, "the embedding");
   Node x = linear("video_in", read_own(builder, Feed::noised, patch_width(model)), model.hidden);
   // Audio and text are short, so every rank embeds them all and keeps what falls in its shard.
   const auto add = [&](const char* name, Feed feed, int64_t first, int64_t tokens, int64_t width) {
@@ -107,9 +107,9 @@ Block magi2_embedding(const Recipe& recipe, const Split& split) {
   return builder.give({repeat(into_stream(x), model.hidden, model.diffusion.streams)});
 }
 
-Block magi2_layer(const Recipe& recipe, const Split& split, LayerKind kind) {
+Block magi2_layer(const Recipe& recipe, const ParallelConfig& parallel, LayerKind kind) {
   const Model& model = recipe.model;
-  Builder builder(recipe, split, "a layer", "layers.{}.");
+  Builder builder(recipe, parallel, "a layer", "layers.{}.");
   Node x = take_stream(builder, model.diffusion.streams * model.hidden);
   const auto stack = kind.per_modality ? std::optional(by_modality(builder)) : std::nullopt;
   x = connect("attention", x, RecomputeModule::attention,
@@ -121,9 +121,9 @@ Block magi2_layer(const Recipe& recipe, const Split& split, LayerKind kind) {
   return builder.give({x});
 }
 
-Block magi2_head(const Recipe& recipe, const Split& split) {
+Block magi2_head(const Recipe& recipe, const ParallelConfig& parallel) {
   const Model& model = recipe.model;
-  Builder builder(recipe, split, "the head");
+  Builder builder(recipe, parallel, "the head");
   Node x = take_stream(builder, model.diffusion.streams * model.hidden);
   x = builder.emit(OpKind::sum_heads, {x}, x.with(kFeatureDim, model.hidden), Heads{model.hidden});
   return diffusion_output(norm("norm", x), [&](Node h) {

@@ -1,8 +1,8 @@
 // Wan2.1's text-to-video transformer (arXiv 2503.20314), with the names that diffusers gives it.
 
-#include "planner/models/attention.h"
-#include "planner/models/blocks.h"
-#include "planner/models/ends.h"
+#include "planner/nn/attention.h"
+#include "planner/nn/blocks.h"
+#include "planner/nn/ends.h"
 
 namespace meshwright {
 namespace {
@@ -65,9 +65,9 @@ Node attention(const std::string& name, Node x, std::optional<Node> text) {
   return row_linear(name + ".to_out.0", x, model.hidden, {true, residual_gain(model)});
 }
 
-Block wan_embedding(const Recipe& recipe, const Split& split) {
+Block wan_embedding(const Recipe& recipe, const ParallelConfig& parallel) {
   const Model& model = recipe.model;
-  Builder builder(recipe, split, "the embedding");
+  Builder builder(recipe, parallel, "the embedding");
   Node x = into_stream(read_own(builder, Feed::noised, patch_width(model)));
   x = linear("patch_embedding", x, model.hidden, {.bias = true});
   Node text = read_all(builder, Feed::text, recipe.workload.text_len, model.diffusion.text_dim);
@@ -79,9 +79,9 @@ Block wan_embedding(const Recipe& recipe, const Split& split) {
   return give_state({x, text, time, modulation});
 }
 
-Block wan_layer(const Recipe& recipe, const Split& split, LayerKind /*kind*/) {
+Block wan_layer(const Recipe& recipe, const ParallelConfig& parallel, LayerKind /*kind*/) {
   const Model& model = recipe.model;
-  Builder builder(recipe, split, "a layer", "blocks.{}.");
+  Builder builder(recipe, parallel, "a layer", "blocks.{}.");
   State state = take_state(builder);
   Node& x = state.x;
   const Node table = state.modulation +
@@ -107,9 +107,9 @@ Block wan_layer(const Recipe& recipe, const Split& split, LayerKind /*kind*/) {
   return give_state(state);
 }
 
-Block wan_head(const Recipe& recipe, const Split& split) {
+Block wan_head(const Recipe& recipe, const ParallelConfig& parallel) {
   const Model& model = recipe.model;
-  Builder builder(recipe, split, "the head");
+  Builder builder(recipe, parallel, "the head");
   const State state = take_state(builder);
   Node table = repeat(state.time, model.hidden, 2);
   table = table + learned("scale_shift_table", table, table.features());

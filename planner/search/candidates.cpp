@@ -5,10 +5,10 @@
 #include <tuple>
 #include <utility>
 
-#include "planner/cost/timetable.h"
+#include "planner/cost/schedule_graph.h"
+#include "planner/job/framework.h"
+#include "planner/plan/resolve.h"
 #include "planner/search/orders.h"
-#include "planner/spec/framework.h"
-#include "planner/spec/resolve.h"
 
 namespace meshwright {
 namespace {
@@ -119,7 +119,7 @@ class Enumerator {
   Diagnostics nearest_miss;
 
  private:
-  void note_miss(Diagnostics faults) {
+  void record_miss(Diagnostics faults) {
     if (nearest_miss.empty() || faults.size() < nearest_miss.size()) {
       nearest_miss = std::move(faults);
     }
@@ -128,20 +128,21 @@ class Enumerator {
   bool is_allowed(const Layout& layout, RulePart part) {
     Diagnostics why;
     if (rules_.allows(layout, part, nearest_miss.size() == 1 ? nullptr : &why)) return true;
-    if (!why.empty()) note_miss(std::move(why));
+    if (!why.empty()) record_miss(std::move(why));
     return false;
   }
 
   std::optional<Layout> resolve(const PartialLayout& trial) {
     Diagnostics faults;
     auto layout = resolve_layout(trial, plan_.model, plan_.workload, faults);
-    if (layout && layout->actions && timetable_of(pipeline_of(*layout, plan_.workload)).deadlocks) {
+    if (layout && layout->actions &&
+        schedule_graph_of(pipeline_of(*layout, plan_.workload)).deadlocks) {
       faults = {
           {"schedule.deadlock", "layout.schedule", "these actions deadlock",
            "write out the rest of `layout`, and `meshwright check` shows who waits for whom"}};
       layout.reset();
     }
-    if (!layout) note_miss(std::move(faults));
+    if (!layout) record_miss(std::move(faults));
     return layout;
   }
 
@@ -280,7 +281,7 @@ void place(Layout& layout, const Placement& placement) {
   const Layout& placed = placement.layout;
   layout.degrees = placed.degrees;
   layout.order = placement.orders.front();
-  layout.seating = placed.seating;
+  layout.device_order = placed.device_order;
   layout.zero = placed.zero;
   layout.hsdp = placed.hsdp;
   layout.offload = placed.offload;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "planner/mesh/mesh.h"
+#include "planner/plan/plan.h"
 #include "planner/search/choices.h"
 #include "planner/search/recompute_choices.h"
 

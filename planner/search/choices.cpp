@@ -4,11 +4,11 @@
 #include <cmath>
 #include <numeric>
 
-#include "planner/models/inventory.h"
-#include "planner/spec/divisibility.h"
-#include "planner/spec/framework.h"
-#include "planner/spec/limits.h"
-#include "planner/spec/resolve_pipeline.h"
+#include "planner/base/limits.h"
+#include "planner/job/framework.h"
+#include "planner/nn/inventory.h"
+#include "planner/plan/divisibility.h"
+#include "planner/plan/resolve_pipeline.h"
 
 namespace meshwright {
 namespace {
@@ -142,10 +142,10 @@ void add_zero_stage(const Plan& plan, PartialLayout trial, Trials& trials) {
   trial.degrees[Axis::dp_shard] = dp;
   trial.degrees[Axis::dp_replicate] = 1;
   // Under `torch`, most of these grids are among the divisions of `dp` above.
-  const bool has_twins = written.framework == Framework::torch && dp * sp == world;
+  const bool has_equals = written.framework == Framework::torch && dp * sp == world;
   for (const int64_t shard : divisors(world)) {
     trial.hsdp = {world / shard, shard};
-    if (shard > 1 && !(has_twins && shard % sp == 0)) trials.push_back(trial);
+    if (shard > 1 && !(has_equals && shard % sp == 0)) trials.push_back(trial);
   }
 }
 

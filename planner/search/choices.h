@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "planner/spec/plan.h"
+#include "planner/plan/plan.h"
 
 // The values that a search tries for each key of `layout`. A written key has only its own.
 // docs/search.md gives the reason for each value that is left out.

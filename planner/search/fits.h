@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "planner/plan/plan.h"
 #include "planner/search/choices.h"
 #include "planner/search/search.h"
 

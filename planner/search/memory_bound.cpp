@@ -4,8 +4,8 @@
 #include <limits>
 #include <map>
 
-#include "planner/integers.h"
-#include "planner/spec/divisibility.h"
+#include "planner/base/integers.h"
+#include "planner/plan/divisibility.h"
 
 namespace meshwright {
 namespace {

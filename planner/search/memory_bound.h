@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "planner/cost/cost_model.h"
+#include "planner/plan/plan.h"
 #include "planner/search/recompute_choices.h"
 
 namespace meshwright {

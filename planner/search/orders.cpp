@@ -4,8 +4,8 @@
 #include <ranges>
 #include <set>
 
-#include "planner/integers.h"
-#include "planner/spec/framework.h"
+#include "planner/base/integers.h"
+#include "planner/job/framework.h"
 
 namespace meshwright {
 namespace {

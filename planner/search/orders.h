@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "planner/spec/plan.h"
+#include "planner/plan/plan.h"
 
 namespace meshwright {
 

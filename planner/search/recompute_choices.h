@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "planner/plan/plan.h"
 #include "planner/search/search_rules.h"
 
 namespace meshwright {

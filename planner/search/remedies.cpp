@@ -7,10 +7,10 @@
 
 #include <fmt/format.h>
 
+#include "planner/base/limits.h"
+#include "planner/base/quantity.h"
 #include "planner/search/fits.h"
 #include "planner/search/sweep.h"
-#include "planner/spec/limits.h"
-#include "planner/spec/quantity.h"
 
 namespace meshwright {
 namespace {

@@ -8,12 +8,12 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "planner/base/quantity.h"
+#include "planner/job/describe_layout.h"
+#include "planner/plan/resolve.h"
 #include "planner/search/fits.h"
 #include "planner/search/remedies.h"
 #include "planner/search/sweep.h"
-#include "planner/spec/describe_layout.h"
-#include "planner/spec/quantity.h"
-#include "planner/spec/resolve.h"
 
 namespace meshwright {
 namespace {
@@ -126,7 +126,7 @@ Ranking search(const Plan& plan, const SearchOptions& options) {
   const auto halfway = [&] { return up_to((reached + 1) / 2, reached, options); };
   Candidates candidates;
   SweepResult result{{options.top, memory_budget(plan), false}};
-  const auto is_over = [&] { return result.leaders.has_fit() || options.stop.stop_requested(); };
+  const auto is_over = [&] { return result.top_k.has_fit() || options.stop.stop_requested(); };
 
   if (options.exhaustive ||
       !find_fits(plan, Breadth::usual, Effort::certain, 1, halfway()).meshes.empty()) {
@@ -149,11 +149,11 @@ Ranking search(const Plan& plan, const SearchOptions& options) {
     result = sweep(plan, candidates, up_to(1, reached, options));
   }
 
-  const Leaders& leaders = result.leaders;
-  Ranking ranking{candidates.count(), result.costed, leaders.fastest(), leaders.front(),
+  const TopK& top_k = result.top_k;
+  Ranking ranking{candidates.count(), result.costed, top_k.fastest(), top_k.front(),
                   options.stop.stop_requested()};
   if (ranking.was_stopped) return ranking;
-  if (!leaders.has_fit()) throw no_layout(plan, result.refusal);
+  if (!top_k.has_fit()) throw no_layout(plan, result.refusal);
   keep_expected(plan.expect, ranking);
   return ranking;
 }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "planner/cost/cost_model.h"
-#include "planner/spec/plan.h"
+#include "planner/plan/plan.h"
 
 namespace meshwright {
 

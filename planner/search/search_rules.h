@@ -3,7 +3,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "planner/spec/framework.h"
+#include "planner/job/framework.h"
+#include "planner/plan/plan.h"
 
 namespace meshwright {
 

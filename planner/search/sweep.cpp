@@ -26,34 +26,36 @@ namespace {
 constexpr size_t kFirstWave = 4;
 
 /// One batching on its mesh. Its candidates are numbered from `first`.
-struct Lot {
+struct WorkItem {
   const MeshCandidates* mesh;
   const Batching* batching;
   int64_t first;
 };
 
 struct Task {
-  std::vector<Lot> lots;
-  size_t kin = 0;  ///< The same for tasks that differ only in the size of their micro-batches.
+  std::vector<WorkItem> work_items;
+  size_t cache_key =
+      0;  ///< The same for tasks that differ only in the size of their micro-batches.
 };
 
 /// Those that usually win come first, which lets the rest be pruned: few ranks on a sequence, and
 /// small micro-batches.
 std::vector<Task> tasks_of(const Candidates& candidates) {
-  const auto kin_of = [](const Layout& layout) {
+  const auto cache_key_of = [](const Layout& layout) {
     return std::tuple(layout.ring(), layout.ulysses(), !layout.tp_sequence_parallel, layout.tp(),
                       layout.etp, layout.ep, layout.cfg(), layout.sp_mode);
   };
-  using Kin = decltype(kin_of(Layout{}));
-  std::map<Kin, size_t> kins;
-  std::map<std::pair<int64_t, Kin>, Task> by_blocks;
+  using CacheKey = decltype(cache_key_of(Layout{}));
+  std::map<CacheKey, size_t> cache_keys;
+  std::map<std::pair<int64_t, CacheKey>, Task> by_blocks;
   int64_t first = 0;
   for (const MeshCandidates& mesh : candidates.meshes) {
     for (const Batching& batching : mesh.batchings) {
       const Layout& layout = batching.front();
-      Task& task = by_blocks[{layout.sp() * layout.micro_batch_size, kin_of(layout)}];
-      task.kin = kins.try_emplace(kin_of(layout), kins.size()).first->second;
-      task.lots.push_back({&mesh, &batching, first});
+      Task& task = by_blocks[{layout.sp() * layout.micro_batch_size, cache_key_of(layout)}];
+      task.cache_key =
+          cache_keys.try_emplace(cache_key_of(layout), cache_keys.size()).first->second;
+      task.work_items.push_back({&mesh, &batching, first});
       first += std::ssize(batching) * mesh.orders() * std::ssize(candidates.recomputes);
     }
   }
@@ -85,23 +87,23 @@ class Worker {
         host_budget_(plan.cluster.value().node_memory()) {}
 
   void run(const Task& task, SweepResult& result) {
-    for (const Lot& lot : task.lots) {
+    for (const WorkItem& work_item : task.work_items) {
       if (options_.stop.stop_requested()) return;
       Bounds bounds;
-      for (const Placement& placement : lot.mesh->placements) {
-        bounds.may_fit.push_back(may_fit(placement, lot.batching->front().micro_batch_size));
+      for (const Placement& placement : work_item.mesh->placements) {
+        bounds.may_fit.push_back(may_fit(placement, work_item.batching->front().micro_batch_size));
       }
       if (std::ranges::count(bounds.may_fit, true) == 0) continue;
-      std::vector<Contender> contenders;
-      const int64_t orders = lot.mesh->orders();
-      for (int64_t number = lot.first; const Layout& layout : *lot.batching) {
-        contenders.push_back({layout, {layout, workload_}, number});
+      std::vector<Candidate> candidates;
+      const int64_t orders = work_item.mesh->orders();
+      for (int64_t number = work_item.first; const Layout& layout : *work_item.batching) {
+        candidates.push_back({layout, {layout, workload_}, number});
         number += orders * std::ssize(candidates_.recomputes);
       }
       for (const RecomputeChoice& choice : candidates_.recomputes) {
-        try_choice(choice, contenders, *lot.mesh, bounds, result);
-        if (contenders.empty()) break;
-        for (Contender& contender : contenders) contender.number += orders;
+        try_choice(choice, candidates, *work_item.mesh, bounds, result);
+        if (candidates.empty()) break;
+        for (Candidate& candidate : candidates) candidate.number += orders;
       }
     }
   }
@@ -110,19 +112,19 @@ class Worker {
 
  private:
   /// A layout of a batching. `number` is that of its first candidate with the current choice.
-  struct Contender {
+  struct Candidate {
     Layout layout;
-    PipelineFloor floor;
+    PipelineLowerBound lower_bound;
     int64_t number = 0;
     bool is_fast_enough = true;  ///< With the current choice.
   };
 
   /// What bounds the cost of each order of one placement. An exhaustive search has no passes.
   struct Bounds {
-    std::vector<bool> may_fit;             ///< By placement.
-    std::vector<LayerPass> passes;         ///< By arrangement.
-    std::vector<LayerPass> plain_passes;   ///< The same without recomputation.
-    std::span<const LayerUpkeep> upkeeps;  ///< By order.
+    std::vector<bool> may_fit;                            ///< By placement.
+    std::vector<LayerPass> passes;                        ///< By arrangement.
+    std::vector<LayerPass> plain_passes;                  ///< The same without recomputation.
+    std::span<const LayerParameterWork> parameter_works;  ///< By order.
   };
 
   [[nodiscard]] bool may_fit(const Placement& placement, int64_t micro_batch_size) const {
@@ -141,85 +143,87 @@ class Worker {
   }
 
   /// For all orders of all placements.
-  const std::vector<LayerUpkeep>& upkeeps_of(Layout layout, const MeshCandidates& mesh) {
-    auto& upkeeps = upkeeps_[{&mesh, layout.tp_sequence_parallel}];
-    if (!upkeeps.empty()) return upkeeps;
+  const std::vector<LayerParameterWork>& parameter_works_of(Layout layout,
+                                                            const MeshCandidates& mesh) {
+    auto& parameter_works = parameter_works_[{&mesh, layout.tp_sequence_parallel}];
+    if (!parameter_works.empty()) return parameter_works;
     for (const Placement& placement : mesh.placements) {
       place(layout, placement);
       const bool is_needed = may_fit(placement, 1);
       for (const AxisOrder& order : placement.orders) {
         layout.order = order;
-        upkeeps.push_back(is_needed ? model_.layer_upkeep(layout) : LayerUpkeep{});
+        parameter_works.push_back(is_needed ? model_.layer_parameter_work(layout)
+                                            : LayerParameterWork{});
       }
     }
-    return upkeeps;
+    return parameter_works;
   }
 
-  /// Recomputing only adds time, so a contender that is too slow without it is erased.
-  void try_choice(const RecomputeChoice& choice, std::vector<Contender>& contenders,
+  /// Recomputing only adds time, so a candidate that is too slow without it is erased.
+  void try_choice(const RecomputeChoice& choice, std::vector<Candidate>& candidates,
                   const MeshCandidates& mesh, Bounds& bounds, SweepResult& result) {
     const bool prunes = !options_.exhaustive;
-    for (Contender& contender : contenders) set_recompute(contender.layout, choice);
+    for (Candidate& candidate : candidates) set_recompute(candidate.layout, choice);
     if (prunes && !choice.fits_share) {
-      bounds.passes = passes_of(contenders.front().layout, mesh);
+      bounds.passes = passes_of(candidates.front().layout, mesh);
       const LayerPass best =
           std::reduce(bounds.passes.begin(), bounds.passes.end(), bounds.passes.front(),
                       [](const auto& one, const auto& other) { return least_of(one, other); });
-      for (Contender& each : contenders) {
+      for (Candidate& each : candidates) {
         each.is_fast_enough =
-            result.leaders.could_enter(model_.corrected(each.floor.of(best)).seconds, 0);
+            result.top_k.could_enter(model_.corrected(each.lower_bound.of(best)).seconds, 0);
       }
       if (choice.mode == Recompute::none) {
-        std::erase_if(contenders, [](const Contender& each) { return !each.is_fast_enough; });
+        std::erase_if(candidates, [](const Candidate& each) { return !each.is_fast_enough; });
         bounds.plain_passes = bounds.passes;
       }
-      if (std::ranges::none_of(contenders, &Contender::is_fast_enough)) return;
+      if (std::ranges::none_of(candidates, &Candidate::is_fast_enough)) return;
     }
-    if (prunes) bounds.upkeeps = upkeeps_of(contenders.front().layout, mesh);
+    if (prunes) bounds.parameter_works = parameter_works_of(candidates.front().layout, mesh);
     int64_t first = 0;
     for (size_t i = 0; i < mesh.placements.size(); ++i) {
       const Placement& placement = mesh.placements[i];
-      for (Contender& contender : contenders) {
+      for (Candidate& candidate : candidates) {
         if (!bounds.may_fit[i]) break;
         if (choice.fits_share) {
-          try_least_share(contender, placement, bounds, contender.number + first, result);
-        } else if (contender.is_fast_enough) {
-          try_placement(contender, placement, bounds, contender.number + first, result);
+          try_least_share(candidate, placement, bounds, candidate.number + first, result);
+        } else if (candidate.is_fast_enough) {
+          try_placement(candidate, placement, bounds, candidate.number + first, result);
         }
       }
       first += std::ssize(placement.orders);
-      if (prunes) bounds.upkeeps = bounds.upkeeps.subspan(placement.orders.size());
+      if (prunes) bounds.parameter_works = bounds.parameter_works.subspan(placement.orders.size());
     }
   }
 
-  void try_placement(Contender& contender, const Placement& placement, const Bounds& bounds,
+  void try_placement(Candidate& candidate, const Placement& placement, const Bounds& bounds,
                      int64_t number, SweepResult& result) {
-    const Leaders& leaders = result.leaders;
-    Layout& layout = contender.layout;
+    const TopK& top_k = result.top_k;
+    Layout& layout = candidate.layout;
     std::optional<StageSummaries> stages;
     double bytes = 0;
     for (size_t i = 0; i < placement.orders.size(); ++i) {
       const bool prunes = !options_.exhaustive;
-      const Floor floor = prunes ? model_.corrected(contender.floor.of(
-                                       bounds.passes[placement.arrangements[i]], bounds.upkeeps[i]))
-                                 : Floor{};
-      if (prunes && !leaders.could_enter(floor.seconds, floor.bytes)) continue;
+      const LowerBound lower_bound =
+          prunes ? model_.corrected(candidate.lower_bound.of(
+                       bounds.passes[placement.arrangements[i]], bounds.parameter_works[i]))
+                 : LowerBound{};
+      if (prunes && !top_k.could_enter(lower_bound.seconds, lower_bound.bytes)) continue;
       place(layout, placement);
       layout.order = placement.orders[i];
-      if (prunes && !leaders.could_enter(layout, floor.seconds, floor.bytes)) continue;
+      if (prunes && !top_k.could_enter(layout, lower_bound.seconds, lower_bound.bytes)) continue;
       if (prunes && is_refused(layout, placement, i, result)) continue;
       if (!stages) {
         stages = model_.summarize(layout);
         bytes = model_.reserved_bytes(*stages, layout);
       }
-      if (prunes && !leaders.could_enter(layout, floor.seconds, bytes)) continue;
+      if (prunes && !top_k.could_enter(layout, lower_bound.seconds, bytes)) continue;
       if (prunes && model_.host_bytes(*stages, layout) > host_budget_) continue;
       const double seconds = model_.step_seconds(*stages, layout);
       ++result.costed;
-      if (leaders.could_enter(layout, seconds, bytes) &&
+      if (top_k.could_enter(layout, seconds, bytes) &&
           is_kept(*stages, layout, placement, i, result)) {
-        result.leaders.offer(layout, model_.cost(*stages, layout),
-                             number + static_cast<int64_t>(i));
+        result.top_k.offer(layout, model_.cost(*stages, layout), number + static_cast<int64_t>(i));
       }
     }
   }
@@ -232,25 +236,25 @@ class Worker {
   /// A layout that fits with `full` and not with `none` is also tried with `full` on the fewest
   /// layers that let it fit. Memory falls almost in a line between the two, so the count is looked
   /// for from one below where that line meets the budget. Any other layout has no such candidate.
-  void try_least_share(Contender& contender, const Placement& placement, const Bounds& bounds,
+  void try_least_share(Candidate& candidate, const Placement& placement, const Bounds& bounds,
                        int64_t number, SweepResult& result) {
     const bool prunes = !options_.exhaustive;
     if (!prunes) result.costed += std::ssize(placement.orders);
-    Layout& layout = contender.layout;
+    Layout& layout = candidate.layout;
     const int64_t most = std::ranges::max(layout.stage_layers);
     int64_t count = 1;
     const auto could_enter = [&](size_t i) {
       if (!prunes) return true;
       const size_t arrangement = placement.arrangements[i];
-      const Floor floor = model_.corrected(
-          contender.floor.of(blend(bounds.plain_passes[arrangement], bounds.passes[arrangement],
-                                   static_cast<double>(count) / static_cast<double>(most)),
-                             bounds.upkeeps[i]));
-      if (floor.bytes > budget_ || !result.leaders.could_enter(floor.seconds, budget_))
+      const LowerBound lower_bound = model_.corrected(candidate.lower_bound.of(
+          blend(bounds.plain_passes[arrangement], bounds.passes[arrangement],
+                static_cast<double>(count) / static_cast<double>(most)),
+          bounds.parameter_works[i]));
+      if (lower_bound.bytes > budget_ || !result.top_k.could_enter(lower_bound.seconds, budget_))
         return false;
       place(layout, placement);
       set_recompute(layout, {Recompute::full, {}, layer_share(count, most)});
-      return result.leaders.could_enter(layout, floor.seconds, budget_);
+      return result.top_k.could_enter(layout, lower_bound.seconds, budget_);
     };
     const auto any_could_enter = [&] {
       return count < most &&
@@ -276,10 +280,10 @@ class Worker {
       if (!could_enter(i)) continue;
       layout.order = placement.orders[i];
       if (prunes) ++result.costed;
-      if (result.leaders.could_enter(layout, model_.step_seconds(stages, layout), budget_) &&
+      if (result.top_k.could_enter(layout, model_.step_seconds(stages, layout), budget_) &&
           is_kept(stages, layout, placement, i, result)) {
-        result.leaders.offer(layout, model_.cost(stages, layout), number + static_cast<int64_t>(i),
-                             /*fills_budget=*/true);
+        result.top_k.offer(layout, model_.cost(stages, layout), number + static_cast<int64_t>(i),
+                           /*fills_budget=*/true);
       }
     }
   }
@@ -321,7 +325,8 @@ class Worker {
   const SearchOptions& options_;
   double budget_;
   double host_budget_;
-  std::map<std::pair<const MeshCandidates*, bool>, std::vector<LayerUpkeep>> upkeeps_;
+  std::map<std::pair<const MeshCandidates*, bool>, std::vector<LayerParameterWork>>
+      parameter_works_;
   std::map<std::tuple<const Placement*, size_t, bool>, Diagnostics> verdicts_;
 };
 
@@ -335,9 +340,9 @@ bool is_one_mesh(const Candidates& candidates) {
   });
 }
 
-/// Hands out the tasks of each wave. Kin have the same shardings, which a worker keeps. So it gets
-/// the kin of its earlier tasks first, and then those that the fewest others have had.
-class Dealer {
+/// Hands out the tasks of each wave. Cache key have the same shardings, which a worker keeps. So it
+/// gets the cache key of its earlier tasks first, and then those that the fewest others have had.
+class WorkQueue {
  public:
   void begin(std::span<const Task> wave) {
     for (const Task& task : wave) open_.push_back(&task);
@@ -348,29 +353,29 @@ class Dealer {
     const std::scoped_lock lock(mutex_);
     if (open_.empty()) return nullptr;
     const auto nearest = std::ranges::min_element(open_, {}, [&](const Task* task) {
-      const auto& keepers = keepers_[task->kin];
+      const auto& keepers = keepers_[task->cache_key];
       return keepers.contains(&worker) ? 0 : keepers.size() + 1;
     });
     const Task* task = *nearest;
     open_.erase(nearest);
-    keepers_[task->kin].insert(&worker);
+    keepers_[task->cache_key].insert(&worker);
     return task;
   }
 
  private:
   std::mutex mutex_;
   std::vector<const Task*> open_;
-  std::map<size_t, std::set<const Worker*>> keepers_;  ///< By kin.
+  std::map<size_t, std::set<const Worker*>> keepers_;  ///< By cache key.
 };
 
 /// `tell_done` is called on this thread, with how many of the wave's tasks are.
-void run_wave(std::span<const Task> wave, std::deque<Worker>& workers, Dealer& dealer,
+void run_wave(std::span<const Task> wave, std::deque<Worker>& workers, WorkQueue& work_queue,
               SweepResult& all, const std::function<void(size_t)>& tell_done) {
-  std::vector<SweepResult> results(wave.size(), {all.leaders});
-  dealer.begin(wave);
+  std::vector<SweepResult> results(wave.size(), {all.top_k});
+  work_queue.begin(wave);
   std::atomic<size_t> done = 0;
   const auto work = [&](Worker& worker) {
-    while (const Task* task = dealer.next_for(worker)) {
+    while (const Task* task = work_queue.next_for(worker)) {
       worker.run(*task, results[task - wave.data()]);
       ++done;
       if (&worker == &workers.front()) tell_done(done);
@@ -384,7 +389,7 @@ void run_wave(std::span<const Task> wave, std::deque<Worker>& workers, Dealer& d
   for (std::future<void>& helper : helpers) helper.get();
 
   for (SweepResult& result : results) {
-    all.leaders.merge(result.leaders);
+    all.top_k.merge(result.top_k);
     all.costed += result.costed;
     if (all.refusal.empty()) all.refusal = std::move(result.refusal);
   }
@@ -410,11 +415,11 @@ SweepResult sweep(const Plan& plan, const Candidates& candidates, const SearchOp
     workers.back().share_with(workers.front());
   }
 
-  Dealer dealer;
+  WorkQueue work_queue;
   SweepResult all{{options.top, memory_budget(plan), is_one_mesh(candidates)}};
   for (size_t done = 0; done < tasks.size() && !options.stop.stop_requested();) {
     const size_t size = std::min(std::max(kFirstWave, done), tasks.size() - done);
-    run_wave(std::span(tasks).subspan(done, size), workers, dealer, all,
+    run_wave(std::span(tasks).subspan(done, size), workers, work_queue, all,
              [&](size_t more) { report_progress(options, done + more, tasks.size()); });
     done += size;
   }

@@ -2,13 +2,14 @@
 
 #include <cstdint>
 
+#include "planner/plan/plan.h"
 #include "planner/search/candidates.h"
-#include "planner/search/leaders.h"
+#include "planner/search/top_k.h"
 
 namespace meshwright {
 
 struct SweepResult {
-  Leaders leaders;
+  TopK top_k;
   int64_t costed = 0;
   Diagnostics refusal;  ///< Of one layout that a rule, or `SearchOptions::faults_of`, kept out.
 };

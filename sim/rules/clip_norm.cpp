@@ -8,8 +8,8 @@
 
 #include <fmt/format.h>
 
-#include "planner/program/sharding.h"
-#include "planner/program/step_block.h"
+#include "planner/lower/sharding.h"
+#include "planner/lower/step_block.h"
 #include "sim/rules/wiring_rules.h"
 
 namespace meshwright {

@@ -6,7 +6,8 @@
 
 #include <fmt/format.h>
 
-#include "planner/spec/quantity.h"
+#include "planner/base/quantity.h"
+#include "planner/mesh/wiring_values.h"
 #include "sim/rules/wiring_rules.h"
 
 namespace meshwright {
@@ -17,7 +18,7 @@ std::string remedy(const Mesh& mesh) {
   const Grouping& dp = mesh[Group::dp];
   const std::string help = "give the sampler `dp_rank`";
   if (dp.size() == 1) return help + ", which is 0 on every rank here";
-  if (dp.dims.size() > 1 || dp.seating) return help + ", the rank's index in its `dp` group";
+  if (dp.dims.size() > 1 || dp.device_order) return help + ", the rank's index in its `dp` group";
   const int64_t stride = dp.dims[0].stride;
   return fmt::format("{}, which here is `rank{} % {}`", help,
                      stride > 1 ? fmt::format(" // {}", stride) : "", dp.size());

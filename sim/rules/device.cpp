@@ -2,7 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "planner/spec/quantity.h"
+#include "planner/base/quantity.h"
+#include "planner/mesh/wiring_values.h"
 #include "sim/rules/wiring_rules.h"
 
 namespace meshwright {

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "planner/spec/quantity.h"
+#include "planner/base/quantity.h"
 #include "sim/rules/wiring_rules.h"
 
 namespace meshwright {

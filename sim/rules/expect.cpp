@@ -5,8 +5,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "planner/base/quantity.h"
 #include "planner/cost/cost_model.h"
-#include "planner/spec/quantity.h"
 #include "sim/rules/rules.h"
 
 namespace meshwright {

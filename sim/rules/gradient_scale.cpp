@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "planner/mesh/wiring_values.h"
 #include "sim/rules/wiring_rules.h"
 
 namespace meshwright {

@@ -4,8 +4,8 @@
 
 #include <fmt/format.h>
 
-#include "planner/models/split.h"
-#include "planner/spec/quantity.h"
+#include "planner/base/quantity.h"
+#include "planner/nn/parallel_config.h"
 #include "sim/rules/wiring_rules.h"
 
 namespace meshwright {
@@ -13,10 +13,10 @@ namespace {
 
 /// The terms that a member of `Group::sequence` has in one sample's loss. Padding and text have
 /// none.
-int64_t targets_of(const Job& job, const Split& split, int64_t member) {
+int64_t targets_of(const Job& job, const ParallelConfig& parallel, int64_t member) {
   const auto within = [&](int64_t begin, int64_t end) {
     int64_t tokens = 0;
-    for (const Slice& run : tokens_of(job, split, member)) {
+    for (const Slice& run : tokens_of(job, parallel, member)) {
       const int64_t first = run.offset.largest();
       tokens +=
           std::clamp(first + run.length.largest(), begin, end) - std::clamp(first, begin, end);
@@ -48,10 +48,10 @@ std::optional<Diagnostic> check_uneven_shards(const WiredLayout& subject) {
     return std::nullopt;
   }
   const Job& job = subject.program->job;
-  const Split split = split_of(job.layout);
-  const int64_t first = targets_of(job, split, 0);
-  for (int64_t member = 1; member < split.sp(); ++member) {
-    const int64_t other = targets_of(job, split, member);
+  const ParallelConfig parallel = parallel_config_of(job.layout);
+  const int64_t first = targets_of(job, parallel, 0);
+  for (int64_t member = 1; member < parallel.sp(); ++member) {
+    const int64_t other = targets_of(job, parallel, member);
     if (other == first) continue;
     const Grouping& sequence = subject.mesh[Group::sequence];
     const std::vector pair{sequence.member(0, 0), sequence.member(0, member)};

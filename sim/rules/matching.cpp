@@ -9,7 +9,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "planner/program/communicator_id.h"
+#include "planner/ir/communicator_id.h"
 #include "sim/rules/rules.h"
 
 namespace meshwright {

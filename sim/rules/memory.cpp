@@ -6,9 +6,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "planner/base/quantity.h"
 #include "planner/cost/cost_model.h"
-#include "planner/spec/framework.h"
-#include "planner/spec/quantity.h"
+#include "planner/job/framework.h"
 #include "sim/rules/rules.h"
 
 namespace meshwright {

@@ -19,12 +19,12 @@ void check_noise_seed(const WiredLayout& subject, Diagnostics& diagnostics) {
             pair->first, pair->second, name_of(pair->group), seeds[pair->first],
             seeds[pair->second]),
         help + ", or broadcast it within the group"));
-  } else if (const auto twins = find_equal(seeds, subject.mesh, Group::dp)) {
+  } else if (const auto equal = find_equal(seeds, subject.mesh, Group::dp)) {
     diagnostics.push_back(blame(
-        "seed.noise_repeats", Wired::noise_seed, *twins,
+        "seed.noise_repeats", Wired::noise_seed, *equal,
         fmt::format("ranks {} and {} hold different samples, but both draw noise and timesteps "
                     "with seed {}",
-                    twins->first, twins->second, seeds[twins->first]),
+                    equal->first, equal->second, seeds[equal->first]),
         help));
     diagnostics.back().severity = Severity::warning;
   }

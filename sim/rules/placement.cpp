@@ -15,7 +15,7 @@ std::optional<Rank> first_stray(const Grouping& grouping, int64_t island, int64_
   if (grouping.size() == 1) return std::nullopt;
   // Strides repeat, and so does the way in which their groups fall on the islands.
   int64_t period = world_size;
-  if (!grouping.seating && grouping.skipped.size == 1) {
+  if (!grouping.device_order && grouping.skipped.size == 1) {
     period = island;
     for (const auto [size, stride] : grouping.dims) period = std::lcm(period, size * stride);
   }

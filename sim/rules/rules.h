@@ -1,6 +1,7 @@
 #pragma once
 
-#include "planner/program/program.h"
+#include "planner/ir/program.h"
+#include "planner/plan/plan.h"
 
 // The static rules, one to a file. They read the program at its real sizes and with its real
 // schedule, and work on roles, so their time does not grow with the number of ranks.

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
-#include "planner/models/split.h"
-#include "planner/spec/quantity.h"
+#include "planner/base/quantity.h"
+#include "planner/nn/parallel_config.h"
 #include "sim/rules/wiring_rules.h"
 
 namespace meshwright {
@@ -23,7 +23,7 @@ void check_positions(const WiredLayout& subject, Diagnostics& diagnostics) {
 void check_padding(const WiredLayout& subject, Diagnostics& diagnostics) {
   if (subject.wiring().mask_padding || subject.program == nullptr) return;
   const Job& job = subject.program->job;
-  const int64_t padding = padded_length(job, split_of(job.layout)) - job.workload.seq_len;
+  const int64_t padding = padded_length(job, parallel_config_of(job.layout)) - job.workload.seq_len;
   // Padding comes last, where a causal mask hides it anyway.
   if (padding == 0 || !job.model.is_diffusion()) return;
   diagnostics.push_back(

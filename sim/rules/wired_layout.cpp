@@ -6,6 +6,8 @@
 
 #include <boost/algorithm/string/replace.hpp>
 
+#include "planner/mesh/wiring_values.h"
+
 namespace meshwright {
 
 std::vector<const Bucket*> buckets_of(const WiredLayout& subject) {

@@ -7,8 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "planner/program/program.h"
-#include "planner/spec/plan.h"
+#include "planner/ir/program.h"
+#include "planner/mesh/wiring_values.h"
+#include "planner/plan/plan.h"
 
 namespace meshwright {
 

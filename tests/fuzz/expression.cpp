@@ -1,12 +1,12 @@
 // Any text is refused or has a value, and parentheses round it change nothing.
 
-#include "planner/spec/expression.h"
+#include "planner/base/expression.h"
 
 #include <array>
 #include <limits>
 #include <optional>
 
-#include "planner/enum_table.h"
+#include "planner/base/enum_table.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace meshwright {

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "planner/diagnostic.h"
-#include "planner/rulebook.h"
+#include "planner/base/diagnostic.h"
+#include "planner/plan/rulebook.h"
 
 // Each target defines `fuzz`. An exception that leaves it is a finding, as is a sanitizer's report.
 namespace meshwright {

@@ -1,8 +1,8 @@
 // Any text is refused with a way out, or gives a plan that reads.
 
-#include "planner/formats/import.h"
+#include "planner/interop/import.h"
 
-#include "planner/spec/plan.h"
+#include "planner/plan/plan.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace meshwright {

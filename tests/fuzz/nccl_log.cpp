@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "planner/base/console.h"
+#include "planner/cluster/nccl_tests.h"
 #include "planner/cost/collectives.h"
-#include "planner/formats/console.h"
-#include "planner/formats/nccl_tests.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace meshwright {

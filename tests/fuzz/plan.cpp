@@ -1,9 +1,10 @@
 // Any text is refused with a way out, or is a plan; and a plan that is written out reads back.
 
-#include "planner/spec/plan.h"
+#include "planner/plan/plan.h"
 
-#include "planner/spec/resolve.h"
-#include "planner/spec/write_plan.h"
+#include "planner/mesh/wiring_values.h"
+#include "planner/plan/resolve.h"
+#include "planner/plan/write_plan.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace meshwright {

@@ -1,6 +1,6 @@
 // A quantity is finite, and reads back from its printed form to the digits that are printed.
 
-#include "planner/spec/quantity.h"
+#include "planner/base/quantity.h"
 
 #include <cmath>
 

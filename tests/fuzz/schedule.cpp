@@ -2,8 +2,8 @@
 
 #include <sstream>
 
-#include "planner/spec/actions.h"
-#include "planner/spec/resolve.h"
+#include "planner/job/actions.h"
+#include "planner/plan/resolve.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace meshwright {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "planner/formats/console.h"
-#include "planner/formats/nvidia_smi.h"
+#include "planner/base/console.h"
+#include "planner/cluster/nvidia_smi.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace meshwright {
@@ -17,7 +17,7 @@ void fuzz(std::string_view text) {
   } catch (const BadText& bad) {
     return require(bad.line() <= std::ranges::count(text, '\n') + 1, "the line is in the file");
   }
-  cluster.gpus = cluster.gpus_per_node = std::ssize(cluster.node->seats);
+  cluster.gpus = cluster.gpus_per_node = std::ssize(cluster.node->gpus);
   const Topology topology(cluster);
   for (Rank from = 0; from < cluster.gpus; ++from) {
     for (Rank to = 0; to < cluster.gpus; ++to) {

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "planner/spec/resolve.h"
+#include "planner/plan/resolve.h"
 
 namespace meshwright {
 

@@ -8,8 +8,8 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "planner/integers.h"
-#include "planner/spec/write_plan.h"
+#include "planner/base/integers.h"
+#include "planner/plan/write_plan.h"
 #include "tests/planner/dice.h"
 
 // Each draw is a statement of its own, or an item in braces: the order in which the arguments of a
@@ -74,12 +74,12 @@ class Drawing {
       layout_.etp = divisor_of(std::gcd(layout_.ranks_per_stage() / layout_.ep, 6));
     }
     if (one_in(8)) {
-      Seating seating{std::vector<int64_t>(world), std::vector<int64_t>(world)};
-      std::iota(seating.rank_at.begin(), seating.rank_at.end(), 0);
-      dice_.shuffle(seating.rank_at);
-      for (int64_t place = 0; const int64_t rank : seating.rank_at)
-        seating.place_of[rank] = place++;
-      layout_.seating = std::make_shared<Seating>(std::move(seating));
+      DeviceOrder device_order{std::vector<int64_t>(world), std::vector<int64_t>(world)};
+      std::iota(device_order.rank_at.begin(), device_order.rank_at.end(), 0);
+      dice_.shuffle(device_order.rank_at);
+      for (int64_t place = 0; const int64_t rank : device_order.rank_at)
+        device_order.place_of[rank] = place++;
+      layout_.device_order = std::make_shared<DeviceOrder>(std::move(device_order));
     }
   }
 
@@ -171,10 +171,10 @@ class Drawing {
   /// both.
   std::pair<int64_t, int64_t> draw_heads(bool shares_kv) {
     const int64_t tp = layout_.tp();
-    const int64_t split =
+    const int64_t parallel =
         tp * (layout_.sp_mode == SpMode::uaa ? dice_.one_of({1, 3}) : layout_.ulysses());
-    const int64_t kv_heads = dice_.one_of({divisor_of(tp), tp, split, 2 * split});
-    const int64_t heads = std::lcm(kv_heads, split) * dice_.one_of({1, 2});
+    const int64_t kv_heads = dice_.one_of({divisor_of(tp), tp, parallel, 2 * parallel});
+    const int64_t heads = std::lcm(kv_heads, parallel) * dice_.one_of({1, 2});
     return {heads, shares_kv ? kv_heads : heads};
   }
 

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "planner/program/program.h"
+#include "planner/ir/program.h"
 
 namespace meshwright {
 

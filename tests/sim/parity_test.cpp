@@ -1,12 +1,12 @@
-#include "sim/parity.h"
+#include "sim/local/parity.h"
 
 #include <algorithm>
 #include <limits>
 
 #include <catch2/catch_test_macros.hpp>
 
-#include "planner/models/inventory.h"
-#include "planner/program/lower.h"
+#include "planner/lower/lower.h"
+#include "planner/nn/inventory.h"
 #include "tests/planner/fixtures.h"
 
 namespace meshwright {

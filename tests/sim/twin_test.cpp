@@ -1,13 +1,13 @@
-#include "sim/twin.h"
+#include "sim/local/twin.h"
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/generators/catch_generators_range.hpp>
 #include <nlohmann/json.hpp>
 
-#include "planner/spec/divisibility.h"
-#include "planner/spec/model_keys.h"
-#include "planner/spec/presets.h"
+#include "planner/base/presets.h"
+#include "planner/models/model_keys.h"
+#include "planner/plan/divisibility.h"
 #include "tests/planner/fixtures.h"
 #include "tests/planner/random_plan.h"
 

@@ -8,9 +8,9 @@
 #include <catch2/catch_test_macros.hpp>
 #include <nlohmann/json.hpp>
 
-#include "planner/formats/encoding.h"
-#include "planner/formats/files.h"
-#include "planner/spec/resolve.h"
+#include "planner/base/encoding.h"
+#include "planner/base/files.h"
+#include "planner/plan/resolve.h"
 #include "tests/in_folder.h"
 #include "tests/planner/fixtures.h"
 #include "ui/gui/state/edits.h"

@@ -6,10 +6,10 @@
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
 
-#include "planner/formats/export.h"
-#include "planner/spec/limits.h"
-#include "planner/spec/quantity.h"
-#include "planner/spec/schema.h"
+#include "planner/base/limits.h"
+#include "planner/base/quantity.h"
+#include "planner/interop/export.h"
+#include "planner/plan/schema.h"
 
 namespace meshwright::cli {
 namespace {
@@ -101,7 +101,7 @@ CLI::App& add_command(CLI::App& parent, Arguments& arguments, const std::string&
     }
     arguments.command.file_is_optional = arguments.files.empty();
     if (arguments.files.empty()) arguments.files.emplace_back();
-    if (arguments.files.size() > 1 && command.crew != nullptr && find_launch()) {
+    if (arguments.files.size() > 1 && command.worker_group != nullptr && find_launch()) {
       throw CLI::ValidationError("give one plan file at a time under a launcher");
     }
   });
@@ -256,7 +256,7 @@ void add_rules_and_schema(CLI::App& parent, Arguments& arguments) {
   schema.callback([&] { arguments.lookup = [] { return plan_schema().dump(2) + "\n"; }; });
 }
 
-void add_crew_options(CLI::App& app, CrewOptions& options) {
+void add_worker_group_options(CLI::App& app, WorkerGroupOptions& options) {
   app.add_option("--device", options.device,
                  "cpu, cuda or cuda:N; by default a GPU if there is one");
   add_quantity(app, "--timeout", options.timeout, Dimension::seconds, {1, 1e6},
@@ -277,7 +277,7 @@ void add_run(CLI::App& parent, Arguments& arguments) {
       [&] {
         return Outputs{{options.output, OutputKind::run}, {options.trace, OutputKind::trace}};
       },
-      &options.crew};
+      &options.worker_group};
   CLI::App& app = add_command(parent, arguments, "run",
                               "Run a layout on real processes, and measure it", command);
   app.add_option("--steps", options.run.steps, "How many to time, after one that is not")
@@ -293,7 +293,7 @@ void add_run(CLI::App& parent, Arguments& arguments) {
       ->check(CLI::Range(int64_t{0}, limits::kRanks))
       ->type_name("RANK")
       ->excludes(verify);
-  add_crew_options(app, options.crew);
+  add_worker_group_options(app, options.worker_group);
   app.add_option("-o,--output", options.output, "Save the report as JSON")->type_name("FILE");
   app.add_option("--trace", options.trace, "Trace one more step, for Perfetto")->type_name("FILE");
 }
@@ -307,7 +307,7 @@ void add_sweep_options(CLI::App& app, SweepCommandOptions& options) {
   app.add_option("--iters", options.sweep.iterations,
                  "Timed at each size; by default 20, or 5 on the CPU")
       ->check(CLI::Range(1, 1'000'000));
-  add_crew_options(app, options.crew);
+  add_worker_group_options(app, options.worker_group);
 }
 
 void add_bench_ulysses(CLI::App& bench, Arguments& arguments) {
@@ -318,7 +318,7 @@ void add_bench_ulysses(CLI::App& bench, Arguments& arguments) {
        {"uaa_ms_per_iter_max", nullptr},
        {"uaa_over_strict_ratio", nullptr}},
       nullptr,
-      &options.crew};
+      &options.worker_group};
   CLI::App& app = add_command(bench, arguments, "ulysses",
                               "Time the all-to-alls of one attention call, strict and uaa", command,
                               FileIs::optional);
@@ -344,7 +344,7 @@ void add_bench_ulysses(CLI::App& bench, Arguments& arguments) {
       ->check(CLI::PositiveNumber);
   app.add_option("--max-ms", own.max_ms, "Fail if an iteration of uaa takes longer")
       ->check(CLI::PositiveNumber);
-  add_crew_options(app, options.crew);
+  add_worker_group_options(app, options.worker_group);
 }
 
 void add_bench_and_calibrate(CLI::App& parent, Arguments& arguments) {
@@ -353,7 +353,7 @@ void add_bench_and_calibrate(CLI::App& parent, Arguments& arguments) {
   Command command{[&](const Plan& plan, auto&) { return bench_collectives_command(plan, options); },
                   {{"collectives", Json::array()}},
                   nullptr,
-                  &options.crew};
+                  &options.worker_group};
   add_sweep_options(
       add_command(bench, arguments, "collectives", "Time each collective on a layout's groups",
                   command, FileIs::optional),

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "ui/cli/answer.h"
 #include "ui/cli/help.h"
+#include "ui/commands/answer.h"
 
 namespace meshwright::cli {
 

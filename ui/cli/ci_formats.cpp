@@ -10,8 +10,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "ui/cli/diagnostic_text.h"
-#include "ui/cli/text.h"
+#include "ui/commands/diagnostic_text.h"
+#include "ui/report/text.h"
 
 namespace meshwright::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ui/cli/output.h"
+#include "ui/commands/output.h"
 
 // The forms in which CI systems take diagnostics.
 namespace meshwright::cli {

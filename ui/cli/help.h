@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "planner/enum_table.h"
+#include "planner/base/enum_table.h"
 
 namespace CLI {  // NOLINT(readability-identifier-naming)
 class App;

@@ -15,10 +15,10 @@
 #include "exec/interrupt.h"
 #include "ui/cli/arguments.h"
 #include "ui/cli/ci_formats.h"
-#include "ui/cli/diagnostic_text.h"
 #include "ui/cli/plan_files.h"
-#include "ui/cli/progress.h"
-#include "ui/cli/text.h"
+#include "ui/commands/diagnostic_text.h"
+#include "ui/commands/progress.h"
+#include "ui/report/text.h"
 
 namespace meshwright::cli {
 namespace {
@@ -58,7 +58,7 @@ Answer answer_file(size_t index, const Arguments& arguments) {
   // Ranks say for themselves how far they are, and so does a window.
   const bool has_window = arguments.name == "ui" && arguments.ui.screenshot.empty();
   std::optional<ProgressDisplay> display;
-  if (arguments.command.crew == nullptr && !has_window) display.emplace();
+  if (arguments.command.worker_group == nullptr && !has_window) display.emplace();
   return answer(arguments.command, {file, arguments.source, arguments.reading});
 }
 

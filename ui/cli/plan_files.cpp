@@ -10,14 +10,14 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
-#include "planner/enum_table.h"
-#include "planner/formats/files.h"
-#include "planner/formats/open_plan.h"
-#include "planner/spec/document.h"
-#include "planner/spec/quantity.h"
-#include "planner/spec/spelling.h"
-#include "ui/cli/progress.h"
-#include "ui/cli/text.h"
+#include "planner/base/document.h"
+#include "planner/base/enum_table.h"
+#include "planner/base/files.h"
+#include "planner/base/quantity.h"
+#include "planner/base/spelling.h"
+#include "planner/interop/open_plan.h"
+#include "ui/commands/progress.h"
+#include "ui/report/text.h"
 
 namespace meshwright::cli {
 namespace {

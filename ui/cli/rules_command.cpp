@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
-#include "planner/rulebook.h"
-#include "ui/cli/commands.h"
-#include "ui/cli/diagnostic_text.h"
-#include "ui/cli/text.h"
+#include "planner/plan/rulebook.h"
+#include "ui/commands/commands.h"
+#include "ui/commands/diagnostic_text.h"
+#include "ui/report/text.h"
 
 namespace meshwright::cli {
 

@@ -9,7 +9,7 @@ add_library(meshwright_gui_state STATIC
   state/session.cpp
   state/yaml_tree.cpp
 )
-target_link_libraries(meshwright_gui_state PUBLIC meshwright_view Threads::Threads)
+target_link_libraries(meshwright_gui_state PUBLIC meshwright_report Threads::Threads)
 set_target_properties(meshwright_gui_state PROPERTIES POSITION_INDEPENDENT_CODE ON EXCLUDE_FROM_ALL ON)
 
 find_package(imgui QUIET)

@@ -6,8 +6,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "planner/formats/export.h"
-#include "ui/cli/text.h"
+#include "planner/interop/export.h"
+#include "ui/report/text.h"
 
 namespace meshwright::gui {
 namespace {

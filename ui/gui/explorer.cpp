@@ -1,4 +1,4 @@
-#include "ui/gui/explorer.h"
+#include "ui/report/explorer.h"
 
 #include <algorithm>
 #include <fstream>
@@ -8,8 +8,8 @@
 #include <imgui_internal.h>
 
 #include "exec/engine.h"
-#include "planner/formats/files.h"
-#include "planner/spec/presets.h"
+#include "planner/base/files.h"
+#include "planner/base/presets.h"
 #include "ui/gui/actions.h"
 #include "ui/gui/frame_log.h"
 #include "ui/gui/panels/panels.h"

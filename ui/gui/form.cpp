@@ -6,6 +6,7 @@
 #include <imgui_stdlib.h>
 #include <yaml-cpp/yaml.h>
 
+#include "planner/mesh/wiring_values.h"
 #include "ui/gui/state/edits.h"
 #include "ui/gui/widgets.h"
 

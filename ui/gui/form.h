@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "planner/mesh/wiring_values.h"
 #include "ui/gui/ui.h"
 
 // Rows that each edit one dotted key of the plan. `usual` is what the key is when it is not

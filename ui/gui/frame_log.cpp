@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "planner/spec/write_plan.h"
+#include "planner/plan/write_plan.h"
 
 namespace meshwright::gui {
 

@@ -2,8 +2,8 @@
 
 #include <imgui.h>
 
-#include "ui/gui/explorer.h"
-#include "ui/view/palette.h"
+#include "ui/report/explorer.h"
+#include "ui/report/palette.h"
 
 namespace meshwright::gui {
 

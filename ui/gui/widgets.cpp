@@ -7,8 +7,8 @@
 #include <fmt/format.h>
 #include <imgui_internal.h>
 
-#include "ui/cli/text.h"
-#include "ui/view/glossary.h"
+#include "ui/report/glossary.h"
+#include "ui/report/text.h"
 
 namespace meshwright::gui {
 

@@ -8,7 +8,7 @@
 #include <imgui.h>
 
 #include "ui/gui/ui.h"
-#include "ui/view/breakdown.h"
+#include "ui/report/breakdown.h"
 
 // Text goes through these functions, and never into a label or a format, so that a user's `%s` or
 // `##` stays as it is.

@@ -15,9 +15,9 @@
 #include <implot.h>
 #include <png.h>
 
-#include "planner/diagnostic.h"
-#include "planner/formats/files.h"
-#include "ui/gui/explorer.h"
+#include "planner/base/diagnostic.h"
+#include "planner/base/files.h"
+#include "ui/report/explorer.h"
 
 namespace meshwright::gui {
 namespace {

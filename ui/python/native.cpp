@@ -11,10 +11,10 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include "planner/formats/files.h"
-#include "planner/formats/open_plan.h"
-#include "planner/spec/document.h"
-#include "ui/cli/answer.h"
+#include "planner/base/document.h"
+#include "planner/base/files.h"
+#include "planner/interop/open_plan.h"
+#include "ui/commands/answer.h"
 
 namespace meshwright::cli {
 namespace {

@@ -4,13 +4,13 @@
 #include <catch2/generators/catch_generators.hpp>
 
 #include "exec/launch.h"
-#include "exec/rank/drill.h"
+#include "exec/rank/c10d_store.h"
 #include "exec/rank/native_kernels.h"
 #include "exec/rank/process_groups.h"
 #include "exec/rank/solo.h"
-#include "exec/rank/store.h"
+#include "exec/rank/warm_up_collectives.h"
 #include "exec/rank/worker.h"
-#include "planner/program/lower.h"
+#include "planner/lower/lower.h"
 #include "tests/planner/fixtures.h"
 #include "tests/tensor_checks.h"
 
@@ -57,8 +57,8 @@ TEST_CASE("a step on the native kernels equals one on the reference kernels", "[
 TEST_CASE("the backend carries every collective in a group of one", "[device]") {
   setenv("GLOO_SOCKET_IFNAME", "lo", /*replace=*/1);
   setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/1);
-  const StoreBoard board({"127.0.0.1", 0, /*serve=*/true, 60});
-  ProcessGroups groups(board.store(), Mesh(Layout{}), 0, std::chrono::minutes(1));
+  const C10dStore store({"127.0.0.1", 0, /*serve=*/true, 60});
+  ProcessGroups groups(store.store(), Mesh(Layout{}), 0, std::chrono::minutes(1));
   const Tensor x = at::randn({1, 6, 5}, platform().device()).mT();
   for (const OpKind kind :
        {OpKind::all_reduce, OpKind::all_gather, OpKind::reduce_scatter, OpKind::all_to_all}) {
@@ -81,14 +81,14 @@ TEST_CASE("the platform counts the peak of its tensors, and orders its marks", "
 }
 
 TEST_CASE("a note of any length comes back whole") {
-  StoreBoard board({"127.0.0.1", 0, /*serve=*/true, 60});
+  C10dStore store({"127.0.0.1", 0, /*serve=*/true, 60});
   for (const size_t size : {0, 5, 1 << 22, 9'000'001}) {
     const std::string key = std::to_string(size);
     std::string note(size, '\0');
     for (size_t i = 0; i < size; ++i) note[i] = static_cast<char>(i % 251);
-    CHECK_FALSE(board.has(key));
-    board.post(key, note);
-    CHECK((board.read(key) == note));
+    CHECK_FALSE(store.has(key));
+    store.post(key, note);
+    CHECK((store.read(key) == note));
   }
 }
 

@@ -6,7 +6,7 @@
 #include "exec/launch.h"
 #include "exec/rank/solo.h"
 #include "exec/rank/worker.h"
-#include "planner/program/lower.h"
+#include "planner/lower/lower.h"
 #include "tests/planner/fixtures.h"
 #include "tests/planner/random_plan.h"
 #include "tests/tensor_checks.h"
@@ -25,7 +25,7 @@ class Recorder : public Platform, public Communicator {
   std::unique_ptr<Mark> mark() override { return nullptr; }
   PeakMemory take_peak_memory() override { return {}; }
 
-  std::unique_ptr<Delivery> start(const Message& message) override {
+  std::unique_ptr<Work> start(const Message& message) override {
     log.push_back(fmt::format("{} {}", name_of(message.op.kind), name_of(message.id.group)));
     if (message.op.kind == OpKind::all_to_all) {
       log.back() += fmt::format(" cutting {}", message.op.get<Collective>().split_dim);

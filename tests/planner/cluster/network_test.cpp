@@ -16,7 +16,7 @@ Path path_of(std::string_view cluster, int64_t size, int64_t stride,
   return Network(cluster_from(cluster)).path({{{size, stride}}}, {kind});
 }
 
-double bandwidth(const Path& path) { return 1 / path.seconds_per_byte; }
+double rate_of(const Path& path) { return 1 / path.seconds_per_byte; }
 
 double reached_of(double rate) { return usual_constants().network_efficiency * rate; }
 
@@ -31,30 +31,30 @@ TEST_CASE("a group uses the links that it crosses") {
 }
 
 TEST_CASE("a ring inside a node gets 83% of NVLink") {
-  CHECK(bandwidth(path_of("gpu: h100", 8, 1)) == Approx(0.83 * 450e9));
+  CHECK(rate_of(path_of("gpu: h100", 8, 1)) == Approx(0.83 * 450e9));
 }
 
 TEST_CASE("without a switch, a group has only the links between its members") {
-  const double all = bandwidth(path_of("gpu: mi300x", 8, 1));
-  CHECK(bandwidth(path_of("gpu: mi300x", 2, 1)) == Approx(all / 7));
-  CHECK(bandwidth(path_of("gpu: mi300x", 4, 2)) == Approx(all * 3 / 7));
+  const double all = rate_of(path_of("gpu: mi300x", 8, 1));
+  CHECK(rate_of(path_of("gpu: mi300x", 2, 1)) == Approx(all / 7));
+  CHECK(rate_of(path_of("gpu: mi300x", 4, 2)) == Approx(all * 3 / 7));
 }
 
 TEST_CASE("groups share the network of their node") {
   constexpr std::string_view kCluster = "gpu: h100, nodes: 2, network: 100GB/s";
   // One ring over both nodes leaves each of them once; eight rings leave it eight times.
-  CHECK(bandwidth(path_of(kCluster, 16, 1)) == Approx(reached_of(100e9)));
-  CHECK(bandwidth(path_of(kCluster, 2, 8)) == Approx(reached_of(100e9) / 8));
+  CHECK(rate_of(path_of(kCluster, 16, 1)) == Approx(reached_of(100e9)));
+  CHECK(rate_of(path_of(kCluster, 2, 8)) == Approx(reached_of(100e9) / 8));
   // Each of a node's eight ranks has eight of its fifteen peers on the other node.
-  CHECK(bandwidth(path_of(kCluster, 16, 1, Pattern::all_pairs)) ==
+  CHECK(rate_of(path_of(kCluster, 16, 1, Pattern::all_pairs)) ==
         Approx(reached_of(100e9) / (8 * 8.0 / 15)));
 }
 
 TEST_CASE("oversubscription slows only the traffic that crosses the spine") {
   constexpr std::string_view kCluster =
       "gpu: h100, nodes: 4, network: 100GB/s, nodes_per_switch: 2, oversubscription: 4";
-  CHECK(bandwidth(path_of(kCluster, 2, 8)) == Approx(reached_of(100e9) / 8));
-  CHECK(bandwidth(path_of(kCluster, 2, 16)) == Approx(reached_of(100e9) / 8 / 4));
+  CHECK(rate_of(path_of(kCluster, 2, 8)) == Approx(reached_of(100e9) / 8));
+  CHECK(rate_of(path_of(kCluster, 2, 16)) == Approx(reached_of(100e9) / 8 / 4));
 }
 
 }  // namespace

@@ -9,8 +9,8 @@
 #include <catch2/generators/catch_generators_range.hpp>
 
 #include "planner/cost/timeline.h"
-#include "planner/models/inventory.h"
-#include "planner/program/lower.h"
+#include "planner/lower/lower.h"
+#include "planner/nn/inventory.h"
 #include "tests/planner/fixtures.h"
 #include "tests/planner/random_plan.h"
 
@@ -36,10 +36,11 @@ double scan_liveness(const Role& role) {
   };
   double bytes = 0;
   for (const Unit& unit : role.stage->units) {
-    const auto& holding = unit.block->holding;
-    if (!holding) continue;
-    bytes += on_device(unit.block->values[holding->master]);
-    for (const ValueId moment : holding->moments) bytes += on_device(unit.block->values[moment]);
+    const auto& sharded_state = unit.block->sharded_state;
+    if (!sharded_state) continue;
+    bytes += on_device(unit.block->values[sharded_state->master]);
+    for (const ValueId moment : sharded_state->moments)
+      bytes += on_device(unit.block->values[moment]);
   }
   double peak = bytes;
   std::map<Slot, double> live;
@@ -171,11 +172,11 @@ TEST_CASE("the parts of a random job's step add up, and its floor is below it") 
   Cluster cluster = cluster_from("gpu: h100");
   cluster.gpus = job.layout.world_size();
   CostModel model(job, cluster);
-  const Floor floor =
-      model.corrected(PipelineFloor(job.layout, job.workload)
-                          .of(model.layer_pass(job.layout), model.layer_upkeep(job.layout)));
-  CHECK(floor.seconds <= cost.time.step);
-  CHECK(floor.bytes <= cost.memory.reserved);
+  const LowerBound lower_bound = model.corrected(
+      PipelineLowerBound(job.layout, job.workload)
+          .of(model.layer_pass(job.layout), model.layer_parameter_work(job.layout)));
+  CHECK(lower_bound.seconds <= cost.time.step);
+  CHECK(lower_bound.bytes <= cost.memory.reserved);
 }
 
 }  // namespace

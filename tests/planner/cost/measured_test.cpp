@@ -3,7 +3,7 @@
 #include <catch2/catch_approx.hpp>
 #include <catch2/catch_test_macros.hpp>
 
-#include "planner/cost/exchange.h"
+#include "planner/cost/collective_call.h"
 #include "tests/planner/fixtures.h"
 
 namespace meshwright {
@@ -35,7 +35,7 @@ TEST_CASE("a measured collective corrects those on its kind of link, and no othe
       .world_size = 8, .collectives = {{OpKind::all_gather, "tp", node, {{1 << 20, 0.5}}}}});
   const auto seconds = [](const Cluster& cluster, std::string_view layout, OpKind op, Group group) {
     Network network(cluster);
-    return exchange_seconds({op, group, 0, 1 << 20}, Mesh(llama_8b_job(layout).layout), network);
+    return call_seconds({op, group, 0, 1 << 20}, Mesh(llama_8b_job(layout).layout), network);
   };
   const auto ratio = [&](std::string_view layout, OpKind op, Group group) {
     return seconds(profiled, layout, op, group) / seconds(plain, layout, op, group);

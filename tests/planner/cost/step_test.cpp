@@ -49,7 +49,7 @@ StepTime time_of(const std::vector<StagePace>& paces, const Pipeline& pipeline) 
     }
     pointers.push_back(&stages[index]);
   }
-  return step_time(pointers, Timetables().of(pipeline));
+  return step_time(pointers, ScheduleGraphs().of(pipeline));
 }
 
 StepTime time_of(const std::vector<StagePace>& paces, Schedule schedule, int64_t micro_batches) {
@@ -116,8 +116,8 @@ TEST_CASE("a listed schedule that deadlocks is named, and still has a time") {
   };
   const Pipeline sound = listed({{f0, f1, b0, b1}, {f0, b0, f1, b1}});
   const Pipeline stuck = listed({{f0, b0, f1, b1}, {f0, f1, b0, b1}});
-  CHECK_FALSE(timetable_of(sound).deadlocks);
-  CHECK(timetable_of(stuck).deadlocks);
+  CHECK_FALSE(schedule_graph_of(sound).deadlocks);
+  CHECK(schedule_graph_of(stuck).deadlocks);
   CHECK(time_of({{1, 2}, {1, 2}}, sound).step == Approx(9));
   const StepTime time = time_of({{1, 2}, {1, 2}}, stuck);
   CHECK(time.step - time.bubble == Approx(6));
@@ -141,22 +141,22 @@ TEST_CASE("the slowest stage sets the pace") {
 TEST_CASE("communication costs what compute does not hide, and slows what hides it") {
   const Mesh mesh(tiny_job("dp: 2").layout);
   Network network(cluster_from("gpu: {from: h100, overlap_slowdown: 0.1}, gpus: 2"));
-  const Exchange sum{OpKind::all_reduce, Group::dp, 0, 1e9};
-  const double alone = exchange_seconds(sum, mesh, network);
+  const CollectiveCall sum{OpKind::all_reduce, Group::dp, 0, 1e9};
+  const double alone = call_seconds(sum, mesh, network);
   const auto beside = [&](double compute, bool is_closed) {
-    BlockSummary block{.exchanges = {sum}, .most_marks = 2};
+    BlockSummary block{.collectives = {sum}, .most_sync_points = 2};
     block.bodies[Entry::settle] = {
-        .marks = {{.kind = Seam::start, .stream = Stream::replica, .group = Group::dp},
-                  {.before = {compute}, .kind = Seam::wait, .group = Group::dp}},
+        .sync_points = {{.kind = SyncPoint::start, .stream = Stream::replica, .group = Group::dp},
+                        {.before = {compute}, .kind = SyncPoint::wait, .group = Group::dp}},
         .is_closed = is_closed};
     const TimedBlock on_mesh = timed(block, mesh, network);
     const std::array blocks{&on_mesh};
-    const UpkeepScore score{.finish = {{0, 0, Entry::settle}}};
+    const ParameterWorkInvocations invocations{.finish = {{0, 0, Entry::settle}}};
     const Layout layout;
-    Player player({}, network.cluster().gpu.constants.overlap_slowdown);
-    player.prepare(layout, blocks, 0);
-    return std::pair(player.play(score).finish.seconds,
-                     player.spending(score.finish, Phase::finish).exposed[Group::dp]);
+    StreamSimulator simulator({}, network.cluster().gpu.constants.overlap_slowdown);
+    simulator.prepare(layout, blocks, 0);
+    return std::pair(simulator.simulate(invocations).finish.seconds,
+                     simulator.breakdown(invocations.finish, Phase::finish).exposed[Group::dp]);
   };
   const bool is_closed = GENERATE(false, true);
   CHECK(beside(alone / 4, is_closed).first == Approx(alone));
@@ -169,26 +169,28 @@ TEST_CASE("a closed body takes as long in one piece as mark by mark, however lat
   const Mesh mesh(tiny_job("tp: 2").layout);
   Network network(cluster_from("gpu: h100, gpus: 2"));
   Dice dice(GENERATE(range(0, 40)));
-  const auto stretch = [&] {
-    return Stretch{1e-3 * static_cast<double>(dice.below(5)),
+  const auto segment = [&] {
+    return Segment{1e-3 * static_cast<double>(dice.below(5)),
                    1e-3 * static_cast<double>(dice.below(8))};
   };
-  BlockSummary block{.exchanges = {{OpKind::all_reduce, Group::tp, 0, 1e9}}, .most_marks = 6};
+  BlockSummary block{.collectives = {{OpKind::all_reduce, Group::tp, 0, 1e9}},
+                     .most_sync_points = 6};
   BodySummary& body = block.bodies[Entry::forward];
   for (int32_t handle = 0; handle < 6; handle += 2) {
-    for (const Seam::Kind kind : {Seam::start, Seam::wait}) {
-      body.marks.push_back({stretch(), 0, kind, Stream::model, Group::tp, 0, handle});
+    for (const SyncPoint::Kind kind : {SyncPoint::start, SyncPoint::wait}) {
+      body.sync_points.push_back({segment(), 0, kind, Stream::model, Group::tp, 0, handle});
     }
   }
-  body.after = stretch();
+  body.after = segment();
   const auto seconds = [&](bool is_closed) {
     body.is_closed = is_closed;
     const TimedBlock on_mesh = timed(block, mesh, network);
     const std::array blocks{&on_mesh};
     const Layout pipelined = tiny_job("pp: 2").layout;
-    Player player({}, network.cluster().gpu.constants.overlap_slowdown);
-    player.prepare(pipelined, blocks, 0);
-    return player.play({.finish = std::vector<Note>(4, {0, 0, Entry::forward})}).finish.seconds;
+    StreamSimulator simulator({}, network.cluster().gpu.constants.overlap_slowdown);
+    simulator.prepare(pipelined, blocks, 0);
+    return simulator.simulate({.finish = std::vector<SlotInvocation>(4, {0, 0, Entry::forward})})
+        .finish.seconds;
   };
   CHECK(seconds(true) == Approx(seconds(false)));
 }
@@ -259,8 +261,8 @@ TEST_CASE("the stages inside a run of equal ones are a mere delay, to within 0.5
   const Pipeline pipeline{schedule, pp,
                           chunks > 1 ? pp * (1 + dice.below(5)) : 1 + dice.below(5 * pp), chunks};
   CAPTURE(name_of(schedule), pp, pipeline.micro_batches, chunks);
-  CHECK(step_seconds(stages, Timetables().of(pipeline, run_ends(codes))) ==
-        Approx(step_seconds(stages, Timetables().of(pipeline))).epsilon(0.005));
+  CHECK(step_seconds(stages, ScheduleGraphs().of(pipeline, run_ends(codes))) ==
+        Approx(step_seconds(stages, ScheduleGraphs().of(pipeline))).epsilon(0.005));
 }
 
 }  // namespace

@@ -10,9 +10,9 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/generators/catch_generators_range.hpp>
 
-#include "planner/integers.h"
+#include "planner/base/integers.h"
+#include "planner/mesh/device_order.h"
 #include "planner/mesh/sampler.h"
-#include "planner/mesh/seating.h"
 #include "tests/planner/dice.h"
 
 namespace meshwright {
@@ -165,15 +165,17 @@ TEST_CASE("any seating is found again from its groups") {
   const auto seed = GENERATE(range(0, 50));
   CAPTURE(seed);
   Layout layout = random_mesh(seed);
-  Seating seating{std::vector<Rank>(layout.world_size()), std::vector<Rank>(layout.world_size())};
-  std::iota(seating.rank_at.begin(), seating.rank_at.end(), 0);
-  Dice(seed).shuffle(seating.rank_at);
-  if (std::ranges::is_sorted(seating.rank_at)) return;
-  for (int64_t place = 0; const Rank rank : seating.rank_at) seating.place_of[rank] = place++;
-  layout.seating = std::make_shared<Seating>(seating);
+  DeviceOrder device_order{std::vector<Rank>(layout.world_size()),
+                           std::vector<Rank>(layout.world_size())};
+  std::iota(device_order.rank_at.begin(), device_order.rank_at.end(), 0);
+  Dice(seed).shuffle(device_order.rank_at);
+  if (std::ranges::is_sorted(device_order.rank_at)) return;
+  for (int64_t place = 0; const Rank rank : device_order.rank_at)
+    device_order.place_of[rank] = place++;
+  layout.device_order = std::make_shared<DeviceOrder>(device_order);
 
   Diagnostics diagnostics;
-  CHECK((seat_ranks(groups_of_seating(layout), layout, diagnostics) == layout.seating));
+  CHECK((order_devices(groups_of_order(layout), layout, diagnostics) == layout.device_order));
   CHECK(diagnostics.empty());
 }
 

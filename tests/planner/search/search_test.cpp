@@ -8,13 +8,13 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <fmt/format.h>
 
+#include "planner/job/framework.h"
+#include "planner/plan/resolve.h"
+#include "planner/plan/write_plan.h"
 #include "planner/search/candidates.h"
 #include "planner/search/fits.h"
 #include "planner/search/memory_bound.h"
 #include "planner/search/sweep.h"
-#include "planner/spec/framework.h"
-#include "planner/spec/resolve.h"
-#include "planner/spec/write_plan.h"
 #include "tests/planner/dice.h"
 #include "tests/planner/fixtures.h"
 #include "tests/planner/random_plan.h"
@@ -88,12 +88,12 @@ TEST_CASE("every candidate resolves to itself, passes its framework and lies abo
     Diagnostics broken;
     check_framework(written, layout, broken);
     CHECK(rules_of(broken) == Strings{});
-    const Floor floor =
-        model.corrected(PipelineFloor(layout, plan.workload)
-                            .of(model.layer_pass(layout), model.layer_upkeep(layout)));
+    const LowerBound lower_bound =
+        model.corrected(PipelineLowerBound(layout, plan.workload)
+                            .of(model.layer_pass(layout), model.layer_parameter_work(layout)));
     const Cost cost = model.cost(layout);
-    CHECK(floor.seconds <= cost.time.step);
-    CHECK(floor.bytes <= cost.memory.reserved);
+    CHECK(lower_bound.seconds <= cost.time.step);
+    CHECK(lower_bound.bytes <= cost.memory.reserved);
     if (cost.host.fits())
       CHECK(bound.least(layout, layout.micro_batch_size) <= cost.memory.allocated);
   }
@@ -155,8 +155,8 @@ TEST_CASE("a search says that nothing fits only where an exhaustive one does") {
   CHECK(search(capped(least + 1)).layouts.front().cost.memory.reserved <= least + 1);
   const Plan over = capped(least - 1);
   CHECK(rules_of(failure_of([&] { search(over); })) == Strings{"memory.nothing_fits"});
-  CHECK_FALSE(sweep(over, enumerate_candidates(over, Breadth::wide), {.exhaustive = true})
-                  .leaders.has_fit());
+  CHECK_FALSE(
+      sweep(over, enumerate_candidates(over, Breadth::wide), {.exhaustive = true}).top_k.has_fit());
 }
 
 TEST_CASE("progress only rises, also while remedies are tried") {

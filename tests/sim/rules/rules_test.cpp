@@ -5,7 +5,7 @@
 #include <catch2/generators/catch_generators_range.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "planner/program/lower.h"
+#include "planner/lower/lower.h"
 #include "tests/planner/fixtures.h"
 #include "tests/planner/random_plan.h"
 #include "tests/sim/damage.h"

@@ -1,4 +1,4 @@
-#include "sim/runtime/simulate.h"
+#include "sim/local/runtime/simulate.h"
 
 #include <algorithm>
 
@@ -7,7 +7,7 @@
 #include <catch2/generators/catch_generators_range.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "planner/program/lower.h"
+#include "planner/lower/lower.h"
 #include "sim/rules/rules.h"
 #include "tests/planner/fixtures.h"
 #include "tests/planner/random_plan.h"

@@ -6,9 +6,9 @@
 #include <imgui.h>
 #include <imgui_stdlib.h>
 
-#include "ui/cli/text.h"
 #include "ui/gui/panels/panels.h"
 #include "ui/gui/widgets.h"
+#include "ui/report/text.h"
 
 namespace meshwright::gui {
 namespace {

@@ -3,70 +3,72 @@
 
 #include <fmt/format.h>
 
-#include "ui/cli/text.h"
 #include "ui/gui/actions.h"
 #include "ui/gui/panels/panels.h"
 #include "ui/gui/widgets.h"
+#include "ui/report/text.h"
 
 namespace meshwright::gui {
 namespace {
 
 /// One column. The best candidate has no picture of its own, and borrows that of its job.
-struct Contender {
+struct ComparedLayout {
   std::shared_ptr<const view::Picture> picture;
   const Layout* layout;
   const Cost* cost;
 
   [[nodiscard]] bool is_candidate() const { return layout != &picture->layout; }
 };
-using Contenders = std::vector<Contender>;
+using ComparedLayouts = std::vector<ComparedLayout>;
 
 /// Those that are pinned, the one on screen and the best candidate, each once.
-Contenders contenders_of(Ui& ui) {
-  Contenders contenders;
+ComparedLayouts compared_layouts_of(Ui& ui) {
+  ComparedLayouts compared_layouts;
   const auto add = [&](const std::shared_ptr<const view::Picture>& picture) {
-    const auto is_same = [&](const Contender& known) {
+    const auto is_same = [&](const ComparedLayout& known) {
       return known.picture->plan.text == picture->plan.text;
     };
-    if (!picture->explanation || std::ranges::any_of(contenders, is_same)) return;
-    contenders.push_back({picture, &picture->layout, &picture->explanation->cost});
+    if (!picture->explanation || std::ranges::any_of(compared_layouts, is_same)) return;
+    compared_layouts.push_back({picture, &picture->layout, &picture->explanation->cost});
   };
   const Evaluation& shown = ui.session.shown();
   for (const Pin& pin : ui.pinned) add(pin.picture);
   add(shown.picture());
   const std::vector<Candidate>& rows = ui.session.candidates().rows;
-  const auto is_best = [&](const Contender& known) { return place_of(*known.layout, rows) == 0U; };
-  if (shown.is_current() && !rows.empty() && std::ranges::none_of(contenders, is_best)) {
-    contenders.push_back({shown.picture(), &rows.front().layout, &rows.front().cost});
+  const auto is_best = [&](const ComparedLayout& known) {
+    return place_of(*known.layout, rows) == 0U;
+  };
+  if (shown.is_current() && !rows.empty() && std::ranges::none_of(compared_layouts, is_best)) {
+    compared_layouts.push_back({shown.picture(), &rows.front().layout, &rows.front().cost});
   }
-  return contenders;
+  return compared_layouts;
 }
 
 /// `color` is that of the row's part in the bar above it.
 template <class Cell>
-void row(Ui& ui, const Contenders& contenders, std::string_view name, Cell cell,
+void row(Ui& ui, const ComparedLayouts& compared_layouts, std::string_view name, Cell cell,
          std::optional<view::Rgb> color = {}) {
   ImGui::TableNextRow();
   ImGui::TableNextColumn();
   if (color) swatch(*color);
   text(name, ui.theme().faint);
   explain_term(name);
-  for (const Contender& contender : contenders) {
+  for (const ComparedLayout& compared_layout : compared_layouts) {
     ImGui::TableNextColumn();
-    ImGui::PushID(contender.layout);
-    cell(contender);
+    ImGui::PushID(compared_layout.layout);
+    cell(compared_layout);
     ImGui::PopID();
   }
 }
 
 /// A figure of which less is better, and how it stands to that of the first column.
 template <class Figure>
-void figure_row(Ui& ui, const Contenders& contenders, std::string_view name, Dimension dimension,
-                Figure figure, std::optional<view::Rgb> color = {}) {
-  const auto is_absent = [&](const Contender& each) { return figure(*each.cost) <= 0; };
-  if (std::ranges::all_of(contenders, is_absent)) return;
-  const double base = figure(*contenders.front().cost);
-  const auto cell = [&](const Contender& each) {
+void figure_row(Ui& ui, const ComparedLayouts& compared_layouts, std::string_view name,
+                Dimension dimension, Figure figure, std::optional<view::Rgb> color = {}) {
+  const auto is_absent = [&](const ComparedLayout& each) { return figure(*each.cost) <= 0; };
+  if (std::ranges::all_of(compared_layouts, is_absent)) return;
+  const double base = figure(*compared_layouts.front().cost);
+  const auto cell = [&](const ComparedLayout& each) {
     const double value = figure(*each.cost);
     text(format_quantity(value, dimension));
     if (base <= 0 || std::abs(value / base - 1) < 5e-4) return;
@@ -75,16 +77,16 @@ void figure_row(Ui& ui, const Contenders& contenders, std::string_view name, Dim
                           : fmt::format("× {:.1f}", value / base),
          value < base ? ui.theme().good : ui.theme().error);
   };
-  row(ui, contenders, name, cell, color);
+  row(ui, compared_layouts, name, cell, color);
 }
 
-void draw_buttons(Ui& ui, const Contender& contender) {
-  if (contender.is_candidate()) {
-    if (ImGui::SmallButton("Show")) ui.attempt([&] { ui.session.select(*contender.layout); });
+void draw_buttons(Ui& ui, const ComparedLayout& compared_layout) {
+  if (compared_layout.is_candidate()) {
+    if (ImGui::SmallButton("Show")) ui.attempt([&] { ui.session.select(*compared_layout.layout); });
     ImGui::SameLine();
     return text("the best candidate", ui.theme().faint);
   }
-  const auto pinned = std::ranges::find(ui.pinned, contender.picture, &Pin::picture);
+  const auto pinned = std::ranges::find(ui.pinned, compared_layout.picture, &Pin::picture);
   if (pinned == ui.pinned.end()) {
     if (ImGui::SmallButton("Pin")) pin(ui);
     ImGui::SameLine();
@@ -92,7 +94,7 @@ void draw_buttons(Ui& ui, const Contender& contender) {
   }
   const bool unpins = ImGui::SmallButton("Unpin");
   ImGui::SameLine();
-  if (contender.picture->plan.text == ui.session.shown().text()) {
+  if (compared_layout.picture->plan.text == ui.session.shown().text()) {
     text("on screen", ui.theme().accent);
   } else if (ImGui::SmallButton("Show")) {
     show_pinned(ui, *pinned);
@@ -100,51 +102,53 @@ void draw_buttons(Ui& ui, const Contender& contender) {
   if (unpins) ui.pinned.erase(pinned);
 }
 
-void time_rows(Ui& ui, const Contenders& contenders) {
+void time_rows(Ui& ui, const ComparedLayouts& compared_layouts) {
   double longest = 0;
-  for (const Contender& each : contenders) longest = std::max(longest, each.cost->time.step);
+  for (const ComparedLayout& each : compared_layouts)
+    longest = std::max(longest, each.cost->time.step);
   const auto times = [&](std::string_view name, auto figure, std::optional<view::Rgb> color = {}) {
-    figure_row(ui, contenders, name, Dimension::seconds, figure, color);
+    figure_row(ui, compared_layouts, name, Dimension::seconds, figure, color);
   };
   times("step", [](const Cost& cost) { return cost.time.step; });
-  row(ui, contenders, "", [&](const Contender& each) {
+  row(ui, compared_layouts, "", [&](const ComparedLayout& each) {
     stacked_bar(ui, view::slices_of(each.cost->time), longest, Dimension::seconds);
   });
   times("compute", [](const Cost& cost) { return cost.time.compute; }, view::kBlue);
   for (const Group group : every<Group>()) {
     // A wait too short to see in any bar is not worth a row.
-    const auto matters = [&](const Contender& each) {
+    const auto matters = [&](const ComparedLayout& each) {
       return each.cost->time.exposed[group] > 1e-3 * longest;
     };
-    if (std::ranges::none_of(contenders, matters)) continue;
+    if (std::ranges::none_of(compared_layouts, matters)) continue;
     times(
         fmt::format("waiting for {}", name_of(group)),
         [&](const Cost& cost) { return cost.time.exposed[group]; }, view::color_of(group));
   }
   times("pipeline bubble", [](const Cost& cost) { return cost.time.bubble; }, view::kGrey);
-  row(ui, contenders, "MFU", [&](const Contender& each) { text(cli::percent(each.cost->mfu)); });
+  row(ui, compared_layouts, "MFU",
+      [&](const ComparedLayout& each) { text(cli::percent(each.cost->mfu)); });
 }
 
-void memory_rows(Ui& ui, const Contenders& contenders) {
+void memory_rows(Ui& ui, const ComparedLayouts& compared_layouts) {
   double fullest = 0;
-  for (const Contender& each : contenders) {
+  for (const ComparedLayout& each : compared_layouts) {
     fullest = std::max({fullest, each.cost->memory.reserved, each.cost->memory.available});
   }
-  figure_row(ui, contenders, "memory", Dimension::bytes,
+  figure_row(ui, compared_layouts, "memory", Dimension::bytes,
              [](const Cost& cost) { return cost.memory.reserved; });
-  row(ui, contenders, "", [&](const Contender& each) {
+  row(ui, compared_layouts, "", [&](const ComparedLayout& each) {
     const Memory& memory = each.cost->memory;
     stacked_bar(ui, view::slices_of(memory), fullest, Dimension::bytes, memory.available);
   });
   for (const Use use : every<Use>()) {
     figure_row(
-        ui, contenders, name_of(use), Dimension::bytes,
+        ui, compared_layouts, name_of(use), Dimension::bytes,
         [&](const Cost& cost) { return cost.memory.by_use[use]; }, view::kUseColors[use]);
   }
 }
 
-void draw_contenders(Ui& ui, const Contenders& contenders, float room) {
-  const int columns = static_cast<int>(contenders.size());
+void draw_compared_layouts(Ui& ui, const ComparedLayouts& compared_layouts, float room) {
+  const int columns = static_cast<int>(compared_layouts.size());
   const float labels = em(12.5F);
   const float padding = 2 * ImGui::GetStyle().CellPadding.x + 1;
   const float width = std::clamp((room - labels - em(1)) / columns - padding, em(11.5F), em(28));
@@ -158,13 +162,13 @@ void draw_contenders(Ui& ui, const Contenders& contenders, float room) {
     ImGui::TableSetupColumn("", ImGuiTableColumnFlags_WidthFixed, width);
   }
   const view::Rgb ink = ui.theme().text;
-  row(ui, contenders, "", [&](const Contender& each) { draw_buttons(ui, each); });
-  row(ui, contenders, "job",
-      [&](const Contender& each) { paragraph(view::job_name(*each.picture), ink); });
-  row(ui, contenders, "layout",
-      [&](const Contender& each) { paragraph(describe_layout(*each.layout), ink); });
-  time_rows(ui, contenders);
-  memory_rows(ui, contenders);
+  row(ui, compared_layouts, "", [&](const ComparedLayout& each) { draw_buttons(ui, each); });
+  row(ui, compared_layouts, "job",
+      [&](const ComparedLayout& each) { paragraph(view::job_name(*each.picture), ink); });
+  row(ui, compared_layouts, "layout",
+      [&](const ComparedLayout& each) { paragraph(describe_layout(*each.layout), ink); });
+  time_rows(ui, compared_layouts);
+  memory_rows(ui, compared_layouts);
   ImGui::EndTable();
 }
 
@@ -213,8 +217,8 @@ void draw_compare(Ui& ui) {
     draw_run(ui, run);
   }
   if (!ui.runs.empty()) ImGui::Separator();
-  if (const Contenders contenders = contenders_of(ui); !contenders.empty()) {
-    draw_contenders(ui, contenders, room);
+  if (const ComparedLayouts compared_layouts = compared_layouts_of(ui); !compared_layouts.empty()) {
+    draw_compared_layouts(ui, compared_layouts, room);
   }
   ImGui::EndChild();
 }

@@ -4,10 +4,10 @@
 
 #include <imgui.h>
 
-#include "ui/cli/text.h"
 #include "ui/gui/actions.h"
 #include "ui/gui/panels/panels.h"
 #include "ui/gui/widgets.h"
+#include "ui/report/text.h"
 
 namespace meshwright::gui {
 namespace {

@@ -5,10 +5,10 @@
 #include <imgui.h>
 #include <imgui_stdlib.h>
 
-#include "planner/enum_table.h"
-#include "ui/cli/text.h"
+#include "planner/base/enum_table.h"
 #include "ui/gui/panels/panels.h"
 #include "ui/gui/widgets.h"
+#include "ui/report/text.h"
 
 namespace meshwright::gui {
 namespace {

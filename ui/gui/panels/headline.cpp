@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "ui/cli/text.h"
 #include "ui/gui/actions.h"
 #include "ui/gui/panels/panels.h"
 #include "ui/gui/widgets.h"
+#include "ui/report/text.h"
 
 namespace meshwright::gui {
 namespace {

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
-#include "planner/spec/presets.h"
+#include "planner/base/presets.h"
+#include "planner/mesh/wiring_values.h"
 #include "ui/gui/form.h"
 #include "ui/gui/panels/panels.h"
 #include "ui/gui/widgets.h"

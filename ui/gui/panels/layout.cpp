@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "planner/spec/limits.h"
+#include "planner/base/limits.h"
 #include "ui/gui/form.h"
 #include "ui/gui/panels/panels.h"
 #include "ui/gui/state/edits.h"

@@ -2,8 +2,8 @@
 #include <functional>
 #include <vector>
 
-#include "planner/formats/export.h"
-#include "planner/spec/presets.h"
+#include "planner/base/presets.h"
+#include "planner/interop/export.h"
 #include "ui/gui/actions.h"
 #include "ui/gui/panels/panels.h"
 #include "ui/gui/widgets.h"

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "ui/gui/ui.h"
-#include "ui/view/coloring.h"
-#include "ui/view/floor_plan.h"
+#include "ui/report/coloring.h"
+#include "ui/report/floor_plan.h"
 
 // One function, and one file, for each panel. It draws into the current window.
 namespace meshwright::gui {

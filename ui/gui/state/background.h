@@ -10,7 +10,7 @@
 #include <thread>
 #include <utility>
 
-#include "planner/diagnostic.h"
+#include "planner/base/diagnostic.h"
 
 namespace meshwright::gui {
 

@@ -8,11 +8,11 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "planner/spec/describe_layout.h"
-#include "planner/spec/spelling.h"
-#include "planner/spec/write_plan.h"
+#include "planner/base/spelling.h"
+#include "planner/job/describe_layout.h"
+#include "planner/plan/write_plan.h"
 #include "sim/check.h"
-#include "ui/cli/text.h"
+#include "ui/report/text.h"
 
 namespace meshwright::gui {
 namespace {

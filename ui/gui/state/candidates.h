@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "planner/plan/plan.h"
 #include "planner/search/search.h"
 
 namespace meshwright::gui {

@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "planner/spec/framework.h"
+#include "planner/job/framework.h"
 
 namespace meshwright::gui {
 namespace {

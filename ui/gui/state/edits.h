@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "planner/spec/layout.h"
+#include "planner/job/layout.h"
 #include "ui/gui/state/plan_text.h"
 
 // What a gesture on the layout means for the plan's keys. `layout` is the one on screen, and

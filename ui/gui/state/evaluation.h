@@ -7,11 +7,12 @@
 #include <optional>
 #include <string>
 
+#include "planner/plan/plan.h"
 #include "ui/gui/state/background.h"
 #include "ui/gui/state/numeric_check.h"
 #include "ui/gui/state/plan_text.h"
-#include "ui/view/lanes.h"
-#include "ui/view/picture.h"
+#include "ui/report/lanes.h"
+#include "ui/report/picture.h"
 
 namespace meshwright::gui {
 

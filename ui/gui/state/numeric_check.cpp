@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "ui/cli/text.h"
+#include "ui/report/text.h"
 
 namespace meshwright::gui {
 

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 
+#include "planner/plan/plan.h"
 #include "sim/check.h"
 #include "ui/gui/state/background.h"
 

@@ -4,10 +4,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "planner/diagnostic.h"
-#include "planner/spec/document.h"
-#include "planner/spec/presets.h"
-#include "planner/spec/write_plan.h"
+#include "planner/base/diagnostic.h"
+#include "planner/base/document.h"
+#include "planner/base/presets.h"
+#include "planner/plan/write_plan.h"
 #include "ui/gui/state/yaml_tree.h"
 
 namespace meshwright::gui {

@@ -5,10 +5,10 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "planner/diagnostic.h"
-#include "planner/formats/files.h"
-#include "planner/spec/layout.h"
-#include "ui/cli/text.h"
+#include "planner/base/diagnostic.h"
+#include "planner/base/files.h"
+#include "planner/job/layout.h"
+#include "ui/report/text.h"
 
 namespace meshwright::gui {
 namespace {

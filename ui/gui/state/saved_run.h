@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "planner/spec/quantity.h"
+#include "planner/base/quantity.h"
 
 namespace meshwright::gui {
 

@@ -5,15 +5,15 @@
 
 #include <nlohmann/json.hpp>
 
-#include "planner/formats/encoding.h"
-#include "planner/formats/files.h"
-#include "planner/formats/open_plan.h"
-#include "planner/formats/outputs.h"
-#include "planner/spec/document.h"
-#include "planner/spec/resolve.h"
-#include "planner/spec/write_plan.h"
-#include "ui/cli/text.h"
+#include "planner/base/document.h"
+#include "planner/base/encoding.h"
+#include "planner/base/files.h"
+#include "planner/interop/open_plan.h"
+#include "planner/interop/outputs.h"
+#include "planner/plan/resolve.h"
+#include "planner/plan/write_plan.h"
 #include "ui/gui/state/yaml_tree.h"
+#include "ui/report/text.h"
 
 namespace meshwright::gui {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "planner/formats/import.h"
+#include "planner/interop/import.h"
 #include "ui/gui/state/candidates.h"
 #include "ui/gui/state/evaluation.h"
 #include "ui/gui/state/history.h"

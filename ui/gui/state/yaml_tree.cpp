@@ -10,8 +10,8 @@
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
-#include "planner/diagnostic.h"
-#include "planner/spec/document.h"
+#include "planner/base/diagnostic.h"
+#include "planner/base/document.h"
 
 namespace meshwright::gui {
 namespace {

@@ -1,0 +1,71 @@
+#include "exec/rank/c10d_store.h"
+
+#include <system_error>
+
+#include <fmt/format.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
+#include <torch/csrc/distributed/c10d/TCPStore.hpp>
+
+#include "exec/clock.h"
+
+namespace meshwright {
+namespace {
+
+/// The store refuses a value over 8 MiB, so a note is cut into pieces of this size. The first is
+/// posted last, and only the last is shorter.
+constexpr size_t kPiece = size_t{1} << 22;
+
+std::string piece_key(const std::string& key, size_t piece) {
+  return fmt::format("{}#{}", key, piece);
+}
+
+/// A `TCPStore` listens on all interfaces whatever host it is given, unless it is handed a socket.
+void listen_on_loopback(c10d::TCPStoreOptions& options) {
+  sockaddr_in address{AF_INET, htons(options.port), {htonl(INADDR_LOOPBACK)}};
+  auto* const generic = reinterpret_cast<sockaddr*>(&address);
+  socklen_t length = sizeof(address);
+  const int on = 1;
+  const int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) != 0 ||
+      bind(listener, generic, length) != 0 || listen(listener, SOMAXCONN) != 0 ||
+      getsockname(listener, generic, &length) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot listen on loopback");
+  }
+  options.port = ntohs(address.sin_port);
+  options.masterListenFd = listener;
+}
+
+}  // namespace
+
+C10dStore::C10dStore(const StoreAddress& address, const std::string& prefix) {
+  c10d::TCPStoreOptions options{.port = address.port,
+                                .isServer = address.serve,
+                                .waitWorkers = false,
+                                .timeout = as_milliseconds(address.timeout)};
+  if (address.serve && is_loopback(address.host)) listen_on_loopback(options);
+  const auto connection = c10::make_intrusive<c10d::TCPStore>(address.host, options);
+  port_ = connection->getPort();
+  store_ = c10::make_intrusive<c10d::PrefixStore>(prefix, connection);
+}
+
+void C10dStore::post(const std::string& key, const std::string& note) {
+  for (size_t piece = note.size() / kPiece + 1; piece-- > 0;) {
+    store_->set(piece_key(key, piece), note.substr(piece * kPiece, kPiece));
+  }
+}
+
+bool C10dStore::has(const std::string& key) { return store_->check({piece_key(key, 0)}); }
+
+std::string C10dStore::read(const std::string& key) {
+  std::string note;
+  for (size_t piece = 0; note.size() == piece * kPiece; ++piece) {
+    note += store_->get_to_str(piece_key(key, piece));
+  }
+  return note;
+}
+
+int64_t C10dStore::add(const std::string& key, int64_t amount) { return store_->add(key, amount); }
+
+}  // namespace meshwright

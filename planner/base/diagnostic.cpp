@@ -1,0 +1,37 @@
+#include "planner/base/diagnostic.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace meshwright {
+
+std::string_view area(const Diagnostic& diagnostic) {
+  return std::string_view(diagnostic.rule).substr(0, diagnostic.rule.find('.'));
+}
+
+bool has_errors(std::span<const Diagnostic> diagnostics) {
+  return std::ranges::any_of(diagnostics,
+                             [](const Diagnostic& d) { return d.severity == Severity::error; });
+}
+
+void locate(Diagnostics& diagnostics, const KeyLines& lines) {
+  for (Diagnostic& diagnostic : diagnostics) {
+    std::string_view key = diagnostic.key;
+    while (diagnostic.line == 0 && !key.empty()) {
+      if (const auto found = lines.find(key); found != lines.end()) diagnostic.line = found->second;
+      const size_t dot = key.rfind('.');
+      key = key.substr(0, dot == std::string_view::npos ? 0 : dot);
+    }
+  }
+}
+
+Failure::Failure(Diagnostics diagnostics)
+    : std::runtime_error(diagnostics.at(0).message), diagnostics_(std::move(diagnostics)) {}
+
+Failure::Failure(Diagnostic diagnostic) : Failure(Diagnostics{std::move(diagnostic)}) {}
+
+void throw_if_errors(const Diagnostics& diagnostics) {
+  if (has_errors(diagnostics)) throw Failure(diagnostics);
+}
+
+}  // namespace meshwright

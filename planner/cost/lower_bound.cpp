@@ -1,0 +1,119 @@
+#include "planner/cost/lower_bound.h"
+
+#include <algorithm>
+#include <initializer_list>
+
+#include "planner/cost/timed_block.h"
+
+namespace meshwright {
+
+LayerPass pass_of(const BlockSummary& layer, const Mesh& mesh, Network& network) {
+  // A layer's bodies are closed, or have no sync points.
+  const auto bodies = timed(layer, mesh, network).bodies;
+  return {bodies[Entry::forward].after.seconds, bodies[Entry::backward].after.seconds,
+          layer.totals[Entry::forward].net};
+}
+
+LayerParameterWork parameter_work_of(const std::vector<int32_t>& state_blocks,
+                                     const BlockTable& block_table, BlockSummaries blocks,
+                                     const Mesh& mesh, Network& network) {
+  // Streams run side by side, so it is the busiest that counts.
+  using Load = EnumTable<Stream, double>;
+  Load gather_each, scatter_each, gather_once,
+      reduce_once;  // NOLINT(readability-isolate-declaration)
+  double bytes = 0;
+  for (const int32_t slot : state_blocks) {
+    const BlockSummary& block = *blocks[slot];
+    const ShardedState& sharded_state = block_table.blocks[slot]->sharded_state.value();
+    const auto add = [&](Entry entry, Load& load) {
+      for (const SyncPoint& sync_point : block.bodies[entry].sync_points) {
+        if (sync_point.kind != SyncPoint::open) continue;
+        load[sync_point.stream] +=
+            call_seconds(block.collectives[sync_point.collective], mesh, network);
+      }
+    };
+    add(Entry::upload, sharded_state.weights_for_each_use ? gather_each : gather_once);
+    add(Entry::gather, sharded_state.weights_for_each_use ? gather_each : gather_once);
+    add(Entry::scatter, sharded_state.gradient_for_each_pass ? scatter_each : reduce_once);
+    add(Entry::reduce, reduce_once);
+
+    bytes += total(block.resident) + total(block.bodies[Entry::begin].footprint.net);
+    if (sharded_state.weights_for_each_use) continue;
+    for (const Entry entry : {Entry::upload, Entry::gather, Entry::await_gather}) {
+      bytes += total(block.bodies[entry].footprint.net);
+    }
+  }
+  const auto busiest = [](const Load& load) { return std::ranges::max(load.values); };
+  return {busiest(gather_each), busiest(scatter_each), busiest(gather_once), busiest(reduce_once),
+          bytes};
+}
+
+LayerPass least_of(const LayerPass& one, const LayerPass& other) {
+  return {std::min(one.forward, other.forward), std::min(one.backward, other.backward),
+          std::min(one.saved, other.saved), std::min(one.head, other.head)};
+}
+
+LayerParameterWork least_of(const LayerParameterWork& one, const LayerParameterWork& other) {
+  return {std::min(one.gather_each_pass, other.gather_each_pass),
+          std::min(one.scatter_each_pass, other.scatter_each_pass),
+          std::min(one.gather_once, other.gather_once),
+          std::min(one.reduce_once, other.reduce_once), std::min(one.bytes, other.bytes)};
+}
+
+PipelineLowerBound::PipelineLowerBound(const Layout& layout, const Workload& workload)
+    : first_chunk_(static_cast<double>(layout.stage_layers.front())),
+      micro_batches_(static_cast<double>(layout.num_micro_batches)),
+      trains_(workload.trains()),
+      drains_(!splits_backward(layout)),
+      is_listed_(layout.schedule == Schedule::listed) {
+  const Pipeline pipeline = pipeline_of(layout, workload);
+  const auto round = static_cast<double>(round_size(pipeline));
+  double before = 0;
+  for (int64_t stage = 0; stage < pipeline.stages; ++stage) {
+    double layers = 0;
+    double last = 0;
+    auto fewest = static_cast<double>(layout.stage_layers[stage]);
+    for (int64_t chunk = 0; chunk < pipeline.chunks; ++chunk) {
+      layers += last = static_cast<double>(layout.stage_layers[chunk * pipeline.stages + stage]);
+      fewest = std::min(fewest, last);
+    }
+    const size_t kept = stages_.size();
+    if (kept > 1 && stages_[kept - 1].layers == layers && stages_[kept - 2].layers == layers &&
+        stage + 1 < pipeline.stages) {
+      stages_.pop_back();
+    }
+    stages_.push_back({before, layers, fewest * static_cast<double>(in_flight(pipeline, stage)),
+                       round * (layers - last) + last, stage + 1 == pipeline.stages});
+    before += static_cast<double>(layout.stage_layers[stage]);
+  }
+}
+
+LowerBound PipelineLowerBound::of(const LayerPass& pass,
+                                  const LayerParameterWork& parameter_work) const {
+  const double forward = std::max(pass.forward, parameter_work.gather_each_pass);
+  const double backward = trains_ ? std::max({pass.backward, parameter_work.gather_each_pass,
+                                              parameter_work.scatter_each_pass})
+                                  : 0;
+  // A listed schedule may do anything between the first use of a chunk and the last.
+  const double gather = is_listed_ ? 0 : parameter_work.gather_once;
+  const double reduce = is_listed_ ? 0 : parameter_work.reduce_once;
+  // All stages wait for the first chunk's weights, and its gradients are the last to be made.
+  const double late_start = first_chunk_ * std::max(0.0, gather - forward);
+  const double late_end = first_chunk_ * std::max(0.0, reduce - backward);
+
+  LowerBound lower_bound;
+  for (const auto& [before, layers, held, window, has_head] : stages_) {
+    const double head = has_head ? pass.head : 0;
+    const double filling = before > 0 ? before * forward + late_start : 0;
+    const double draining = before > 0 && drains_ ? before * backward + late_end : 0;
+    // The head of one micro-batch may run beside the gathers, and that of another beside the sums.
+    const double seconds = std::max(filling, layers * gather - window * forward - head) +
+                           micro_batches_ * (layers * (forward + backward) + head) +
+                           std::max(draining, layers * reduce - window * backward - head);
+    lower_bound = {std::max(lower_bound.seconds, seconds),
+                   std::max(lower_bound.bytes, held * pass.saved + layers * parameter_work.bytes)};
+  }
+  return lower_bound;
+}
+
+}  // namespace meshwright

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "planner/cost/summary.h"
+#include "planner/lower/schedule.h"
+
+// A lower bound on a layout's time and memory from one layer, without simulating a stage. Where a
+// model has several kinds of layer, each figure is the least among them.
+namespace meshwright {
+
+/// One micro-batch through a layer, with its own communication and no other.
+struct LayerPass {
+  double forward = 0;
+  double backward = 0;
+  double saved = 0;  ///< Bytes held between the two.
+  double head = 0;   ///< The compute of the model's head, both ways.
+};
+
+/// What a layer's weights and gradients ask for. It is the same for any size of micro-batch.
+struct LayerParameterWork {
+  double gather_each_pass = 0;
+  double scatter_each_pass = 0;
+  double gather_once = 0;
+  double reduce_once = 0;
+  double bytes = 0;  ///< Held throughout the step.
+};
+
+LayerPass pass_of(const BlockSummary& layer, const Mesh& mesh, Network& network);
+
+/// `state_blocks` are those of the layer's buckets, as indices into `block_table` and `blocks`.
+LayerParameterWork parameter_work_of(const std::vector<int32_t>& state_blocks,
+                                     const BlockTable& block_table, BlockSummaries blocks,
+                                     const Mesh& mesh, Network& network);
+
+LayerPass least_of(const LayerPass& one, const LayerPass& other);
+LayerParameterWork least_of(const LayerParameterWork& one, const LayerParameterWork& other);
+
+struct LowerBound {
+  double seconds = 0;
+  double bytes = 0;
+};
+
+/// The bound for one schedule and one cut of the model.
+class PipelineLowerBound {
+ public:
+  PipelineLowerBound(const Layout& layout, const Workload& workload);
+
+  [[nodiscard]] LowerBound of(const LayerPass& pass,
+                              const LayerParameterWork& parameter_work = {}) const;
+
+ private:
+  /// Each figure counts layers, or passes through one.
+  struct StageCounts {
+    double before;  ///< That the first micro-batch goes through on its way here.
+    double layers;
+    double held;  ///< Saved for a backward pass at once.
+    /// From the first use of any weights to that of the last; so too from the first complete
+    /// gradient to the last.
+    double window;
+    bool has_head;
+  };
+
+  std::vector<StageCounts> stages_;  ///< The ends of each run of like stages.
+  double first_chunk_;
+  double micro_batches_;
+  bool trains_;
+  bool drains_;  ///< A stage is idle while the last micro-batch goes back through those before it.
+  bool is_listed_;
+};
+
+}  // namespace meshwright

@@ -1,0 +1,240 @@
+#include "planner/interop/codecs.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <functional>
+#include <optional>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "planner/base/limits.h"
+#include "planner/base/spelling.h"
+#include "planner/interop/facts.h"
+#include "planner/interop/settings.h"
+
+namespace meshwright::formats {
+namespace {
+
+using Counts = std::vector<int64_t>;
+
+/// Multiplies out `t*3`, `(tt|)*29` and `[0]*3`, and drops the brackets.
+std::optional<std::string> multiplied_out(std::string text) {
+  std::erase_if(text, [](char c) { return c == ' ' || c == ',' || c == '+' || c == '\\'; });
+  std::istringstream stream(text);
+  std::string out;
+  std::vector<size_t> opened;
+  size_t last_unit = 0;
+  for (char letter = 0; stream >> letter;) {
+    if (letter == '(' || letter == '[') {
+      opened.push_back(out.size());
+    } else if (letter == ')' || letter == ']') {
+      if (opened.empty()) return std::nullopt;
+      last_unit = opened.back();
+      opened.pop_back();
+    } else if (letter == '*') {
+      const std::string unit = out.substr(std::min(last_unit, out.size()));
+      int64_t times = 0;
+      if (!(stream >> times) || times < 1 || times > limits::kLayers) return std::nullopt;
+      while (--times > 0 && std::ssize(out) <= 4 * limits::kLayers) out += unit;
+    } else {
+      last_unit = out.size();
+      out += letter;
+    }
+    if (std::ssize(out) > 4 * limits::kLayers) return std::nullopt;
+  }
+  return out;
+}
+
+/// E is the embedding, t a layer and L the loss.
+Facts read_megatron_layout(const std::string& text) {
+  const auto letters = multiplied_out(text);
+  if (!letters || letters->find_first_not_of("EtmL|") != std::string::npos) return nullptr;
+  Counts stages{0};
+  for (const char letter : *letters) {
+    if (letter == '|') stages.push_back(0);
+    if (letter == 't') ++stages.back();
+  }
+  return stages;
+}
+
+std::string write_megatron_layout(const Counts& stages) {
+  std::vector<std::string> parts;
+  for (const int64_t count : stages) parts.push_back(count > 0 ? fmt::format("t*{}", count) : "");
+  return fmt::format("E{}L", fmt::join(parts, "|"));
+}
+
+Facts read_module_names(const Facts& parts) {
+  if (!parts.is_array()) return nullptr;
+  Counts stages;
+  for (const Facts& part : parts) {
+    stages.push_back(std::ranges::count_if(part, [](const Facts& name) {
+      return ("." + text_of(name)).find(".layers.") != std::string::npos;
+    }));
+  }
+  return stages;
+}
+
+/// What a model calls its modules.
+struct Modules {
+  std::string_view prefix;  ///< Of all but the head.
+  std::string_view embedding;
+  std::string_view on_every_stage;
+  std::string_view head = "lm_head";
+};
+constexpr Modules kTorchtitanModules{"", "tok_embeddings", ""};
+constexpr Modules kOlderTorchtitanModules{"", "tok_embeddings", "", "output"};
+constexpr Modules kHubModules{"model.", "embed_tokens", "rotary_emb"};
+
+Facts write_module_names(const Counts& stages, const Modules& modules) {
+  const auto named = [&](std::string_view name) {
+    return fmt::format("{}{}", modules.prefix, name);
+  };
+  std::vector<std::vector<std::string>> parts(stages.size());
+  parts.front().push_back(named(modules.embedding));
+  int64_t layer = 0;
+  for (size_t stage = 0; stage < stages.size(); ++stage) {
+    for (int64_t i = 0; i < stages[stage]; ++i) {
+      parts[stage].push_back(named(fmt::format("layers.{}", layer++)));
+    }
+    if (!modules.on_every_stage.empty()) parts[stage].push_back(named(modules.on_every_stage));
+  }
+  parts.back().insert(parts.back().end(), {named("norm"), std::string(modules.head)});
+  return parts;
+}
+
+/// A 0 or a 1 for each layer, or the period of those with experts. Gives those without.
+Facts read_layer_pattern(const Facts& value, int64_t layers) {
+  const bool is_period = value.is_number_integer() && value > 0;
+  const std::string digits = is_period ? "" : multiplied_out(text_of(value)).value_or("");
+  if (!is_period && std::ssize(digits) != layers) return nullptr;
+  Counts dense;
+  for (int64_t layer = 0; layer < std::min(layers, limits::kLayers); ++layer) {
+    if (is_period ? layer % value.get<int64_t>() != 0 : digits[layer] == '0')
+      dense.push_back(layer);
+  }
+  return dense;
+}
+
+std::string write_layer_pattern(const Counts& dense, int64_t layers) {
+  const auto has_experts = [&](int64_t layer) { return !std::ranges::binary_search(dense, layer); };
+  std::vector<std::string> runs;
+  for (int64_t start = 0, end = 0; start < layers; start = end) {
+    while (end < layers && has_experts(end) == has_experts(start)) ++end;
+    runs.push_back(fmt::format("[{:d}]*{}", has_experts(start), end - start));
+  }
+  return fmt::format("({})", fmt::join(runs, "+"));
+}
+
+Facts read_commas(const std::string& text) {
+  std::istringstream stream(text);
+  Facts items = Facts::array();
+  for (std::string item; std::getline(stream, item, ',');) items.push_back(typed(item));
+  return items;
+}
+
+/// vLLM's `human_readable_int`: `32k` is 32,000 and `32K` is 32,768.
+Facts read_suffixed(const Facts& value) {
+  const std::string text = text_of(value);
+  const size_t suffix = text.empty() ? text.npos : std::string_view("kKmM").find(text.back());
+  if (suffix == text.npos) return value;
+  const Facts number = typed(text.substr(0, text.size() - 1));
+  if (!number.is_number() || number < 0 || number > 1e9) return value;
+  constexpr std::array kFactors{1e3, 0x1p10, 1e6, 0x1p20};
+  return std::llround(number.get<double>() * kFactors[suffix]);
+}
+
+/// Null unless `translate` knows every item.
+template <class Translate>
+Facts each_translated(const Facts& items, Translate translate) {
+  Facts all = Facts::array();
+  for (const Facts& item : items) {
+    const Facts word = translate(item);
+    if (word.is_null()) return nullptr;
+    if (std::ranges::count(all, word) == 0) all.push_back(word);
+  }
+  return all;
+}
+
+Facts their_word(const Entry& entry, const Facts& ours) {
+  for (const auto& word : entry.words.items()) {
+    if (word.value() == ours) return typed(word.key());
+  }
+  return nullptr;
+}
+
+Facts our_word(const Entry& entry, const Facts& theirs) {
+  for (const auto& word : entry.words.items()) {
+    if (same_word(word.key(), theirs)) return word.value();
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+bool same_word(const Facts& one, const Facts& other) {
+  return one == other || lower_case(text_of(one)) == lower_case(text_of(other));
+}
+
+bool is_one_of(const Facts& choices, const Facts& value) {
+  return same_word(choices, value) ||
+         (choices.is_array() &&
+          std::ranges::any_of(choices, [&](const Facts& each) { return same_word(each, value); }));
+}
+
+bool facts_match(const Facts& where, const Facts& facts) {
+  for (const auto& each : where.items()) {
+    if (!is_one_of(each.value(), facts.value(each.key(), Facts()))) return false;
+  }
+  return true;
+}
+
+Facts encode(const Entry& entry, const Facts& value, const Facts& facts) {
+  if (Facts word = their_word(entry, value); !word.is_null() && entry.codec != Codec::each_word) {
+    return word;
+  }
+  switch (entry.codec) {
+    case Codec::each_word:
+      return value.is_array() ? each_translated(value, std::bind_front(their_word, entry))
+                              : Facts();
+    case Codec::plain: return entry.words.is_null() ? value : Facts();
+    case Codec::commas: return fmt::to_string(fmt::join(value.get<Counts>(), ","));
+    case Codec::megatron_layout: return write_megatron_layout(value.get<Counts>());
+    case Codec::module_names: return write_module_names(value.get<Counts>(), kTorchtitanModules);
+    case Codec::hub_module_names: return write_module_names(value.get<Counts>(), kHubModules);
+    case Codec::output_module_names:
+      return write_module_names(value.get<Counts>(), kOlderTorchtitanModules);
+    case Codec::layer_pattern:
+      return write_layer_pattern(value.get<Counts>(), count_of(facts, "model.layers").value_or(0));
+    case Codec::above_one: return nullptr;
+    case Codec::suffixed: return value;
+  }
+  return nullptr;
+}
+
+Facts decode(const Entry& entry, const Facts& value, const Facts& facts) {
+  if (Facts word = our_word(entry, value); !word.is_null() && entry.codec != Codec::each_word) {
+    return word;
+  }
+  switch (entry.codec) {
+    case Codec::each_word: return each_translated(value, std::bind_front(our_word, entry));
+    case Codec::plain: return entry.words.is_null() ? value : Facts();
+    case Codec::commas: return read_commas(text_of(value));
+    case Codec::megatron_layout: return read_megatron_layout(text_of(value));
+    case Codec::module_names:
+    case Codec::output_module_names:
+    case Codec::hub_module_names: return read_module_names(value);
+    case Codec::layer_pattern:
+      return read_layer_pattern(value, count_of(facts, "model.layers").value_or(0));
+    case Codec::above_one: return value.is_number() ? Facts(value > 1) : Facts();
+    case Codec::suffixed:
+      return read_suffixed(value.is_array() && !value.empty() ? value[0] : value);
+  }
+  return nullptr;
+}
+
+}  // namespace meshwright::formats

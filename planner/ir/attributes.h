@@ -1,0 +1,159 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <variant>
+
+#include "planner/ir/size.h"
+#include "planner/job/wiring.h"
+#include "planner/nn/model.h"
+
+// What an op needs to know besides its operands. op.h says which op takes which.
+namespace meshwright {
+
+// The dimensions of an activation. With the tokens first, a sequence shard is contiguous.
+inline constexpr int kTokenDim = 0;
+inline constexpr int kBatchDim = 1;
+inline constexpr int kFeatureDim = 2;
+
+struct Collective {
+  Group group = Group::world;
+  int64_t members = 1;
+  /// `all_to_all` cuts `split_dim` into a piece for each member, and joins what arrives along
+  /// `join_dim`.
+  int split_dim = 0;
+  int join_dim = 0;
+  /// Of an `all_gather`: all members compute the same from the result, so each already has the
+  /// whole gradient.
+  bool used_alike = false;
+  auto operator<=>(const Collective&) const = default;
+};
+
+/// A communicator runs its ops in order, so activations and gradients that share one would have
+/// to be sent in the order in which they are taken. Each has its own.
+enum class Channel : uint8_t { forward, backward };
+template <>
+inline constexpr auto kNames<Channel> = names("forward", "backward");
+
+struct Transfer {
+  int64_t hop;  ///< The peer's stage minus this rank's.
+  Channel channel;
+  int64_t copies = 1;  ///< The `tp` ranks that send the same.
+};
+
+/// What a data loader gives for a position of a sample. At padding it gives zero, or no label.
+enum class Feed : uint8_t {
+  tokens,
+  labels,
+  positions,
+  noised,  ///< The video latent.
+  audio,
+  text,
+  timestep,
+  time_features,  ///< The timestep's cosines, then its sines.
+  target,
+  mask,  ///< 1 where there is a target.
+};
+
+struct Feeding {
+  Feed feed;
+  Runs tokens;
+};
+
+/// The number that a loss is the mean over: of these tokens, in the whole step or as if every
+/// micro-batch were like this one.
+struct Counting {
+  Runs tokens;
+  bool whole_step = false;
+};
+
+/// A rank's rows of a table, such as the vocabulary.
+struct Window {
+  Slice slice;
+};
+
+/// Runs along one dimension, laid end to end. What lies outside the dimension reads as zeros.
+struct Selection {
+  int dim;
+  Runs runs;
+  int64_t heads = 1;  ///< Features are selected from each of this many equal parts.
+};
+
+struct Norm {
+  double eps;
+  int64_t width;          ///< Each run of this many features is normalised on its own.
+  bool centered = false;  ///< LayerNorm, not RMSNorm.
+};
+
+struct Rotary {
+  Rope rope;
+  int64_t head_dim;
+  Runs tokens;
+  int64_t skipped = 0;         ///< Features at the start of each head that do not turn.
+  bool interleaved = false;    ///< Pairs are neighbours, not half a head apart.
+  std::optional<Extent> grid;  ///< A third of the pairs each turn with frame, row and column.
+  bool inverse = false;
+};
+
+struct Heads {
+  int64_t head_dim;
+};
+
+/// Queries from `first_query` on attend to the first `keys` keys. Other queries get a log-sum-exp
+/// so low that `merge` gives them no weight.
+struct Attention {
+  int64_t head_dim;  ///< Of queries and keys. Values may have another.
+  LocalInt keys;
+  bool causal = false;
+  LocalInt first_query;
+  double share = 1;  ///< Of all scores, those that a kernel must compute.
+  int64_t ring = 1;  ///< Above 1, the op stands for a whole ring until `expand_rings`.
+};
+
+/// `gelu` is the tanh approximation.
+enum class Function : uint8_t { silu, gelu, sigmoid, rsqrt };
+
+struct Affine {
+  double factor = 1;
+  double offset = 0;
+};
+
+/// Each token's features of `a` and of `b` are matrices with these numbers of rows.
+struct Mix {
+  int64_t a_rows;
+  int64_t b_rows;
+  bool transpose_a = false;
+  bool transpose_b = false;
+};
+
+/// Where routes go. Each of `heads` equal runs of tokens has `experts` experts of its own.
+struct Destinations {
+  int64_t experts;
+  int64_t heads = 1;
+  int64_t ep = 1;
+  int64_t etp = 1;
+};
+
+struct Count {
+  int64_t value;
+};
+
+struct Scalar {
+  double value;
+};
+
+enum class Subject : uint8_t { outputs, routes, loss, squared_norm, gradient, weights };
+
+struct Probe {
+  Subject subject;
+  /// Of `outputs`: where they lie in the sequence, and start among the features.
+  Runs tokens;
+  LocalInt first_feature;
+};
+
+using Attributes = std::variant<std::monostate, Collective, Transfer, Feeding, Counting, Wired,
+                                Runs, Window, Selection, Norm, Rotary, Heads, Attention, Function,
+                                Affine, Mix, Experts, Destinations, Count, Scalar, Probe>;
+
+}  // namespace meshwright

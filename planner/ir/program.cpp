@@ -1,0 +1,60 @@
+#include "planner/ir/program.h"
+
+#include <fmt/format.h>
+
+namespace meshwright {
+
+Slot Instruction::slot(ValueId id) const {
+  const Value& held = value(id);
+  if (held.scope == Scope::linked) return {unit->links[held.link.index], 0, held.link.buffer};
+  return {unit_index, held.scope == Scope::micro_batch ? call.micro_batch : 0, id};
+}
+
+Cursor::Cursor(const Role& role) : role_(&role) { skip_empty(); }
+
+Instruction Cursor::operator*() const {
+  const Invocation invocation = routine()[invocation_];
+  const Unit& unit = role_->stage->units[invocation.unit];
+  return {&unit.block->bodies[invocation.entry][op_], &unit, invocation.unit,
+          role_->schedule[call_]};
+}
+
+Cursor& Cursor::operator++() {
+  ++op_;
+  skip_empty();
+  return *this;
+}
+
+const Routine& Cursor::routine() const {
+  const Call& call = role_->schedule[call_];
+  return role_->stage->chunks[call.chunk][call.phase];
+}
+
+void Cursor::skip_empty() {
+  for (; !done(); ++call_, invocation_ = 0) {
+    for (const Routine& steps = routine(); invocation_ < steps.size(); ++invocation_, op_ = 0) {
+      const auto [unit, entry] = steps[invocation_];
+      if (op_ < role_->stage->units[unit].block->bodies[entry].size()) return;
+    }
+  }
+}
+
+std::string describe(const Instruction& instruction) {
+  const Op& op = *instruction.op;
+  const Call& call = instruction.call;
+  std::string text(name_of(op.kind));
+  if (is_communication(op.kind)) text += fmt::format(" over {}", name_of(group_of(op)));
+  text += fmt::format(" in {}", instruction.unit->block->name);
+  if (call.phase == Phase::begin) return text + " (at the start of the step)";
+  if (call.phase == Phase::finish) return text + " (at the end of the step)";
+  const bool forward = is_forward(call.phase) ||
+                       (is_transfer(op.kind) && op.get<Transfer>().channel == Channel::forward);
+  return fmt::format("{} ({} of micro-batch {}{})", text, forward ? "forward" : "backward",
+                     call.micro_batch, call.chunk > 0 ? fmt::format(", chunk {}", call.chunk) : "");
+}
+
+std::string parameter_name(const Parameter& parameter, int64_t layer) {
+  return fmt::format(fmt::runtime(parameter.name), layer);
+}
+
+}  // namespace meshwright

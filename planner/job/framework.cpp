@@ -1,0 +1,121 @@
+#include "planner/job/framework.h"
+
+#include <algorithm>
+#include <iterator>
+#include <mutex>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "planner/base/document.h"
+#include "planner/base/field.h"
+#include "planner/base/presets.h"
+#include "planner/plan/readers.h"
+
+namespace meshwright {
+namespace {
+
+std::vector<Field> listed_in(const Field& field) {
+  return field.list().value_or(std::vector<Field>{});
+}
+
+std::vector<Axis> read_axes(const Field& field) {
+  std::vector<Axis> axes;
+  for (const Field& item : listed_in(field)) {
+    std::ranges::copy(axes_named(kAxisNames.at(item.choice(kAxisNames).value())),
+                      std::back_inserter(axes));
+  }
+  return axes;
+}
+
+AxisOrder read_full_order(const Field& field) {
+  const std::vector<Axis> axes = read_axes(field);
+  AxisOrder order = every<Axis>();
+  if (std::ranges::is_permutation(axes, order)) {
+    std::ranges::copy(axes, order.begin());
+  } else {
+    field.reject("input.value", "a framework's order must name every axis", "name each once");
+  }
+  return order;
+}
+
+std::vector<Condition> read_conditions(const Field& field) {
+  std::vector<Condition> conditions;
+  for (const Field& item : listed_in(field)) conditions.emplace_back(item.text().value());
+  return conditions;
+}
+
+FrameworkRule read_rule(const Field& field) {
+  Section keys(field);
+  FrameworkRule rule{std::string(kAreas.at(keys["area"].choice(kAreas).value())),
+                     read_conditions(keys["when"]), Condition(keys["needs"].text().value()),
+                     keys["help"].text().value(),
+                     keys["warns"].boolean().value_or(false) ? Severity::warning : Severity::error};
+  keys.reject_unknown_keys();
+  return rule;
+}
+
+Conventions read_conventions(Framework framework) {
+  const auto presets = framework_presets();
+  const Preset& preset = *std::ranges::find(presets, name_of(framework), &Preset::name);
+  Findings findings;
+  Section keys(Field(parse_document(std::string(preset.text)), "", 1, findings));
+
+  Conventions conventions;
+  for (const Field& order : listed_in(keys["orders"]))
+    conventions.orders.push_back(read_full_order(order));
+  assign(conventions.takes_any_order, keys["takes_any_order"].boolean());
+  for (const Axis axis : read_axes(keys["zero_axes"])) conventions.zero_axes[axis] = true;
+  assign(conventions.shards_experts_over_replicas, keys["shards_experts_over_replicas"].boolean());
+  assign(conventions.etp_is_tp, keys["etp_is_tp"].boolean());
+  assign(conventions.zero_in_pipeline, keys["zero_in_pipeline"].integer(1, 3));
+  assign(conventions.sp_mode, keys["sp_mode"].choice(kNames<SpMode>));
+  assign(conventions.selective, read_recomputation(keys["selective"]));
+  conventions.recompute_modules =
+      read_recomputation(keys["recompute_modules"]).value_or(Recomputation{}).modules;
+  assign(conventions.fused_norms, keys["fused_norms"].boolean());
+  assign(conventions.recomputes_by_count, keys["recomputes_by_count"].boolean());
+  assign(conventions.overlaps_only_zero, keys["overlaps_only_zero"].boolean());
+  conventions.runtime = read_runtime(keys["runtime"], {}, nullptr);
+  for (const Field& rule : listed_in(keys["rules"])) conventions.rules.push_back(read_rule(rule));
+  conventions.offers = read_conditions(keys["offers"]);
+  keys.reject_unknown_keys();
+  throw_if_errors(findings.diagnostics);
+  return conventions;
+}
+
+}  // namespace
+
+const Conventions& conventions_of(Framework framework) {
+  static EnumTable<Framework, std::once_flag> read;
+  static EnumTable<Framework, Conventions> all;
+  std::call_once(read[framework], [&] { all[framework] = read_conventions(framework); });
+  return all[framework];
+}
+
+bool breaks(const FrameworkRule& rule, const Plan& plan, const Layout& layout) {
+  return !rule.needs.holds(plan, layout).value_or(true) &&
+         std::ranges::all_of(rule.when, [&](const Condition& condition) {
+           return condition.holds(plan, layout).value_or(false);
+         });
+}
+
+Diagnostic diagnose(const FrameworkRule& broken, const Plan& plan, const Layout& layout) {
+  std::vector<std::string> when;
+  when.reserve(broken.when.size());
+  for (const Condition& condition : broken.when) when.push_back(condition.text());
+  const std::string key = fmt::format("layout.{}", broken.needs.subject());
+  return {broken.area + ".framework", plan.lines.contains(key) ? key : "framework",
+          fmt::format("{} needs `{}`{}, but {}", name_of(layout.framework), broken.needs.text(),
+                      when.empty() ? "" : fmt::format(" where `{}`", fmt::join(when, "` and `")),
+                      broken.needs.values(plan, layout)),
+          broken.help, broken.severity};
+}
+
+void check_framework(const Plan& plan, const Layout& layout, Diagnostics& diagnostics) {
+  for (const FrameworkRule& rule : conventions_of(layout.framework).rules) {
+    if (breaks(rule, plan, layout)) diagnostics.push_back(diagnose(rule, plan, layout));
+  }
+}
+
+}  // namespace meshwright

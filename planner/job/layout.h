@@ -1,0 +1,201 @@
+#pragma once
+
+#include <array>
+#include <compare>
+#include <concepts>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "planner/base/enum_table.h"
+#include "planner/job/recomputation.h"
+
+namespace meshwright {
+
+/// The mesh axes, in their default order: outermost first.
+enum class Axis : uint8_t { pp, dp_replicate, dp_shard, cfg, ring, ulysses, tp };
+template <>
+inline constexpr auto kNames<Axis> =
+    names("pp", "dp_replicate", "dp_shard", "cfg", "ring", "ulysses", "tp");
+
+using AxisOrder = std::array<Axis, kCount<Axis>>;
+using Degrees = EnumTable<Axis, int64_t>;
+
+/// What `order` and `groups` may name: each axis, then the names that stand for others.
+inline constexpr auto kAxisNames =
+    names("pp", "dp_replicate", "dp_shard", "cfg", "ring", "ulysses", "tp", "dp", "sp", "cp");
+
+/// The axes that one of `kAxisNames` stands for, outermost first.
+std::vector<Axis> axes_named(std::string_view name);
+
+/// A large value that copies of a layout share. Two are equal if their values are.
+template <class T>
+struct Shared : std::shared_ptr<const T> {
+  Shared() = default;
+  template <class Pointer>
+    requires std::convertible_to<Pointer, std::shared_ptr<const T>>
+  Shared(Pointer pointer)  // NOLINT(google-explicit-constructor)
+      : std::shared_ptr<const T>(std::move(pointer)) {}
+
+  template <std::same_as<Shared> Other>
+  bool operator==(const Other& other) const {
+    return this->get() == other.get() || (*this && other && **this == *other);
+  }
+};
+
+enum class Framework : uint8_t {
+  torch,
+  megatron,
+  torchtitan,
+  nemo_automodel,
+  lightning,
+  deepspeed,
+  nanotron,
+  vllm,
+  vllm_omni,
+  fastvideo,
+  xdit,
+};
+template <>
+inline constexpr auto kNames<Framework> =
+    names("torch", "megatron", "torchtitan", "nemo-automodel", "lightning", "deepspeed", "nanotron",
+          "vllm", "vllm-omni", "fastvideo", "xdit");
+
+/// `listed` is no name that a file can use: it gives each stage's actions instead.
+enum class Schedule : uint8_t { gpipe, one_f_one_b, interleaved, zero_bubble, listed };
+template <>
+inline constexpr auto kNames<Schedule> =
+    names("gpipe", "1f1b", "interleaved", "zero_bubble", "listed");
+
+/// One pass of one micro-batch through one of a rank's chunks of layers.
+struct Action {
+  /// F, B, and B's two halves: I for the gradient of the input, W for those of the weights.
+  enum Kind : uint8_t { forward, backward, inputs, weights };
+  Kind kind;
+  int32_t chunk = 0;  ///< Chunk c of stage s is virtual stage c × pp + s.
+  int32_t micro_batch = 0;
+  bool operator==(const Action&) const = default;
+};
+
+/// By stage. Each chunk and micro-batch has an F, and later either a B, or an I and then a W.
+using ActionLists = std::vector<std::vector<Action>>;
+
+/// What happens when `sp` does not divide the tokens or the heads.
+enum class SpMode : uint8_t { strict, pad, uaa };
+template <>
+inline constexpr auto kNames<SpMode> = names("strict", "pad", "uaa");
+
+enum class Offload : uint8_t { none, layerwise, layerwise_allgather };
+template <>
+inline constexpr auto kNames<Offload> = names("none", "layerwise", "layerwise_allgather");
+
+/// A grid of consecutive ranks over the whole world, apart from the mesh. Its rows share weights.
+struct Hsdp {
+  int64_t replicate = 1;
+  int64_t shard = 1;
+  bool operator==(const Hsdp&) const = default;
+};
+
+/// Which rank takes each place of the grid, when `layout.groups` moves them.
+struct DeviceOrder {
+  std::vector<int64_t> rank_at;   ///< By place.
+  std::vector<int64_t> place_of;  ///< By rank.
+  bool operator==(const DeviceOrder&) const = default;
+};
+
+using RankLists = std::vector<std::vector<int64_t>>;
+
+/// `layout` as the file has it. The search fills what is open; all other commands take defaults.
+struct PartialLayout {
+  Framework framework = Framework::torch;
+  EnumTable<Axis, std::optional<int64_t>> degrees;
+  std::optional<int64_t> dp;
+  std::optional<int64_t> sp;
+  bool ring_as_cp = false;
+  std::optional<std::vector<Axis>> order;
+  std::vector<std::string> order_as_written;  ///< With `dp`, `sp` and `cp` unexpanded.
+  std::optional<int64_t> ep;
+  std::optional<int64_t> etp;
+  std::optional<int64_t> zero;
+  std::optional<Hsdp> hsdp;  ///< A side that is left out is 0.
+  std::optional<std::vector<std::string>> hsdp_ignore;
+  std::map<std::string, RankLists> groups;  ///< By one of `kAxisNames`.
+  std::optional<int64_t> micro_batch_size;
+  std::optional<int64_t> num_micro_batches;
+  std::optional<Schedule> schedule;
+  std::vector<std::vector<std::string>> actions;  ///< As written, if the schedule is `listed`.
+  std::optional<int64_t> virtual_stages;
+  std::optional<std::vector<int64_t>> stage_layers;
+  std::optional<Recompute> recompute;
+  RecomputeModules recompute_modules;  ///< If `recompute` is `modules`.
+  std::optional<LayerShare> recompute_layers;
+  std::optional<bool> tp_sequence_parallel;
+  std::optional<SpMode> sp_mode;
+  std::optional<Offload> offload;
+  std::optional<bool> offload_optimizer;
+};
+
+/// A layout with nothing left open.
+struct Layout {
+  Framework framework = Framework::torch;
+  Degrees degrees{{1, 1, 1, 1, 1, 1, 1}};
+  AxisOrder order = every<Axis>();
+  Shared<DeviceOrder> device_order;  ///< Null: each rank is in the place of its number.
+  int64_t ep = 1;
+  int64_t etp = 1;
+  int64_t zero = 0;
+  std::optional<Hsdp> hsdp;
+  std::vector<std::string> hsdp_ignore;  ///< Modules that ZeRO leaves whole on their rank.
+  int64_t micro_batch_size = 1;
+  int64_t num_micro_batches = 1;
+  Schedule schedule = Schedule::one_f_one_b;
+  Shared<ActionLists> actions;        ///< If the schedule is `listed`.
+  int64_t virtual_stages = 1;         ///< Chunks on each rank.
+  std::vector<int64_t> stage_layers;  ///< By virtual stage.
+  Recompute recompute = Recompute::none;
+  RecomputeModules recompute_modules;  ///< If `recompute` is `modules`.
+  LayerShare recompute_layers;         ///< More than 0, and 1 if nothing is recomputed.
+  bool tp_sequence_parallel = true;
+  SpMode sp_mode = SpMode::strict;
+  Offload offload = Offload::none;
+  bool offload_optimizer = false;
+
+  [[nodiscard]] int64_t pp() const { return degrees[Axis::pp]; }
+  [[nodiscard]] int64_t cfg() const { return degrees[Axis::cfg]; }
+  [[nodiscard]] int64_t ring() const { return degrees[Axis::ring]; }
+  [[nodiscard]] int64_t ulysses() const { return degrees[Axis::ulysses]; }
+  [[nodiscard]] int64_t tp() const { return degrees[Axis::tp]; }
+  [[nodiscard]] int64_t dp() const { return degrees[Axis::dp_replicate] * degrees[Axis::dp_shard]; }
+  [[nodiscard]] int64_t sp() const { return ring() * ulysses(); }
+  [[nodiscard]] int64_t world_size() const { return pp() * dp() * cfg() * sp() * tp(); }
+  [[nodiscard]] int64_t ranks_per_stage() const { return dp() * cfg() * sp() * tp(); }
+  [[nodiscard]] int64_t expert_dp() const { return ranks_per_stage() / (ep * etp); }
+
+  /// The ranks over which ZeRO shards, and those over which it shards experts.
+  [[nodiscard]] int64_t fsdp() const;
+  [[nodiscard]] int64_t expert_fsdp() const;
+
+  bool operator==(const Layout&) const = default;
+};
+
+/// What the layers that `recompute_layers` covers run again. The mode is `selective` only where the
+/// framework gives that word no meaning of its own.
+Recomputation recomputation_of(const Layout& layout);
+
+/// How many of the first layers of a chunk are recomputed.
+int64_t recomputed_layers(const Layout& layout, int64_t chunk_layers);
+
+/// Likewise for another share than the layout's own.
+int64_t layers_covered(const Layout& layout, LayerShare share, int64_t chunk_layers);
+
+/// Puts the axes of degree 2 or more in the order that they have in `outermost_first`, which must
+/// name them all. The others stay where the framework has them, so equal meshes have equal orders.
+void set_order(Layout& layout, std::span<const Axis> outermost_first);
+
+}  // namespace meshwright

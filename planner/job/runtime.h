@@ -1,0 +1,72 @@
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "planner/job/workload.h"
+
+namespace meshwright {
+
+/// `standard` writes the scores to memory and saves them for the backward pass; the others do not.
+enum class AttentionKernel : uint8_t { standard, flash2, flash3 };
+template <>
+inline constexpr auto kNames<AttentionKernel> = names("standard", "flash2", "flash3");
+
+/// The precision in which linear layers multiply.
+enum class MatmulType : uint8_t { bf16, fp16, fp32, fp8 };
+template <>
+inline constexpr auto kNames<MatmulType> = names("bf16", "fp16", "fp32", "fp8");
+
+/// `grouped` multiplies for all of a rank's experts in one launch, and `loop` in one for each.
+enum class ExpertKernel : uint8_t { grouped, loop };
+template <>
+inline constexpr auto kNames<ExpertKernel> = names("grouped", "loop");
+
+/// What the user's software stack does.
+struct Runtime {
+  std::optional<AttentionKernel> attention;  ///< Unset: the best that the GPU has.
+  bool fused_kernels = true;
+  bool overlap_dp = true;
+  bool overlap_tp = false;
+  DType grad_dtype = DType::fp32;          ///< Of accumulated gradients.
+  std::optional<MatmulType> matmul_dtype;  ///< Unset: the workload's.
+  bool compile_regions = false;
+  ExpertKernel expert_kernel = ExpertKernel::grouped;
+  bool reduce_in_place = true;  ///< Under ZeRO 1, a gradient's shard is a view of the whole.
+
+  // Where frameworks differ. The defaults are what plain PyTorch does, and `run`.
+  bool overlap_tp_backward =
+      false;                 ///< A column layer's backward collectives run beside its GEMMs.
+  bool overlap_pp = false;   ///< An interleaved schedule posts its receives in advance.
+  bool scatter_pp = false;   ///< Each `tp` rank sends its part of what all of them hold.
+  bool regather_tp = false;  ///< Saves a column layer's input by token, and gathers it again.
+  bool recompute_whole_layer = false;  ///< Even the ops whose results no gradient needs.
+  bool fused_projections = false;      ///< Those of one input are one GEMM.
+  bool fused_accumulation = false;  ///< A GEMM adds into gradients that are wider than its inputs.
+  bool ddp_buckets = false;  ///< Data-parallel ranks keep a second gradient, in the weights' type.
+  int64_t fp32_logit_copies = 0;  ///< That the loss keeps; 0 for a fused one.
+  auto operator<=>(const Runtime&) const = default;
+};
+
+/// The keys of `runtime` that are on or off.
+inline constexpr std::array<std::pair<std::string_view, bool Runtime::*>, 13> kRuntimeSwitches{{
+    {"fused_kernels", &Runtime::fused_kernels},
+    {"overlap_dp", &Runtime::overlap_dp},
+    {"overlap_tp", &Runtime::overlap_tp},
+    {"compile_regions", &Runtime::compile_regions},
+    {"reduce_in_place", &Runtime::reduce_in_place},
+    {"overlap_tp_backward", &Runtime::overlap_tp_backward},
+    {"overlap_pp", &Runtime::overlap_pp},
+    {"scatter_pp", &Runtime::scatter_pp},
+    {"regather_tp", &Runtime::regather_tp},
+    {"recompute_whole_layer", &Runtime::recompute_whole_layer},
+    {"fused_projections", &Runtime::fused_projections},
+    {"fused_accumulation", &Runtime::fused_accumulation},
+    {"ddp_buckets", &Runtime::ddp_buckets},
+}};
+
+}  // namespace meshwright

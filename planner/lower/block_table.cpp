@@ -1,0 +1,176 @@
+#include "planner/lower/block_table.h"
+
+#include <algorithm>
+
+#include "planner/job/framework.h"
+#include "planner/lower/lower.h"
+#include "planner/lower/schedule.h"
+#include "planner/lower/step_block.h"
+
+namespace meshwright {
+namespace {
+
+/// One end of a cut between stages. Its backward body comes from the gradient rules.
+Block boundary_block(const Block& embedding, OpKind kind, int64_t hop, int64_t copies) {
+  const bool sends = kind == OpKind::send;
+  Block block{.name = sends ? "the stage's output" : "the stage's input"};
+  Body& body = block.bodies[Entry::forward];
+  Op whole{sends ? OpKind::take : OpKind::give};
+  for (const ValueId carried : embedding.bodies[Entry::forward].back().inputs) {
+    const ValueId id = block.add(embedding.values[carried]);
+    Op& part = body.emplace_back(
+        Op{kind, {}, {}, Transfer{hop, Channel::forward, copies}, {}, Stream::pipeline});
+    (sends ? part.inputs : part.outputs).push_back(id);
+    (sends ? whole.outputs : whole.inputs).push_back(id);
+  }
+  body.insert(sends ? body.begin() : body.end(), std::move(whole));
+  return block;
+}
+
+}  // namespace
+
+BlockTableMaker::ParallelBlocks& BlockTableMaker::blocks_of(const Layout& layout) {
+  if (ParallelConfig parallel = parallel_config_of(layout);
+      !current_ || current_->parallel != parallel) {
+    current_ = {parallel, model_blocks(job_, parallel)};
+  }
+  return current_.value();
+}
+
+SharedBlock BlockTableMaker::compiled(Block block, const Recomputation& redone, bool splits) const {
+  return std::make_shared<const Block>(
+      compile(std::move(block), job_.workload.trains(), redone, splits, job_.runtime));
+}
+
+const std::map<LayerKind, SharedBlock>& BlockTableMaker::layers(ParallelBlocks& blocks,
+                                                                const Recomputation& redone,
+                                                                bool splits) {
+  auto& layers = blocks.layers[{redone, splits}];
+  if (!layers.empty()) return layers;
+  for (const auto& [kind, layer] : blocks.forward.layers) {
+    layers[kind] = compiled(layer, redone, splits);
+  }
+  return layers;
+}
+
+void BlockTableMaker::add_layers(const Layout& layout, bool splits, std::vector<SharedBlock>& all) {
+  const auto add = [&](const Recomputation& redone) {
+    for (const auto& [kind, layer] : layers(blocks_of(layout), redone, splits))
+      all.push_back(layer);
+  };
+  add(recomputation_of(layout));
+  if (!layout.recompute_layers.is_all()) add({});
+}
+
+std::vector<SharedBlock> BlockTableMaker::layers(const Layout& layout) {
+  std::vector<SharedBlock> all;
+  add_layers(layout, false, all);
+  return all;
+}
+
+const std::pair<SharedBlock, SharedBlock>& BlockTableMaker::ends(ParallelBlocks& blocks,
+                                                                 bool splits) {
+  auto& ends = blocks.ends[splits];
+  if (!ends.first) {
+    ends = {compiled(blocks.forward.embedding, {}, splits),
+            compiled(blocks.forward.head, {}, splits)};
+  }
+  return ends;
+}
+
+SharedBlock BlockTableMaker::boundary(ParallelBlocks& blocks, OpKind kind, int64_t hop) {
+  SharedBlock& block = blocks.boundaries[{kind, hop}];
+  if (!block) {
+    const int64_t copies = blocks.parallel.tp_sequence_parallel ? 1 : blocks.parallel.tp;
+    block = std::make_shared<const Block>(compile(
+        boundary_block(blocks.forward.embedding, kind, hop, copies), job_.workload.trains()));
+  }
+  return block;
+}
+
+SharedBlock BlockTableMaker::state_block(ParallelBlocks& blocks, const Bucket& bucket,
+                                         const Sharding& sharding) {
+  // A bucket does not depend on the batch or the sequence, so all their blocks share its state
+  // block.
+  const auto [known, is_new] = blocks.bucket_ids.try_emplace(&bucket);
+  if (is_new) known->second = bucket_ids_.try_emplace(bucket, bucket_ids_.size()).first->second;
+  SharedBlock& block = state_blocks_[{known->second, sharding}];
+  if (!block) block = std::make_shared<const Block>(bucket_block(bucket, sharding));
+  return block;
+}
+
+SharedBlock BlockTableMaker::step(const Mesh& mesh, bool computes_loss) {
+  const Layout& layout = job_.layout;
+  std::array<int64_t, kCount<Axis> + 4> sizes{layout.ep, layout.etp, layout.fsdp(),
+                                              layout.zero > 0 ? layout.expert_fsdp() : 0};
+  std::ranges::copy(layout.degrees.values, sizes.end() - kCount<Axis>);
+  SharedBlock& block = steps_[{sizes, layout.sp_mode, computes_loss}];
+  if (!block) block = std::make_shared<const Block>(step_block(job_, mesh, computes_loss));
+  return block;
+}
+
+std::vector<SharedBlock> BlockTableMaker::passes(const Layout& layout) {
+  ParallelBlocks& blocks = blocks_of(layout);
+  const bool splits = splits_backward(layout);
+  const auto& [embedding, head] = ends(blocks, splits);
+  std::vector<SharedBlock> all;
+  all.reserve(2 * blocks.forward.layers.size() + 6);
+  all.insert(all.end(), {embedding, head});
+  add_layers(layout, splits, all);
+  if (const int64_t last = layout.pp() - 1; last > 0) {
+    for (const int64_t hop : {int64_t{1}, -last}) {
+      all.push_back(boundary(blocks, OpKind::receive, -hop));
+      all.push_back(boundary(blocks, OpKind::send, hop));
+    }
+  }
+  return all;
+}
+
+BlockTable BlockTableMaker::block_table(const Layout& layout) {
+  job_.layout = layout;
+  ParallelBlocks& blocks = blocks_of(layout);
+  const Mesh mesh = mesh_of(job_.model, layout);
+  const int64_t last = layout.pp() - 1;
+
+  BlockTable block_table{passes(layout)};
+  block_table.passes = static_cast<int32_t>(block_table.blocks.size());
+  block_table.overlaps =
+      job_.runtime.overlap_dp &&
+      (!conventions_of(layout.framework).overlaps_only_zero || (layout.zero > 0 && last == 0));
+  const auto add = [&](SharedBlock block) {
+    block_table.blocks.push_back(std::move(block));
+    return static_cast<int32_t>(block_table.blocks.size() - 1);
+  };
+  // In the order of `passes`. `hop` leads to the stage that has the other copy of a tied bucket.
+  int32_t slot = 0;
+  const auto next = [&](bool is_layer = false, int64_t hop = 0) {
+    BlockTable::BlockSlots own{slot++};
+    const SharedBlock block = block_table.blocks[own.block];
+    for (const Bucket& bucket : block->buckets) {
+      const int64_t tied_hop = bucket.replication.tied ? hop : 0;
+      own.state_blocks.push_back(
+          add(state_block(blocks, bucket, sharding_of(job_, mesh, bucket, is_layer, tied_hop))));
+    }
+    return own;
+  };
+
+  block_table.embedding = next(false, last);
+  block_table.head = next(false, -last);
+  for (const auto& [kind, layer] : blocks.forward.layers) block_table.layers[kind] = next(true);
+  block_table.recompute_layers = layout.recompute_layers;
+  if (!layout.recompute_layers.is_all()) {
+    for (const auto& [kind, layer] : block_table.layers) {
+      block_table.plain_layers[kind] = {slot++, layer.state_blocks};
+    }
+  }
+  block_table.last_step = {add(step(mesh, true))};
+  if (last == 0) return block_table;
+  block_table.step = {add(step(mesh, false))};
+  block_table.from_previous = next();
+  block_table.to_next = next();
+  block_table.from_last = next();
+  block_table.to_first = next();
+  return block_table;
+}
+
+}  // namespace meshwright

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "planner/ir/program.h"
+
+namespace meshwright {
+
+inline constexpr int32_t kStepUnit = 0;
+
+struct ZeroOptions {
+  bool trains = true;
+  bool splits = false;   ///< Whether to write the phases of a split backward pass.
+  bool overlaps = true;  ///< Whether the buckets communicate beside compute.
+  /// Other stages wait for this one's passes, so none of those waits for what is done once a step.
+  bool pipelined = false;
+};
+
+/// The routines that run the model units in `sequence`, with their buckets' bodies woven in:
+/// weights arrive ahead of the compute, and gradients leave beside the next unit's.
+Chunk insert_zero_into_chunk(const std::vector<Unit>& units, const std::vector<int32_t>& sequence,
+                             const ZeroOptions& options);
+
+/// Writes `begin` and `finish`, which serve all of a stage's buckets.
+void insert_zero_into_step(const std::vector<Unit>& units, const ZeroOptions& options,
+                           Chunk& first);
+
+}  // namespace meshwright

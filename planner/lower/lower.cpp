@@ -1,0 +1,49 @@
+#include "planner/lower/lower.h"
+
+#include <map>
+#include <memory>
+
+#include "planner/base/integers.h"
+#include "planner/lower/differentiate.h"
+#include "planner/lower/lifetimes.h"
+#include "planner/lower/recompute.h"
+#include "planner/lower/ring.h"
+#include "planner/lower/schedule.h"
+#include "planner/lower/stage_template.h"
+
+namespace meshwright {
+
+Mesh mesh_of(const Model& model, const Layout& layout) {
+  return Mesh(layout, ceil_div(layout.tp(), model.kv_heads));
+}
+
+Block compile(Block block, bool trains, const Recomputation& redone, bool splits,
+              const Runtime& runtime) {
+  (trains ? differentiate : remove_markers)(block);
+  recompute(block, redone, runtime);
+  expand_rings(block);
+  if (splits) split_backward(block);
+  insert_waits(block);
+  insert_releases(block);
+  return block;
+}
+
+Program lower(const Job& job) {
+  const Layout& layout = job.layout;
+  const BlockTable block_table = BlockTableMaker(job).block_table(layout);
+  Program program{job, mesh_of(job.model, layout), {}};
+  std::map<const StageTemplate*, std::shared_ptr<const Stage>> distinct;
+  for (const auto& stage_template : stage_templates_of(block_table, job, layout)) {
+    auto& stage = distinct[stage_template.get()];
+    if (!stage) stage = std::make_shared<const Stage>(filled_in(*stage_template, block_table));
+    const int64_t index = std::ssize(program.roles);
+    program.roles.push_back({stage, {}, schedule_stage(pipeline_of(layout, job.workload), index)});
+  }
+  for (int64_t place = 0, first = 0; const int64_t layers : layout.stage_layers) {
+    program.roles[place++ % layout.pp()].first_layers.push_back(first);
+    first += layers;
+  }
+  return program;
+}
+
+}  // namespace meshwright

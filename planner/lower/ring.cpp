@@ -1,0 +1,138 @@
+#include "planner/lower/ring.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace meshwright {
+namespace {
+
+bool is_ring(const Op& op) {
+  const auto* attention = std::get_if<Attention>(&op.attributes);
+  return attention != nullptr && attention->ring > 1;
+}
+
+Attention step_of(const Attention& whole, int64_t step) {
+  Attention part = whole;
+  part.ring = 1;
+  if (!whole.causal || step == 0) return part;
+  // Member i now has the keys of member i - step, which is earlier unless that wraps round.
+  const int64_t tokens = whole.keys.largest();
+  part.causal = false;
+  part.keys = {Group::ring, whole.ring, [&](int64_t i) { return i >= step ? tokens / 2 : tokens; }};
+  part.first_query = {Group::ring, whole.ring,
+                      [&](int64_t i) { return i >= step ? 0 : tokens / 2; }};
+  return part;
+}
+
+class Expander {
+ public:
+  Expander(Block& block, Body& body, const Op& op)
+      : block_(block), body_(body), op_(op), whole_(op.get<Attention>()) {}
+
+  void forward() {
+    ValueIds held{op_.inputs[1], op_.inputs[2]};
+    ValueIds so_far;
+    for (int64_t step = 0; step < whole_.ring; ++step) {
+      const bool last = step == whole_.ring - 1;
+      const Body shifts = start_shifts(last ? ValueIds{} : held);
+      ValueIds inputs{op_.inputs[0], held[0], held[1]};
+      if (step == 0) inputs = op_.inputs;  // With the sink, which must count once.
+      const ValueIds part = like(op_.outputs);
+      body_.push_back({OpKind::attention, inputs, part, step_of(whole_, step)});
+      const ValueIds merged = step == 0 ? part : last ? op_.outputs : like(op_.outputs, true);
+      if (step > 0)
+        body_.push_back({OpKind::merge, {so_far[0], so_far[1], part[0], part[1]}, merged});
+      so_far = merged;
+      held = await(shifts);
+    }
+  }
+
+  void backward() {
+    const ValueIds& in = op_.inputs;
+    const ValueIds& out = op_.outputs;
+    ValueIds held{in[2], in[3]};
+    ValueId dq = 0;
+    Body travelling;
+    for (int64_t step = 0; step < whole_.ring; ++step) {
+      const bool last = step == whole_.ring - 1;
+      const Body shifts = start_shifts(last ? ValueIds{} : held);
+      const ValueIds part = like(out);
+      body_.push_back({OpKind::attention_grad,
+                       {in[0], in[1], held[0], held[1], in[4], in[5]},
+                       part,
+                       step_of(whole_, step)});
+      ValueIds dkv{part[1], part[2]};
+      if (step == 0) {
+        dq = part[0];
+      } else {
+        dq = add(dq, part[0], last ? out[0] : like({dq}, true)[0]);
+        const ValueIds earlier = await(travelling);
+        for (size_t i = 0; i < dkv.size(); ++i) dkv[i] = add(earlier[i], dkv[i], like(dkv)[i]);
+      }
+      held = await(shifts);
+      travelling = start_shifts(dkv, last ? ValueIds{out[1], out[2]} : ValueIds{});
+    }
+    await(travelling);
+  }
+
+ private:
+  /// Running sums are kept in fp32, so that their error does not grow with the ring.
+  ValueIds like(const ValueIds& values, bool in_fp32 = false) {
+    ValueIds made;
+    for (const ValueId id : values) {
+      made.push_back(
+          block_.add({block_.values[id].shape, in_fp32 ? DType::fp32 : block_.values[id].dtype}));
+    }
+    return made;
+  }
+
+  ValueId add(ValueId a, ValueId b, ValueId sum) {
+    body_.push_back({OpKind::add, {a, b}, {sum}});
+    return sum;
+  }
+
+  Body start_shifts(const ValueIds& values, ValueIds results = {}) {
+    if (results.empty()) results = like(values);
+    Body starts;
+    for (size_t i = 0; i < values.size(); ++i) {
+      const Collective ring{Group::ring, whole_.ring};
+      starts.push_back({OpKind::shift, {values[i]}, {results[i]}, ring, {}, Stream::ring});
+    }
+    body_.insert(body_.end(), starts.begin(), starts.end());
+    return starts;
+  }
+
+  ValueIds await(const Body& starts) {
+    ValueIds results;
+    for (const Op& start : starts) {
+      body_.push_back(wait_for(start));
+      results.push_back(start.outputs[0]);
+    }
+    return results;
+  }
+
+  Block& block_;
+  Body& body_;
+  const Op& op_;
+  const Attention& whole_;
+};
+
+}  // namespace
+
+void expand_rings(Block& block) {
+  for (const Entry entry : {Entry::forward, Entry::backward}) {
+    Body& body = block.bodies[entry];
+    if (std::ranges::none_of(body, is_ring)) continue;
+    for (Op& op : std::exchange(body, {})) {
+      if (!is_ring(op)) {
+        body.push_back(std::move(op));
+      } else if (op.kind == OpKind::attention) {
+        Expander(block, body, op).forward();
+      } else {
+        Expander(block, body, op).backward();
+      }
+    }
+  }
+}
+
+}  // namespace meshwright

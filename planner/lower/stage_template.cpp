@@ -1,0 +1,153 @@
+#include "planner/lower/stage_template.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "planner/lower/insert_zero.h"
+#include "planner/lower/schedule.h"
+
+namespace meshwright {
+namespace {
+
+/// The blocks of each chunk of a stage, from its input to its output.
+using StageBlocks = std::vector<std::vector<const BlockTable::BlockSlots*>>;
+
+Chunk shifted(Chunk chunk, int32_t offset) {
+  for (Routine& routine : chunk.values) {
+    for (Invocation& invocation : routine) invocation.unit += offset;
+  }
+  return chunk;
+}
+
+class StageTemplateWriter {
+ public:
+  explicit StageTemplateWriter(const BlockTable& block_table) : block_table_(block_table) {}
+
+  StageTemplate write(const BlockTable::BlockSlots& step, const StageBlocks& stage_blocks,
+                      const ZeroOptions& options) {
+    Stage& stage = stage_template_.stage;
+    add(step.block, {});
+    std::vector<int32_t> first_units;
+    for (int32_t chunk = 0; chunk < std::ssize(stage_blocks); ++chunk) {
+      first_units.push_back(static_cast<int32_t>(stage.units.size()));
+      std::vector<int32_t> sequence;
+      for (int64_t i = 0; i < std::ssize(stage_blocks[chunk]); ++i) {
+        const bool is_layer = i > 0 && i + 1 < std::ssize(stage_blocks[chunk]);
+        sequence.push_back(add_block(*stage_blocks[chunk][i], chunk, is_layer ? i - 1 : 0));
+      }
+      const auto twin = static_cast<int32_t>(std::ranges::find(stage_blocks, stage_blocks[chunk]) -
+                                             stage_blocks.begin());
+      const int32_t offset = first_units[chunk] - first_units[twin];
+      stage_template_.same_code.push_back(twin);
+      stage.chunks.push_back(twin < chunk ? shifted(stage.chunks[twin], offset)
+                                          : insert_zero_into_chunk(stage.units, sequence, options));
+    }
+    insert_zero_into_step(stage.units, options, stage.chunks.front());
+    for (Unit& unit : stage.units) unit.block = nullptr;
+    return std::move(stage_template_);
+  }
+
+ private:
+  int32_t add(int32_t slot, Unit unit) {
+    unit.block = block_table_.blocks[slot];
+    stage_template_.stage.units.push_back(std::move(unit));
+    stage_template_.slots.push_back(slot);
+    return static_cast<int32_t>(stage_template_.slots.size() - 1);
+  }
+
+  /// A stage that has both ends of the model holds their tied bucket once.
+  int32_t add_block(const BlockTable::BlockSlots& block_slots, int32_t chunk, int64_t layer) {
+    const Unit bare{nullptr, layer, {kStepUnit}, chunk};
+    Unit unit = bare;
+    const std::vector<Bucket>& buckets = block_table_.blocks[block_slots.block]->buckets;
+    for (size_t i = 0; i < buckets.size(); ++i) {
+      const bool tied = buckets[i].replication.tied;
+      unit.links.push_back(tied && tied_unit_ ? *tied_unit_
+                                              : add(block_slots.state_blocks[i], bare));
+      if (tied) tied_unit_ = unit.links.back();
+    }
+    return add(block_slots.block, std::move(unit));
+  }
+
+  const BlockTable& block_table_;
+  StageTemplate stage_template_;
+  std::optional<int32_t> tied_unit_;
+};
+
+std::vector<StageBlocks> stage_blocks_of(const BlockTable& block_table, const Model& model,
+                                         const Layout& layout) {
+  std::vector<StageBlocks> stages(layout.pp());
+  const int64_t last = std::ssize(layout.stage_layers) - 1;
+  int64_t layer = 0;
+  for (int64_t place = 0; place <= last; ++place) {
+    const int64_t stage = place % layout.pp();
+    auto& chunk = stages[stage].emplace_back();
+    chunk.push_back(place == 0   ? &block_table.embedding
+                    : stage == 0 ? &block_table.from_last
+                                 : &block_table.from_previous);
+    const int64_t count = layout.stage_layers[place];
+    const int64_t first_plain = layer + layers_covered(layout, block_table.recompute_layers, count);
+    for (const int64_t end = layer + count; layer < end; ++layer) {
+      const auto& kinds = layer < first_plain ? block_table.layers : block_table.plain_layers;
+      chunk.push_back(&kinds.at(kind_of_layer(model, layer)));
+    }
+    chunk.push_back(place == last              ? &block_table.head
+                    : stage == layout.pp() - 1 ? &block_table.to_first
+                                               : &block_table.to_next);
+  }
+  return stages;
+}
+
+}  // namespace
+
+std::vector<uint32_t> form_of(const BlockTable& block_table) {
+  std::vector<uint32_t> form;
+  form.reserve(block_table.blocks.size() + 3);
+  form.push_back(block_table.overlaps ? 1 : 0);
+  form.push_back(block_table.recompute_layers.numerator);
+  form.push_back(block_table.recompute_layers.denominator);
+  for (const SharedBlock& block : block_table.blocks) {
+    uint32_t bits = 1;
+    const auto add_bit = [&](bool bit) { bits = bits << 1 | (bit ? 1 : 0); };
+    for (const Body& body : block->bodies.values) add_bit(body.empty());
+    if (const auto& sharded_state = block->sharded_state) {
+      add_bit(sharded_state->weights_for_each_use);
+      add_bit(sharded_state->gradient_for_each_pass);
+      add_bit(sharded_state->bucket.replication.tied);
+      add_bit(block->values[sharded_state->master].on_host);
+    }
+    form.push_back(bits);
+  }
+  return form;
+}
+
+StageTemplates stage_templates_of(const BlockTable& block_table, const Recipe& recipe,
+                                  const Layout& layout) {
+  const ZeroOptions options{recipe.workload.trains(), splits_backward(layout), block_table.overlaps,
+                            layout.pp() > 1};
+  std::map<StageBlocks, std::shared_ptr<const StageTemplate>> distinct;
+  StageTemplates stage_templates;
+  for (const StageBlocks& stage_blocks : stage_blocks_of(block_table, recipe.model, layout)) {
+    auto& stage_template = distinct[stage_blocks];
+    if (!stage_template) {
+      const bool is_last = std::ssize(stage_templates) == layout.pp() - 1;
+      stage_template = std::make_shared<const StageTemplate>(
+          StageTemplateWriter(block_table)
+              .write(is_last ? block_table.last_step : block_table.step, stage_blocks, options));
+    }
+    stage_templates.push_back(stage_template);
+  }
+  return stage_templates;
+}
+
+Stage filled_in(const StageTemplate& stage_template, const BlockTable& block_table) {
+  Stage stage = stage_template.stage;
+  for (size_t i = 0; i < stage.units.size(); ++i) {
+    stage.units[i].block = block_table.blocks[stage_template.slots[i]];
+  }
+  return stage;
+}
+
+}  // namespace meshwright

@@ -1,0 +1,156 @@
+#include "planner/nn/attention.h"
+
+#include <utility>
+
+#include "planner/base/integers.h"
+
+namespace meshwright {
+namespace {
+
+Node attend(std::vector<Node> inputs, const Attention& attention) {
+  const Node q = inputs[0];
+  const int64_t heads = q.features() / attention.head_dim;
+  const int64_t value_dim = inputs[2].features() / (inputs[1].features() / attention.head_dim);
+  const Node out = q.builder->emit(OpKind::attention, std::move(inputs),
+                                   q.with(kFeatureDim, heads * value_dim), attention);
+  q.builder->also(out, {{q.shape()[kBatchDim], heads, q.shape()[kTokenDim]}, DType::fp32});
+  return out;
+}
+
+/// What every member of a group says its length is.
+Node gather_lengths(Builder& builder, const LocalInt& own, Collective group) {
+  const Node length = builder.emit(OpKind::lengths, {}, {{1}, DType::int64}, Runs{{0, own}});
+  return to_host(builder.collective(OpKind::all_gather, length, group));
+}
+
+}  // namespace
+
+Node lengths(Builder& builder, const Runs& runs) {
+  return builder.emit(OpKind::lengths, {},
+                      {.shape = {std::ssize(runs)}, .dtype = DType::int64, .on_host = true}, runs);
+}
+
+Node to_host(Node counts) {
+  Value result = counts.value();
+  result.on_host = true;
+  return counts.builder->emit(OpKind::to_host, {counts}, result);
+}
+
+Ulysses::Ulysses(Builder& builder)
+    : builder_(builder),
+      group_{Group::ulysses, builder.parallel().ulysses},
+      own_length_(length_of(own_tokens(builder.recipe(), builder.parallel()))),
+      whole_length_(padded_length(builder.recipe(), builder.parallel()) / builder.parallel().ring) {
+  const ParallelConfig& parallel = builder.parallel();
+  if (parallel.ulysses == 1 || (parallel.sp_mode != SpMode::uaa && !own_length_.varies_over()))
+    return;
+  own_lengths_ = lengths(builder, Runs(parallel.ulysses, {0, own_length_}));
+  all_lengths_ = gather_lengths(builder, own_length_, group_);
+  if (parallel.ring > 1) {
+    builder.effect(OpKind::same_lengths,
+                   {gather_lengths(builder, whole_length_, {Group::ring, parallel.ring})});
+  }
+}
+
+Node Ulysses::to_heads(Node x) const {
+  if (!own_lengths_ || !all_lengths_) {
+    return builder_.collective(OpKind::all_to_all, x,
+                               {group_.group, group_.members, kFeatureDim, kTokenDim});
+  }
+  x = stack_heads(x, group_.members);
+  return builder_.emit(OpKind::exchange_rows, {x, *own_lengths_, *all_lengths_},
+                       x.with(kTokenDim, whole_length_), group_);
+}
+
+Node Ulysses::to_tokens(Node x) const {
+  if (!own_lengths_ || !all_lengths_) {
+    return builder_.collective(OpKind::all_to_all, x,
+                               {group_.group, group_.members, kTokenDim, kFeatureDim});
+  }
+  x = builder_.emit(OpKind::exchange_rows, {x, *all_lengths_, *own_lengths_},
+                    x.with(kTokenDim, own_length_ * group_.members), group_);
+  return unstack_heads(x, group_.members);
+}
+
+Runs own_positions(const Builder& builder) {
+  Runs tokens = own_tokens(builder.recipe(), builder.parallel());
+  if (builder.recipe().wiring.positions == Positions::local) return {{0, length_of(tokens)}};
+  return tokens;
+}
+
+Node rotate(Node x, Rotary rotary) {
+  rotary.tokens = own_positions(*x.builder);
+  return x.builder->emit(OpKind::rotate, {x}, x.with(kFeatureDim, x.features()), std::move(rotary));
+}
+
+namespace {
+
+Node attend_over_sp(Node q, Node k, Node v, int64_t head_dim, std::optional<Node> sink) {
+  Builder& builder = *q.builder;
+  const Recipe& recipe = builder.recipe();
+  const ParallelConfig& parallel = builder.parallel();
+  const int64_t heads = q.features() / head_dim;
+  const int64_t kv_heads = k.features() / head_dim;
+  const int64_t value_dim = v.features() / kv_heads;
+
+  // Every member needs a KV head, and the queries that go with it. Either some members share one,
+  // or heads of zeros are added, as many query heads to each KV head as the others have.
+  const bool shares = parallel.sp_mode != SpMode::uaa && parallel.ulysses % kv_heads == 0 &&
+                      heads % parallel.ulysses == 0;
+  const int64_t all_kv_heads = round_up(kv_heads, parallel.ulysses);
+  const int64_t all_heads = shares ? heads : all_kv_heads * (heads / kv_heads);
+  const auto widened = [&](Node x, int64_t width) {
+    return shares ? repeat(x, width, all_kv_heads / kv_heads) : slice(x, 0, all_kv_heads * width);
+  };
+
+  const Ulysses ulysses(builder);
+  std::vector inputs{ulysses.to_heads(slice(q, 0, all_heads * head_dim)),
+                     ulysses.to_heads(widened(k, head_dim)),
+                     ulysses.to_heads(widened(v, value_dim))};
+  if (sink) {
+    const Slice own = split_evenly(all_heads, Group::ulysses, parallel.ulysses);
+    inputs.push_back(builder.emit(OpKind::select, {*sink}, sink->with(kFeatureDim, own.length),
+                                  Selection{kFeatureDim, {own}}));
+  }
+  const bool causal = !recipe.model.is_diffusion();
+  const bool sees_padding = causal || !recipe.wiring.mask_padding;
+  const int64_t keys = sees_padding ? padded_length(recipe, parallel) : recipe.workload.seq_len;
+  const Node out = attend(std::move(inputs), {.head_dim = head_dim,
+                                              .keys = keys / parallel.ring,
+                                              .causal = causal,
+                                              .share = causal ? 0.5 : 1,
+                                              .ring = parallel.ring});
+  return slice(ulysses.to_tokens(out), 0, heads * value_dim);
+}
+
+}  // namespace
+
+Node self_attention(Node q, Node k, Node v, int64_t head_dim, std::optional<Node> sink) {
+  return q.builder->in_module(RecomputeModule::core_attention,
+                              [&] { return attend_over_sp(q, k, v, head_dim, sink); });
+}
+
+Node grouped_query_attention(const std::string& name, Node x, bool rotary) {
+  const Model& model = x.builder->recipe().model;
+  const LinearOptions shared{.bias = model.qkv_bias, .may_copy = true};
+  Node q = column_linear(name + ".q_proj", x, model.heads, model.head_dim, {model.qkv_bias});
+  Node k = column_linear(name + ".k_proj", x, model.kv_heads, model.head_dim, shared);
+  const Node v = column_linear(name + ".v_proj", x, model.kv_heads, model.head_dim, shared);
+  if (model.qk_norm) {
+    q = norm(name + ".q_norm", q, {.width = model.head_dim});
+    k = norm(name + ".k_norm", k, {.width = model.head_dim});
+  }
+  if (rotary) {
+    q = rotate(q, {model.rope, model.head_dim});
+    k = rotate(k, {model.rope, model.head_dim});
+  }
+  return self_attention(q, k, v, model.head_dim);
+}
+
+Node cross_attention(Node q, Node k, Node v, int64_t head_dim) {
+  return q.builder->in_module(RecomputeModule::core_attention, [&] {
+    return attend({q, k, v}, {head_dim, k.shape()[kTokenDim].bound()});
+  });
+}
+
+}  // namespace meshwright

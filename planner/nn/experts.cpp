@@ -1,0 +1,136 @@
+#include "planner/nn/experts.h"
+
+#include "planner/base/integers.h"
+#include "planner/nn/attention.h"
+
+namespace meshwright {
+namespace {
+
+/// Rows of `x` in the order of `index`, of which `per_row` consecutive values name each row.
+Node pick_rows(Node x, Node index, int64_t per_row, int64_t width) {
+  return x.builder->emit(OpKind::pick_rows, {x, index},
+                         {{index.shape()[0], 1, width}, x.value().dtype}, Count{per_row});
+}
+
+Node add_rows(Node rows, Node index, int64_t per_row, Node like) {
+  return rows.builder->emit(OpKind::add_rows, {rows, index}, {like.shape(), like.value().dtype},
+                            Count{per_row});
+}
+
+/// Gives each row to its expert. `stack` has how many rows each of this rank's experts takes.
+Node apply_experts(const std::string& name, Node rows, const Stack& stack) {
+  const Model& model = rows.builder->recipe().model;
+  return gated_mlp(
+      name + ".experts", rows, model.experts.ffn,
+      {.gain = residual_gain(model) / model.experts.scale, .stack = stack, .routed = true});
+}
+
+/// The same, for experts on other ranks. `stack` has how many rows go to each expert of each
+/// member.
+Node visit_experts(const std::string& name, Node rows, Stack stack, Collective group) {
+  Builder& builder = *rows.builder;
+  const Node counts = stack.rows;
+  const Node incoming = builder.collective(OpKind::all_to_all, counts, group);
+  const Node sent = to_host(counts);
+  const Node received = to_host(incoming);
+
+  const Size own = rows.shape()[0];
+  const Size arriving = Size::data_dependent(own.expected(), own.bound().largest() * group.members);
+  const Node arrived =
+      builder.emit(OpKind::exchange_rows, {rows, sent, received}, rows.with(0, arriving), group);
+  const Node order =
+      builder.emit(OpKind::regroup, {received}, {{arriving}, DType::int64}, Count{group.members});
+  stack.rows =
+      builder.also(order, {.shape = {stack.own.length}, .dtype = DType::int64, .on_host = true});
+  Node results = apply_experts(name, pick_rows(arrived, order, 1, rows.features()), stack);
+  results = add_rows(results, order, 1, arrived);
+  return builder.emit(OpKind::exchange_rows, {results, received, sent}, rows.with(0, own), group);
+}
+
+/// Under `etp` a token goes to each part of its expert, and the weighted sum completes the result.
+Node routed(const std::string& name, Node x, Node logits, const Destinations& to, Stack stack) {
+  Builder& builder = *x.builder;
+  const Experts& experts = builder.recipe().model.experts;
+  std::vector inputs{logits};
+  if (experts.biased) {
+    const Parameter bias{.name = name + ".gate.e_score_correction_bias",
+                         .rows = 1,
+                         .columns = experts.count,
+                         .own_rows = {0, 1},
+                         .own_columns = {0, experts.count},
+                         .deviation = 0.05,
+                         .is_vector = true,
+                         .is_buffer = true};
+    inputs.push_back(builder.parameter(bias, {}, logits.placement));
+  }
+  const Value chosen = logits.with(kFeatureDim, experts.top_k);
+  const Node choices = builder.emit(OpKind::choose, inputs, {chosen.shape, DType::int64}, experts);
+  builder.effect(OpKind::probe, {logits, choices}, Probe{Subject::routes});
+  const Node weights = builder.emit(OpKind::route, {logits, choices}, chosen, experts);
+
+  const int64_t batch = x.shape()[kBatchDim].bound().largest();
+  const Size routes = x.shape()[kTokenDim].scaled(batch * experts.top_k * to.etp);
+  const Node order = builder.emit(OpKind::sort_routes, {choices}, {{routes}, DType::int64}, to);
+  stack.rows = builder.also(order, {{to.heads * to.experts * to.etp}, DType::int64});
+
+  Node rows = pick_rows(x, order, experts.top_k, x.features());
+  if (to.ep * to.etp > 1) {
+    rows = visit_experts(name, rows, stack, {Group::ep_etp, to.ep * to.etp});
+  } else {
+    stack.rows = to_host(stack.rows);
+    rows = apply_experts(name, rows, stack);
+  }
+  return add_rows(rows * pick_rows(weights, order, 1, 1), order, experts.top_k, x);
+}
+
+}  // namespace
+
+Node mixture(const std::string& name, Node x) {
+  const Model& model = x.builder->recipe().model;
+  const Experts& experts = model.experts;
+  const ParallelConfig& parallel = x.builder->parallel();
+  const Node logits = linear(name + ".gate", x, experts.count);
+  const Node y = routed(
+      name, x, logits, {experts.count, 1, parallel.ep, parallel.etp},
+      {experts.count, split_evenly(experts.count, Group::ep, parallel.ep), {}, Owners::experts});
+  if (experts.shared == 0) return y;
+  return y + gated_mlp(name + ".shared_experts", x, experts.shared * experts.ffn,
+                       {.gain = residual_gain(model)});
+}
+
+Node multi_head_mixture(const std::string& name, Node x) {
+  Builder& builder = *x.builder;
+  const Model& model = builder.recipe().model;
+  const Experts& experts = model.experts;
+  const ParallelConfig& parallel = builder.parallel();
+  const bool over_tp = parallel.tp > 1;
+  const int64_t members = over_tp ? parallel.tp : parallel.ulysses;
+  const int64_t width = model.hidden / experts.heads;
+  const int64_t own_heads = ceil_div(experts.heads, members);
+  const auto stack_of = [&](int64_t per_head, Node rows) {
+    const Slice own =
+        split_evenly(own_heads * members * per_head, over_tp ? Group::tp : Group::ulysses, members);
+    return Stack{experts.heads * per_head, own, rows, owners_of_experts(model, parallel), over_tp};
+  };
+  const auto mix = [&](Node heads) {
+    const Node tokens = lengths(builder, Runs(own_heads, {0, heads.shape()[kTokenDim].bound()}));
+    heads = stack_heads(heads, own_heads);
+    const Node logits =
+        linear(name + ".experts.router", heads, experts.count, {.stack = stack_of(1, tokens)});
+    return unstack_heads(
+        routed(name, heads, logits, {experts.count, own_heads}, stack_of(experts.count, {})),
+        own_heads);
+  };
+
+  Node heads = column_linear(name + ".split_proj", x, experts.heads, width);
+  if (over_tp) {
+    heads = mix(heads);
+  } else {
+    const Ulysses ulysses(builder);
+    heads = ulysses.to_heads(slice(heads, 0, own_heads * members * width));
+    heads = slice(ulysses.to_tokens(mix(heads)), 0, model.hidden);
+  }
+  return row_linear(name + ".merge_proj", heads, model.hidden, {.inputs = model.hidden});
+}
+
+}  // namespace meshwright

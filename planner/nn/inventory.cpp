@@ -1,0 +1,43 @@
+#include "planner/nn/inventory.h"
+
+#include "planner/ir/program.h"
+#include "planner/nn/blocks.h"
+
+namespace meshwright {
+
+Recipe least_recipe(const Model& model) {
+  return {model, {.seq_len = 1, .latent = model.diffusion.patch, .text_len = 1}};
+}
+
+std::vector<Parameter> parameters_of(const Model& model) {
+  return parameters_of(least_recipe(model));
+}
+
+std::vector<Parameter> parameters_of(const Recipe& recipe) {
+  const ModelBlocks blocks = model_blocks(recipe);
+  std::vector<Parameter> all;
+  const auto add = [&](const Block& block, int64_t layer) {
+    for (const Bucket& bucket : block.buckets) {
+      if (bucket.replication.tied && &block != &blocks.embedding) continue;
+      for (const Parameter& parameter : bucket.parameters) {
+        all.emplace_back(parameter).name = parameter_name(parameter, layer);
+      }
+    }
+  };
+  add(blocks.embedding, 0);
+  for (int64_t layer = 0; layer < recipe.model.layers; ++layer) {
+    add(blocks.layers.at(kind_of_layer(recipe.model, layer)), layer);
+  }
+  add(blocks.head, 0);
+  return all;
+}
+
+int64_t count_parameters(const Model& model) {
+  int64_t count = 0;
+  for (const Parameter& parameter : parameters_of(model)) {
+    count += parameter.is_buffer ? 0 : parameter.elements();
+  }
+  return count;
+}
+
+}  // namespace meshwright

@@ -1,0 +1,138 @@
+#include "planner/nn/layers.h"
+
+#include <cmath>
+
+namespace meshwright {
+namespace {
+
+Value like(Node x) { return {x.shape(), x.value().dtype}; }
+
+Node vector_parameter(const std::string& name, Node like, int64_t width, double mean,
+                      bool parallel) {
+  const int64_t tp = like.builder->parallel().tp;
+  const Slice own = parallel ? split_evenly(width, Group::tp, tp) : Slice{0, width};
+  return like.builder->parameter(
+      {name, 1, width, {0, 1}, own, mean, kVectorDeviation, /*is_vector=*/true},
+      parallel ? Replication{} : Replication{Group::tp, tp, like.placement != Placement::alike},
+      parallel ? Placement::varying : like.placement);
+}
+
+/// Each rank has some of the features, so their squares are summed over `tp`.
+Node split_rms_norm(const std::string& name, Node x) {
+  Builder& builder = *x.builder;
+  const int64_t tp = builder.parallel().tp;
+  const int64_t width = x.features() * tp;
+  Node squares =
+      builder.emit(OpKind::multiply, {x, x}, {x.with(kFeatureDim, 1).shape, DType::fp32});
+  squares = builder.collective(OpKind::all_reduce, squares, {Group::tp, tp});
+  squares.placement = Placement::alike;
+  const double eps = builder.recipe().model.norm_eps;
+  x = x * activate(Function::rsqrt, affine(squares, 1 / static_cast<double>(width), eps));
+  return x * learned(name + ".weight", x, width, 1, /*parallel=*/true);
+}
+
+}  // namespace
+
+Node operator+(Node a, Node b) { return a.builder->emit(OpKind::add, {a, b}, like(a)); }
+
+Node operator*(Node a, Node b) { return a.builder->emit(OpKind::multiply, {a, b}, like(a)); }
+
+Node affine(Node x, double factor, double offset) {
+  return x.builder->emit(OpKind::scale, {x}, like(x), Affine{factor, offset});
+}
+
+Node activate(Function function, Node x) {
+  return x.builder->emit(OpKind::activate, {x}, like(x), function);
+}
+
+Node swiglu(Node gate, Node up) { return gate.builder->emit(OpKind::swiglu, {gate, up}, like(up)); }
+
+Node slice(Node x, int64_t first, int64_t length, int64_t heads) {
+  if (first == 0 && length * heads == x.features()) return x;
+  return x.builder->emit(OpKind::select, {x}, x.with(kFeatureDim, length * heads),
+                         Selection{kFeatureDim, {{first, length}}, heads});
+}
+
+Node concat(Node a, Node b, int64_t heads) {
+  const auto placed = [&](Node x, int64_t first) {
+    return x.builder->emit(OpKind::place, {x}, x.with(kFeatureDim, a.features() + b.features()),
+                           Selection{kFeatureDim, {{first, x.features() / heads}}, heads});
+  };
+  const Node front = placed(a, 0);
+  return front + placed(b, a.features() / heads);
+}
+
+Node repeat(Node x, int64_t width, int64_t times) {
+  if (times == 1) return x;
+  return x.builder->emit(OpKind::repeat_heads, {x}, x.with(kFeatureDim, x.features() * times),
+                         Heads{width});
+}
+
+Node stack_heads(Node x, int64_t parts) {
+  Value result = x.with(kFeatureDim, x.features() / parts);
+  result.shape[kTokenDim] = result.shape[kTokenDim].scaled(parts);
+  return x.builder->emit(OpKind::stack_heads, {x}, result, Count{parts});
+}
+
+Node unstack_heads(Node x, int64_t parts) {
+  Value result = x.with(kFeatureDim, x.features() * parts);
+  result.shape[kTokenDim] = result.shape[kTokenDim].scaled(1, parts);
+  return x.builder->emit(OpKind::unstack_heads, {x}, result, Count{parts});
+}
+
+Node take_stream(Builder& builder, int64_t width) {
+  const ParallelConfig& parallel = builder.parallel();
+  const Size tokens = length_of(own_tokens(builder.recipe(), parallel));
+  if (!parallel.tp_sequence_parallel) return builder.take(builder.activation(tokens, width));
+  return builder.take(builder.activation(tokens.scaled(1, parallel.tp), width),
+                      Placement::by_token);
+}
+
+Node into_stream(Node x) {
+  Builder& builder = *x.builder;
+  const ParallelConfig& parallel = builder.parallel();
+  if (!parallel.tp_sequence_parallel) return x;
+  const Slice own = split_evenly(x.shape()[kTokenDim].bound().largest(), Group::tp, parallel.tp);
+  x = builder.emit(OpKind::select, {builder.enter_tp(x)}, x.with(kTokenDim, own.length),
+                   Selection{kTokenDim, {own}});
+  x.placement = Placement::by_token;
+  return x;
+}
+
+Node out_of_stream(Node x) {
+  if (x.placement != Placement::by_token) return x;
+  const Collective tp{.group = Group::tp, .members = x.builder->parallel().tp, .used_alike = true};
+  return {x.builder, x.builder->collective(OpKind::all_gather, x, tp).id};
+}
+
+Node learned(const std::string& name, Node like, int64_t width, double mean, bool parallel) {
+  const Node weight = vector_parameter(name, like, width, mean, parallel);
+  return like.builder->emit(OpKind::vector, {weight},
+                            {{1, 1, weight.features()}, weight.value().dtype});
+}
+
+Node norm(const std::string& name, Node x, NormOptions options) {
+  if (options.width == 0 && x.placement == Placement::varying) return split_rms_norm(name, x);
+  Builder& builder = *x.builder;
+  const int64_t width = options.width > 0 ? options.width : x.features();
+  std::vector inputs{x};
+  if (!name.empty()) {
+    inputs.push_back(vector_parameter(name + ".weight", x, width, 1, false));
+    if (options.centered) inputs.push_back(vector_parameter(name + ".bias", x, width, 0, false));
+  }
+  const Node y = builder.emit(
+      OpKind::norm, inputs, like(x),
+      Norm{options.eps.value_or(builder.recipe().model.norm_eps), width, options.centered});
+  builder.also(y, {x.with(kFeatureDim, x.features() / width).shape, DType::fp32});
+  return y;
+}
+
+Node branch_norm(const std::string& name, Node x, NormOptions options) {
+  return x.builder->in_module(RecomputeModule::norms, [&] { return norm(name, x, options); });
+}
+
+double residual_gain(const Model& model) { return unit_gain(2 * model.layers); }
+
+double unit_gain(int64_t fan_in) { return 1 / std::sqrt(static_cast<double>(fan_in)); }
+
+}  // namespace meshwright

@@ -1,0 +1,129 @@
+#include "planner/base/integers.h"
+#include "planner/nn/layers.h"
+
+namespace meshwright {
+namespace {
+
+/// One dimension of a weight matrix.
+struct Side {
+  int64_t whole;
+  Slice own;
+  int64_t parts = 1;  ///< That the ranks cut it into.
+};
+
+Side unsplit(int64_t size) { return {size, {0, size}}; }
+
+bool is_expert(const LinearOptions& options) {
+  return options.stack && options.stack->owners == Owners::experts;
+}
+
+/// The group that splits a matrix.
+Collective tensor_group(const ParallelConfig& parallel, const LinearOptions& options) {
+  if (is_expert(options)) return {Group::etp, parallel.etp};
+  return {Group::tp, options.stack && options.stack->split_over_tp ? 1 : parallel.tp};
+}
+
+/// Groups that do not fill the last ranks are padded.
+Side cut(int64_t groups, int64_t width, Collective over, bool may_copy) {
+  const int64_t copies = may_copy && over.members % groups == 0 ? over.members / groups : 1;
+  const int64_t length = ceil_div(groups, over.members) * width;
+  const LocalInt first(over.group, over.members, [&](int64_t i) { return i / copies * length; });
+  return {groups * width, {first, length}, over.members / copies};
+}
+
+Replication replication_of(Node x, int64_t parts, const LinearOptions& options) {
+  const int64_t copies = tensor_group(x.builder->parallel(), options).members / parts;
+  const Owners owners = options.stack ? options.stack->owners : Owners::dense;
+  if (copies == 1) return {.owners = owners};
+  const Group group = is_expert(options) ? Group::etp : parts == 1 ? Group::tp : Group::tp_kv;
+  return {group, copies, is_expert(options) || x.placement != Placement::alike, false, owners};
+}
+
+Node product(const std::string& name, Node x, const Side& rows, const Side& columns,
+             const LinearOptions& options, bool is_adapter = false) {
+  Builder& builder = *x.builder;
+  const Replication replication = replication_of(x, rows.parts * columns.parts, options);
+  Parameter weight{name + ".weight",
+                   rows.whole,
+                   columns.whole,
+                   rows.own,
+                   columns.own,
+                   0,
+                   options.gain * unit_gain(columns.whole)};
+  weight.is_adapter = is_adapter;
+  if (options.stack) {
+    weight.count = options.stack->count;
+    weight.own_count = options.stack->own;
+  }
+  std::vector inputs{x, builder.parameter(weight, replication, x.placement)};
+  const bool grouped = options.stack && options.stack->count > 1;
+  if (grouped) {
+    inputs.push_back(options.stack->rows);
+  } else if (options.bias) {
+    const Parameter bias{name + ".bias", 1, rows.whole,       {0, 1},
+                         rows.own,       0, kVectorDeviation, /*is_vector=*/true};
+    inputs.push_back(builder.parameter(bias, replication, x.placement));
+  }
+  return builder.emit(grouped ? OpKind::grouped_linear : OpKind::linear, inputs,
+                      x.with(kFeatureDim, rows.own.length));
+}
+
+/// With its adapter, whose narrow side every rank holds whole. LoRA's alpha equals its rank.
+Node project(const std::string& name, Node x, const Side& rows, const Side& columns,
+             const LinearOptions& options) {
+  const Node y = product(name, x, rows, columns, options);
+  if (!x.builder->adapts(name)) return y;
+  const Side rank = unsplit(x.builder->recipe().workload.lora.value().rank);
+  x = product(name + ".lora_A", x, rank, columns, {.stack = options.stack}, true);
+  return y +
+         product(name + ".lora_B", x, rows, rank, {false, options.gain / 2, options.stack}, true);
+}
+
+/// Whether the layer must enter and leave the `tp` region itself.
+bool crosses_tp(const LinearOptions& options) {
+  return !is_expert(options) && !(options.stack && options.stack->split_over_tp);
+}
+
+}  // namespace
+
+Node linear(const std::string& name, Node x, int64_t features, const LinearOptions& options) {
+  return project(name, x, unsplit(features), unsplit(x.features()), options);
+}
+
+Node column_linear(const std::string& name, Node x, int64_t groups, int64_t width,
+                   const LinearOptions& options) {
+  const Side rows =
+      cut(groups, width, tensor_group(x.builder->parallel(), options), options.may_copy);
+  if (crosses_tp(options)) x = x.builder->enter_tp(x);
+  return project(name, x, rows, unsplit(x.features()), options);
+}
+
+Node row_linear(const std::string& name, Node x, int64_t features, LinearOptions options) {
+  const Collective over = tensor_group(x.builder->parallel(), options);
+  Side columns = cut(over.members, x.features(), over, false);
+  if (options.inputs > 0) columns.whole = options.inputs;
+  // The bias must be added once, so it waits for the sum.
+  const bool bias_after = options.bias && over.members > 1;
+  options.bias = options.bias && !bias_after;
+  Node y = project(name, x, unsplit(features), columns, options);
+  if (crosses_tp(options)) y = x.builder->leave_tp(y);
+  return bias_after ? y + learned(name + ".bias", y, features) : y;
+}
+
+Node gated_mlp(const std::string& name, Node x, int64_t width, const LinearOptions& options) {
+  const LinearOptions widening{.bias = options.bias, .stack = options.stack};
+  const auto widened = [&](const char* by) {
+    const auto write = [&] { return column_linear(name + by, x, width, 1, widening); };
+    return options.routed ? x.builder->in_module(RecomputeModule::moe_up, write) : write();
+  };
+  const Node gate = widened(".gate_proj");
+  const Node up = widened(".up_proj");
+  const Node active = x.builder->in_module(
+      options.routed ? RecomputeModule::moe_activation : RecomputeModule::mlp_activation,
+      [&] { return swiglu(gate, up); });
+  return row_linear(
+      name + ".down_proj", active, x.features(),
+      {.bias = options.bias, .gain = options.gain, .stack = options.stack, .inputs = width});
+}
+
+}  // namespace meshwright

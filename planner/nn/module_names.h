@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "planner/base/diagnostic.h"
+#include "planner/job/workload.h"
+
+// Keys of a plan that name modules of its model.
+namespace meshwright {
+
+/// Reports each of LoRA's targets that names no linear layer of the model.
+void check_lora_targets(const Model& model, const Lora& lora, Diagnostics& diagnostics);
+
+/// Warns of each name in `hsdp_ignore` that no parameter has.
+void check_hsdp_ignore(const Model& model, const std::optional<Lora>& lora,
+                       std::span<const std::string> ignored, Diagnostics& diagnostics);
+
+}  // namespace meshwright

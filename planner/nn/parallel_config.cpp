@@ -1,0 +1,84 @@
+#include "planner/nn/parallel_config.h"
+
+#include <algorithm>
+
+#include "planner/base/integers.h"
+
+namespace meshwright {
+
+ParallelConfig parallel_config_of(const Layout& layout) {
+  return {layout.micro_batch_size,
+          layout.cfg(),
+          layout.ring(),
+          layout.ulysses(),
+          layout.tp(),
+          layout.ep,
+          layout.etp,
+          layout.tp_sequence_parallel && layout.tp() > 1,
+          layout.sp() > 1 ? layout.sp_mode : SpMode::strict,
+          layout.hsdp_ignore};
+}
+
+int64_t padded_length(const Recipe& recipe, const ParallelConfig& parallel) {
+  const int64_t length = recipe.workload.seq_len;
+  // MAGI-2's own splitter is uneven in every mode.
+  const bool pads = parallel.sp_mode == SpMode::pad && recipe.model.family != Family::magi2;
+  return pads ? round_up(length, parallel.sp()) : length;
+}
+
+Runs tokens_of(const Recipe& recipe, const ParallelConfig& parallel, int64_t member) {
+  const int64_t part = padded_length(recipe, parallel) / parallel.ring;
+  const int64_t in_ring = member / parallel.ulysses;
+  const auto start_of = [&](int64_t i) {
+    return i * (part / parallel.ulysses) + std::min(i, part % parallel.ulysses);
+  };
+  const int64_t begin = start_of(member % parallel.ulysses);
+  const int64_t end = start_of(member % parallel.ulysses + 1);
+  if (parallel.ring == 1 || recipe.model.is_diffusion())
+    return {{in_ring * part + begin, end - begin}};
+
+  const int64_t half = part / 2;
+  const int64_t cut = std::clamp(half, begin, end);
+  return {{in_ring * half + begin, cut - begin},
+          {(2 * parallel.ring - 1 - in_ring) * half + cut - half, end - cut}};
+}
+
+Runs own_tokens(const Recipe& recipe, const ParallelConfig& parallel) {
+  std::vector<Runs> members;
+  members.reserve(parallel.sp());
+  for (int64_t i = 0; i < parallel.sp(); ++i) members.push_back(tokens_of(recipe, parallel, i));
+  Runs runs;
+  for (size_t run = 0; run < members.front().size(); ++run) {
+    const auto local = [&](LocalInt Slice::* field) {
+      return LocalInt(Group::sequence, parallel.sp(),
+                      [&](int64_t i) { return (members[i][run].*field).largest(); });
+    };
+    runs.push_back({local(&Slice::offset), local(&Slice::length)});
+  }
+  return runs;
+}
+
+int64_t video_tokens(const Recipe& recipe) {
+  const auto [frames, rows, columns] = patch_grid(recipe.model, recipe.workload);
+  return frames * rows * columns;
+}
+
+int64_t patch_width(const Model& model) {
+  const auto [frames, rows, columns] = model.diffusion.patch;
+  return model.diffusion.channels * frames * rows * columns;
+}
+
+double targets_per_sample(const Recipe& recipe) {
+  const Model& model = recipe.model;
+  if (!model.is_diffusion()) return static_cast<double>(recipe.workload.seq_len);
+  return static_cast<double>(video_tokens(recipe) * patch_width(model) +
+                             recipe.workload.audio_len * model.diffusion.audio_dim);
+}
+
+Owners owners_of_experts(const Model& model, const ParallelConfig& parallel) {
+  if (model.experts.count == 0) return Owners::dense;
+  if (model.family != Family::magi2) return Owners::experts;
+  return parallel.tp > 1 ? Owners::dense : Owners::heads;
+}
+
+}  // namespace meshwright

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <compare>
+#include <string>
+#include <vector>
+
+#include "planner/ir/block.h"
+#include "planner/nn/recipe.h"
+
+namespace meshwright {
+
+/// All of a layout that the shape of a model's blocks depends on. The default is one rank.
+struct ParallelConfig {
+  int64_t batch = 1;  ///< Samples in a micro-batch.
+  int64_t cfg = 1;
+  int64_t ring = 1;
+  int64_t ulysses = 1;
+  int64_t tp = 1;
+  int64_t ep = 1;
+  int64_t etp = 1;
+  bool tp_sequence_parallel = false;  ///< Never set when `tp` is 1.
+  SpMode sp_mode = SpMode::strict;
+  std::vector<std::string> hsdp_ignore;
+
+  [[nodiscard]] int64_t sp() const { return ring * ulysses; }
+  auto operator<=>(const ParallelConfig&) const = default;
+};
+
+ParallelConfig parallel_config_of(const Layout& layout);
+
+/// The tokens of one member of `Group::sequence`. Positions from `seq_len` on are padding.
+///
+/// Tokens are split equally over `ring`, in the balanced order of ring.h if attention is causal.
+/// Each part is then split over `ulysses`, where low members take what is left over.
+Runs tokens_of(const Recipe& recipe, const ParallelConfig& parallel, int64_t member);
+
+/// The same for every rank.
+Runs own_tokens(const Recipe& recipe, const ParallelConfig& parallel);
+
+/// The sequence's length with its padding.
+int64_t padded_length(const Recipe& recipe, const ParallelConfig& parallel);
+
+/// The tokens of a diffusion model that are video. Audio follows them, and then text.
+int64_t video_tokens(const Recipe& recipe);
+
+/// The features of a token of video.
+int64_t patch_width(const Model& model);
+
+/// The terms of one sample's loss, if no label is masked.
+double targets_per_sample(const Recipe& recipe);
+
+/// Who holds the routed experts. MAGI-2 splits its heads over `ulysses`, unless `tp` does it.
+Owners owners_of_experts(const Model& model, const ParallelConfig& parallel);
+
+}  // namespace meshwright

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "planner/base/diagnostic.h"
+#include "planner/cluster/cluster.h"
+#include "planner/job/expect.h"
+#include "planner/job/layout.h"
+#include "planner/job/runtime.h"
+#include "planner/job/wiring.h"
+#include "planner/job/workload.h"
+#include "planner/mesh/mesh.h"
+#include "planner/nn/recipe.h"
+
+namespace meshwright {
+
+/// A plan file, read. Only what a command needs must be present.
+struct Plan {
+  std::optional<Model> model;
+  std::optional<Cluster> cluster;
+  Workload workload;
+  PartialLayout layout;
+  Wiring wiring;
+  Runtime runtime;
+  Expect expect;
+
+  std::string text;
+  KeyLines lines;
+  Diagnostics warnings;
+  bool model_from_file = false;
+  std::filesystem::path folder;  ///< That its paths are relative to.
+};
+
+/// Reads a plan from YAML or JSON text; paths in it are relative to `folder`. Throws a `Failure`
+/// with every fault of the text.
+Plan parse_plan(std::string text, const std::filesystem::path& folder = ".");
+
+/// The plan must have a model.
+inline Recipe recipe_of(const Plan& plan) {
+  return {plan.model.value(), plan.workload, plan.wiring, plan.runtime};
+}
+
+}  // namespace meshwright

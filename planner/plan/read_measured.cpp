@@ -1,0 +1,138 @@
+#include <tuple>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "planner/base/console.h"
+#include "planner/base/document.h"
+#include "planner/cluster/device_name.h"
+#include "planner/plan/impossible_run.h"
+#include "planner/plan/readers.h"
+#include "planner/plan/resolve.h"
+
+namespace meshwright {
+namespace {
+
+/// The job of a plan's text, on no cluster: it may have been timed on a part of the plan's.
+Job job_of(const std::string& text, const std::filesystem::path& folder, const Field* layout) {
+  YAML::Node document;
+  for (const auto& entry : parse_document(text)) {
+    const std::string& key = entry.first.Scalar();
+    if (key == "cluster" || key == "measured" || key == "expect") continue;
+    if (key != "layout" || layout == nullptr) document[key] = entry.second;
+  }
+  if (layout != nullptr) document["layout"] = YAML::Load(layout->as_yaml());
+  return resolve_job(parse_plan(YAML::Dump(document), folder));
+}
+
+struct WrittenRun {
+  Field layout;
+  std::optional<double> step_time;
+  std::optional<double> memory;
+};
+
+WrittenRun read_entry(const Field& field) {
+  Section section(field);
+  WrittenRun entry{section["layout"], section["step_time"].quantity(Dimension::seconds, 1e-6),
+                   section["memory"].quantity(Dimension::bytes, 1)};
+  std::ignore = read_layout(entry.layout);
+  section.reject_unknown_keys();
+  if (!section["step_time"] && !section["memory"]) {
+    field.reject("input.missing_key", "this run has neither `step_time` nor `memory`",
+                 "add what was measured, as in `step_time: 1.5s`");
+  }
+  return entry;
+}
+
+void add_written(const Field& entry, const Plan& plan, std::vector<TimedRun>& runs) {
+  const auto [layout, step_time, memory] = read_entry(entry);
+  try {
+    runs.push_back({job_of(plan.text, plan.folder, layout ? &layout : nullptr), step_time, memory});
+    if (const auto found = why_impossible(runs.back(), plan.cluster.value().gpu)) {
+      entry.reject("input.measured", "this run cannot be: " + found->cause, found->help);
+    }
+  } catch (const Failure& failure) {
+    const Diagnostic& first = failure.diagnostics().front();
+    entry.reject("input.measured", "this run cannot be costed: " + first.message, first.help);
+  }
+}
+
+std::optional<double> figure(const nlohmann::json& run, const char* key) {
+  const nlohmann::json& value = run.at(key);
+  return value > 0 ? std::optional(value.get<double>()) : std::nullopt;
+}
+
+auto sizes_of(const Model& model, const Workload& workload) {
+  return std::tuple(model.family, model.hidden, model.heads, model.ffn, workload.kind);
+}
+
+void add_saved(const std::string& text, const Plan& plan, std::vector<TimedRun>& runs) {
+  const nlohmann::json report = nlohmann::json::parse(text);
+  if (report.value("format", "") != "meshwright-run" || report.at("version") != 1) {
+    throw BadText(0, "it is no report of `run` in version 1", "name what `run -o` wrote");
+  }
+  if (report.at("twin") == true) {
+    throw BadText(0, "it timed the model's small twin", "run without `--twin`, or with `--solo`");
+  }
+  const Gpu& gpu = plan.cluster.value().gpu;
+  const std::string device =
+      report.at("device") == "cpu" ? "cpu" : report.at("device_name").get<std::string>();
+  if ((device == "cpu") != (gpu.name == "cpu") || is_another_device(device, gpu.name)) {
+    throw BadText(0, fmt::format("it ran on `{:.40}`, and `cluster.gpu` is `{}`", device, gpu.name),
+                  "name a run on the cluster's kind of device, or give that its own `name`");
+  }
+  const std::string written = report.at("plan");
+  const size_t before = runs.size();
+  for (const nlohmann::json& run :
+       report.contains("runs") ? report.at("runs") : nlohmann::json::array({report})) {
+    if (run.at("step_time_s").is_null()) continue;
+    Findings findings;
+    const Field layout(YAML::Load(run.at("layout").dump()), "layout", 0, findings);
+    TimedRun& added =
+        runs.emplace_back(TimedRun{job_of(written, plan.folder, &layout),
+                                   figure(run, "step_time_s"), figure(run, "memory_bytes")});
+    if (run.contains("runtime")) {
+      const Field used(YAML::Load(run.at("runtime").dump()), "runtime", 0, findings);
+      added.job.runtime = read_runtime(used, {}, nullptr);
+    }
+    if (sizes_of(added.job.model, added.job.workload) !=
+        sizes_of(plan.model.value(), plan.workload)) {
+      throw BadText(0, "it is a run of another model", "name a run of this plan's job");
+    }
+    if (const auto found = why_impossible(added, gpu)) throw BadText(0, found->cause, found->help);
+  }
+  if (runs.size() == before) throw BadText(0, "no step of it finished", "name a run that did");
+}
+
+}  // namespace
+
+void check_measured(const Field& field) {
+  for (const Field& entry : measurements_in(field)) {
+    if (entry.is_mapping()) {
+      read_entry(entry);
+    } else {
+      std::ignore = entry.text();
+    }
+  }
+}
+
+void read_measured(const Field& field, Plan& plan) {
+  const std::vector<Field> entries = measurements_in(field);
+  if (entries.empty()) return;
+  if (!plan.cluster || !plan.model) {
+    return field.reject("input.missing_key", "`measured` corrects predictions, and there are none",
+                        "add `model`, `workload` and `cluster`");
+  }
+  std::vector<TimedRun> runs;
+  for (const Field& entry : entries) {
+    if (entry.is_mapping()) {
+      add_written(entry, plan, runs);
+    } else {
+      read_named_file(entry, plan.folder, "input.measured",
+                      [&](const std::string& text) { add_saved(text, plan, runs); });
+    }
+  }
+  plan.cluster->measured = std::make_shared<const std::vector<TimedRun>>(std::move(runs));
+}
+
+}  // namespace meshwright

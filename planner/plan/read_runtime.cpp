@@ -1,0 +1,48 @@
+#include "planner/plan/readers.h"
+
+namespace meshwright {
+namespace {
+
+/// The short names, then PyTorch's for the same types in the same order.
+constexpr auto kGradientTypes = names("bf16", "fp16", "fp32", "bfloat16", "float16", "float32");
+constexpr auto kMatmulTypes =
+    names("bf16", "fp16", "fp32", "fp8", "bfloat16", "float16", "float32", "float8");
+
+std::optional<size_t> read_type(const Field& field, std::span<const std::string_view> spellings) {
+  const auto index = field.choice(spellings);
+  return index ? std::optional(*index % (spellings.size() / 2)) : std::nullopt;
+}
+
+void require_support(Section& section, const Runtime& runtime, const Gpu& gpu) {
+  if (runtime.matmul_dtype == MatmulType::fp8 && gpu.fp8_flops == 0) {
+    section["matmul_dtype"].reject("input.value", "this GPU has no fp8",
+                                   "remove `matmul_dtype`, or give the GPU's `fp8_flops`");
+  }
+  if (runtime.attention > gpu.attention) {
+    section["attention"].warn("shape.not_modelled",
+                              "this GPU has no `flash3`, so `flash2` is costed",
+                              "leave `attention` out, to get the best that a GPU has");
+  }
+}
+
+}  // namespace
+
+Runtime read_runtime(const Field& field, Runtime runtime, const Gpu* gpu) {
+  Section section(field);
+  if (const auto index = section["attention"].choice(kNames<AttentionKernel>)) {
+    runtime.attention = static_cast<AttentionKernel>(*index);
+  }
+  for (const auto& [key, member] : kRuntimeSwitches)
+    assign(runtime.*member, section[key].boolean());
+  assign(runtime.grad_dtype, read_type(section["grad_dtype"], kGradientTypes));
+  if (const auto index = read_type(section["matmul_dtype"], kMatmulTypes)) {
+    runtime.matmul_dtype = static_cast<MatmulType>(*index);
+  }
+  assign(runtime.expert_kernel, section["expert_kernel"].choice(kNames<ExpertKernel>));
+  assign(runtime.fp32_logit_copies, section["fp32_logit_copies"].integer(0, 8));
+  if (gpu != nullptr && gpu->flops > 0) require_support(section, runtime, *gpu);
+  section.reject_unknown_keys();
+  return runtime;
+}
+
+}  // namespace meshwright

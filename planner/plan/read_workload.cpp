@@ -1,0 +1,224 @@
+#include <algorithm>
+#include <iterator>
+#include <map>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "planner/base/integers.h"
+#include "planner/base/limits.h"
+#include "planner/base/spelling.h"
+#include "planner/plan/readers.h"
+
+namespace meshwright {
+namespace {
+
+/// In the order of `DType`: the short names, then PyTorch's.
+constexpr auto kDTypeNames = names("bf16", "fp16", "fp32", "bfloat16", "float16", "float32");
+
+/// Refuses those of `keys` that are written and not switched off.
+void reject_keys(Section& section, std::span<const std::string_view> keys, std::string_view why,
+                 const std::string& help) {
+  for (const std::string_view key : keys) {
+    if (const Field field = section[key]; field && !field.is_off()) {
+      field.reject("input.value", fmt::format("`{}` is set, but {}", field.key(), why), help);
+    }
+  }
+}
+
+/// The checkpoints of GPT-2, GPT-NeoX, Phi-3 and Mixtral fuse these modules, or name them
+/// otherwise.
+std::vector<std::string> modules_named(const std::string& target) {
+  const std::vector<std::string> qkv{"q_proj", "k_proj", "v_proj"};
+  const std::map<std::string, std::vector<std::string>> spellings{
+      {"c_attn", qkv},
+      {"query_key_value", qkv},
+      {"qkv_proj", qkv},
+      {"gate_up_proj", {"gate_proj", "up_proj"}},
+      {"dense", {"attn.c_proj"}},
+      {"dense_h_to_4h", {"mlp.c_fc"}},
+      {"dense_4h_to_h", {"mlp.c_proj"}},
+      {"w1", {"experts.gate_proj"}},
+      {"w2", {"experts.down_proj"}},
+      {"w3", {"experts.up_proj"}}};
+  const auto found = spellings.find(target.substr(target.rfind('.') + 1));
+  return found != spellings.end() ? found->second : std::vector{target};
+}
+
+std::optional<Lora> read_lora(const Field& field) {
+  if (!field || field.is_off()) return std::nullopt;
+  Section section(field);
+  Lora lora;
+  assign(lora.rank, section.required("rank", "16").integer(1, limits::kLoraRank));
+  const Field targets = section["targets"];
+  const auto items = targets.is_list() ? targets.list() : std::vector{targets};
+  if (items && items->empty()) {
+    targets.reject("input.value", "with no targets, there is nothing to train",
+                   "name modules, as in `[q_proj, v_proj]`, or remove `targets` to adapt them all");
+  }
+  for (const Field& item : items.value_or(std::vector<Field>{})) {
+    if (const auto name = item.text()) {
+      std::ranges::copy(modules_named(*name), std::back_inserter(lora.targets));
+    }
+  }
+  // PEFT's name for the default.
+  if (std::ranges::count(lora.targets, "all-linear") > 0) lora.targets.clear();
+  section.reject_unknown_keys();
+  return lora;
+}
+
+std::optional<Extent> read_video(const Field& field) {
+  if (!field) return std::nullopt;
+  Section section(field);
+  const auto frames = section.required("frames", "81").integer(1, limits::kSide);
+  const auto height = section.required("height", "720").integer(1, limits::kSide);
+  const auto width = section.required("width", "1280").integer(1, limits::kSide);
+  section.reject_unknown_keys();
+  if (!frames || !height || !width) return std::nullopt;
+  return Extent{*frames, *height, *width};
+}
+
+/// The VAE is causal in time: the first frame has a latent frame to itself.
+std::optional<Extent> encode(const Field& field, const Extent& video, const Diffusion& diffusion) {
+  const auto [frames, height, width] = video;
+  const Extent& stride = diffusion.vae_stride;
+  const int64_t rows = stride[1] * diffusion.patch[1];
+  const int64_t columns = stride[2] * diffusion.patch[2];
+  if (height % rows != 0 || width % columns != 0) {
+    field.reject("input.value",
+                 fmt::format("a frame of {} × {} pixels does not split into tokens of {} × {}",
+                             height, width, rows, columns),
+                 fmt::format("use a height of {} and a width of {}", round_up(height, rows),
+                             round_up(width, columns)));
+    return std::nullopt;
+  }
+  if (const int64_t spare = (frames - 1) % stride[0]; spare > 0) {
+    field.warn("shape.frames",
+               fmt::format("the VAE takes one frame and then {} at a time, so {} of the {} count",
+                           stride[0], frames - spare, frames),
+               fmt::format("use {} or {} frames", frames - spare, frames - spare + stride[0]));
+  }
+  return Extent{(frames - 1) / stride[0] + 1, height / stride[1], width / stride[2]};
+}
+
+/// `source` is the key that gave the latent. A `seq_len` beside it must be its number of patches.
+void set_latent(const Field& source, const Extent& latent, const Model& model, Workload& workload) {
+  const Extent& patch = model.diffusion.patch;
+  Extent whole{};
+  std::ranges::transform(latent, patch, whole.begin(), round_up);
+  if (whole != latent) {
+    source.reject("input.value",
+                  fmt::format("a latent of {} does not split into patches of {}",
+                              fmt::join(latent, " × "), fmt::join(patch, " × ")),
+                  fmt::format("use `latent: [{}]`", fmt::join(whole, ", ")));
+    return;
+  }
+  workload.latent = latent;
+  const auto [frames, rows, columns] = patch_grid(model, workload);
+  if (workload.seq_len > 0 && workload.seq_len != frames * rows * columns) {
+    source.reject("input.value",
+                  fmt::format("`{}` gives {} patches, but `seq_len` is {}", source.key(),
+                              frames * rows * columns, workload.seq_len),
+                  "remove one of the two");
+  }
+  workload.seq_len = diffusion_tokens(model, workload);
+}
+
+void read_diffusion_sizes(Section& section, const std::optional<Model>& model, Workload& workload) {
+  auto latent = read_extent(section["latent"], limits::kSide);
+  const auto video = read_video(section["video"]);
+  if (model) {
+    workload.text_len = model->diffusion.text_len;
+    workload.audio_len = model->diffusion.audio_len;
+  }
+  assign(workload.text_len, section["text_len"].integer(1, limits::kSeqLen));
+  assign(workload.audio_len, section["audio_len"].integer(0, limits::kSeqLen));
+  if (latent && video) {
+    reject_keys(section, names("video"), "so is `latent`", "remove one of the two");
+    return;
+  }
+  if (!model || !model->is_diffusion()) return;
+
+  const Field source = section[video ? "video" : latent ? "latent" : "seq_len"];
+  if (video) latent = encode(source, *video, model->diffusion);
+  if (latent) {
+    set_latent(source, *latent, *model, workload);
+  } else if (workload.seq_len > 0) {
+    set_patches(*model, workload.seq_len, workload);
+  }
+  if (workload.seq_len > limits::kSeqLen) {
+    source.reject("input.limit",
+                  fmt::format("a sample has {}", format_count(workload.seq_len, "token")),
+                  fmt::format("use at most {}", format_count(limits::kSeqLen)));
+  }
+}
+
+void reject_meaningless_keys(Section& section, const Plan& plan) {
+  if (plan.workload.trains()) {
+    reject_keys(section, names("guidance", "steps"), "a training step does not sample",
+                "remove it, or write `kind: denoise` for a diffusion model");
+  } else {
+    reject_keys(section, names("clip_norm", "lora"), "a denoising step trains nothing",
+                "remove it; an adapter that is merged into the weights costs nothing");
+  }
+  if (!plan.model) return;
+  const std::string& name = plan.model->name;
+  if (plan.model->is_diffusion()) {
+    reject_keys(section, names("masked_labels"), "a diffusion model has no labels", "remove it");
+    if (plan.model->family == Family::wan && plan.workload.audio_len > 0) {
+      reject_keys(section, names("audio_len"), "Wan has no audio", "remove it");
+    }
+    return;
+  }
+  reject_keys(section, names("latent", "video", "text_len", "audio_len"),
+              fmt::format("{} is a language model", quote(name)), "give `seq_len` alone");
+  if (!plan.workload.trains()) {
+    section["kind"].reject("input.value",
+                           fmt::format("{} is a language model, and cannot denoise", quote(name)),
+                           "use `kind: train`, or a model of the family `wan` or `magi2`");
+  }
+}
+
+void fit_positions(const Field& seq_len, int64_t tokens, Model& model) {
+  if (model.family != Family::gpt || model.rotary || model.positions >= tokens) return;
+  if (model.positions > 0) {
+    seq_len.warn("shape.positions",
+                 fmt::format("{} has learned {} positions, so its table is lengthened to {}",
+                             quote(model.name), model.positions, tokens),
+                 fmt::format("give the model `positions: {}` if that is meant", tokens));
+  }
+  model.positions = tokens;
+}
+
+}  // namespace
+
+void read_workload(const Field& field, Plan& plan) {
+  Section section(field);
+  Workload& workload = plan.workload;
+  const auto kind = section["kind"].choice(kNames<StepKind>);
+  assign(workload.kind, kind);
+  assign(workload.global_batch, section["global_batch"].integer(1, limits::kBatch));
+  assign(workload.seq_len, section["seq_len"].integer(1, limits::kSeqLen));
+  assign(workload.samples, section["samples"].integer(1, limits::kSamples));
+  if (const auto index = section["dtype"].choice(kDTypeNames)) {
+    workload.dtype = static_cast<DType>(*index % (kDTypeNames.size() / 2));
+  }
+  assign(workload.extra_memory, section["extra_memory"].quantity(Dimension::bytes, 0));
+  assign(workload.masked_labels, section["masked_labels"].boolean());
+  if (const Field clip = section["clip_norm"]; !clip.is_off()) {
+    workload.clip_norm = clip.number(1e-9, 1e9);
+  }
+  workload.lora = read_lora(section["lora"]);
+  assign(workload.hidden_dropout, section["hidden_dropout"].number(0, 1));
+  assign(workload.attention_dropout, section["attention_dropout"].number(0, 1));
+  assign(workload.guidance, section["guidance"].boolean());
+  assign(workload.steps, section["steps"].integer(1, limits::kSamplingSteps));
+  read_diffusion_sizes(section, plan.model, workload);
+  section.reject_unknown_keys();
+
+  // After a slip in `kind`, these would only mislead.
+  if (kind || !section["kind"]) reject_meaningless_keys(section, plan);
+  if (plan.model) fit_positions(section["seq_len"], workload.seq_len, *plan.model);
+}
+
+}  // namespace meshwright

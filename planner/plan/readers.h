@@ -1,0 +1,76 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "planner/base/field.h"
+#include "planner/plan/plan.h"
+
+// One reader for each section of the plan file. Each reports its faults through the field that it
+// is given; what it returns is only meaningful if there were none.
+namespace meshwright {
+
+/// Every section of a plan, by the readers below.
+Plan read_sections(Section& top, const std::filesystem::path& folder);
+
+/// Sets `plan.model` from a preset's name, a path, or a mapping.
+void read_model(const Field& field, const std::filesystem::path& folder, Plan& plan);
+
+/// What a family has before any key is read.
+Model defaults_of(Family family);
+
+/// Reads a mapping's keys over `model`. Without a base, the sizes are required.
+void read_model_keys(Section& section, bool has_base, Model& model);
+
+/// Derives what was left out, and refuses sizes that do not fit together. It runs after all
+/// overrides, so that a derived size follows the sizes that it derives from.
+void complete_model(const Field& field, Model& model);
+
+/// `[frames, height, width]`.
+std::optional<Extent> read_extent(const Field& field, int64_t most);
+
+/// A config.json, or its folder. Its faults are reported on `field`, which named the file. Sizes
+/// that the file leaves to be derived (`kv_heads`, `head_dim`) stay 0.
+std::optional<Model> read_hugging_face_config(const Field& field,
+                                              const std::filesystem::path& path);
+
+/// The keys of `rope_scaling`, which plans and Hugging Face configs spell alike.
+RopeScaling read_rope_scaling(Section& section);
+
+void read_cluster(const Field& field, const std::filesystem::path& folder, Plan& plan);
+std::shared_ptr<const NodeTopology> read_topology(const Field& field,
+                                                  const std::filesystem::path& folder);
+std::shared_ptr<const Profile> read_profile(const Field& field, const std::filesystem::path& folder,
+                                            const Cluster& cluster);
+/// Reports what is wrong with `measured` by itself.
+void check_measured(const Field& field);
+/// Sets `plan.cluster->measured`. The rest of the plan must be read, and sound.
+void read_measured(const Field& field, Plan& plan);
+
+/// Hands `read` the text of the file that `field` names, and reports what it throws under `rule`.
+void read_named_file(const Field& field, const std::filesystem::path& folder, std::string rule,
+                     const std::function<void(const std::string&)>& read);
+/// The entries of `profile` or `measured`.
+std::vector<Field> measurements_in(const Field& field);
+
+/// Reads over the framework's `runtime`. `gpu` may be null.
+Runtime read_runtime(const Field& field, Runtime runtime, const Gpu* gpu);
+
+/// Sets `plan.workload`, after `read_model`. It lengthens a table of positions that is too short.
+void read_workload(const Field& field, Plan& plan);
+
+PartialLayout read_layout(const Field& field);
+/// A mode, or a list of modules. An empty list is `none`.
+std::optional<Recomputation> read_recomputation(const Field& field);
+
+Wiring read_wiring(const Field& field);
+Expect read_expect(const Field& field);
+
+/// The name of a group, with `cp` for `ring`.
+std::optional<Group> read_group(const Field& field);
+
+}  // namespace meshwright

@@ -1,0 +1,145 @@
+#include "planner/plan/resolve_pipeline.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include <fmt/format.h>
+
+#include "planner/base/integers.h"
+#include "planner/base/limits.h"
+#include "planner/base/quantity.h"
+#include "planner/job/actions.h"
+
+namespace meshwright {
+namespace {
+
+void resolve_batch(const PartialLayout& written, const Workload& workload, Layout& layout,
+                   Diagnostics& diagnostics) {
+  const int64_t batch = workload.global_batch;
+  const int64_t size = layout.micro_batch_size = written.micro_batch_size.value_or(1);
+  const int64_t round = layout.dp() * size;
+  const int64_t count = layout.num_micro_batches = written.num_micro_batches.value_or(
+      batch > 0 ? std::max<int64_t>(1, batch / round) : listed_micro_batches(written.actions));
+  const int64_t stages = layout.pp() * layout.virtual_stages;
+
+  if (batch > 0 && batch % round != 0) {
+    diagnostics.push_back(
+        {"data.batch",
+         written.micro_batch_size ? "layout.micro_batch_size" : "workload.global_batch",
+         fmt::format("a global batch of {} does not split over dp {} × micro_batch_size {}", batch,
+                     layout.dp(), size),
+         fmt::format("use a `global_batch` that is a multiple of {}, such as {}; or change `dp` or "
+                     "`micro_batch_size`",
+                     round, round_up(batch, round))});
+  } else if (batch > 0 && batch / round != count) {
+    diagnostics.push_back(
+        {"data.batch", "layout.num_micro_batches",
+         fmt::format("dp {} × micro_batch_size {} × num_micro_batches {} is not the global batch "
+                     "of {}",
+                     layout.dp(), size, count, batch),
+         fmt::format("only data axes add samples: use `num_micro_batches: {}`, or change "
+                     "`micro_batch_size`",
+                     batch / round)});
+  } else if (count * stages > limits::kStageMicroBatches) {
+    diagnostics.push_back(
+        {"input.limit", "workload.global_batch",
+         fmt::format("a step has {} micro-batches on each of {}", format_count(count),
+                     format_count(stages, "stage")),
+         fmt::format("keep their product at {} or less, with a larger `micro_batch_size`",
+                     format_count(limits::kStageMicroBatches))});
+  }
+}
+
+void check_virtual_stages(const Layout& layout, Diagnostics& diagnostics) {
+  if (layout.virtual_stages == 1) return;
+  if (layout.pp() == 1) {
+    diagnostics.push_back(
+        {"schedule.virtual_stages", "layout.virtual_stages",
+         fmt::format("{} virtual stages need a pipeline, but `pp` is 1", layout.virtual_stages),
+         "remove `virtual_stages`, or use `pp: 2` or more"});
+  } else if (layout.schedule == Schedule::one_f_one_b || layout.schedule == Schedule::zero_bubble) {
+    diagnostics.push_back({"schedule.virtual_stages", "layout.schedule",
+                           fmt::format("`{}` runs one chunk on a rank, but `virtual_stages` is {}",
+                                       name_of(layout.schedule), layout.virtual_stages),
+                           "use `schedule: interleaved`, or remove `virtual_stages`"});
+  }
+}
+
+void check_rounds(const Layout& layout, Diagnostics& diagnostics) {
+  const int64_t count = layout.num_micro_batches;
+  if (layout.schedule != Schedule::interleaved || fills_rounds(count, layout.pp())) return;
+  diagnostics.push_back(
+      {"schedule.micro_batches", "layout.schedule",
+       fmt::format("`interleaved` runs {} micro-batches on {} stages in {} rounds, which cannot be "
+                   "equal",
+                   count, layout.pp(), count / layout.pp()),
+       fmt::format("make the micro-batches a multiple of `pp`, such as {}; or use `schedule: 1f1b` "
+                   "without virtual stages",
+                   round_up(count, layout.pp()))});
+}
+
+void resolve_stages(const PartialLayout& written, const Model& model, Layout& layout,
+                    Diagnostics& diagnostics) {
+  const int64_t stages = layout.pp() * layout.virtual_stages;
+  const bool is_virtual = layout.virtual_stages > 1;
+  if (!written.stage_layers && stages <= model.layers) {
+    layout.stage_layers = balanced_stages(model.layers, stages);
+    return;
+  }
+  if (!written.stage_layers) {
+    const bool pp_fits = layout.pp() <= model.layers;
+    diagnostics.push_back(
+        {"shape.stages", pp_fits ? "layout.virtual_stages" : "layout.pp",
+         fmt::format("{} cannot fill {} {}stages", format_count(model.layers, "layer"), stages,
+                     is_virtual ? "virtual " : ""),
+         fmt::format("use `{}: {}` or less, or say in `stage_layers` which stages have none",
+                     pp_fits ? "virtual_stages" : "pp",
+                     pp_fits ? model.layers / layout.pp() : model.layers)});
+    return;
+  }
+  const auto& counts = layout.stage_layers = *written.stage_layers;
+  const int64_t covered = std::accumulate(counts.begin(), counts.end(), int64_t{0});
+  if (std::ssize(counts) != stages || covered != model.layers) {
+    diagnostics.push_back(
+        {"shape.stage_layers", "layout.stage_layers",
+         fmt::format("`stage_layers` puts {} on {}, but the model has {} and {} is {}",
+                     format_count(covered, "layer"), format_count(std::ssize(counts), "stage"),
+                     model.layers, is_virtual ? "`pp` × `virtual_stages`" : "`pp`", stages),
+         fmt::format("give one count for each {}stage, adding up to {}; or remove it for an even "
+                     "split",
+                     is_virtual ? "virtual " : "", model.layers)});
+  }
+}
+
+}  // namespace
+
+std::vector<int64_t> balanced_stages(int64_t layers, int64_t stages) {
+  std::vector<int64_t> counts(stages, layers / stages);
+  for (int64_t spare = 0; spare < layers % stages; ++spare) ++counts[(spare + 1) % (stages - 1)];
+  return counts;
+}
+
+void resolve_pipeline(const PartialLayout& written, const std::optional<Model>& model,
+                      const Workload& workload, Layout& layout, Diagnostics& diagnostics) {
+  layout.virtual_stages =
+      written.virtual_stages.value_or(listed_chunks(written.actions, layout.pp()));
+  layout.schedule = written.schedule.value_or(layout.virtual_stages > 1 ? Schedule::interleaved
+                                                                        : Schedule::one_f_one_b);
+  const size_t before = diagnostics.size();
+  resolve_batch(written, workload, layout, diagnostics);
+  // The schedule is held against the number of micro-batches, so only if that is sound.
+  if (diagnostics.size() == before) {
+    check_rounds(layout, diagnostics);
+    if (layout.schedule == Schedule::listed) {
+      layout.actions = resolve_actions(written.actions, layout, workload.trains(), diagnostics);
+    }
+  }
+  check_virtual_stages(layout, diagnostics);
+  if (model) {
+    resolve_stages(written, *model, layout, diagnostics);
+  } else if (written.stage_layers) {
+    layout.stage_layers = *written.stage_layers;
+  }
+}
+
+}  // namespace meshwright

@@ -1,0 +1,60 @@
+#include "sim/local/kernels/kernel.h"
+
+namespace meshwright {
+namespace {
+
+Tensors fill(const KernelCall& call) {
+  const Value& output = call.output();
+  return {at::full(call.cohort.sizes(output), call.op.get<Scalar>().value,
+                   call.cohort.options(output))};
+}
+
+Tensors cast(const KernelCall& call) {
+  return {at::empty(call.in[0].sizes(), call.cohort.options(call.output())).copy_(call.in[0])};
+}
+
+Tensors divide(const KernelCall& call) {
+  call.updates[0].view({call.in[0].size(0), -1}).div_(call.in[0].unsqueeze(1));
+  return {};
+}
+
+Tensors accumulate(const KernelCall& call) {
+  call.updates[0].add_(call.in[0]);
+  return {};
+}
+
+Tensors sum_squares(const KernelCall& call) {
+  call.updates[0].add_(call.in[0].square().sum(1), call.op.get<Scalar>().value);
+  return {};
+}
+
+Tensors clip(const KernelCall& call) {
+  const Tensor factor = call.cohort.optimizer.max_norm / (call.in[0].sqrt() + kClipEpsilon);
+  call.updates[0].mul_(factor.clamp_max(1).unsqueeze(1));
+  return {};
+}
+
+Tensors adamw(const KernelCall& call) {
+  const Optimizer& optimizer = call.cohort.optimizer;
+  const Tensors& state = call.updates;
+  const Tensor step = at::full({}, call.cohort.step + 1, state[0].options());
+  at::_fused_adamw_(state[0], call.in[0], state[1], state[2], {}, step, optimizer.lr,
+                    optimizer.beta1, optimizer.beta2, optimizer.weight_decay, optimizer.eps,
+                    /*amsgrad=*/false, /*maximize=*/false);
+  return {};
+}
+
+}  // namespace
+
+void add_optimizer_kernels(KernelTable& table) {
+  table[OpKind::fill] = fill;
+  table[OpKind::cast] = cast;
+  table[OpKind::accumulate] = accumulate;
+  table[OpKind::minimize] = accumulate;
+  table[OpKind::divide] = divide;
+  table[OpKind::sum_squares] = sum_squares;
+  table[OpKind::clip] = clip;
+  table[OpKind::adamw] = adamw;
+}
+
+}  // namespace meshwright

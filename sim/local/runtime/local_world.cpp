@@ -1,0 +1,246 @@
+#include "sim/local/runtime/local_world.h"
+
+#include <algorithm>
+#include <deque>
+#include <numeric>
+#include <optional>
+#include <set>
+#include <unordered_map>
+#include <utility>
+
+namespace meshwright {
+namespace {
+
+std::set<LocalInt> varying_sizes(const Stage& stage) {
+  std::set<LocalInt> found;
+  for (const Unit& unit : stage.units) {
+    for (const Value& value : unit.block->values) {
+      for (const Size& size : value.shape) found.insert(size.bound());
+      if (value.link.offset) found.insert(value.link.offset.value());
+    }
+  }
+  std::erase_if(found, [](const LocalInt& value) { return !value.varies_over(); });
+  return found;
+}
+
+/// Set when the op completes; an undefined tensor for a send.
+using Result = std::shared_ptr<std::optional<Tensor>>;
+
+class LocalWork : public Work {
+ public:
+  explicit LocalWork(Result result) : result_(std::move(result)) {}
+  [[nodiscard]] bool can_wait() const override { return result_->has_value(); }
+  Tensor wait() override { return result_->value(); }
+
+ private:
+  Result result_;
+};
+
+/// Applies a collective to `x`, which is [group, member, ...], and gives the same arrangement.
+Tensor apply_collective(const Op& op, const Tensor& x) {
+  const int64_t members = x.size(1);
+  const auto to_all = [&](const Tensor& each) {
+    std::vector<int64_t> sizes(each.dim() + 1, -1);
+    sizes[1] = members;
+    return each.unsqueeze(1).expand(sizes);
+  };
+  if (op.kind == OpKind::all_reduce) return to_all(x.sum(1));
+  if (op.kind == OpKind::shift) return x.roll(1, 1);
+  if (op.kind == OpKind::all_gather) return to_all(x.flatten(1, 2));
+  if (op.kind == OpKind::reduce_scatter) return x.sum(1).unflatten(1, {members, -1});
+
+  const int64_t parallel = op.get<Collective>().split_dim + 2;
+  const int64_t join = op.get<Collective>().join_dim + 2;
+  // [group, receiver, sender, ...], then the senders' pieces are laid along `join`.
+  const Tensor pieces = x.unflatten(parallel, {members, -1}).movedim(parallel, 1);
+  return pieces.movedim(2, join).flatten(join, join + 1);
+}
+
+Tensor as_index(const std::vector<int64_t>& values) { return at::tensor(values, at::kLong); }
+
+}  // namespace
+
+std::vector<std::vector<Rank>> cohorts_of(const Program& program) {
+  std::vector<std::vector<Rank>> cohorts;
+  for (int64_t stage = 0; stage < std::ssize(program.roles); ++stage) {
+    const std::set<LocalInt> sizes = varying_sizes(*program.roles[stage].stage);
+    std::map<std::vector<int64_t>, std::vector<Rank>> by_sizes;
+    for (const Rank rank : program.mesh.stage_ranks(stage)) {
+      std::vector<int64_t> key;
+      key.reserve(sizes.size());
+      for (const LocalInt& size : sizes) key.push_back(size.on(program.mesh, rank));
+      by_sizes[key].push_back(rank);
+    }
+    for (auto& [key, ranks] : by_sizes) cohorts.push_back(std::move(ranks));
+  }
+  return cohorts;
+}
+
+class LocalWorld::Meeting {
+ public:
+  /// Finds the groups that `cohort` is in, then those of the cohorts that they reach, and so on.
+  Meeting(const LocalWorld& world, const CommunicatorId& id, size_t cohort) {
+    struct Place {
+      int64_t group, member;
+    };
+    std::unordered_map<Rank, Place> places;
+    std::vector<size_t> reached{cohort};
+    for (size_t next = 0; next < reached.size(); ++next) {
+      std::vector<int64_t> groups;
+      std::vector<int64_t> members;
+      for (const Rank rank : world.cohorts_[reached[next]]) {
+        if (!places.contains(rank)) {
+          members_ = 0;
+          for (const Rank member : members_of(id, world.mesh_, rank)) {
+            places[member] = {groups_, members_++};
+            const size_t other = world.cohort_of_[member];
+            if (std::ranges::find(reached, other) == reached.end()) reached.push_back(other);
+          }
+          ++groups_;
+        }
+        groups.push_back(places[rank].group);
+        members.push_back(places[rank].member);
+      }
+      participants_[reached[next]] = {as_index(groups), as_index(members)};
+    }
+  }
+
+  [[nodiscard]] std::vector<size_t> cohorts() const {
+    std::vector<size_t> all;
+    all.reserve(participants_.size());
+    for (const auto& [cohort, participant] : participants_) all.push_back(cohort);
+    return all;
+  }
+
+  std::unique_ptr<Work> arrive(size_t cohort, const Message& message) {
+    const auto result = std::make_shared<std::optional<Tensor>>();
+    participants_.at(cohort).queue.push_back({message, result});
+    if (std::ranges::none_of(participants_, [](const auto& participant) {
+          return participant.second.queue.empty();
+        })) {
+      message.op.kind == OpKind::exchange_rows ? exchange_rows() : complete();
+      for (auto& [member, participant] : participants_) participant.queue.pop_front();
+    }
+    return std::make_unique<LocalWork>(result);
+  }
+
+ private:
+  struct Arrival {
+    Message message;
+    Result result;
+  };
+  /// A cohort's queue, and for each of its ranks the group and the index in it.
+  struct Participant {
+    Tensor group, member;
+    std::deque<Arrival> queue;
+  };
+
+  void complete() {
+    const Op& op = participants_.begin()->second.queue.front().message.op;
+    Tensor all;
+    for (const auto& [cohort, participant] : participants_) {
+      const Tensor& source = participant.queue.front().message.source;
+      if (!source.defined()) continue;
+      if (!all.defined()) {
+        std::vector<int64_t> sizes = source.sizes().vec();
+        sizes.front() = groups_ * members_;
+        all = at::empty(sizes, source.options());
+      }
+      all.index_copy_(0, participant.group * members_ + participant.member, source);
+    }
+    all = all.unflatten(0, {groups_, members_});
+    if (!is_transfer(op.kind)) all = apply_collective(op, all);
+
+    for (auto& [cohort, participant] : participants_) {
+      const Arrival& arrival = participant.queue.front();
+      if (arrival.message.op.kind == OpKind::send) {
+        *arrival.result = Tensor();
+      } else {
+        const Tensor from = arrival.message.op.kind == OpKind::receive ? 1 - participant.member
+                                                                       : participant.member;
+        *arrival.result = all.index({participant.group, from}).contiguous();
+      }
+    }
+  }
+
+  /// Calls `visit(row, members of all earlier groups, index in its own)` for each rank.
+  template <class Visit>
+  static void for_each_rank(const Participant& participant, int64_t members, Visit visit) {
+    for (int64_t row = 0; row < participant.group.size(0); ++row) {
+      visit(row, participant.group.const_data_ptr<int64_t>()[row] * members,
+            participant.member.const_data_ptr<int64_t>()[row]);
+    }
+  }
+
+  /// Lays all ranks' rows end to end after one of zeros, and picks each result from those.
+  void exchange_rows() {
+    Tensors sources;
+    std::vector<int64_t> starts(groups_ * members_ * members_);  // By sender, then receiver.
+    int64_t next = 1;
+    for (const auto& [cohort, participant] : participants_) {
+      const Message& message = participant.queue.front().message;
+      const auto sent = message.rows_sent.accessor<int64_t, 2>();
+      if (sources.empty()) sources.push_back(at::zeros_like(message.source[0].narrow(0, 0, 1)));
+      sources.push_back(message.source.flatten(0, 1));
+      for_each_rank(participant, members_, [&](int64_t row, int64_t group, int64_t member) {
+        for (int64_t to = 0, at = next; to < members_; at += sent[row][to++]) {
+          starts[(group + member) * members_ + to] = at;
+        }
+        next += message.source.size(1);
+      });
+    }
+    const Tensor all = at::cat(sources);
+    for (const auto& [cohort, participant] : participants_) {
+      const auto& [message, result] = participant.queue.front();
+      const auto received = message.rows_received.accessor<int64_t, 2>();
+      const int64_t rows = message.result_sizes[1];
+      std::vector<int64_t> index(message.result_sizes[0] * rows);
+      for_each_rank(participant, members_, [&](int64_t row, int64_t group, int64_t member) {
+        auto at = index.begin() + row * rows;
+        for (int64_t from = 0; from < members_; at += received[row][from++]) {
+          std::iota(at, at + received[row][from], starts[(group + from) * members_ + member]);
+        }
+      });
+      *result = all.index_select(0, as_index(index)).view(message.result_sizes);
+    }
+  }
+
+  std::map<size_t, Participant> participants_;
+  int64_t groups_ = 0;
+  int64_t members_ = 0;
+};
+
+class LocalWorld::Port : public Communicator {
+ public:
+  Port(LocalWorld& world, size_t cohort) : world_(world), cohort_(cohort) {}
+
+  std::unique_ptr<Work> start(const Message& message) override {
+    return world_.meeting(message.id, cohort_).arrive(cohort_, message);
+  }
+
+ private:
+  LocalWorld& world_;
+  size_t cohort_;
+};
+
+LocalWorld::LocalWorld(const Mesh& mesh, const std::vector<std::vector<Rank>>& cohorts)
+    : mesh_(mesh), cohorts_(cohorts), cohort_of_(mesh.world_size()) {
+  for (size_t cohort = 0; cohort < cohorts.size(); ++cohort) {
+    for (const Rank rank : cohorts[cohort]) cohort_of_[rank] = cohort;
+    ports_.push_back(std::make_unique<Port>(*this, cohort));
+  }
+}
+
+LocalWorld::~LocalWorld() = default;
+
+Communicator& LocalWorld::communicator(size_t cohort) { return *ports_[cohort]; }
+
+LocalWorld::Meeting& LocalWorld::meeting(const CommunicatorId& id, size_t cohort) {
+  if (!meetings_.contains({id, cohort})) {
+    const auto meeting = std::make_shared<Meeting>(*this, id, cohort);
+    for (const size_t member : meeting->cohorts()) meetings_[{id, member}] = meeting;
+  }
+  return *meetings_.at({id, cohort});
+}
+
+}  // namespace meshwright

@@ -1,0 +1,85 @@
+#include "ui/report/breakdown.h"
+
+#include <fmt/format.h>
+
+#include "planner/base/quantity.h"
+#include "ui/report/text.h"
+
+namespace meshwright::view {
+namespace {
+
+/// A difference of sums leaves a rounding error where there is nothing.
+std::vector<Slice> without_empty(std::vector<Slice> slices, double whole) {
+  std::erase_if(slices, [&](const Slice& slice) { return slice.value <= 1e-9 * whole; });
+  return slices;
+}
+
+}  // namespace
+
+Rgb color_of(Group group) {
+  switch (group) {
+    case Group::pp: return kPink;
+    case Group::tp:
+    case Group::tp_kv: return kOrange;
+    case Group::ring: return kMint;
+    case Group::ulysses:
+    case Group::sp:
+    case Group::sequence: return kPear;
+    case Group::ep:
+    case Group::etp:
+    case Group::ep_etp: return kOlive;
+    case Group::cfg:
+    case Group::dp_replicate:
+    case Group::fsdp_replicate:
+    case Group::host: return kCyan;
+    case Group::dp_shard:
+    case Group::fsdp: return kYellow;
+    default: return mix(kYellow, 0, 0.25);
+  }
+}
+
+std::vector<Slice> slices_of(const StepTime& time) {
+  std::vector<Slice> slices{{"compute", time.compute, kBlue}};
+  for (const Group group : every<Group>()) {
+    slices.push_back(
+        {fmt::format("waiting for {}", name_of(group)), time.exposed[group], color_of(group)});
+  }
+  slices.push_back({"pipeline bubble", time.bubble, kGrey});
+  return without_empty(std::move(slices), time.step);
+}
+
+std::vector<Slice> use_legend(const Workload& workload) {
+  std::vector<Slice> slices;
+  for (const Use use : every<Use>()) {
+    if (!workload.trains() && (use == Use::gradients || use == Use::optimizer)) continue;
+    slices.push_back({std::string(name_of(use)), 0, kUseColors[use]});
+  }
+  return slices;
+}
+
+std::vector<Slice> slices_of(const Memory& memory) {
+  std::vector<Slice> slices;
+  for (const Use use : every<Use>()) {
+    slices.push_back({std::string(name_of(use)), memory.by_use[use], kUseColors[use]});
+  }
+  slices.push_back({"extra", memory.allocated - total(memory.by_use), kPink});
+  slices.push_back({"allocator", memory.reserved - memory.allocated, kGrey});
+  return without_empty(std::move(slices), memory.reserved);
+}
+
+bool is_slow_link(std::string_view cell) {
+  return cell == name_of(Medium::network) || cell == name_of(Medium::spine);
+}
+
+std::vector<std::vector<std::string>> traffic_rows(const Explanation& explanation) {
+  std::vector<cli::Row> rows{{"group", "ranks", "link", "sent", "busy", "exposed"}};
+  for (const Traffic& traffic : explanation.traffic) {
+    rows.push_back({std::string(name_of(traffic.group)), format_count(traffic.members),
+                    std::string(name_of(traffic.farthest)), cli::bytes(traffic.bytes),
+                    cli::seconds(traffic.seconds),
+                    cli::seconds(explanation.cost.time.exposed[traffic.group])});
+  }
+  return rows;
+}
+
+}  // namespace meshwright::view

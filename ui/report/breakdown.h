@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "planner/cost/cost_model.h"
+#include "ui/report/palette.h"
+
+namespace meshwright::view {
+
+/// One part of a stacked bar.
+struct Slice {
+  std::string name;
+  double value = 0;
+  Rgb color = 0;
+};
+
+inline constexpr EnumTable<Use, Rgb> kUseColors{{kBlue, kCyan, kMint, kYellow}};
+
+/// Compute, the wait for each group, and the bubble. They add up to the step, and none is empty.
+std::vector<Slice> slices_of(const StepTime& time);
+
+/// They add up to what is reserved, and none is empty.
+std::vector<Slice> slices_of(const Memory& memory);
+
+/// The colours of `kUseColors`.
+std::vector<Slice> use_legend(const Workload& workload);
+
+/// A heading, then a row for each group that sends anything.
+std::vector<std::vector<std::string>> traffic_rows(const Explanation& explanation);
+
+/// Whether a cell of those rows names a link between nodes.
+bool is_slow_link(std::string_view cell);
+
+Rgb color_of(Group group);
+
+}  // namespace meshwright::view

@@ -1,0 +1,157 @@
+#include "ui/report/page.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "planner/base/quantity.h"
+#include "ui/report/markup.h"
+#include "ui/report/text.h"
+
+namespace meshwright::view {
+namespace {
+
+std::string section(std::string_view title, const std::string& body) {
+  return fmt::format("<section><h2>{}</h2>{}</section>\n", title, body);
+}
+
+/// The cells are markup, and the first row is the heading.
+std::string table(const std::vector<cli::Row>& rows) {
+  std::string markup;
+  for (const cli::Row& row : rows) {
+    markup += "<tr>";
+    for (const std::string& cell : row) {
+      markup += fmt::format("<{0}>{1}</{0}>", &row == rows.data() ? "th" : "td", cell);
+    }
+    markup += "</tr>";
+  }
+  return "<table>" + markup + "</table>";
+}
+
+/// A `limit` is marked by a line.
+std::string bar(const std::vector<Slice>& slices, double whole, Dimension dimension,
+                double limit = 0) {
+  std::string markup;
+  for (const auto& [name, value, color] : slices) {
+    markup +=
+        fmt::format(R"(<span style="width:{:.3f}%;background:#{:06x}" title="{}: {}"></span>)",
+                    100 * value / whole, color, name, format_quantity(value, dimension));
+  }
+  if (limit > 0) {
+    markup +=
+        fmt::format(R"(<span class="limit" style="left:{:.3f}%"></span>)", 100 * limit / whole);
+  }
+  return fmt::format(R"(<div class="bar">{}</div>)", markup);
+}
+
+std::string parts_table(const std::vector<Slice>& slices, double whole, Dimension dimension) {
+  std::vector<cli::Row> rows{{"", dimension == Dimension::bytes ? "size" : "time", "share"}};
+  for (const auto& [name, value, color] : slices) {
+    rows.push_back(
+        {fmt::format(R"(<i style="background:#{:06x}"></i>{})", color, term_markup(name)),
+         format_quantity(value, dimension), cli::percent(value / whole)});
+  }
+  return table(rows);
+}
+
+std::string figures_markup(const Cost& cost, int64_t sampling_steps) {
+  const auto figure = [](const std::string& value, const std::string& words, bool alarms = false) {
+    return fmt::format(R"(<div class="{}"><b>{}</b>{}</div>)", alarms ? "alarm" : "", value, words);
+  };
+  const Memory& memory = cost.memory;
+  std::string markup = figure(cli::seconds(cost.time.step), "a step");
+  if (sampling_steps > 0) {
+    markup += figure(cli::seconds(cost.time.step * static_cast<double>(sampling_steps)),
+                     "for " + format_count(sampling_steps, "step"));
+  }
+  markup += figure(cli::bytes(memory.reserved),
+                   fmt::format("of {} free: it {}", cli::bytes(memory.available),
+                               memory.fits() ? "fits" : "does not fit"),
+                   !memory.fits());
+  markup += figure(cli::percent(cost.mfu), term_markup("MFU"));
+  markup += figure(cli::magnitude(cost.tokens_per_second), "tokens a second");
+  return R"(<section class="figures">)" + markup + "</section>\n";
+}
+
+std::string traffic_table(const Explanation& explanation) {
+  std::vector<cli::Row> rows = traffic_rows(explanation);
+  for (cli::Row& row : rows) {
+    for (std::string& cell : row) {
+      cell = is_slow_link(cell) ? fmt::format(R"(<span class="alarm">{}</span>)", term_markup(cell))
+                                : term_markup(cell);
+    }
+  }
+  return table(rows);
+}
+
+std::string time_markup(const Explanation& explanation) {
+  const StepTime& time = explanation.cost.time;
+  const std::vector<Slice> slices = slices_of(time);
+  return fmt::format(
+      R"({}<p class="faint">For a rank{}. Communication that is busy but not exposed is hidden )"
+      R"(behind compute.</p><div class="halves">{}{}</div>)",
+      bar(slices, time.step, Dimension::seconds),
+      explanation.stages.size() > 1 ? fmt::format(" of stage {}, the busiest", time.stage) : "",
+      parts_table(slices, time.step, Dimension::seconds),
+      explanation.traffic.empty() ? "" : traffic_table(explanation));
+}
+
+std::string memory_markup(const Explanation& explanation) {
+  const Memory& worst = explanation.cost.memory;
+  const double whole = std::max(worst.reserved, worst.available);
+  const auto bar_of = [&](const Memory& memory) {
+    return bar(slices_of(memory), whole, Dimension::bytes, memory.available);
+  };
+  const bool has_stages = explanation.stages.size() > 1;
+  std::string stages;
+  for (const Memory& memory : explanation.stages) {
+    stages += fmt::format(
+        R"(<tr><td>stage {}</td><td class="wide">{}</td><td class="{}">{}</td></tr>)", memory.stage,
+        bar_of(memory), memory.fits() ? "" : "alarm", cli::bytes(memory.reserved));
+  }
+  return fmt::format(
+      R"({}<p class="faint">At the peak{}. The line marks the {} that a GPU has free.</p>)"
+      R"(<div class="halves">{}<table>{}</table></div>)",
+      bar_of(worst), has_stages ? fmt::format(" of stage {}, the fullest", worst.stage) : "",
+      cli::bytes(worst.available), parts_table(slices_of(worst), worst.reserved, Dimension::bytes),
+      has_stages ? stages : "");
+}
+
+std::string warnings_markup(const Picture& picture) {
+  std::string markup;
+  for (const Diagnostics* list : {&picture.plan.warnings, &picture.reasons}) {
+    for (const Diagnostic& warning : *list) {
+      markup += fmt::format(R"(<p><b class="alarm">{}</b> {}; {}</p>)", escaped(warning.rule),
+                            escaped(warning.message), escaped(warning.help));
+    }
+  }
+  return markup.empty() ? "" : section("Warnings", markup);
+}
+
+}  // namespace
+
+std::string page_of(const Plan& plan) {
+  const Picture picture = picture_of(plan);
+  const Explanation& explanation = picture.explanation.value();
+  const Model& model = plan.model.value();
+  return fmt::format(
+      R"(<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="generator" content="Meshwright">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{0}: {1}</title><style>{2}</style></head>
+<body><h1>{1}</h1><p>{3}</p><p class="faint">Predicted by Meshwright for {4}.</p>
+{5}</body></html>
+)",
+      escaped(model.name), describe_mesh(picture.layout), style_sheet(),
+      escaped(cli::describe_job(model, plan.workload, plan.cluster)),
+      describe_layout(picture.layout),
+      figures_markup(explanation.cost, plan.workload.steps) + warnings_markup(picture) +
+          section("Mesh", mesh_markup(picture)) + section("Time", time_markup(explanation)) +
+          section("Memory", memory_markup(explanation)) +
+          section("Timeline", timeline_markup(picture)) +
+          section("Plan", "<pre>" + escaped(plan.text) + "</pre>"));
+}
+
+}  // namespace meshwright::view

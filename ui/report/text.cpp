@@ -1,0 +1,100 @@
+#include "ui/report/text.h"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "planner/base/quantity.h"
+#include "planner/nn/inventory.h"
+
+namespace meshwright::cli {
+namespace {
+
+/// In code points, which is right for the Latin text and signs that tables hold.
+size_t width_of(std::string_view text) {
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
+}
+
+std::string describe_cluster(const Cluster& cluster) {
+  const std::string gpus =
+      fmt::format("{} × {}", format_count(cluster.gpus), printable(cluster.gpu.name));
+  if (cluster.nodes() == 1) return gpus + " in one node";
+  return fmt::format("{} in {} nodes, each with {} of network ({} × {:g} Gb/s)", gpus,
+                     format_count(cluster.nodes()),
+                     format_quantity(cluster.node_bandwidth(), Dimension::bandwidth), cluster.nics,
+                     cluster.nic_bandwidth * 8e-9);
+}
+
+}  // namespace
+
+std::string printable(std::string_view text) {
+  // The debug format knows which characters cannot be seen, but also escapes these harmless ones.
+  constexpr std::string_view kKept = "\t\"\\";
+  std::string shown;
+  for (size_t start = 0, end = 0; start < text.size(); start = end + 1) {
+    end = std::min(text.find_first_of(kKept, start), text.size());
+    const std::string quoted = fmt::format("{:?}", text.substr(start, end - start));
+    shown += quoted.substr(1, quoted.size() - 2);
+    shown += text.substr(end, 1);
+  }
+  return shown;
+}
+
+std::string table(const std::vector<Row>& rows, std::string_view alignment) {
+  std::vector<size_t> widths(alignment.size());
+  for (const Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width_of(row[i]));
+  }
+  std::string text;
+  for (const Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string padding(widths[i] - width_of(row[i]), ' ');
+      text += "  " + (alignment[i] == 'l' ? row[i] + padding : padding + row[i]);
+    }
+    text.erase(text.find_last_not_of(' ') + 1);
+    text += '\n';
+  }
+  return text;
+}
+
+std::string bytes(double value) { return format_quantity(value, Dimension::bytes); }
+std::string seconds(double value) { return format_quantity(value, Dimension::seconds); }
+std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
+
+std::string magnitude(double value) {
+  constexpr std::array kSuffixes{"", " k", " M", " B", " T"};
+  size_t power = 0;
+  for (; value >= 999.5 && power + 1 < kSuffixes.size(); ++power) value /= 1000;
+  return fmt::format("{:.3g}{}", value, kSuffixes[power]);
+}
+
+std::string describe_job(const Model& model, const Workload& workload,
+                         const std::optional<Cluster>& cluster) {
+  return fmt::format("{} ({} parameters), {} × {} tokens a step in {}\n{}", printable(model.name),
+                     magnitude(static_cast<double>(count_parameters(model))),
+                     format_count(workload.global_batch), format_count(workload.seq_len),
+                     name_of(workload.dtype),
+                     cluster ? fmt::format("on {}\n", describe_cluster(*cluster)) : "");
+}
+
+std::string describe_sizes(const Job& job) {
+  return fmt::format("{}, hidden {}, {} heads, {} × {} tokens",
+                     format_count(job.model.layers, "layer"), job.model.hidden, job.model.heads,
+                     format_count(job.workload.global_batch), job.workload.seq_len);
+}
+
+std::string describe_parity(const Parity& parity) {
+  if (parity.ok()) {
+    return fmt::format("{} on {} {} a single rank's (largest difference {:.1e})",
+                       format_count(parity.tensors, "tensor"), format_count(parity.ranks, "rank"),
+                       parity.tensors == 1 ? "equals" : "equal", parity.max_abs_diff);
+  }
+  return fmt::format("of {} on {}, {} {} from a single rank's and {} {} missing",
+                     format_count(parity.tensors, "tensor"), format_count(parity.ranks, "rank"),
+                     parity.mismatched.size(), parity.mismatched.size() == 1 ? "differs" : "differ",
+                     parity.missing.size(), parity.missing.size() == 1 ? "is" : "are");
+}
+
+}  // namespace meshwright::cli

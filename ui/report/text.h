@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "planner/job/describe_layout.h"
+#include "planner/plan/plan.h"
+#include "sim/local/parity.h"
+
+// The pieces from which reports for people are made.
+namespace meshwright::cli {
+
+/// A user's text with its control characters escaped, so that it cannot drive the terminal.
+std::string printable(std::string_view text);
+
+using Row = std::vector<std::string>;
+
+/// Indented columns. `alignment` has an `l` or an `r` for each.
+std::string table(const std::vector<Row>& rows, std::string_view alignment);
+
+std::string bytes(double value);
+std::string seconds(double value);
+std::string percent(double share);
+/// `70.6 B`, `1.21 M`.
+std::string magnitude(double value);
+
+/// The model and the step, and on a second line the cluster if there is one.
+std::string describe_job(const Model& model, const Workload& workload,
+                         const std::optional<Cluster>& cluster);
+std::string describe_sizes(const Job& job);
+std::string describe_parity(const Parity& parity);
+
+}  // namespace meshwright::cli
