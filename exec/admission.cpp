@@ -8,7 +8,7 @@
 #include "exec/launch.h"
 #include "exec/verdict.h"
 #include "planner/base/quantity.h"
-#include "planner/cost/host_memory.h"
+#include "planner/cost/cached/host_memory.h"
 #include "planner/plan/resolve.h"
 #include "sim/check.h"
 #include "sim/local/twin.h"

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "planner/cost/cost_model.h"
+#include "planner/cost/cached/cost_model.h"
 #include "planner/plan/plan.h"
 
 // What is asked of a run before any process starts.

@@ -7,7 +7,7 @@
 
 #include "exec/measurement.h"
 #include "exec/worker_group.h"
-#include "planner/cost/cost_model.h"
+#include "planner/cost/cached/cost_model.h"
 #include "planner/plan/plan.h"
 #include "sim/local/parity.h"
 

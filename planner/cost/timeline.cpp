@@ -9,7 +9,7 @@
 
 #include "planner/base/limits.h"
 #include "planner/base/quantity.h"
-#include "planner/cost/cost_model.h"
+#include "planner/cost/cached/cost_model.h"
 #include "planner/cost/streams.h"
 
 namespace meshwright {

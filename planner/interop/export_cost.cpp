@@ -6,7 +6,7 @@
 #include <fmt/ranges.h>
 
 #include "planner/base/quantity.h"
-#include "planner/cost/cost_model.h"
+#include "planner/cost/cached/cost_model.h"
 #include "planner/interop/writers.h"
 #include "planner/plan/resolve.h"
 #include "planner/plan/serving.h"

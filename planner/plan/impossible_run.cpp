@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "planner/base/quantity.h"
-#include "planner/cost/cost_model.h"
+#include "planner/cost/cached/cost_model.h"
 
 namespace meshwright {
 namespace {

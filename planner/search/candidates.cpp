@@ -5,7 +5,7 @@
 #include <tuple>
 #include <utility>
 
-#include "planner/cost/schedule_graph.h"
+#include "planner/cost/cached/schedule_graph.h"
 #include "planner/job/framework.h"
 #include "planner/plan/resolve.h"
 #include "planner/search/orders.h"

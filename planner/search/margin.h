@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "planner/cost/step.h"
+#include "planner/cost/cached/step.h"
 
 namespace meshwright {
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "planner/cost/cost_model.h"
+#include "planner/cost/cached/cost_model.h"
 #include "planner/plan/plan.h"
 #include "planner/search/recompute_choices.h"
 

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "planner/base/integers.h"
-#include "planner/cost/cost_model.h"
+#include "planner/cost/cached/cost_model.h"
 #include "planner/mesh/formula.h"
 #include "planner/nn/inventory.h"
 

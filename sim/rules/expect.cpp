@@ -6,7 +6,7 @@
 #include <fmt/ranges.h>
 
 #include "planner/base/quantity.h"
-#include "planner/cost/cost_model.h"
+#include "planner/cost/cached/cost_model.h"
 #include "sim/rules/rules.h"
 
 namespace meshwright {

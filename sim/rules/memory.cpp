@@ -7,7 +7,7 @@
 #include <fmt/ranges.h>
 
 #include "planner/base/quantity.h"
-#include "planner/cost/cost_model.h"
+#include "planner/cost/cached/cost_model.h"
 #include "planner/job/framework.h"
 #include "sim/rules/rules.h"
 

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "planner/cost/cost_model.h"
+#include "planner/cost/cached/cost_model.h"
 #include "ui/report/palette.h"
 
 namespace meshwright::view {

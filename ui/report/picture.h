@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "planner/cost/cost_model.h"
+#include "planner/cost/cached/cost_model.h"
 #include "planner/plan/plan.h"
 
 namespace meshwright::view {

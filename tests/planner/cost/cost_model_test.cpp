@@ -1,4 +1,4 @@
-#include "planner/cost/cost_model.h"
+#include "planner/cost/cached/cost_model.h"
 
 #include <algorithm>
 #include <map>

@@ -1,4 +1,4 @@
-#include "planner/cost/step.h"
+#include "planner/cost/cached/step.h"
 
 #include <algorithm>
 #include <array>

@@ -9,7 +9,7 @@
 #include <tuple>
 #include <vector>
 
-#include "planner/cost/schedule_graph.h"
+#include "planner/cost/cached/schedule_graph.h"
 #include "planner/lower/stage_template.h"
 
 // The routines of a pipeline, with nothing left in them but what their cost depends on. Equal ones

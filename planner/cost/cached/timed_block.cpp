@@ -1,4 +1,4 @@
-#include "planner/cost/timed_block.h"
+#include "planner/cost/cached/timed_block.h"
 
 #include <boost/container/small_vector.hpp>
 

@@ -1,10 +1,10 @@
-#include "planner/cost/summary.h"
+#include "planner/cost/cached/summary.h"
 
 #include <algorithm>
 #include <optional>
 #include <utility>
 
-#include "planner/cost/host_memory.h"
+#include "planner/cost/cached/host_memory.h"
 
 namespace meshwright {
 namespace {

@@ -1,4 +1,4 @@
-#include "planner/cost/stages.h"
+#include "planner/cost/cached/stages.h"
 
 #include <algorithm>
 #include <utility>

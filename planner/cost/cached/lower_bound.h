@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "planner/cost/summary.h"
+#include "planner/cost/cached/summary.h"
 #include "planner/lower/schedule.h"
 
 // A lower bound on a layout's time and memory from one layer, without simulating a stage. Where a

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "planner/cost/summary.h"
+#include "planner/cost/cached/summary.h"
 
 namespace meshwright {
 

@@ -3,8 +3,8 @@
 #include <optional>
 #include <span>
 
-#include "planner/cost/schedule_graph.h"
-#include "planner/cost/stream_simulator.h"
+#include "planner/cost/cached/schedule_graph.h"
+#include "planner/cost/cached/stream_simulator.h"
 
 // The time of a whole step, from those of its stages' routines. `plan` and `explain` both get their
 // figures here, so they cannot disagree.

@@ -1,4 +1,4 @@
-#include "planner/cost/corrections.h"
+#include "planner/cost/cached/corrections.h"
 
 #include <algorithm>
 #include <cmath>

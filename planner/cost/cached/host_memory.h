@@ -1,6 +1,6 @@
 #pragma once
 
-#include "planner/cost/stages.h"
+#include "planner/cost/cached/stages.h"
 
 // What offload keeps in the hosts' memory. The processes themselves are not counted.
 namespace meshwright {

@@ -3,10 +3,10 @@
 #include <optional>
 #include <vector>
 
-#include "planner/cost/corrections.h"
-#include "planner/cost/lower_bound.h"
-#include "planner/cost/stages.h"
-#include "planner/cost/step.h"
+#include "planner/cost/cached/corrections.h"
+#include "planner/cost/cached/lower_bound.h"
+#include "planner/cost/cached/stages.h"
+#include "planner/cost/cached/step.h"
 #include "planner/lower/lower.h"
 
 namespace meshwright {

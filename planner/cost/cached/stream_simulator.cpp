@@ -1,4 +1,4 @@
-#include "planner/cost/stream_simulator.h"
+#include "planner/cost/cached/stream_simulator.h"
 
 #include <algorithm>
 #include <limits>

@@ -1,4 +1,4 @@
-#include "planner/cost/peak.h"
+#include "planner/cost/cached/peak.h"
 
 #include <algorithm>
 #include <type_traits>
@@ -6,7 +6,7 @@
 
 #include <boost/container/small_vector.hpp>
 
-#include "planner/cost/stream_simulator.h"
+#include "planner/cost/cached/stream_simulator.h"
 
 namespace meshwright {
 namespace {

@@ -1,4 +1,4 @@
-#include "planner/cost/host_memory.h"
+#include "planner/cost/cached/host_memory.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "planner/cost/schedule_graph.h"
+#include "planner/cost/cached/schedule_graph.h"
 
 #include <algorithm>
 #include <mutex>

@@ -1,4 +1,4 @@
-#include "planner/cost/cost_model.h"
+#include "planner/cost/cached/cost_model.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,7 @@
 #include <map>
 #include <ranges>
 
-#include "planner/cost/host_memory.h"
+#include "planner/cost/cached/host_memory.h"
 #include "planner/cost/kernels.h"
 #include "planner/nn/blocks.h"
 

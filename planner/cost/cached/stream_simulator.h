@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "planner/cost/invocation_lists.h"
-#include "planner/cost/timed_block.h"
+#include "planner/cost/cached/invocation_lists.h"
+#include "planner/cost/cached/timed_block.h"
 #include "planner/lower/schedule.h"
 
 // How long each routine of a stage takes, simulated on the stage's streams.

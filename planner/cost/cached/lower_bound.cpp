@@ -1,9 +1,9 @@
-#include "planner/cost/lower_bound.h"
+#include "planner/cost/cached/lower_bound.h"
 
 #include <algorithm>
 #include <initializer_list>
 
-#include "planner/cost/timed_block.h"
+#include "planner/cost/cached/timed_block.h"
 
 namespace meshwright {
 

@@ -1,4 +1,4 @@
-#include "planner/cost/invocation_lists.h"
+#include "planner/cost/cached/invocation_lists.h"
 
 #include <mutex>
 #include <utility>

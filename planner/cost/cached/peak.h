@@ -2,9 +2,9 @@
 
 #include <span>
 
-#include "planner/cost/invocation_lists.h"
-#include "planner/cost/schedule_graph.h"
-#include "planner/cost/summary.h"
+#include "planner/cost/cached/invocation_lists.h"
+#include "planner/cost/cached/schedule_graph.h"
+#include "planner/cost/cached/summary.h"
 
 // The most that a rank has allocated in a step. An `Amount` is either `Bytes`, or just their total,
 // which is all that a search needs of most layouts.

@@ -6,8 +6,8 @@
 #include <tuple>
 #include <vector>
 
-#include "planner/cost/peak.h"
-#include "planner/cost/stream_simulator.h"
+#include "planner/cost/cached/peak.h"
+#include "planner/cost/cached/stream_simulator.h"
 #include "planner/lower/block_table.h"
 
 // A search costs many layouts that differ in one key or two. What is known of a layout is therefore
