@@ -6,7 +6,7 @@ option(MESHWRIGHT_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(MESHWRIGHT_FUZZ "Build only the planner and its fuzzers, which needs Clang" OFF)
 
 # It halves the time of a build and of the linter. So a name that is local to a file must still be
-# unique in its target.
+# unique in its target, which tests/unity.py checks.
 option(CMAKE_UNITY_BUILD "Compile several sources as one" ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
 

@@ -42,9 +42,9 @@ target_link_libraries(meshwright_rank PUBLIC meshwright_exec meshwright_runtime)
 target_precompile_headers(meshwright_rank REUSE_FROM meshwright_runtime)
 # A precompiled header only serves files with the macros that it was made with.
 set_target_properties(meshwright_rank PROPERTIES DEFINE_SYMBOL meshwright_runtime_EXPORTS)
-# After every other path, so that the real headers win where there are any.
+# Before every other path: headers that a system has are of another Gloo than LibTorch's.
 set_source_files_properties(rank/gloo.cpp PROPERTIES
-  COMPILE_OPTIONS "-idirafter;${CMAKE_CURRENT_SOURCE_DIR}/rank/gloo_declarations")
+  COMPILE_OPTIONS "-I;${CMAKE_CURRENT_SOURCE_DIR}/rank/gloo_declarations")
 
 if(TARGET torch_cuda)
   find_path(NCCL_INCLUDE_DIR nccl.h REQUIRED

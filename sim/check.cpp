@@ -6,10 +6,10 @@
 #include <fmt/format.h>
 
 #include "planner/base/quantity.h"
-#include "planner/job/framework.h"
 #include "planner/lower/lower.h"
 #include "planner/mesh/formula.h"
 #include "planner/mesh/wiring_values.h"
+#include "planner/plan/framework_rules.h"
 #include "planner/plan/resolve.h"
 #include "sim/local/twin.h"
 #include "sim/rules/rules.h"
@@ -81,11 +81,11 @@ std::optional<Layout> mesh_alone(const Plan& plan) {
                            .dp = written.dp,
                            .sp = written.sp,
                            .order = written.order,
+                           .hsdp = written.hsdp,
+                           .groups = written.groups,
                            .ep = written.ep,
                            .etp = written.etp,
-                           .zero = written.zero,
-                           .hsdp = written.hsdp,
-                           .groups = written.groups};
+                           .zero = written.zero};
   Diagnostics already_reported;
   return resolve_layout(mesh, std::nullopt, {}, already_reported);
 }

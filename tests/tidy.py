@@ -14,16 +14,27 @@ from pathlib import Path
 
 CONFIG = Path(__file__).parents[1] / ".clang-tidy"
 COMMON = ["algorithm", "chrono", "filesystem", "functional", "map", "ranges", "set"]
-COMMON += ["fmt/format.h", "fmt/ranges.h", "nlohmann/json.hpp"]
+COMMON += ["fmt/format.h", "fmt/ranges.h", "nlohmann/json.hpp", "yaml-cpp/yaml.h"]
 HEADERS = {"core": COMMON, "tensor": [*COMMON, "ATen/ATen.h"]}
 # A precompiled header only serves files with the same of these, and the targets differ in both.
 FLAGS = ["-O2", "-fPIC"]
 
 
+def headers_for(command: str) -> str:
+    return "tensor" if "/torch/" in command else "core"
+
+
+def clang() -> list[str]:
+    """It uses the libraries of the compiler that builds."""
+    compiler = Path(os.environ["CXX"])
+    command = ["clang++-22", f"--target={compiler.name.removesuffix('-c++')}", "-std=c++20"]
+    return [*command, *FLAGS, "-DFMT_SHARED", "-isystem", str(compiler.parents[1] / "include")]
+
+
 def units_of(build: Path) -> dict[Path, str]:
     """Each translation unit that has our code, and the key of the headers that suit it."""
     return {
-        unit: "tensor" if "/torch/" in entry["command"] else "core"
+        unit: headers_for(entry["command"])
         for entry in json.loads((build / "compile_commands.json").read_text())
         if not (unit := Path(entry["file"]).resolve()).is_relative_to(build)
         or unit.parent.name == "Unity"
@@ -39,11 +50,8 @@ def unit_with(source: Path, units: dict[Path, str]) -> Path:
 
 def precompile(header: Path) -> None:
     header.write_text("".join(f"#include <{name}>\n" for name in HEADERS[header.stem]))
-    compiler = Path(os.environ["CXX"])
-    command = ["clang++-22", f"--target={compiler.name.removesuffix('-c++')}", "-std=c++20"]
-    command += [*FLAGS, "-DFMT_SHARED", "-isystem", str(compiler.parents[1] / "include")]
-    command += ["-fpch-instantiate-templates", "-xc++-header", str(header), "-o", f"{header}.pch"]
-    subprocess.run(command, check=True)
+    flags = ["-fpch-instantiate-templates", "-xc++-header", str(header), "-o", f"{header}.pch"]
+    subprocess.run([*clang(), *flags], check=True)
 
 
 def is_clean(build: Path, source: Path, header: Path) -> bool:

@@ -6,14 +6,11 @@
 #include <fmt/ranges.h>
 
 #include "planner/interop/writers.h"
+#include "planner/job/layout_table.h"
 #include "planner/mesh/mesh.h"
 
 namespace meshwright::formats {
 namespace {
-
-constexpr auto kOtherKeys = names(
-    "zero", "hsdp_ignore", "micro_batch_size", "num_micro_batches", "schedule", "virtual_stages",
-    "stage_layers", "recompute", "tp_sequence_parallel", "sp_mode", "offload", "offload_optimizer");
 
 template <class Item>
 std::string tuple_of(const std::vector<Item>& items) {
@@ -131,11 +128,12 @@ std::string device_mesh_code(const Plan& plan, const Layout& layout) {
       "layout = {{\n",
       lists_ranks ? "DeviceMesh, " : "", MeshWriter(layout).run(splits_experts));
   const Facts facts = facts_of(plan, layout);
-  for (const std::string_view key : kOtherKeys) {
-    if (const auto fact = facts.find(full_key(key)); fact != facts.end()) {
-      code += fmt::format("    \"{}\": {},\n", key, python_literal(*fact));
-    }
-  }
+  for_each_layout_key([&](const auto& key) {
+    const auto fact = facts.find(full_key(key.name));
+    // The experts' degrees are in the meshes.
+    if (fact == facts.end() || key.traits.applies == Applies::experts) return;
+    code += fmt::format("    \"{}\": {},\n", key.name, python_literal(*fact));
+  });
   return code + "}\n";
 }
 

@@ -9,7 +9,7 @@
 #include "planner/base/spelling.h"
 #include "planner/interop/comments.h"
 #include "planner/interop/writers.h"
-#include "planner/job/framework.h"
+#include "planner/plan/framework_rules.h"
 #include "planner/plan/resolve.h"
 
 namespace meshwright::formats {

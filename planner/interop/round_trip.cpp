@@ -8,6 +8,7 @@
 
 #include "planner/interop/reading.h"
 #include "planner/interop/writers.h"
+#include "planner/job/layout_table.h"
 #include "planner/mesh/mesh.h"
 #include "planner/models/model_keys.h"
 #include "planner/plan/resolve.h"
@@ -22,21 +23,19 @@ constexpr auto kDegrees = names("pp", "cfg", "ring", "ulysses", "tp");
 
 /// The keys, beside the groups, that make a difference to this job.
 std::vector<std::string_view> keys_that_matter(const Plan& plan, const Layout& layout) {
-  std::vector<std::string_view> keys{"ep",      "micro_batch_size",  "recompute",
-                                     "offload", "offload_optimizer", "virtual_stages"};
-  const auto add_if = [&](bool matters, std::string_view key) {
-    if (matters) keys.push_back(key);
+  std::vector<std::string_view> keys;
+  for_each_layout_key([&](const auto& key) {
+    if (applies(key.traits, layout, true, has_experts(plan, layout))) keys.push_back(key.name);
+  });
+  const auto drop_unless = [&](bool matters, std::string_view key) {
+    if (!matters) std::erase(keys, key);
   };
-  add_if(layout.recompute != Recompute::none, "recompute_layers");
-  add_if(has_experts(plan, layout), "etp");
-  add_if(layout.fsdp() > 1 || (layout.ep > 1 && layout.expert_fsdp() > 1), "zero");
-  add_if(layout.zero > 0 && plan.layout.hsdp_ignore, "hsdp_ignore");
-  add_if(plan.layout.num_micro_batches.has_value(), "num_micro_batches");
-  add_if(layout.pp() > 1 || layout.schedule == Schedule::listed, "schedule");
-  add_if(layout.pp() > 1 && !layout.stage_layers.empty(), "stage_layers");
-  add_if(layout.tp() > 1, "tp_sequence_parallel");
+  drop_unless(layout.fsdp() > 1 || (layout.ep > 1 && layout.expert_fsdp() > 1), "zero");
+  drop_unless(layout.zero > 0 && plan.layout.hsdp_ignore, "hsdp_ignore");
+  drop_unless(plan.layout.num_micro_batches.has_value(), "num_micro_batches");
+  drop_unless(layout.pp() > 1 && !layout.stage_layers.empty(), "stage_layers");
   // Under `strict` everything divides, and then every mode does the same.
-  add_if(layout.sp() > 1 && layout.sp_mode != SpMode::strict, "sp_mode");
+  drop_unless(layout.sp_mode != SpMode::strict, "sp_mode");
   return keys;
 }
 

@@ -4,13 +4,9 @@
 #include <iterator>
 #include <mutex>
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include "planner/base/document.h"
 #include "planner/base/field.h"
 #include "planner/base/presets.h"
-#include "planner/plan/readers.h"
 
 namespace meshwright {
 namespace {
@@ -39,27 +35,9 @@ AxisOrder read_full_order(const Field& field) {
   return order;
 }
 
-std::vector<Condition> read_conditions(const Field& field) {
-  std::vector<Condition> conditions;
-  for (const Field& item : listed_in(field)) conditions.emplace_back(item.text().value());
-  return conditions;
-}
-
-FrameworkRule read_rule(const Field& field) {
-  Section keys(field);
-  FrameworkRule rule{std::string(kAreas.at(keys["area"].choice(kAreas).value())),
-                     read_conditions(keys["when"]), Condition(keys["needs"].text().value()),
-                     keys["help"].text().value(),
-                     keys["warns"].boolean().value_or(false) ? Severity::warning : Severity::error};
-  keys.reject_unknown_keys();
-  return rule;
-}
-
 Conventions read_conventions(Framework framework) {
-  const auto presets = framework_presets();
-  const Preset& preset = *std::ranges::find(presets, name_of(framework), &Preset::name);
   Findings findings;
-  Section keys(Field(parse_document(std::string(preset.text)), "", 1, findings));
+  Section keys(framework_file(framework, findings));
 
   Conventions conventions;
   for (const Field& order : listed_in(keys["orders"]))
@@ -76,9 +54,10 @@ Conventions read_conventions(Framework framework) {
   assign(conventions.fused_norms, keys["fused_norms"].boolean());
   assign(conventions.recomputes_by_count, keys["recomputes_by_count"].boolean());
   assign(conventions.overlaps_only_zero, keys["overlaps_only_zero"].boolean());
-  conventions.runtime = read_runtime(keys["runtime"], {}, nullptr);
-  for (const Field& rule : listed_in(keys["rules"])) conventions.rules.push_back(read_rule(rule));
-  conventions.offers = read_conditions(keys["offers"]);
+  conventions.runtime = read_runtime(keys["runtime"], {});
+  // Known here, and read with the plan's conditions.
+  keys["rules"];
+  keys["offers"];
   keys.reject_unknown_keys();
   throw_if_errors(findings.diagnostics);
   return conventions;
@@ -86,36 +65,17 @@ Conventions read_conventions(Framework framework) {
 
 }  // namespace
 
+Field framework_file(Framework framework, Findings& findings) {
+  const auto presets = framework_presets();
+  const Preset& preset = *std::ranges::find(presets, name_of(framework), &Preset::name);
+  return {parse_document(std::string(preset.text)), "", 1, findings};
+}
+
 const Conventions& conventions_of(Framework framework) {
   static EnumTable<Framework, std::once_flag> read;
   static EnumTable<Framework, Conventions> all;
   std::call_once(read[framework], [&] { all[framework] = read_conventions(framework); });
   return all[framework];
-}
-
-bool breaks(const FrameworkRule& rule, const Plan& plan, const Layout& layout) {
-  return !rule.needs.holds(plan, layout).value_or(true) &&
-         std::ranges::all_of(rule.when, [&](const Condition& condition) {
-           return condition.holds(plan, layout).value_or(false);
-         });
-}
-
-Diagnostic diagnose(const FrameworkRule& broken, const Plan& plan, const Layout& layout) {
-  std::vector<std::string> when;
-  when.reserve(broken.when.size());
-  for (const Condition& condition : broken.when) when.push_back(condition.text());
-  const std::string key = fmt::format("layout.{}", broken.needs.subject());
-  return {broken.area + ".framework", plan.lines.contains(key) ? key : "framework",
-          fmt::format("{} needs `{}`{}, but {}", name_of(layout.framework), broken.needs.text(),
-                      when.empty() ? "" : fmt::format(" where `{}`", fmt::join(when, "` and `")),
-                      broken.needs.values(plan, layout)),
-          broken.help, broken.severity};
-}
-
-void check_framework(const Plan& plan, const Layout& layout, Diagnostics& diagnostics) {
-  for (const FrameworkRule& rule : conventions_of(layout.framework).rules) {
-    if (breaks(rule, plan, layout)) diagnostics.push_back(diagnose(rule, plan, layout));
-  }
 }
 
 }  // namespace meshwright

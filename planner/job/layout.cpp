@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "planner/job/framework.h"
+#include "planner/job/layout_table.h"
 
 namespace meshwright {
 
@@ -27,6 +28,19 @@ int64_t Layout::expert_fsdp() const {
   // What is left of the ranks that share one copy of the dense weights, once experts are dealt out.
   const int64_t sharers = fsdp() * tp();
   return std::gcd(sharers / std::gcd(sharers, ep * etp), expert_dp());
+}
+
+bool applies(const KeyTraits& key, const Layout& layout, bool trains, bool has_experts) {
+  switch (key.applies) {
+    case Applies::always: break;
+    case Applies::experts: return has_experts;
+    case Applies::pipeline: return layout.pp() > 1 || layout.schedule == Schedule::listed;
+    case Applies::tp: return layout.tp() > 1;
+    case Applies::sp: return layout.sp() > 1;
+    case Applies::training: return trains;
+    case Applies::recompute: return layout.recompute != Recompute::none;
+  }
+  return true;
 }
 
 Recomputation recomputation_of(const Layout& layout) {

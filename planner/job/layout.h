@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "planner/base/enum_table.h"
+#include "planner/job/layout_keys.h"
 #include "planner/job/recomputation.h"
 
 namespace meshwright {
@@ -73,6 +74,13 @@ template <>
 inline constexpr auto kNames<Schedule> =
     names("gpipe", "1f1b", "interleaved", "zero_bubble", "listed");
 
+/// The names of a key's values that a file can use.
+template <class Enum>
+inline constexpr std::span<const std::string_view> kWrittenNames = kNames<Enum>;
+template <>
+inline constexpr std::span<const std::string_view> kWrittenNames<Schedule> =
+    std::span(kNames<Schedule>).first(kCount<Schedule> - 1);
+
 /// One pass of one micro-batch through one of a rank's chunks of layers.
 struct Action {
   /// F, B, and B's two halves: I for the gradient of the input, W for those of the weights.
@@ -99,7 +107,7 @@ inline constexpr auto kNames<Offload> = names("none", "layerwise", "layerwise_al
 struct Hsdp {
   int64_t replicate = 1;
   int64_t shard = 1;
-  bool operator==(const Hsdp&) const = default;
+  auto operator<=>(const Hsdp&) const = default;
 };
 
 /// Which rank takes each place of the grid, when `layout.groups` moves them.
@@ -119,52 +127,29 @@ struct PartialLayout {
   std::optional<int64_t> sp;
   bool ring_as_cp = false;
   std::optional<std::vector<Axis>> order;
-  std::vector<std::string> order_as_written;  ///< With `dp`, `sp` and `cp` unexpanded.
-  std::optional<int64_t> ep;
-  std::optional<int64_t> etp;
-  std::optional<int64_t> zero;
-  std::optional<Hsdp> hsdp;  ///< A side that is left out is 0.
-  std::optional<std::vector<std::string>> hsdp_ignore;
-  std::map<std::string, RankLists> groups;  ///< By one of `kAxisNames`.
-  std::optional<int64_t> micro_batch_size;
-  std::optional<int64_t> num_micro_batches;
-  std::optional<Schedule> schedule;
+  std::vector<std::string> order_as_written;      ///< With `dp`, `sp` and `cp` unexpanded.
+  std::optional<Hsdp> hsdp;                       ///< A side that is left out is 0.
+  std::map<std::string, RankLists> groups;        ///< By one of `kAxisNames`.
   std::vector<std::vector<std::string>> actions;  ///< As written, if the schedule is `listed`.
-  std::optional<int64_t> virtual_stages;
-  std::optional<std::vector<int64_t>> stage_layers;
-  std::optional<Recompute> recompute;
-  RecomputeModules recompute_modules;  ///< If `recompute` is `modules`.
-  std::optional<LayerShare> recompute_layers;
-  std::optional<bool> tp_sequence_parallel;
-  std::optional<SpMode> sp_mode;
-  std::optional<Offload> offload;
-  std::optional<bool> offload_optimizer;
+  RecomputeModules recompute_modules;             ///< If `recompute` is `modules`.
+#define MESHWRIGHT_MEMBER(name, Type, usual, ...) std::optional<Type> name;
+  MESHWRIGHT_LAYOUT_KEYS(MESHWRIGHT_MEMBER)
+#undef MESHWRIGHT_MEMBER
 };
 
-/// A layout with nothing left open.
+/// A layout with nothing left open. `stage_layers` is by virtual stage. `recompute_layers` is more
+/// than 0, and 1 if nothing is recomputed.
 struct Layout {
   Framework framework = Framework::torch;
   Degrees degrees{{1, 1, 1, 1, 1, 1, 1}};
   AxisOrder order = every<Axis>();
   Shared<DeviceOrder> device_order;  ///< Null: each rank is in the place of its number.
-  int64_t ep = 1;
-  int64_t etp = 1;
-  int64_t zero = 0;
   std::optional<Hsdp> hsdp;
-  std::vector<std::string> hsdp_ignore;  ///< Modules that ZeRO leaves whole on their rank.
-  int64_t micro_batch_size = 1;
-  int64_t num_micro_batches = 1;
-  Schedule schedule = Schedule::one_f_one_b;
-  Shared<ActionLists> actions;        ///< If the schedule is `listed`.
-  int64_t virtual_stages = 1;         ///< Chunks on each rank.
-  std::vector<int64_t> stage_layers;  ///< By virtual stage.
-  Recompute recompute = Recompute::none;
+  Shared<ActionLists> actions;         ///< If the schedule is `listed`.
   RecomputeModules recompute_modules;  ///< If `recompute` is `modules`.
-  LayerShare recompute_layers;         ///< More than 0, and 1 if nothing is recomputed.
-  bool tp_sequence_parallel = true;
-  SpMode sp_mode = SpMode::strict;
-  Offload offload = Offload::none;
-  bool offload_optimizer = false;
+#define MESHWRIGHT_MEMBER(name, Type, usual, ...) Type name = usual;
+  MESHWRIGHT_LAYOUT_KEYS(MESHWRIGHT_MEMBER)
+#undef MESHWRIGHT_MEMBER
 
   [[nodiscard]] int64_t pp() const { return degrees[Axis::pp]; }
   [[nodiscard]] int64_t cfg() const { return degrees[Axis::cfg]; }

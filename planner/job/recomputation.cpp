@@ -6,9 +6,26 @@
 
 #include <fmt/format.h>
 
+#include "planner/base/field.h"
 #include "planner/base/quantity.h"
 
 namespace meshwright {
+
+std::optional<Recomputation> read_recomputation(const Field& field) {
+  if (!field.is_list()) {
+    const auto index = field.choice(std::span(kNames<Recompute>).first(kCount<Recompute> - 1));
+    if (!index) return std::nullopt;
+    return Recomputation{static_cast<Recompute>(*index)};
+  }
+  Recomputation listed;
+  for (const Field& item : field.list().value_or(std::vector<Field>{})) {
+    const auto index = item.choice(kNames<RecomputeModule>);
+    if (!index) continue;
+    listed.mode = Recompute::modules;
+    listed.modules[static_cast<RecomputeModule>(*index)] = true;
+  }
+  return listed;
+}
 
 RecomputeModules module_set(std::initializer_list<RecomputeModule> modules) {
   RecomputeModules set;

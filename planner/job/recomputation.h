@@ -48,6 +48,11 @@ struct Recomputation {
   auto operator<=>(const Recomputation&) const = default;
 };
 
+class Field;
+
+/// A mode, or a list of modules. An empty list is `none`.
+std::optional<Recomputation> read_recomputation(const Field& field);
+
 /// A fraction from 0 to 1, in lowest terms.
 struct LayerShare {
   int32_t numerator = 1;

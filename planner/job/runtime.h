@@ -69,4 +69,9 @@ inline constexpr std::array<std::pair<std::string_view, bool Runtime::*>, 13> kR
     {"ddp_buckets", &Runtime::ddp_buckets},
 }};
 
+class Field;
+
+/// Reads a section's keys over `runtime`.
+Runtime read_runtime(const Field& field, Runtime runtime);
+
 }  // namespace meshwright

@@ -100,12 +100,10 @@ SharedBlock BlockTableMaker::state_block(ParallelBlocks& blocks, const Bucket& b
 }
 
 SharedBlock BlockTableMaker::step(const Mesh& mesh, bool computes_loss) {
-  const Layout& layout = job_.layout;
-  std::array<int64_t, kCount<Axis> + 4> sizes{layout.ep, layout.etp, layout.fsdp(),
-                                              layout.zero > 0 ? layout.expert_fsdp() : 0};
-  std::ranges::copy(layout.degrees.values, sizes.end() - kCount<Axis>);
-  SharedBlock& block = steps_[{sizes, layout.sp_mode, computes_loss}];
-  if (!block) block = std::make_shared<const Block>(step_block(job_, mesh, computes_loss));
+  auto& [key, block] = last_steps_[computes_loss ? 1 : 0];
+  if (block && key == sharding_key(job_.layout)) return block;
+  key = sharding_key(job_.layout);
+  block = std::make_shared<const Block>(step_block(job_, mesh, computes_loss));
   return block;
 }
 

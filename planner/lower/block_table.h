@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "planner/job/layout_table.h"
 #include "planner/lower/sharding.h"
 #include "planner/nn/blocks.h"
 
@@ -79,7 +80,7 @@ class BlockTableMaker {
   std::optional<ParallelBlocks> current_;
   std::map<Bucket, int32_t> bucket_ids_;
   std::map<std::pair<int32_t, Sharding>, SharedBlock> state_blocks_;
-  std::map<std::tuple<std::array<int64_t, kCount<Axis> + 4>, SpMode, bool>, SharedBlock> steps_;
+  std::array<std::pair<ShardingKey, SharedBlock>, 2> last_steps_;  ///< Without the loss, and with.
 };
 
 }  // namespace meshwright

@@ -55,6 +55,18 @@ void check_micro_batches_known(const Plan& plan, Diagnostics& diagnostics) {
   }
 }
 
+void require_support(const Field& field, const Runtime& runtime, const Gpu& gpu) {
+  if (runtime.matmul_dtype == MatmulType::fp8 && gpu.fp8_flops == 0) {
+    Section(field)["matmul_dtype"].reject("input.value", "this GPU has no fp8",
+                                          "remove `matmul_dtype`, or give the GPU's `fp8_flops`");
+  }
+  if (runtime.attention > gpu.attention) {
+    Section(field)["attention"].warn("shape.not_modelled",
+                                     "this GPU has no `flash3`, so `flash2` is costed",
+                                     "leave `attention` out, to get the best that a GPU has");
+  }
+}
+
 }  // namespace
 
 Plan read_sections(Section& top, const std::filesystem::path& folder) {
@@ -67,7 +79,10 @@ Plan read_sections(Section& top, const std::filesystem::path& folder) {
   assign(plan.layout.framework, top["framework"].choice(kNames<Framework>));
   Runtime usual = conventions_of(plan.layout.framework).runtime;
   if (plan.workload.dtype == DType::fp32) usual.grad_dtype = DType::fp32;
-  plan.runtime = read_runtime(top["runtime"], usual, plan.cluster ? &plan.cluster->gpu : nullptr);
+  plan.runtime = read_runtime(top["runtime"], usual);
+  if (plan.cluster && plan.cluster->gpu.flops > 0) {
+    require_support(top["runtime"], plan.runtime, plan.cluster->gpu);
+  }
   plan.wiring = read_wiring(top["wiring"]);
   if (plan.cluster) plan.wiring.gpus_per_node = plan.cluster->gpus_per_node;
   plan.expect = read_expect(top["expect"]);

@@ -7,6 +7,7 @@
 #include "planner/base/quantity.h"
 #include "planner/base/spelling.h"
 #include "planner/job/actions.h"
+#include "planner/job/layout_table.h"
 #include "planner/plan/readers.h"
 
 namespace meshwright {
@@ -30,13 +31,6 @@ void read_order(const Field& field, PartialLayout& layout) {
       order.push_back(axis);
     }
   }
-}
-
-void read_stage_layers(const Field& field, PartialLayout& layout) {
-  const auto items = field.list();
-  if (!items) return;
-  std::vector<int64_t>& layers = layout.stage_layers.emplace();
-  for (const Field& item : *items) layers.push_back(item.integer(0, limits::kLayers).value_or(0));
 }
 
 /// A list of lists. YAML's aliases can repeat an inner one, so the file's size is no bound.
@@ -69,16 +63,6 @@ std::string read_action(const Field& field) {
   return text.value_or("");
 }
 
-void read_schedule(const Field& field, PartialLayout& layout) {
-  if (field.is_list()) {
-    layout.schedule = Schedule::listed;
-    layout.actions = read_lists(field, limits::kActions, read_action);
-  } else if (const auto index =
-                 field.choice(std::span(kNames<Schedule>).first(kCount<Schedule> - 1))) {
-    layout.schedule = static_cast<Schedule>(*index);
-  }
-}
-
 void read_hsdp(const Field& field, PartialLayout& layout) {
   if (!field || field.is_off()) return;
   Section section(field);
@@ -86,13 +70,6 @@ void read_hsdp(const Field& field, PartialLayout& layout) {
                   section["shard"].integer(1, limits::kRanks).value_or(0)};
   section.reject_unknown_keys();
   layout.hsdp = grid;
-}
-
-void read_hsdp_ignore(const Field& field, PartialLayout& layout) {
-  const auto items = field.list();
-  if (!items) return;
-  auto& modules = layout.hsdp_ignore.emplace();
-  for (const Field& item : *items) modules.push_back(item.text().value_or(""));
 }
 
 void reject_both_names(const Field& cp) {
@@ -112,11 +89,6 @@ void read_groups(const Field& field, PartialLayout& layout) {
   }
   if (section["cp"] && section["ring"]) reject_both_names(section["cp"]);
   section.reject_unknown_keys();
-}
-
-template <class Enum>
-void read_mode(const Field& field, std::optional<Enum>& target) {
-  if (const auto index = field.choice(kNames<Enum>)) target = static_cast<Enum>(*index);
 }
 
 std::optional<LayerShare> read_layer_share(const Field& field) {
@@ -144,27 +116,51 @@ void read_degrees(Section& section, PartialLayout& layout) {
   }
   layout.dp = section["dp"].integer(1, limits::kRanks);
   layout.sp = section["sp"].integer(1, limits::kRanks);
-  layout.ep = section["ep"].integer(1, limits::kRanks);
-  layout.etp = section["etp"].integer(1, limits::kRanks);
+}
+
+template <class T>
+std::optional<T> read_value(const Field& field, const KeyTraits& traits) {
+  if constexpr (std::is_same_v<T, bool>) {
+    return field.boolean();
+  } else if constexpr (std::is_same_v<T, int64_t>) {
+    return field.integer(traits.least, traits.most);
+  } else if constexpr (std::is_same_v<T, std::string>) {
+    return field.text();
+  } else if constexpr (std::is_same_v<T, LayerShare>) {
+    return read_layer_share(field);
+  } else if constexpr (std::is_enum_v<T>) {
+    const auto index = field.choice(kWrittenNames<T>);
+    return index ? std::optional(static_cast<T>(*index)) : std::nullopt;
+  } else {
+    const auto items = field.list();
+    if (!items) return std::nullopt;
+    using Item = T::value_type;
+    T list;
+    for (const Field& item : *items)
+      list.push_back(read_value<Item>(item, traits).value_or(Item()));
+    return list;
+  }
+}
+
+template <class T>
+void read_key(const LayoutKey<T>& key, const Field& field, PartialLayout& layout) {
+  layout.*key.written = read_value<T>(field, key.traits);
+}
+
+void read_key(const LayoutKey<Schedule>& key, const Field& field, PartialLayout& layout) {
+  if (field.is_list()) layout.actions = read_lists(field, limits::kActions, read_action);
+  layout.*key.written =
+      field.is_list() ? Schedule::listed : read_value<Schedule>(field, key.traits);
+}
+
+void read_key(const LayoutKey<Recompute>& key, const Field& field, PartialLayout& layout) {
+  const auto recomputation = read_recomputation(field);
+  if (!recomputation) return;
+  layout.*key.written = recomputation->mode;
+  layout.recompute_modules = recomputation->modules;
 }
 
 }  // namespace
-
-std::optional<Recomputation> read_recomputation(const Field& field) {
-  if (!field.is_list()) {
-    const auto index = field.choice(std::span(kNames<Recompute>).first(kCount<Recompute> - 1));
-    if (!index) return std::nullopt;
-    return Recomputation{static_cast<Recompute>(*index)};
-  }
-  Recomputation listed;
-  for (const Field& item : field.list().value_or(std::vector<Field>{})) {
-    const auto index = item.choice(kNames<RecomputeModule>);
-    if (!index) continue;
-    listed.mode = Recompute::modules;
-    listed.modules[static_cast<RecomputeModule>(*index)] = true;
-  }
-  return listed;
-}
 
 PartialLayout read_layout(const Field& field) {
   Section section(field);
@@ -172,23 +168,8 @@ PartialLayout read_layout(const Field& field) {
   read_degrees(section, layout);
   read_order(section["order"], layout);
   read_groups(section["groups"], layout);
-  layout.zero = section["zero"].integer(0, 3);
   read_hsdp(section["hsdp"], layout);
-  read_hsdp_ignore(section["hsdp_ignore"], layout);
-  layout.micro_batch_size = section["micro_batch_size"].integer(1, limits::kBatch);
-  layout.num_micro_batches = section["num_micro_batches"].integer(1, limits::kBatch);
-  read_schedule(section["schedule"], layout);
-  layout.virtual_stages = section["virtual_stages"].integer(1, limits::kLayers);
-  read_stage_layers(section["stage_layers"], layout);
-  if (const auto recomputation = read_recomputation(section["recompute"])) {
-    layout.recompute = recomputation->mode;
-    layout.recompute_modules = recomputation->modules;
-  }
-  layout.recompute_layers = read_layer_share(section["recompute_layers"]);
-  layout.tp_sequence_parallel = section["tp_sequence_parallel"].boolean();
-  read_mode(section["sp_mode"], layout.sp_mode);
-  read_mode(section["offload"], layout.offload);
-  layout.offload_optimizer = section["offload_optimizer"].boolean();
+  for_each_layout_key([&](const auto& key) { read_key(key, section[key.name], layout); });
   section.reject_unknown_keys();
   return layout;
 }

@@ -93,7 +93,7 @@ void add_saved(const std::string& text, const Plan& plan, std::vector<TimedRun>&
                                    figure(run, "step_time_s"), figure(run, "memory_bytes")});
     if (run.contains("runtime")) {
       const Field used(YAML::Load(run.at("runtime").dump()), "runtime", 0, findings);
-      added.job.runtime = read_runtime(used, {}, nullptr);
+      added.job.runtime = read_runtime(used, {});
     }
     if (sizes_of(added.job.model, added.job.workload) !=
         sizes_of(plan.model.value(), plan.workload)) {

@@ -57,16 +57,10 @@ void read_named_file(const Field& field, const std::filesystem::path& folder, st
 /// The entries of `profile` or `measured`.
 std::vector<Field> measurements_in(const Field& field);
 
-/// Reads over the framework's `runtime`. `gpu` may be null.
-Runtime read_runtime(const Field& field, Runtime runtime, const Gpu* gpu);
-
 /// Sets `plan.workload`, after `read_model`. It lengthens a table of positions that is too short.
 void read_workload(const Field& field, Plan& plan);
 
 PartialLayout read_layout(const Field& field);
-/// A mode, or a list of modules. An empty list is `none`.
-std::optional<Recomputation> read_recomputation(const Field& field);
-
 Wiring read_wiring(const Field& field);
 Expect read_expect(const Field& field);
 

@@ -6,9 +6,11 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "planner/base/field.h"
 #include "planner/base/limits.h"
 #include "planner/base/quantity.h"
 #include "planner/job/framework.h"
+#include "planner/job/layout_table.h"
 #include "planner/mesh/device_order.h"
 #include "planner/mesh/wiring_values.h"
 #include "planner/plan/compatibility.h"
@@ -116,12 +118,13 @@ bool resolve_order(const std::vector<Axis>& written, Layout& layout, Diagnostics
   return true;
 }
 
-/// The keys that default to what the framework or the model has.
+/// Takes the keys that are written. Some of the others default to what the framework or the model
+/// has.
 void fill_defaults(const PartialLayout& written, const std::optional<Model>& model,
                    const Workload& workload, Layout& layout) {
   const Conventions& conventions = conventions_of(layout.framework);
   const bool is_magi2 = model && model->family == Family::magi2;
-  layout.ep = written.ep.value_or(1);
+  for_each_layout_key([&](const auto& key) { assign(layout.*key.value, written.*key.written); });
   layout.etp = written.etp.value_or(conventions.etp_is_tp && !is_magi2 ? layout.tp() : 1);
   // Writing `dp_shard` or `hsdp` asks for FSDP.
   const int64_t fsdp = layout.pp() > 1 ? conventions.zero_in_pipeline : 3;
@@ -129,15 +132,13 @@ void fill_defaults(const PartialLayout& written, const std::optional<Model>& mod
   // MAGI-2's experts already differ from rank to rank, and gathering would mix them.
   if (is_magi2) layout.hsdp_ignore = {"experts"};
   if (written.hsdp_ignore) layout.hsdp_ignore = *written.hsdp_ignore;
-  const LayerShare share = written.recompute_layers.value_or(LayerShare{});
-  if (written.recompute.value_or(Recompute::none) != Recompute::none && share.numerator > 0) {
-    layout.recompute = written.recompute.value_or(Recompute::none);
+  if (layout.recompute != Recompute::none && layout.recompute_layers.numerator > 0) {
     layout.recompute_modules = written.recompute_modules;
-    layout.recompute_layers = share;
+  } else {
+    layout.recompute = Recompute::none;
+    layout.recompute_layers = {};
   }
   layout.sp_mode = written.sp_mode.value_or(conventions.sp_mode);
-  layout.offload = written.offload.value_or(Offload::none);
-  layout.offload_optimizer = written.offload_optimizer.value_or(false);
   const bool shards_allow =
       workload.seq_len % layout.sp() == 0 || tp_divides_shards(model, workload, layout);
   layout.tp_sequence_parallel =

@@ -137,8 +137,6 @@ void resolve_pipeline(const PartialLayout& written, const std::optional<Model>& 
   check_virtual_stages(layout, diagnostics);
   if (model) {
     resolve_stages(written, *model, layout, diagnostics);
-  } else if (written.stage_layers) {
-    layout.stage_layers = *written.stage_layers;
   }
 }
 

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "planner/job/actions.h"
+#include "planner/job/layout_table.h"
 #include "planner/mesh/device_order.h"
 #include "planner/plan/write_plan.h"
 
@@ -21,18 +22,27 @@ std::vector<std::string> order_of(const Layout& layout, const PartialLayout& wri
   return order;
 }
 
-Json schedule_of(const Layout& layout, const PartialLayout& written) {
-  if (layout.schedule != Schedule::listed) return name_of(layout.schedule);
+template <class T>
+Json written_value(const T& value, const Layout&, const PartialLayout&) {
+  if constexpr (std::is_enum_v<T>) {
+    return name_of(value);
+  } else {
+    return value;
+  }
+}
+
+Json written_value(Schedule schedule, const Layout& layout, const PartialLayout& written) {
+  if (schedule != Schedule::listed) return name_of(schedule);
   return written.actions.empty() ? spell_actions(layout) : written.actions;
 }
 
-Json recompute_value(const Layout& layout) {
-  if (layout.recompute != Recompute::modules) return name_of(layout.recompute);
+Json written_value(Recompute mode, const Layout& layout, const PartialLayout&) {
+  if (mode != Recompute::modules) return name_of(mode);
   return module_names(layout.recompute_modules);
 }
 
 /// A number where two decimals say it exactly.
-Json share_value(LayerShare share) {
+Json written_value(LayerShare share, const Layout&, const PartialLayout&) {
   if (share.denominator == 1) return share.numerator;
   if (100 % share.denominator != 0) return format_layer_share(share);
   return static_cast<double>(share.numerator) / share.denominator;
@@ -50,26 +60,14 @@ Json layout_keys(const Layout& layout, const PartialLayout& written) {
             {"ring", layout.ring()},
             {"ulysses", layout.ulysses()},
             {"tp", layout.tp()},
-            {"ep", layout.ep},
-            {"etp", layout.etp},
-            {"order", order_of(layout, written)},
-            {"zero", layout.zero},
-            {"micro_batch_size", layout.micro_batch_size},
-            {"num_micro_batches", layout.num_micro_batches},
-            {"schedule", schedule_of(layout, written)},
-            {"virtual_stages", layout.virtual_stages},
-            {"stage_layers", layout.stage_layers},
-            {"recompute", recompute_value(layout)},
-            {"recompute_layers", share_value(layout.recompute_layers)},
-            {"tp_sequence_parallel", layout.tp_sequence_parallel},
-            {"sp_mode", name_of(layout.sp_mode)},
-            {"offload", name_of(layout.offload)},
-            {"offload_optimizer", layout.offload_optimizer}};
+            {"order", order_of(layout, written)}};
+  for_each_layout_key(
+      [&](const auto& key) { keys[key.name] = written_value(layout.*key.value, layout, written); });
   if (written.ring_as_cp) keys["cp"] = layout.ring();
   if (layout.hsdp) {
     keys["hsdp"] = {{"replicate", layout.hsdp->replicate}, {"shard", layout.hsdp->shard}};
   }
-  if (written.hsdp_ignore || !layout.hsdp_ignore.empty()) keys["hsdp_ignore"] = layout.hsdp_ignore;
+  if (!written.hsdp_ignore && layout.hsdp_ignore.empty()) keys.erase("hsdp_ignore");
   if (!written.groups.empty()) {
     keys["groups"] = written.groups;
   } else if (layout.device_order) {

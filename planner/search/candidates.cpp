@@ -34,7 +34,7 @@ bool meets_expectations(const Plan& plan, const Layout& layout) {
          });
 }
 
-void add_placement(Placement placement, MeshCandidates& own) {
+void add_placement(RankMapping placement, MeshCandidates& own) {
   const auto layer_groups = [](const Layout& layout) {
     const Mesh mesh(layout);
     return std::array{mesh[Group::tp], mesh[Group::ring], mesh[Group::ulysses], mesh[Group::ep],
@@ -69,12 +69,12 @@ void narrow(Candidates& candidates) {
   for (MeshCandidates& mesh : candidates.meshes) {
     thin_out(mesh.batchings,
              [](const Batching& each) { return !each.front().tp_sequence_parallel; });
-    std::vector<Placement> placements = std::exchange(mesh.placements, {});
-    thin_out(placements, [](const Placement& each) {
+    std::vector<RankMapping> placements = std::exchange(mesh.placements, {});
+    thin_out(placements, [](const RankMapping& each) {
       return each.layout.zero == 0 || (each.layout.zero > 1 && each.layout.pp() > 1);
     });
     mesh.arrangements.clear();
-    for (Placement& placement : placements) add_placement(std::move(placement), mesh);
+    for (RankMapping& placement : placements) add_placement(std::move(placement), mesh);
   }
 }
 
@@ -88,7 +88,7 @@ class Enumerator {
     for (const PartialLayout& trial : trials_of(mesh, own, with_host)) {
       auto layout = resolve(trial);
       if (!layout || !is_allowed(*layout, RulePart::sharding)) continue;
-      Placement placement{*layout, orders_of(trial, *layout)};
+      RankMapping placement{*layout, orders_of(trial, *layout)};
       if (!placement.orders.empty()) add_placement(std::move(placement), own);
     }
     return own;
@@ -100,14 +100,14 @@ class Enumerator {
     for (const PartialLayout& trial : trials_of(mesh, own, true)) {
       auto layout = resolve(trial);
       if (!layout || !is_allowed(*layout, RulePart::sharding)) continue;
-      const auto is_no_larger = [&](const Placement& each) {
+      const auto is_no_larger = [&](const RankMapping& each) {
         const Layout& other = each.layout;
         return other.zero == layout->zero && other.offload == layout->offload &&
                other.offload_optimizer == layout->offload_optimizer &&
                other.fsdp() >= layout->fsdp() && other.expert_fsdp() >= layout->expert_fsdp();
       };
       if (std::ranges::any_of(own.placements, is_no_larger)) continue;
-      Placement placement{*layout, {layout->order}};
+      RankMapping placement{*layout, {layout->order}};
       const bool offloads = layout->offload != Offload::none || layout->offload_optimizer;
       if ((offloads && layout->pp() > 1) || !takes_order(*layout))
         placement.orders = orders_of(trial, *layout);
@@ -236,7 +236,7 @@ class Enumerator {
 
 int64_t MeshCandidates::orders() const {
   int64_t all = 0;
-  for (const Placement& placement : placements) all += std::ssize(placement.orders);
+  for (const RankMapping& placement : placements) all += std::ssize(placement.orders);
   return all;
 }
 
@@ -277,7 +277,7 @@ MeshCandidates smallest_candidates(const Plan& plan, const SearchRules& rules,
   return Enumerator(plan, rules).smallest_of(mesh);
 }
 
-void place(Layout& layout, const Placement& placement) {
+void place(Layout& layout, const RankMapping& placement) {
   const Layout& placed = placement.layout;
   layout.degrees = placed.degrees;
   layout.order = placement.orders.front();

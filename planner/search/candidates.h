@@ -20,7 +20,7 @@ namespace meshwright {
 using Batching = std::vector<Layout>;
 
 /// Where the weights live, and in which orders the ranks can stand.
-struct Placement {
+struct RankMapping {
   Layout layout;
   std::vector<AxisOrder> orders;
   std::vector<size_t> arrangements;  ///< Of each order.
@@ -36,7 +36,7 @@ struct Arrangement {
 
 struct MeshCandidates {
   std::vector<Batching> batchings;
-  std::vector<Placement> placements;
+  std::vector<RankMapping> placements;
   std::vector<Arrangement> arrangements;
 
   /// Of all placements together.
@@ -63,6 +63,6 @@ MeshCandidates smallest_candidates(const Plan& plan, const SearchRules& rules,
                                    const PartialLayout& mesh);
 
 /// Gives a layout of a batching the keys of a placement on the same mesh, and its first order.
-void place(Layout& layout, const Placement& placement);
+void place(Layout& layout, const RankMapping& placement);
 
 }  // namespace meshwright

@@ -109,7 +109,7 @@ class FitFinder {
     };
     MeshCandidates own = smallest_candidates(plan_, rules_, mesh);
     bool has_layout = false;
-    for (const Placement& placement : own.placements | std::views::reverse) {
+    for (const RankMapping& placement : own.placements | std::views::reverse) {
       for (Layout& layout : own.batchings.front()) {
         place(layout, placement);
         const Verdict verdict =
@@ -125,7 +125,7 @@ class FitFinder {
 
   /// The order decides which stages share a node. This takes the first that fits, or else the best,
   /// and returns what the fullest node then holds.
-  double take_order_for_host(const StageSummaries& stages, const Placement& placement,
+  double take_order_for_host(const StageSummaries& stages, const RankMapping& placement,
                              Layout& layout) const {
     std::pair least(kUnbounded, layout.order);
     for (const AxisOrder& order : placement.orders) {
@@ -137,7 +137,7 @@ class FitFinder {
     return least.first;
   }
 
-  Verdict try_recomputes(Layout& layout, const Placement& placement) {
+  Verdict try_recomputes(Layout& layout, const RankMapping& placement) {
     Verdict verdict = Verdict::refused;
     for (const RecomputeChoice& choice : recomputes_ | std::views::reverse) {
       if (choice.fits_share) continue;

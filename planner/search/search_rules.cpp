@@ -41,8 +41,8 @@ RulePart part_of(std::span<const Condition> conditions) {
 
 SearchRules::SearchRules(const Plan& plan) : staged_(plan) {
   staged_.layout.stage_layers.emplace();
-  const Conventions& conventions = conventions_of(plan.layout.framework);
-  for (const FrameworkRule& rule : conventions.rules) {
+  const FrameworkRules& framework = rules_of(plan.layout.framework);
+  for (const FrameworkRule& rule : framework.rules) {
     if (rule.severity != Severity::error || plan.expect.ignores({rule.area + ".framework"})) {
       continue;
     }
@@ -50,7 +50,7 @@ SearchRules::SearchRules(const Plan& plan) : staged_(plan) {
     all.push_back(rule.needs);
     rules_[part_of(all)].push_back(&rule);
   }
-  for (const Condition& offer : conventions.offers) {
+  for (const Condition& offer : framework.offers) {
     const std::string_view key =
         offer.subject().starts_with("recomputes_") ? "recompute" : offer.subject();
     if (plan.lines.contains(fmt::format("layout.{}", key))) continue;

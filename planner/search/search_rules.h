@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "planner/job/framework.h"
+#include "planner/plan/framework_rules.h"
 #include "planner/plan/plan.h"
 
 namespace meshwright {

@@ -90,7 +90,7 @@ class Worker {
     for (const WorkItem& work_item : task.work_items) {
       if (options_.stop.stop_requested()) return;
       Bounds bounds;
-      for (const Placement& placement : work_item.mesh->placements) {
+      for (const RankMapping& placement : work_item.mesh->placements) {
         bounds.may_fit.push_back(may_fit(placement, work_item.batching->front().micro_batch_size));
       }
       if (std::ranges::count(bounds.may_fit, true) == 0) continue;
@@ -127,7 +127,7 @@ class Worker {
     std::span<const LayerParameterWork> parameter_works;  ///< By order.
   };
 
-  [[nodiscard]] bool may_fit(const Placement& placement, int64_t micro_batch_size) const {
+  [[nodiscard]] bool may_fit(const RankMapping& placement, int64_t micro_batch_size) const {
     return options_.exhaustive ||
            model_.corrected({0, bound_.least(placement.layout, micro_batch_size)}).bytes <= budget_;
   }
@@ -147,7 +147,7 @@ class Worker {
                                                             const MeshCandidates& mesh) {
     auto& parameter_works = parameter_works_[{&mesh, layout.tp_sequence_parallel}];
     if (!parameter_works.empty()) return parameter_works;
-    for (const Placement& placement : mesh.placements) {
+    for (const RankMapping& placement : mesh.placements) {
       place(layout, placement);
       const bool is_needed = may_fit(placement, 1);
       for (const AxisOrder& order : placement.orders) {
@@ -182,7 +182,7 @@ class Worker {
     if (prunes) bounds.parameter_works = parameter_works_of(candidates.front().layout, mesh);
     int64_t first = 0;
     for (size_t i = 0; i < mesh.placements.size(); ++i) {
-      const Placement& placement = mesh.placements[i];
+      const RankMapping& placement = mesh.placements[i];
       for (Candidate& candidate : candidates) {
         if (!bounds.may_fit[i]) break;
         if (choice.fits_share) {
@@ -196,7 +196,7 @@ class Worker {
     }
   }
 
-  void try_placement(Candidate& candidate, const Placement& placement, const Bounds& bounds,
+  void try_placement(Candidate& candidate, const RankMapping& placement, const Bounds& bounds,
                      int64_t number, SweepResult& result) {
     const TopK& top_k = result.top_k;
     Layout& layout = candidate.layout;
@@ -236,7 +236,7 @@ class Worker {
   /// A layout that fits with `full` and not with `none` is also tried with `full` on the fewest
   /// layers that let it fit. Memory falls almost in a line between the two, so the count is looked
   /// for from one below where that line meets the budget. Any other layout has no such candidate.
-  void try_least_share(Candidate& candidate, const Placement& placement, const Bounds& bounds,
+  void try_least_share(Candidate& candidate, const RankMapping& placement, const Bounds& bounds,
                        int64_t number, SweepResult& result) {
     const bool prunes = !options_.exhaustive;
     if (!prunes) result.costed += std::ssize(placement.orders);
@@ -288,14 +288,14 @@ class Worker {
     }
   }
 
-  bool is_kept(const StageSummaries& stages, const Layout& layout, const Placement& placement,
+  bool is_kept(const StageSummaries& stages, const Layout& layout, const RankMapping& placement,
                size_t order, SweepResult& result) {
     return model_.host_bytes(stages, layout) <= host_budget_ &&
            !is_refused(layout, placement, order, result) &&
            (!options_.faults_of || options_.faults_of(layout).empty());
   }
 
-  bool is_refused(const Layout& layout, const Placement& placement, size_t order,
+  bool is_refused(const Layout& layout, const RankMapping& placement, size_t order,
                   SweepResult& result) {
     return !rules_.allows(layout, RulePart::whole, &result.refusal) ||
            has_faults(placement, order, layout.tp_sequence_parallel, result);
@@ -303,7 +303,7 @@ class Worker {
 
   /// The rules of `faults_of` look at groups, so one verdict serves a placement under all its
   /// batchings.
-  bool has_faults(const Placement& placement, size_t order, bool splits_tokens,
+  bool has_faults(const RankMapping& placement, size_t order, bool splits_tokens,
                   SweepResult& result) {
     if (!options_.faults_of) return false;
     const auto [verdict, is_new] = verdicts_.try_emplace({&placement, order, splits_tokens});
@@ -327,7 +327,7 @@ class Worker {
   double host_budget_;
   std::map<std::pair<const MeshCandidates*, bool>, std::vector<LayerParameterWork>>
       parameter_works_;
-  std::map<std::tuple<const Placement*, size_t, bool>, Diagnostics> verdicts_;
+  std::map<std::tuple<const RankMapping*, size_t, bool>, Diagnostics> verdicts_;
 };
 
 bool is_one_mesh(const Candidates& candidates) {

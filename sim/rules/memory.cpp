@@ -9,6 +9,7 @@
 #include "planner/base/quantity.h"
 #include "planner/cost/cached/cost_model.h"
 #include "planner/job/framework.h"
+#include "planner/plan/framework_rules.h"
 #include "sim/rules/rules.h"
 
 namespace meshwright {
@@ -27,7 +28,7 @@ class MemoryRemedies {
   void add(std::string words, const std::function<void(Layout&)>& change) {
     Layout changed = layout_;
     change(changed);
-    const Conventions& conventions = conventions_of(layout_.framework);
+    const FrameworkRules& framework = rules_of(layout_.framework);
     const auto is_lost = [&](const Condition& offer) {
       return offer.holds(plan_, layout_).value_or(true) &&
              !offer.holds(plan_, changed).value_or(true);
@@ -36,8 +37,8 @@ class MemoryRemedies {
       return rule.severity == Severity::error && !breaks(rule, plan_, layout_) &&
              breaks(rule, plan_, changed);
     };
-    if (std::ranges::none_of(conventions.offers, is_lost) &&
-        std::ranges::none_of(conventions.rules, is_broken)) {
+    if (std::ranges::none_of(framework.offers, is_lost) &&
+        std::ranges::none_of(framework.rules, is_broken)) {
       found_.push_back(std::move(words));
     }
   }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "planner/job/layout_table.h"
+
 namespace meshwright {
 namespace {
 
@@ -23,18 +25,18 @@ double squared_distance(const Layout& a, const Layout& b) {
     sum += std::pow(std::log2(static_cast<double>(one) / static_cast<double>(other)), 2);
   };
   for (const Axis axis : every<Axis>()) add(a.degrees[axis], b.degrees[axis]);
-  add(a.ep, b.ep);
-  add(a.etp, b.etp);
-  add(a.micro_batch_size, b.micro_batch_size);
-  add(a.virtual_stages, b.virtual_stages);
-  for (const bool differs :
-       {a.zero != b.zero, a.hsdp != b.hsdp, a.schedule != b.schedule,
-        recomputation_of(a) != recomputation_of(b), a.recompute_layers != b.recompute_layers,
-        a.tp_sequence_parallel != b.tp_sequence_parallel, a.sp_mode != b.sp_mode,
-        a.offload != b.offload, a.offload_optimizer != b.offload_optimizer,
-        a.stage_layers != b.stage_layers}) {
-    sum += differs ? 1 : 0;
-  }
+  for_each_layout_key([&]<class T>(const LayoutKey<T>& key) {
+    if constexpr (std::is_same_v<T, int64_t>) {
+      if (key.traits.is_derived) return;
+      if (key.traits.least > 0) return add(a.*key.value, b.*key.value);
+    }
+    if constexpr (std::is_same_v<T, Recompute>) {
+      sum += recomputation_of(a) != recomputation_of(b) ? 1 : 0;
+    } else {
+      sum += a.*key.value != b.*key.value ? 1 : 0;
+    }
+  });
+  sum += a.hsdp != b.hsdp ? 1 : 0;
   return sum;
 }
 

@@ -7,8 +7,8 @@ namespace meshwright {
 namespace {
 
 auto list_key(int32_t form, const Layout& layout) {
-  return std::make_tuple(form, splits_backward(layout), layout.pp(),
-                         std::cref(layout.stage_layers));
+  return std::tuple(form, splits_backward(layout), layout.pp(),
+                    keys_affecting<Affects::stages>(layout));
 }
 
 }  // namespace

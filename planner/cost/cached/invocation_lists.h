@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "planner/cost/cached/schedule_graph.h"
+#include "planner/job/layout_table.h"
 #include "planner/lower/stage_template.h"
 
 // The routines of a pipeline, with nothing left in them but what their cost depends on. Equal ones
@@ -74,8 +75,8 @@ class InvocationLists {
                                  const BlockTable& block_table);
 
  private:
-  /// The form, whether backward is split, `pp` and `stage_layers`.
-  using Key = std::tuple<int32_t, bool, int64_t, std::vector<int64_t>>;
+  /// The form, whether backward is split, `pp`, and the keys that cut the model.
+  using Key = std::tuple<int32_t, bool, int64_t, StagesKey>;
 
   PipelineInvocations write(const StageTemplates& stage_templates, const BlockTable& block_table);
   StageInvocations write(const StageTemplate& stage_template, const BlockTable& block_table);

@@ -11,16 +11,6 @@ namespace {
 /// Each takes about 15 KiB.
 constexpr size_t kMostKept = 4096;
 
-bool share_a_block_table(const Layout& one, const Layout& other) {
-  const auto key = [](const Layout& layout) {
-    return std::tie(layout.zero, layout.recompute_modules, layout.micro_batch_size, layout.degrees,
-                    layout.tp_sequence_parallel, layout.ep, layout.etp, layout.sp_mode,
-                    layout.offload, layout.offload_optimizer, layout.hsdp, layout.hsdp_ignore,
-                    layout.framework, layout.device_order);
-  };
-  return key(one) == key(other);
-}
-
 std::vector<TimedBlock> all_timed(const std::vector<SharedSummary>& blocks, const Mesh& mesh,
                                   Network& network) {
   std::vector<TimedBlock> all;
@@ -50,11 +40,7 @@ std::shared_ptr<ShardingSummary> Stages::sharding_of(const Layout& layout) {
     shardings_.clear();
     kept_ = 0;
   }
-  auto& sharding =
-      shardings_[{layout.degrees, layout.zero, layout.tp_sequence_parallel, layout.ep, layout.etp,
-                  layout.sp_mode, layout.offload, layout.offload_optimizer,
-                  layout.hsdp ? layout.hsdp->shard : 0, layout.framework, layout.device_order,
-                  layout.hsdp_ignore, layout.recompute_layers.is_all()}];
+  auto& sharding = shardings_[{sharding_key(layout), layout.recompute_layers.is_all()}];
   if (sharding) return sharding;
   ++kept_;
   sharding = std::make_shared<ShardingSummary>(ShardingSummary{block_tables_.block_table(layout)});
@@ -72,7 +58,7 @@ std::shared_ptr<ShardingSummary> Stages::sharding_of(const Layout& layout) {
 std::shared_ptr<BlockTableSummary> Stages::block_table(const Layout& layout) {
   auto& last = last_block_tables_[splits_backward(layout) ? 1 : 0][layout.recompute]
                                  [layout.recompute_layers.is_all() ? 1 : 0];
-  if (last && share_a_block_table(last->layout, layout)) return last;
+  if (last && blocks_key(last->layout) == blocks_key(layout)) return last;
   last = std::make_shared<BlockTableSummary>(BlockTableSummary{layout, sharding_of(layout)});
   last->passes.reserve(last->sharding->block_table.passes);
   for (const SharedBlock& block : block_tables_.passes(layout)) {

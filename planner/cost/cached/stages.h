@@ -8,6 +8,7 @@
 
 #include "planner/cost/cached/peak.h"
 #include "planner/cost/cached/stream_simulator.h"
+#include "planner/job/layout_table.h"
 #include "planner/lower/block_table.h"
 
 // A search costs many layouts that differ in one key or two. What is known of a layout is therefore
@@ -84,10 +85,6 @@ class Stages {
   }
 
  private:
-  using ShardingKey =
-      std::tuple<Degrees, int64_t, bool, int64_t, int64_t, SpMode, Offload, bool, int64_t,
-                 Framework, std::shared_ptr<const DeviceOrder>, std::vector<std::string>, bool>;
-
   std::shared_ptr<ShardingSummary> sharding_of(const Layout& layout);
   const BlockTableSummary::Ordered& ordered(BlockTableSummary& block_table, const Layout& layout,
                                             Network& network);
@@ -98,7 +95,8 @@ class Stages {
   std::shared_ptr<InvocationLists> invocation_lists_ = std::make_shared<InvocationLists>();
   std::shared_ptr<ScheduleGraphs> schedule_graphs_ = std::make_shared<ScheduleGraphs>();
   StreamSimulator simulator_;
-  std::map<ShardingKey, std::shared_ptr<ShardingSummary>> shardings_;
+  /// Also by whether all layers recompute alike.
+  std::map<std::pair<ShardingKey, bool>, std::shared_ptr<ShardingSummary>> shardings_;
   size_t kept_ = 0;  ///< The shardings and their orders.
   /// The last one, by whether backward is split, `recompute`, and whether that covers all layers: a
   /// search goes through its pipelines in a row.

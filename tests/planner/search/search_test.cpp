@@ -8,7 +8,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <fmt/format.h>
 
-#include "planner/job/framework.h"
+#include "planner/plan/framework_rules.h"
 #include "planner/plan/resolve.h"
 #include "planner/plan/write_plan.h"
 #include "planner/search/candidates.h"
@@ -76,7 +76,7 @@ TEST_CASE("every candidate resolves to itself, passes its framework and lies abo
   for (int draw = 0; draw < 60; ++draw) {
     const MeshCandidates& mesh = any(candidates.meshes);
     Layout layout = any(any(mesh.batchings));
-    const Placement& placement = any(mesh.placements);
+    const RankMapping& placement = any(mesh.placements);
     place(layout, placement);
     layout.order = any(placement.orders);
     set_recompute(layout, any(candidates.recomputes));

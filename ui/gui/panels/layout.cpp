@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "planner/base/limits.h"
+#include "planner/job/layout_table.h"
 #include "ui/gui/form.h"
 #include "ui/gui/panels/panels.h"
 #include "ui/gui/state/edits.h"
@@ -15,6 +16,7 @@ namespace {
 constexpr auto kRecomputeOffers =
     names("none", "selective", "per_op", "full", "[mlp]", "[norms, moe_activation]", "[moe]");
 constexpr auto kShareOffers = names("1/4", "1/2", "3/4", "1");
+constexpr auto kDigits = names("0", "1", "2", "3");
 
 void draw_order(Ui& ui, const Layout& layout) {
   const std::vector<Axis> axes = used_axes(layout);
@@ -103,28 +105,38 @@ void draw_degrees(Ui& ui, LayoutPanel& panel, const Plan& plan, const Layout& la
   text_right(count, layout.world_size() == gpus ? ui.theme().faint : ui.theme().error);
 }
 
+template <class T>
+void option_row(Ui& ui, const std::string& key, const KeyTraits& traits, const T& value) {
+  if constexpr (std::is_same_v<T, bool>) {
+    switch_row(ui, key, value);
+  } else if constexpr (std::is_same_v<T, Recompute>) {
+    text_row(ui, key, "none", kRecomputeOffers);
+  } else if constexpr (std::is_enum_v<T>) {
+    choice_row(ui, key, name_of(value), kWrittenNames<T>);
+  } else if constexpr (std::is_same_v<T, LayerShare>) {
+    text_row(ui, key, "1", kShareOffers);
+  } else if constexpr (!std::is_same_v<T, int64_t>) {
+    text_row(ui, key, "");
+  } else if (traits.most < std::ssize(kDigits)) {
+    choice_row(ui, key, fmt::to_string(value),
+               std::span(kDigits).subspan(traits.least, traits.most - traits.least + 1));
+  } else {
+    text_row(ui, key, fmt::to_string(value));
+  }
+}
+
+/// A key that does not apply stays in view while it differs from its default. The experts' keys are
+/// among the degrees.
 void draw_options(Ui& ui, const Plan& plan, const Layout& layout) {
-  const bool trains = plan.workload.trains();
-  const PartialLayout& written = plan.layout;
-  choice_row(ui, "layout.zero", fmt::to_string(layout.zero), names("0", "1", "2", "3"));
-  text_row(ui, "layout.micro_batch_size", fmt::to_string(layout.micro_batch_size));
-  if (layout.pp() > 1 || written.virtual_stages.value_or(1) > 1) {
-    choice_row(ui, "layout.schedule", name_of(layout.schedule),
-               std::span(kNames<Schedule>).first(kCount<Schedule> - 1));
-    text_row(ui, "layout.virtual_stages", fmt::to_string(layout.virtual_stages));
-  }
-  if (trains || written.recompute.value_or(Recompute::none) != Recompute::none) {
-    text_row(ui, "layout.recompute", "none", kRecomputeOffers);
-  }
-  if (layout.recompute != Recompute::none || written.recompute_layers) {
-    text_row(ui, "layout.recompute_layers", "1", kShareOffers);
-  }
-  choice_row(ui, "layout.offload", name_of(layout.offload), kNames<Offload>);
-  if (trains || written.offload_optimizer.value_or(false)) {
-    switch_row(ui, "layout.offload_optimizer", false);
-  }
-  if (layout.tp() > 1) switch_row(ui, "layout.tp_sequence_parallel", layout.tp_sequence_parallel);
-  if (layout.sp() > 1) choice_row(ui, "layout.sp_mode", name_of(layout.sp_mode), kNames<SpMode>);
+  static const Layout usual;
+  for_each_layout_key([&](const auto& key) {
+    const auto& written = plan.layout.*key.written;
+    if (key.traits.is_derived || key.traits.applies == Applies::experts) return;
+    if (applies(key.traits, layout, plan.workload.trains(), false) ||
+        (written && *written != usual.*key.value)) {
+      option_row(ui, fmt::format("layout.{}", key.name), key.traits, layout.*key.value);
+    }
+  });
   text_row(ui, "layout.hsdp", "off");
 }
 

@@ -1,4 +1,6 @@
-#include "planner/plan/readers.h"
+#include "planner/job/runtime.h"
+
+#include "planner/base/field.h"
 
 namespace meshwright {
 namespace {
@@ -13,21 +15,9 @@ std::optional<size_t> read_type(const Field& field, std::span<const std::string_
   return index ? std::optional(*index % (spellings.size() / 2)) : std::nullopt;
 }
 
-void require_support(Section& section, const Runtime& runtime, const Gpu& gpu) {
-  if (runtime.matmul_dtype == MatmulType::fp8 && gpu.fp8_flops == 0) {
-    section["matmul_dtype"].reject("input.value", "this GPU has no fp8",
-                                   "remove `matmul_dtype`, or give the GPU's `fp8_flops`");
-  }
-  if (runtime.attention > gpu.attention) {
-    section["attention"].warn("shape.not_modelled",
-                              "this GPU has no `flash3`, so `flash2` is costed",
-                              "leave `attention` out, to get the best that a GPU has");
-  }
-}
-
 }  // namespace
 
-Runtime read_runtime(const Field& field, Runtime runtime, const Gpu* gpu) {
+Runtime read_runtime(const Field& field, Runtime runtime) {
   Section section(field);
   if (const auto index = section["attention"].choice(kNames<AttentionKernel>)) {
     runtime.attention = static_cast<AttentionKernel>(*index);
@@ -40,7 +30,6 @@ Runtime read_runtime(const Field& field, Runtime runtime, const Gpu* gpu) {
   }
   assign(runtime.expert_kernel, section["expert_kernel"].choice(kNames<ExpertKernel>));
   assign(runtime.fp32_logit_copies, section["fp32_logit_copies"].integer(0, 8));
-  if (gpu != nullptr && gpu->flops > 0) require_support(section, runtime, *gpu);
   section.reject_unknown_keys();
   return runtime;
 }
