@@ -7,7 +7,7 @@
 
 #include "planner/ir/size.h"
 #include "planner/job/wiring.h"
-#include "planner/nn/model.h"
+#include "planner/job/workload.h"
 
 // What an op needs to know besides its operands. op.h says which op takes which.
 namespace meshwright {
@@ -86,6 +86,21 @@ struct Norm {
   bool centered = false;  ///< LayerNorm, not RMSNorm.
 };
 
+/// Llama 3.1's stretching of the slow rotary frequencies, under Hugging Face's names.
+struct RopeScaling {
+  double factor = 1;
+  double low_freq_factor = 1;
+  double high_freq_factor = 4;
+  int64_t original_max_position_embeddings = 8192;
+  bool operator==(const RopeScaling&) const = default;
+};
+
+struct Rope {
+  double theta = 10'000;
+  std::optional<RopeScaling> scaling;
+  bool operator==(const Rope&) const = default;
+};
+
 struct Rotary {
   Rope rope;
   int64_t head_dim;
@@ -125,6 +140,28 @@ struct Mix {
   int64_t b_rows;
   bool transpose_a = false;
   bool transpose_b = false;
+};
+
+enum class Scoring : uint8_t { softmax, sigmoid };
+template <>
+inline constexpr auto kNames<Scoring> = names("softmax", "sigmoid");
+
+/// A mixture of gated MLPs in place of a layer's MLP.
+struct Experts {
+  int64_t count = 0;  ///< Of each head. 0: the model is dense.
+  int64_t top_k = 0;
+  int64_t ffn = 0;
+  int64_t shared = 0;  ///< Experts that every token goes through.
+  int64_t heads = 1;   ///< MAGI-2 cuts a token into heads, each with experts of its own.
+  Scoring scoring = Scoring::softmax;
+  bool normalize = true;  ///< The chosen scores are made to add up to 1,
+  double scale = 1;       ///< and then multiplied by this.
+  /// DeepSeek-V3 adds a bias to the scores for the choice alone, and chooses within the best
+  /// `top_groups` of `groups`.
+  bool biased = false;
+  int64_t groups = 1;
+  int64_t top_groups = 1;
+  bool operator==(const Experts&) const = default;
 };
 
 /// Where routes go. Each of `heads` equal runs of tokens has `experts` experts of its own.

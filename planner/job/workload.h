@@ -1,12 +1,12 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "planner/base/enum_table.h"
-#include "planner/nn/model.h"
 
 namespace meshwright {
 
@@ -21,6 +21,9 @@ constexpr int bytes_of(DType dtype) {
 enum class StepKind : uint8_t { train, denoise };
 template <>
 inline constexpr auto kNames<StepKind> = names("train", "denoise");
+
+/// Frames, height, width.
+using Extent = std::array<int64_t, 3>;
 
 /// Adapters on frozen weights (Hu et al., arXiv 2106.09685).
 struct Lora {
@@ -54,19 +57,5 @@ struct Workload {
   [[nodiscard]] int64_t tokens() const { return seq_len * global_batch; }
   [[nodiscard]] bool trains() const { return kind == StepKind::train; }
 };
-
-/// The latent's size in patches.
-inline Extent patch_grid(const Model& model, const Workload& workload) {
-  const Extent& patch = model.diffusion.patch;
-  return {workload.latent[0] / patch[0], workload.latent[1] / patch[1],
-          workload.latent[2] / patch[2]};
-}
-
-/// Sets `latent` to the grid of that many patches that is nearest to a cube, and `seq_len` to
-/// match.
-void set_patches(const Model& model, int64_t patches, Workload& workload);
-
-/// The tokens of one sample of a diffusion model.
-int64_t diffusion_tokens(const Model& model, const Workload& workload);
 
 }  // namespace meshwright

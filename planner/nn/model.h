@@ -1,56 +1,20 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "planner/base/enum_table.h"
+#include "planner/ir/attributes.h"
+#include "planner/job/workload.h"
 
 namespace meshwright {
 
 enum class Family : uint8_t { llama, gpt, wan, magi2 };
 template <>
 inline constexpr auto kNames<Family> = names("llama", "gpt", "wan", "magi2");
-
-/// Llama 3.1's stretching of the slow rotary frequencies, under Hugging Face's names.
-struct RopeScaling {
-  double factor = 1;
-  double low_freq_factor = 1;
-  double high_freq_factor = 4;
-  int64_t original_max_position_embeddings = 8192;
-  bool operator==(const RopeScaling&) const = default;
-};
-
-struct Rope {
-  double theta = 10'000;
-  std::optional<RopeScaling> scaling;
-  bool operator==(const Rope&) const = default;
-};
-
-enum class Scoring : uint8_t { softmax, sigmoid };
-template <>
-inline constexpr auto kNames<Scoring> = names("softmax", "sigmoid");
-
-/// A mixture of gated MLPs in place of a layer's MLP.
-struct Experts {
-  int64_t count = 0;  ///< Of each head. 0: the model is dense.
-  int64_t top_k = 0;
-  int64_t ffn = 0;
-  int64_t shared = 0;  ///< Experts that every token goes through.
-  int64_t heads = 1;   ///< MAGI-2 cuts a token into heads, each with experts of its own.
-  Scoring scoring = Scoring::softmax;
-  bool normalize = true;  ///< The chosen scores are made to add up to 1,
-  double scale = 1;       ///< and then multiplied by this.
-  /// DeepSeek-V3 adds a bias to the scores for the choice alone, and chooses within the best
-  /// `top_groups` of `groups`.
-  bool biased = false;
-  int64_t groups = 1;
-  int64_t top_groups = 1;
-  bool operator==(const Experts&) const = default;
-};
 
 /// DeepSeek's multi-head latent attention. `Model::head_dim` is that of queries and keys, of which
 /// the last `rope_dim` features are rotated.
@@ -61,9 +25,6 @@ struct LatentAttention {
   int64_t value_dim = 0;
   bool operator==(const LatentAttention&) const = default;
 };
-
-/// Frames, height, width.
-using Extent = std::array<int64_t, 3>;
 
 /// What a diffusion transformer has in place of a vocabulary.
 struct Diffusion {
@@ -125,5 +86,19 @@ inline LayerKind kind_of_layer(const Model& model, int64_t layer) {
   return {model.experts.count > 0 && !std::ranges::binary_search(model.dense_layers, layer),
           std::ranges::binary_search(model.modal_layers, layer)};
 }
+
+/// The latent's size in patches.
+inline Extent patch_grid(const Model& model, const Workload& workload) {
+  const Extent& patch = model.diffusion.patch;
+  return {workload.latent[0] / patch[0], workload.latent[1] / patch[1],
+          workload.latent[2] / patch[2]};
+}
+
+/// Sets `latent` to the grid of that many patches that is nearest to a cube, and `seq_len` to
+/// match.
+void set_patches(const Model& model, int64_t patches, Workload& workload);
+
+/// The tokens of one sample of a diffusion model.
+int64_t diffusion_tokens(const Model& model, const Workload& workload);
 
 }  // namespace meshwright

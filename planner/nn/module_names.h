@@ -6,6 +6,7 @@
 
 #include "planner/base/diagnostic.h"
 #include "planner/job/workload.h"
+#include "planner/nn/model.h"
 
 // Keys of a plan that name modules of its model.
 namespace meshwright {

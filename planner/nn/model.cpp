@@ -1,4 +1,4 @@
-#include "planner/job/workload.h"
+#include "planner/nn/model.h"
 
 #include <algorithm>
 #include <functional>
