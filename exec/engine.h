@@ -13,7 +13,7 @@ namespace meshwright {
 /// All that a command needs from LibTorch. It is a module, loaded on first need, so the planner and
 /// the static checks start in milliseconds, and build without LibTorch.
 struct Engine {
-  Simulation (*simulate)(const Program& program);
+  Simulation (*simulate)(const Program& program, const Job& job);
   std::unique_ptr<Store> (*open_store)(const StoreAddress& address);
   /// The number of GPUs that this process sees; nothing in a build without CUDA.
   std::optional<int64_t> (*cuda_devices)();

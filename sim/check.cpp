@@ -55,7 +55,7 @@ std::string check_numerically(const Job& job, Numeric numeric, const Simulator& 
     if (!has_errors(report.diagnostics)) found = faults;
     return "the program cannot run";
   }
-  report.numeric = {simulated, is_twin, simulator(program)};
+  report.numeric = {simulated, is_twin, simulator(program, simulated)};
   if (const auto& fault = report.numeric->simulation.parity.diagnostic) {
     found.push_back(*fault);
     if (const auto cause = cause_of_damage(report.diagnostics)) {
@@ -143,9 +143,10 @@ CheckReport check_statically(const Plan& plan) {
     const Diagnostics faults = verify(*program);
     found.insert(found.end(), faults.begin(), faults.end());
     reach.can_run = faults.empty();
-    if (plan.cluster) check_memory(program->job, *plan.cluster, found);
+    const Job job{recipe_of(plan), layout.value()};
+    if (plan.cluster) check_memory(job, *plan.cluster, found);
     if (plan.cluster && plan.expect.has_budget() && faults.empty()) {
-      check_budgets(plan.expect, program->job, *plan.cluster, found);
+      check_budgets(plan.expect, job, *plan.cluster, found);
     }
   }
   for (const auto& [key, why] : unjudged_expectations(plan, reach)) {

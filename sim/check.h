@@ -20,15 +20,9 @@ inline constexpr auto kNames<Numeric> = names("auto", "on", "off");
 /// `auto` runs the numeric pass up to this many ranks.
 inline constexpr int64_t kAutomaticRanks = 1024;
 
-/// One step of every rank, held against the oracle.
-struct Simulation {
-  Parity parity;
-  double seconds = 0;  ///< Of the ranks' step alone.
-};
-
 /// `simulate`, which needs LibTorch and so is handed in. It is called only if the numeric pass
 /// runs, and if it is empty that pass is skipped.
-using Simulator = std::function<Simulation(const Program&)>;
+using Simulator = std::function<Simulation(const Program&, const Job&)>;
 
 struct NumericPass {
   Job job;  ///< As it was simulated.

@@ -102,14 +102,14 @@ RankResult benchmark(Worker& worker, const Task& task, const Layout& layout, DTy
   std::unique_ptr<Communicator> communicator = std::make_unique<SoloCommunicator>();
   try {
     const Plan plan = parse_plan(task.plan);
+    std::optional<Job> job;
     std::optional<Program> program;
     if (task.kind == Task::steps) {
-      const Job job = resolve_job(plan);
-      program = lower(task.twin ? twin_of(job) : job);
+      job = task.twin ? twin_of(resolve_job(plan)) : resolve_job(plan);
+      program = lower(*job);
     }
     Diagnostics none;
-    const Layout layout =
-        program ? program->job.layout : resolve_layout(plan.layout, {}, {}, none).value();
+    const Layout layout = job ? job->layout : resolve_layout(plan.layout, {}, {}, none).value();
     const Mesh mesh = program ? program->mesh : Mesh(layout);
     if (!task.solo && mesh.world_size() > 1) {
       const double patience = patience_for(assignment.timeout);
@@ -121,7 +121,7 @@ RankResult benchmark(Worker& worker, const Task& task, const Layout& layout, DTy
     Worker worker{assignment.rank, mesh,      *platform,
                   *communicator,   stopwatch, store ? &*store : nullptr};
     const auto report = [](const StepSample& sample) { say({{"step", sample}}); };
-    RankResult result = program ? run_steps(worker, *program, task, report)
+    RankResult result = program ? run_steps(worker, *program, job.value(), task, report)
                                 : benchmark(worker, task, layout, plan.workload.dtype);
     barrier(worker);
     result.device = assignment.device;

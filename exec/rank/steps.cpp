@@ -28,15 +28,14 @@ InterpreterOptions options_for(Worker& worker, double max_norm, bool probing) {
           &worker.stopwatch,        std::bind_front(&Platform::record, &worker.platform)};
 }
 
-RankResult run_steps(Worker& worker, const Program& program, const Task& task,
+RankResult run_steps(Worker& worker, const Program& program, const Job& job, const Task& task,
                      const std::function<void(const StepSample&)>& report) {
-  const Job& job = program.job;
   RankResult result;
   barrier(worker);
   if (!task.solo) result.warmed_groups = warm_up(worker, program);
   if (task.verify) result.verification = verify_ranks(worker, job);
 
-  Interpreter interpreter(program, {worker.rank}, worker.communicator,
+  Interpreter interpreter(program, job, {worker.rank}, worker.communicator,
                           options_for(worker, job.workload.clip_norm.value_or(0)));
   const auto step = [&](bool tracing) {
     barrier(worker);

@@ -41,7 +41,7 @@ class Sweeper {
       std::vector<WarmUpCollective> warm_up_collectives;
       warm_up_collectives.reserve(ops.size());
       for (const Op& op : ops) {
-        warm_up_collectives.emplace_back(op, worker_.mesh[Group::pp].index_of(worker_.rank),
+        warm_up_collectives.emplace_back(op, worker_.mesh, worker_.rank,
                                          ceil_div(bytes, bytes_of(dtype_)), options);
       }
       const std::string what =

@@ -1,4 +1,5 @@
 #include <array>
+#include <numeric>
 #include <tuple>
 
 #include "exec/rank/worker.h"
@@ -9,11 +10,8 @@ namespace meshwright {
 namespace {
 
 /// A step that makes Q, K and V once, and then `calls` times exchanges them as attention does.
-Program exchanges(Layout layout, const UlyssesShape& shape, SpMode mode, int64_t calls) {
-  layout.sp_mode = mode;
-  layout.micro_batch_size = shape.batch;
-  const Job job{{{}, {.seq_len = shape.local_tokens * layout.sp(), .dtype = shape.dtype}}, layout};
-  const ParallelConfig parallel = parallel_config_of(layout);
+Program exchanges(const Job& job, const UlyssesShape& shape, int64_t calls) {
+  const ParallelConfig parallel = parallel_config_of(job.layout);
   Builder builder(job, parallel, "an attention call");
   const Node x =
       builder.emit(OpKind::fill, {},
@@ -34,19 +32,25 @@ Program exchanges(Layout layout, const UlyssesShape& shape, SpMode mode, int64_t
   stage.chunks[0][Phase::begin] = {{0, Entry::begin}};
   stage.chunks[0][Phase::forward] = Routine(calls, {0, Entry::forward});
   stage.chunks[0][Phase::finish] = {{0, Entry::update}};
-  const Role role{std::make_shared<const Stage>(std::move(stage)),
-                  {0},
-                  {{Phase::begin}, {Phase::forward}, {Phase::finish}}};
-  return {job, Mesh(layout), std::vector(layout.pp(), role)};
+  Role role{std::vector<int64_t>(job.layout.world_size()),
+            std::make_shared<const Stage>(std::move(stage)),
+            {0},
+            {{Phase::begin}, {Phase::forward}, {Phase::finish}}};
+  std::iota(role.members.begin(), role.members.end(), 0);
+  return {Mesh(job.layout), Group::world, {std::move(role)}};
 }
 
 }  // namespace
 
 std::vector<double> time_ulysses(Worker& worker, const Layout& layout, const UlyssesShape& shape) {
   const auto seconds_for = [&](SpMode mode, int64_t calls) {
-    const Program program = exchanges(layout, shape, mode, calls);
+    Job job{{{}, {.seq_len = shape.local_tokens * layout.sp(), .dtype = shape.dtype}}, layout};
+    job.layout.sp_mode = mode;
+    job.layout.micro_batch_size = shape.batch;
+    const Program program = exchanges(job, shape, calls);
     warm_up(worker, program);
-    Interpreter interpreter(program, {worker.rank}, worker.communicator, options_for(worker, 0));
+    Interpreter interpreter(program, job, {worker.rank}, worker.communicator,
+                            options_for(worker, 0));
     barrier(worker);
     return worker.stopwatch.time([&] { interpreter.advance(); }).total;
   };

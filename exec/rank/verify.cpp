@@ -50,19 +50,20 @@ std::string readings_key(Rank rank) { return fmt::format("the readings of rank {
 
 Verification verify_ranks(Worker& worker, const Job& job) {
   const at::NoTF32Guard full_precision;
-  const Program program = lower(in_fp32(job));
+  const Job exact = in_fp32(job);
+  const Program program = lower(exact);
   const bool judges = worker.rank == 0;
 
   // The oracle picks a clipping threshold that triggers, so the ranks have to wait for it.
   const std::string threshold_key = "the oracle on rank 0";
-  const Reference reference = judges ? run_oracle(program.job) : Reference{};
+  const Reference reference = judges ? run_oracle(exact) : Reference{};
   if (judges && worker.store != nullptr) {
     worker.store->post(threshold_key, fmt::to_string(reference.max_norm));
   }
   const double max_norm =
       judges ? reference.max_norm : std::stod(await_note(worker, threshold_key));
 
-  Interpreter interpreter(program, {worker.rank}, worker.communicator,
+  Interpreter interpreter(program, exact, {worker.rank}, worker.communicator,
                           options_for(worker, max_norm, /*probing=*/true));
   double seconds = 0;
   for (int64_t step = 0; step < checked_steps(job.workload); ++step) {
@@ -78,7 +79,7 @@ Verification verify_ranks(Worker& worker, const Job& job) {
     readings.push_back(decode(rank, await_note(worker, readings_key(rank))));
   }
 
-  const Parity parity = judge(program, readings, reference);
+  const Parity parity = judge(program, exact, readings, reference);
   return {parity.ranks,
           parity.tensors,
           std::isfinite(parity.max_abs_diff) ? parity.max_abs_diff : -1,

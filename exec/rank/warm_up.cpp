@@ -18,12 +18,12 @@ void add(Samples& samples, const Op& op) {
                   op);
 }
 
-std::map<CommunicatorId, Samples> communication_of(const Role& role, int64_t stage) {
+std::map<CommunicatorId, Samples> communication_of(const Program& program, Rank rank) {
   std::map<CommunicatorId, Samples> all;
-  for (Cursor cursor(role); !cursor.done(); ++cursor) {
+  for (Cursor cursor(program.role_of(rank)); !cursor.done(); ++cursor) {
     const Op& op = *(*cursor).op;
     if (!is_communication(op.kind) || op.kind == OpKind::copy) continue;
-    Samples& samples = all[communicator_of(op, stage)];
+    Samples& samples = all[communicator_of(op, program.mesh, rank)];
     // c10d sends both kinds of all-to-all alike.
     const bool uneven = op.kind == OpKind::exchange_rows;
     add(samples, uneven ? Op{.kind = OpKind::all_to_all, .attributes = op.attributes} : op);
@@ -40,24 +40,25 @@ void barrier(Worker& worker) {
   worker.stopwatch.waiting_in("all_reduce over world (the barrier between steps)", [&] {
     if (worker.store != nullptr) {
       const Op sum = collective_op(OpKind::all_reduce, Group::world, worker.mesh.world_size());
-      WarmUpCollective(sum, 0, 1, worker.platform.device()).start(worker.communicator)->wait();
+      WarmUpCollective(sum, worker.mesh, worker.rank, 1, worker.platform.device())
+          .start(worker.communicator)
+          ->wait();
     }
     worker.platform.synchronize();
   });
 }
 
 std::vector<std::string> warm_up(Worker& worker, const Program& program) {
-  const int64_t stage = program.mesh[Group::pp].index_of(worker.rank);
   std::vector<std::string> groups;
-  for (const auto& [id, samples] : communication_of(program.roles[stage], stage)) {
-    const std::string group(name_of(id.group));
+  for (const auto& [id, samples] : communication_of(program, worker.rank)) {
+    const std::string group(program.mesh.name(id.group));
     for (const Op& op : samples | std::views::values) {
-      worker.stopwatch.waiting_in(fmt::format("{} over {} (warm-up)", name_of(op.kind), group),
-                                  [&] {
-                                    WarmUpCollective(op, stage, 1, worker.platform.device())
-                                        .start(worker.communicator)
-                                        ->wait();
-                                  });
+      worker.stopwatch.waiting_in(
+          fmt::format("{} over {} (warm-up)", name_of(op.kind), group), [&] {
+            WarmUpCollective(op, program.mesh, worker.rank, 1, worker.platform.device())
+                .start(worker.communicator)
+                ->wait();
+          });
     }
     worker.stopwatch.waiting_in(fmt::format("the warm-up of {}", group),
                                 [&] { worker.platform.synchronize(); });

@@ -27,9 +27,9 @@ Shape source_shape(const Op& op, int64_t elements) {
 
 }  // namespace
 
-WarmUpCollective::WarmUpCollective(Op op, int64_t stage, int64_t elements,
+WarmUpCollective::WarmUpCollective(Op op, const Mesh& mesh, Rank rank, int64_t elements,
                                    const at::TensorOptions& options)
-    : op_(std::move(op)), id_(communicator_of(op_, stage)) {
+    : op_(std::move(op)), id_(communicator_of(op_, mesh, rank)) {
   const Shape shape = source_shape(op_, elements);
   source_ = at::zeros(local_sizes(shape), options);
   result_sizes_ = local_sizes(

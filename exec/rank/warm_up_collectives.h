@@ -7,8 +7,9 @@ namespace meshwright {
 /// A communication op outside any program, on data that means nothing.
 class WarmUpCollective {
  public:
-  /// `op` is a start, of a rank of that stage. Its larger buffer gets at least `elements`.
-  WarmUpCollective(Op op, int64_t stage, int64_t elements, const at::TensorOptions& options);
+  /// `op` is a start, of that rank. Its larger buffer gets at least `elements`.
+  WarmUpCollective(Op op, const Mesh& mesh, Rank rank, int64_t elements,
+                   const at::TensorOptions& options);
 
   [[nodiscard]] std::unique_ptr<Work> start(Communicator& communicator) const;
 

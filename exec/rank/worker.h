@@ -37,7 +37,7 @@ std::vector<std::string> warm_up(Worker& worker, const Program& program);
 Verification verify_ranks(Worker& worker, const Job& job);
 
 /// Warms up, runs a step that is not timed, and then those of the task.
-RankResult run_steps(Worker& worker, const Program& program, const Task& task,
+RankResult run_steps(Worker& worker, const Program& program, const Job& job, const Task& task,
                      const std::function<void(const StepSample&)>& report);
 
 /// Times each collective on each distinct group of the mesh, and sends between neighbouring stages.

@@ -24,7 +24,9 @@ double share_of_nvlinks(const Topology& topology, const Grouping& grouping, Patt
     const auto& route = topology.route(0, peer);
     if (topology.wires()[route.front()].medium != Medium::nvlink) continue;
     ++linked;
-    if (peer < cluster.gpus && grouping.member(peer, 0) == grouping.member(0, 0)) ++in_group;
+    if (peer < cluster.gpus && grouping.has(0) && grouping.has(peer) &&
+        grouping.member(peer, 0) == grouping.member(0, 0))
+      ++in_group;
   }
   return std::max(1.0, pattern.kind == Pattern::shift ? 1 : in_group) / std::max(1.0, linked);
 }
@@ -68,6 +70,7 @@ Path route(const Topology& topology, const Grouping& grouping, Pattern pattern) 
   Path path;
   double senders = 0;
   for (Rank from = 0, end = ranks_to_sample(cluster, grouping); from < end; ++from) {
+    if (!grouping.has(from)) continue;
     const auto targets = peers(pattern, grouping.index_of(from), grouping.size());
     senders += targets.empty() ? 0 : 1;
     for (const int64_t target : targets) {

@@ -14,7 +14,7 @@ CollectiveCall collective_call_of(const Op& op, const Block& block, const Runtim
     bytes = std::max(bytes, bytes_of(block.values[id], runtime));
   if (!is_transfer(op.kind)) return {op.kind, group_of(op), 0, bytes};
   const auto& transfer = op.get<Transfer>();
-  return {op.kind, Group::pp, std::abs(transfer.hop), bytes,
+  return {op.kind, transfer.group, std::abs(transfer.hop), bytes,
           runtime.scatter_pp && transfer.copies > 1};
 }
 

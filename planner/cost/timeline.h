@@ -6,6 +6,7 @@
 
 #include "planner/base/trace.h"
 #include "planner/cost/footprint.h"
+#include "planner/cost/streams.h"
 #include "planner/ir/program.h"
 
 namespace meshwright {
@@ -22,7 +23,7 @@ struct MemoryPoint {
   Bytes by_use;
 };
 
-/// What each rank of a stage does.
+/// What each rank of a class does. In a lowered program, that is a pipeline stage.
 struct StageTimeline {
   Rank first_rank = 0;
   std::vector<CallSpan> calls;  ///< In order. The gaps are the pipeline's bubble.
@@ -41,8 +42,34 @@ struct Timeline {
 
 inline constexpr int64_t kMostTimelineOps = 200'000;
 
-/// Throws a `Failure` if the step has more calls than a viewer can show.
-Timeline timeline_of(const Job& job, const Cluster& cluster, int64_t most_ops = kMostTimelineOps);
+/// Draws what `cost` runs. `index` is that of a class of ranks.
+class TimelineWriter {
+ public:
+  TimelineWriter(const Program& program, int64_t most_ops, double pace);
+
+  void begin_rank(int32_t index, Rank rank, const Bytes& resident);
+  void begin_call(int32_t index, const Call& call, double at);
+  void allocate(int32_t index, double at, const Footprint& footprint);
+  /// The device waits for the host.
+  void stall(int32_t index, double seconds, double until);
+  void run(int32_t index, const Instruction& instruction, const Transit& span);
+  void end_call(int32_t index, double stalled, double at);
+  Timeline take(double seconds);
+
+ private:
+  struct OpenCall {
+    CallSpan span{};
+    bool detailed = false;
+    Bytes allocated;
+    MemoryPoint peak;
+  };
+
+  const Mesh& mesh_;
+  double pace_;
+  int64_t micro_batches_ = 1;
+  std::vector<OpenCall> open_;
+  Timeline timeline_;
+};
 
 /// With each stage as its first rank, so that it lines up with the trace of a run.
 std::string chrome_trace(const Timeline& timeline);

@@ -37,9 +37,10 @@ template <>
 inline constexpr auto kNames<Channel> = names("forward", "backward");
 
 struct Transfer {
-  int64_t hop;  ///< The peer's stage minus this rank's.
+  int64_t hop;  ///< The peer's index in `group` minus this rank's.
   Channel channel;
   int64_t copies = 1;  ///< The `tp` ranks that send the same.
+  Group group = Group::pp;
 };
 
 /// What a data loader gives for a position of a sample. At padding it gives zero, or no label.

@@ -18,7 +18,7 @@ ValueId source_of(const Op& op) { return op.updates.empty() ? op.inputs[0] : op.
 
 Group group_of(const Op& op) {
   if (op.kind == OpKind::copy) return Group::host;
-  return is_transfer(op.kind) ? Group::pp : op.get<Collective>().group;
+  return is_transfer(op.kind) ? op.get<Transfer>().group : op.get<Collective>().group;
 }
 
 Shape result_shape(OpKind kind, const Collective& collective, Shape input) {

@@ -1,8 +1,37 @@
 #include "planner/ir/program.h"
 
+#include <algorithm>
+#include <set>
+#include <utility>
+
 #include <fmt/format.h>
 
 namespace meshwright {
+
+const Role& Program::role_of(Rank rank) const {
+  const int64_t index = mesh[roles_over].index_of(rank);
+  return *std::ranges::find_if(
+      roles, [&](const Role& role) { return std::ranges::binary_search(role.members, index); });
+}
+
+Role flat_role(std::vector<int64_t> members, Block block) {
+  Stage stage{{{std::make_shared<const Block>(std::move(block))}}};
+  stage.chunks.emplace_back()[Phase::forward] = {{0, Entry::forward}};
+  return {
+      std::move(members), std::make_shared<const Stage>(std::move(stage)), {0}, {{Phase::forward}}};
+}
+
+std::vector<const Block*> blocks_of(const Program& program) {
+  std::vector<const Block*> blocks;
+  std::set<const void*> seen;
+  for (const Role& role : program.roles) {
+    if (!seen.insert(role.stage.get()).second) continue;
+    for (const Unit& unit : role.stage->units) {
+      if (seen.insert(unit.block.get()).second) blocks.push_back(unit.block.get());
+    }
+  }
+  return blocks;
+}
 
 Slot Instruction::slot(ValueId id) const {
   const Value& held = value(id);
@@ -39,12 +68,19 @@ void Cursor::skip_empty() {
   }
 }
 
-std::string describe(const Instruction& instruction) {
+std::string describe(const Instruction& instruction, const Mesh* mesh) {
   const Op& op = *instruction.op;
   const Call& call = instruction.call;
   std::string text(name_of(op.kind));
-  if (is_communication(op.kind)) text += fmt::format(" over {}", name_of(group_of(op)));
-  text += fmt::format(" in {}", instruction.unit->block->name);
+  if (is_communication(op.kind)) {
+    const Group group = group_of(op);
+    text += fmt::format(" over {}", mesh != nullptr ? mesh->name(group) : name_of(group));
+  }
+  const Block& block = *instruction.unit->block;
+  if (block.name.empty()) {
+    return fmt::format("{} (op {})", text, &op - block.bodies[Entry::forward].data() + 1);
+  }
+  text += fmt::format(" in {}", block.name);
   if (call.phase == Phase::begin) return text + " (at the start of the step)";
   if (call.phase == Phase::finish) return text + " (at the end of the step)";
   const bool forward = is_forward(call.phase) ||

@@ -8,7 +8,6 @@
 
 #include "planner/ir/block.h"
 #include "planner/mesh/mesh.h"
-#include "planner/nn/recipe.h"
 
 // A program says what each rank does in one step. It is stored in three levels, so that its size
 // does not grow with the ranks, and hardly with the layers or micro-batches:
@@ -17,7 +16,7 @@
 //   a routine           invocations of bodies, each on one unit (an instance of a block)
 //   a body              ops
 //
-// `Cursor` walks them as one flat list.
+// `Cursor` walks them as one flat list. A program may also be just that: one call of one body.
 namespace meshwright {
 
 struct Unit {
@@ -64,7 +63,7 @@ constexpr bool is_backward(Phase phase) {
 /// chunk has `begin` and `finish`.
 using Chunk = EnumTable<Phase, Routine>;
 
-/// The code of a pipeline stage. Stages that differ only in their layers' numbers share it.
+/// The code of a role. Pipeline stages that differ only in their layers' numbers share it.
 struct Stage {
   std::vector<Unit> units;
   std::vector<Chunk> chunks;
@@ -77,8 +76,9 @@ struct Call {
   bool operator==(const Call&) const = default;
 };
 
-/// The ranks that run the same sequence of ops: those of one pipeline stage.
+/// The ranks that run the same sequence of ops.
 struct Role {
+  std::vector<int64_t> members;  ///< Its ranks' indices in `Program::roles_over`, ascending.
   std::shared_ptr<const Stage> stage;
   std::vector<int64_t> first_layers;  ///< By chunk.
   std::vector<Call> schedule;
@@ -88,15 +88,43 @@ struct Role {
   }
 };
 
-struct Program {
-  Job job;
-  Mesh mesh;
-  std::vector<Role> roles;  ///< By stage.
-
-  [[nodiscard]] const Role& role_of(Rank rank) const {
-    return roles[mesh[Group::pp].index_of(rank)];
-  }
+/// Where a call's time waits for the ranks of other roles.
+enum class PeerWait : uint8_t {
+  at_each_op,
+  before_call,  ///< It begins once all that it receives is sent, as a pass of a pipeline does.
+  never,        ///< The others are taken to be there already.
 };
+template <>
+inline constexpr auto kNames<PeerWait> = names("at_each_op", "before_call", "never");
+
+/// How a host issues the calls of one phase. It changes their time, and not their results.
+struct Pacing {
+  PeerWait peers = PeerWait::at_each_op;
+  /// The host is so far ahead when a call begins that only its total for the call matters.
+  /// Otherwise it starts to issue the call's kernels only then.
+  bool host_leads = true;
+  bool receives_early = false;  ///< They are posted in advance, so a send only delays the arrival.
+  /// A collective slows only the kernels that run beside it, and mostly its wait absorbs the rest
+  /// of its share. This call leaves reductions in flight that may take far longer than it does, so
+  /// they take their share only of the kernels that have run.
+  bool bounds_slowdown = false;
+};
+
+struct Program {
+  Mesh mesh;  ///< The table of communicators.
+  /// A rank's index in this group gives its role: `world` for any sets of ranks, `pp` for stages.
+  Group roles_over = Group::world;
+  std::vector<Role> roles;  ///< Each index is in exactly one.
+  EnumTable<Phase, Pacing> pacing;
+
+  [[nodiscard]] const Role& role_of(Rank rank) const;
+};
+
+/// A role that runs the forward body of `block` once.
+Role flat_role(std::vector<int64_t> members, Block block);
+
+/// Each once, in the order of their first units.
+std::vector<const Block*> blocks_of(const Program& program);
 
 /// Where a rank keeps a value.
 struct Slot {
@@ -139,8 +167,9 @@ class Cursor {
   size_t op_ = 0;
 };
 
-/// `all_reduce over tp in layer (backward of micro-batch 3)`.
-std::string describe(const Instruction& instruction);
+/// `all_reduce over tp in layer (backward of micro-batch 3)`, or in a flat body `all_reduce over tp
+/// (op 3)`. It needs the mesh to name a group that is none of `Group`'s enumerators.
+std::string describe(const Instruction& instruction, const Mesh* mesh = nullptr);
 
 /// A parameter's full name in the unit that holds it.
 std::string parameter_name(const Parameter& parameter, int64_t layer);

@@ -7,8 +7,9 @@
 namespace meshwright {
 
 /// A way of dividing the world into groups. Programs name these, so they do not depend on the
-/// order of the axes; a `Mesh` says which ranks are meant.
-enum class Group : uint8_t {
+/// order of the axes; a `Mesh` says which ranks are meant, and may number further groups of its own
+/// after these.
+enum class Group : uint16_t {
   // The axes, as in `Axis`.
   pp,
   dp_replicate,

@@ -31,13 +31,17 @@ Block compile(Block block, bool trains, const Recomputation& redone, bool splits
 Program lower(const Job& job) {
   const Layout& layout = job.layout;
   const BlockTable block_table = BlockTableMaker(job).block_table(layout);
-  Program program{job, mesh_of(job.model, layout), {}};
+  Program program{mesh_of(job.model, layout), Group::pp};
+  for (const Phase phase : every<Phase>()) {
+    program.pacing[phase] = pacing_of(job.runtime, layout, phase);
+  }
   std::map<const StageTemplate*, std::shared_ptr<const Stage>> distinct;
   for (const auto& stage_template : stage_templates_of(block_table, job, layout)) {
     auto& stage = distinct[stage_template.get()];
     if (!stage) stage = std::make_shared<const Stage>(filled_in(*stage_template, block_table));
     const int64_t index = std::ssize(program.roles);
-    program.roles.push_back({stage, {}, schedule_stage(pipeline_of(layout, job.workload), index)});
+    program.roles.push_back(
+        {{index}, stage, {}, schedule_stage(pipeline_of(layout, job.workload), index)});
   }
   for (int64_t place = 0, first = 0; const int64_t layers : layout.stage_layers) {
     program.roles[place++ % layout.pp()].first_layers.push_back(first);

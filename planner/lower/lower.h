@@ -3,6 +3,7 @@
 #include "planner/ir/program.h"
 #include "planner/lower/sharding.h"
 #include "planner/nn/parallel_config.h"
+#include "planner/nn/recipe.h"
 
 namespace meshwright {
 

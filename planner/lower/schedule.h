@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "planner/ir/program.h"
+#include "planner/job/layout.h"
+#include "planner/job/runtime.h"
 
 namespace meshwright {
 
@@ -45,5 +47,17 @@ std::vector<Action> actions_of(const Pipeline& pipeline, int64_t stage);
 
 /// The calls that one stage makes in a step: its passes, and what must come between them.
 std::vector<Call> schedule_stage(const Pipeline& pipeline, int64_t stage);
+
+/// Receives are posted early only under interleaving, where another pass can run in the meantime.
+/// A stage that posts each as it needs it waits for that on the host, which loses its lead.
+inline Pacing pacing_of(const Runtime& runtime, const Layout& layout, Phase phase) {
+  const bool is_pass = phase != Phase::begin && phase != Phase::finish;
+  const bool early = runtime.overlap_pp && layout.virtual_stages > 1 && is_pass;
+  const bool is_last = phase == Phase::last_backward || phase == Phase::last_weights;
+  return {.peers = is_pass ? PeerWait::before_call : PeerWait::never,
+          .host_leads = layout.pp() == 1 || early,
+          .receives_early = early,
+          .bounds_slowdown = layout.pp() > 1 && is_last};
+}
 
 }  // namespace meshwright

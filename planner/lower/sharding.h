@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "planner/ir/program.h"
+#include "planner/nn/recipe.h"
 
 // Data parallelism, ZeRO (Rajbhandari et al., arXiv 1910.02054) and offload, as a pass.
 //

@@ -87,6 +87,38 @@ std::vector<Rank> Grouping::members(Rank rank) const {
   return ranks;
 }
 
+Grouping listed_grouping(const RankLists& lists, int64_t world_size) {
+  DeviceOrder order{.place_of = std::vector<int64_t>(world_size, -1)};
+  for (const std::vector<Rank>& list : lists) {
+    for (const Rank rank : list) {
+      order.place_of[rank] = std::ssize(order.rank_at);
+      order.rank_at.push_back(rank);
+    }
+  }
+  Grouping grouping{.device_order = std::make_shared<const DeviceOrder>(std::move(order))};
+  extend(grouping, {std::ssize(lists.front()), 1});
+  return grouping;
+}
+
+Mesh::Mesh(int64_t world_size) : world_size_(world_size) {
+  extend(groupings_[Group::world], {world_size, 1});
+}
+
+std::string_view Mesh::name(Group group) const {
+  const auto number = static_cast<size_t>(group);
+  return number < kCount<Group> ? name_of(group) : further_[number - kCount<Group>].first;
+}
+
+Group Mesh::define(std::string_view name, Grouping grouping) {
+  for (const Group group : every<Group>()) {
+    if (name_of(group) != name) continue;
+    groupings_[group] = std::move(grouping);
+    return group;
+  }
+  further_.emplace_back(name, std::move(grouping));
+  return static_cast<Group>(kCount<Group> + further_.size() - 1);
+}
+
 Mesh::Mesh(const Layout& layout, int64_t kv_copies)
     : world_size_(layout.world_size()),
       num_micro_batches_(layout.num_micro_batches),
@@ -150,17 +182,14 @@ Mesh::Mesh(const Layout& layout, int64_t kv_copies)
 }
 
 std::vector<std::vector<Rank>> Mesh::groups(Group group) const {
-  const Grouping& grouping = groupings_[group];
+  const Grouping& grouping = (*this)[group];
   std::vector<std::vector<Rank>> all;
   for (Rank rank = 0; rank < world_size_; ++rank) {
-    if (grouping.index_of(rank) == 0) std::ranges::sort(all.emplace_back(grouping.members(rank)));
+    if (!grouping.has(rank) || grouping.index_of(rank) > 0) continue;
+    std::ranges::sort(all.emplace_back(grouping.members(rank)));
   }
   if (grouping.device_order) std::ranges::sort(all);
   return all;
-}
-
-std::vector<Rank> Mesh::stage_ranks(int64_t stage) const {
-  return groupings_[Group::stage].members(groupings_[Group::pp].member(0, stage));
 }
 
 }  // namespace meshwright

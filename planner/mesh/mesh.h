@@ -3,7 +3,10 @@
 #include <compare>
 #include <cstdint>
 #include <memory>
+#include <string>
+#include <string_view>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include <boost/container/static_vector.hpp>
@@ -28,8 +31,15 @@ struct Grouping {
   /// A dimension that is taken out of a place before `dims` apply, and put back after. The expert
   /// groups count the ranks of one stage, which need not be consecutive.
   Dim skipped{1, 1};
+  /// With it, groups are any lists. It may leave ranks out, whose place is then -1.
   std::shared_ptr<const DeviceOrder> device_order;
 
+  [[nodiscard]] bool has(Rank rank) const {
+    return !device_order || device_order->place_of[rank] >= 0;
+  }
+  [[nodiscard]] bool has_every_rank() const {
+    return !device_order || device_order->rank_at.size() == device_order->place_of.size();
+  }
   [[nodiscard]] int64_t size() const;
   [[nodiscard]] int64_t index_of(Rank rank) const;
   /// The member at `index` of the group that `rank` is in.
@@ -44,14 +54,28 @@ struct Grouping {
   }
 };
 
-/// Ranks fill the grid of a layout's axes row by row, as in PyTorch's `DeviceMesh`.
+/// The groups of `lists`, which are of one length and share no rank.
+Grouping listed_grouping(const RankLists& lists, int64_t world_size);
+
+/// The groups of a program, by name.
 class Mesh {
  public:
+  /// All but `world` are groups of one, until they are defined.
+  explicit Mesh(int64_t world_size);
+
+  /// Ranks fill the grid of a layout's axes row by row, as in PyTorch's `DeviceMesh`.
   /// `kv_copies` is the size of `Group::tp_kv`, and divides `tp`.
   explicit Mesh(const Layout& layout, int64_t kv_copies = 1);
 
   [[nodiscard]] int64_t world_size() const { return world_size_; }
-  [[nodiscard]] const Grouping& operator[](Group group) const { return groupings_[group]; }
+  [[nodiscard]] const Grouping& operator[](Group group) const {
+    const auto number = static_cast<size_t>(group);
+    return number < kCount<Group> ? groupings_[group] : further_[number - kCount<Group>].second;
+  }
+  [[nodiscard]] std::string_view name(Group group) const;
+
+  /// Under one of `Group`'s names, or under a new one.
+  Group define(std::string_view name, Grouping grouping);
 
   // How each rank divides its samples, which expressions of `wiring` name beside its groups.
   [[nodiscard]] int64_t num_micro_batches() const { return num_micro_batches_; }
@@ -60,14 +84,12 @@ class Mesh {
   /// Every group of that kind, each in ascending order, sorted by first rank.
   [[nodiscard]] std::vector<std::vector<Rank>> groups(Group group) const;
 
-  /// The ranks of one pipeline stage.
-  [[nodiscard]] std::vector<Rank> stage_ranks(int64_t stage) const;
-
  private:
   int64_t world_size_;
-  int64_t num_micro_batches_;
-  int64_t micro_batch_size_;
+  int64_t num_micro_batches_ = 1;
+  int64_t micro_batch_size_ = 1;
   EnumTable<Group, Grouping> groupings_;
+  std::vector<std::pair<std::string, Grouping>> further_;
 };
 
 }  // namespace meshwright

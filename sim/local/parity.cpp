@@ -73,10 +73,10 @@ std::string gradient_name(const std::string& parameter) { return parameter + ".g
 /// Calls `visit(instruction, step, rank, values)` for each probe on each rank, with a span for each
 /// of the probe's inputs.
 template <class Visit>
-void for_each_probe(const Program& program, const Readings& readings, Visit visit) {
+void for_each_probe(const Program& program, const Job& job, const Readings& readings, Visit visit) {
   const Role& role = program.role_of(readings.ranks.front());
   size_t next = 0;
-  for (int64_t step = 0; step < checked_steps(program.job.workload); ++step) {
+  for (int64_t step = 0; step < checked_steps(job.workload); ++step) {
     for (Cursor cursor(role); !cursor.done(); ++cursor) {
       const Instruction instruction = *cursor;
       if (instruction.op->kind != OpKind::probe) continue;
@@ -96,8 +96,8 @@ void for_each_probe(const Program& program, const Readings& readings, Visit visi
 
 class Comparison {
  public:
-  Comparison(const Program& program, const Reference& reference)
-      : program_(program), reference_(reference) {
+  Comparison(const Program& program, const Job& job, const Reference& reference)
+      : program_(program), job_(job), reference_(reference) {
     expect("outputs", reference.outputs, kOutputs);
     if (reference.loss) expect("loss", {&*reference.loss, 1}, kOthers);
     float floor = 0;
@@ -113,10 +113,10 @@ class Comparison {
   }
 
   void add(const Readings& readings) {
-    for_each_probe(program_, readings,
+    for_each_probe(program_, job_, readings,
                    [&](const Instruction& instruction, int64_t step, Rank rank,
                        const auto& values) { add_probe(instruction, step, rank, values.front()); });
-    if (program_.job.runtime.compile_regions) {
+    if (job_.runtime.compile_regions) {
       parity_.replay_exact = parity_.replay_exact.value_or(true) && readings.replay_exact;
     }
     parity_.ranks += std::ssize(readings.ranks);
@@ -174,7 +174,7 @@ class Comparison {
   void add_outputs(const Instruction& instruction, int64_t step, Rank rank,
                    std::span<const float> values) {
     const Mesh& mesh = program_.mesh;
-    const Job& job = program_.job;
+    const Job& job = job_;
     const auto& probe = instruction.op->get<Probe>();
     const auto sizes = sizes_on(instruction.value(instruction.op->inputs[0]).shape, mesh, rank);
     const int64_t batch = sizes[1];
@@ -232,6 +232,7 @@ class Comparison {
   }
 
   const Program& program_;
+  const Job& job_;
   const Reference& reference_;
   std::vector<Tally> tallies_;
   std::map<std::string, size_t> index_;
@@ -240,12 +241,13 @@ class Comparison {
 
 }  // namespace
 
-std::vector<Choice> choices_in(const Program& program, std::span<const Readings> readings) {
-  const Experts& experts = program.job.model.experts;
+std::vector<Choice> choices_in(const Program& program, const Job& job,
+                               std::span<const Readings> readings) {
+  const Experts& experts = job.model.experts;
   std::vector<Choice> choices;
   for (const Readings& each : readings) {
     for_each_probe(
-        program, each, [&](const Instruction& instruction, int64_t, Rank, const auto& values) {
+        program, job, each, [&](const Instruction& instruction, int64_t, Rank, const auto& values) {
           if (instruction.op->get<Probe>().subject != Subject::routes) return;
           for (int64_t token = 0; token < std::ssize(values[0]) / experts.count; ++token) {
             choices.push_back({values[0].subspan(token * experts.count, experts.count),
@@ -256,9 +258,9 @@ std::vector<Choice> choices_in(const Program& program, std::span<const Readings>
   return choices;
 }
 
-Parity compare(const Program& program, std::span<const Readings> readings,
+Parity compare(const Program& program, const Job& job, std::span<const Readings> readings,
                const Reference& reference) {
-  Comparison comparison(program, reference);
+  Comparison comparison(program, job, reference);
   for (const Readings& each : readings) comparison.add(each);
   return comparison.finish();
 }

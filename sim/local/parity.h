@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "planner/ir/program.h"
+#include "planner/nn/recipe.h"
 
 namespace meshwright {
 
@@ -55,11 +56,18 @@ struct Parity {
   [[nodiscard]] bool ok() const { return !diagnostic; }
 };
 
+/// One step of every rank, held against the oracle.
+struct Simulation {
+  Parity parity;
+  double seconds = 0;  ///< Of the ranks' step alone.
+};
+
 /// Every choice of experts in `readings`, which must outlive the result.
-std::vector<Choice> choices_in(const Program& program, std::span<const Readings> readings);
+std::vector<Choice> choices_in(const Program& program, const Job& job,
+                               std::span<const Readings> readings);
 
 /// Holds every copy of every probed value, on every rank, against the reference.
-Parity compare(const Program& program, std::span<const Readings> readings,
+Parity compare(const Program& program, const Job& job, std::span<const Readings> readings,
                const Reference& reference);
 
 }  // namespace meshwright

@@ -31,11 +31,10 @@ std::vector<double> times_summed(const Mesh& mesh, const std::vector<Group>& gro
   return times;
 }
 
-std::optional<Diagnostic> check_pieces(const Program& program, Owners owners) {
-  const Mesh& mesh = program.mesh;
-  const auto meant = [&](Group named) { return norm_group(named, program.job, mesh, owners); };
+std::optional<Diagnostic> check_pieces(const Job& job, const Mesh& mesh, Owners owners) {
+  const auto meant = [&](Group named) { return norm_group(named, job, mesh, owners); };
   std::vector<Group> summed;
-  for (const Group named : program.job.wiring.norm_sum) {
+  for (const Group named : job.wiring.norm_sum) {
     if (const auto group = meant(named)) summed.push_back(*group);
   }
   // The default names the groups over which the pieces differ.
@@ -116,7 +115,7 @@ void check_clip_norm(const WiredLayout& subject, Diagnostics& diagnostics) {
   for (const Owners owners : every<Owners>()) {
     const auto is_theirs = [&](const Replication& each) { return each.owners == owners; };
     if (find_trained(subject, is_theirs) == nullptr) continue;
-    if (const auto fault = check_pieces(*subject.program, owners)) {
+    if (const auto fault = check_pieces(subject.job(), subject.program->mesh, owners)) {
       diagnostics.push_back(*fault);
       return;
     }

@@ -1,9 +1,11 @@
 #include <algorithm>
-#include <set>
+#include <map>
+#include <utility>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "planner/base/limits.h"
 #include "sim/rules/rules.h"
 
 namespace meshwright {
@@ -11,17 +13,20 @@ namespace {
 
 constexpr std::string_view kHelp = "correct the layer or pass that emits the op";
 
+std::string place_of(const Block& block) { return block.name.empty() ? "" : " in " + block.name; }
+
 void check_collective(const Op& op, const Block& block, const Mesh& mesh, Rank rank,
                       Diagnostics& diagnostics) {
   const auto& collective = op.get<Collective>();
   const Grouping& grouping = mesh[collective.group];
   const auto report = [&](std::string rule, const std::string& fault, std::vector<Rank> ranks) {
-    diagnostics.push_back({.rule = std::move(rule),
-                           .key = "layout",
-                           .message = fmt::format("{} over {} in {} {}", name_of(op.kind),
-                                                  name_of(collective.group), block.name, fault),
-                           .help = std::string(kHelp),
-                           .ranks = std::move(ranks)});
+    diagnostics.push_back(
+        {.rule = std::move(rule),
+         .key = "layout",
+         .message = fmt::format("{} over {}{} {}", name_of(op.kind), mesh.name(collective.group),
+                                place_of(block), fault),
+         .help = std::string(kHelp),
+         .ranks = std::move(ranks)});
   };
   const Shape& source = block.values[source_of(op)].shape;
   const auto sizes = [&](const Shape& shape, Rank on) { return sizes_on(shape, mesh, on); };
@@ -53,44 +58,58 @@ void check_collective(const Op& op, const Block& block, const Mesh& mesh, Rank r
   }
 }
 
-void check_transfer(const Op& op, const Block& block, const Program& program, int64_t stage,
-                    Diagnostics& diagnostics) {
-  const int64_t peer = stage + op.get<Transfer>().hop;
-  if (peer != stage && peer >= 0 && peer < std::ssize(program.roles)) return;
-  diagnostics.push_back({.rule = "mesh.peer",
-                         .key = "layout.pp",
-                         .message = fmt::format("{} in {} of stage {} is addressed to stage {}",
-                                                name_of(op.kind), block.name, stage, peer),
-                         .help = std::string(kHelp),
-                         .ranks = {program.mesh[Group::pp].member(0, stage)}});
+/// Whether the rank is in the op's group, and the peer of a send or a receive too.
+bool check_peer(const Op& op, const Block& block, const Mesh& mesh, Rank rank,
+                Diagnostics& diagnostics) {
+  const Group group = group_of(op);
+  std::string fault = fmt::format("is over {}, which leaves that rank out", mesh.name(group));
+  if (mesh[group].has(rank)) {
+    if (!is_transfer(op.kind)) return true;
+    const int64_t hop = op.get<Transfer>().hop;
+    const int64_t peer = mesh[group].index_of(rank) + hop;
+    if (hop != 0 && peer >= 0 && peer < mesh[group].size()) return true;
+    fault = hop == 0 ? "is addressed to itself"
+                     : fmt::format("is addressed to member {} of {}, which has {}", peer,
+                                   mesh.name(group), mesh[group].size());
+  }
+  diagnostics.push_back(
+      {.rule = "mesh.peer",
+       .key = "layout.pp",
+       .message = fmt::format("rank {}'s {}{} {}", rank, name_of(op.kind), place_of(block), fault),
+       .help = std::string(kHelp),
+       .ranks = {rank}});
+  return false;
 }
 
 }  // namespace
 
-void check_groups(const Program& program, Diagnostics& diagnostics) {
-  std::set<const Block*> checked;
-  for (int64_t stage = 0; stage < std::ssize(program.roles); ++stage) {
-    const Rank rank = program.mesh[Group::pp].member(0, stage);
-    for (const Unit& unit : program.roles[stage].stage->units) {
+void check_groups(const Program& program, const RankClasses& classes, Diagnostics& diagnostics) {
+  std::map<const Block*, int32_t> last_checked_for;
+  for (int32_t index = 0; index < classes.size(); ++index) {
+    const Rank rank = classes.rank(index);
+    for (const Unit& unit : classes.role(index).stage->units) {
       const Block& block = *unit.block;
-      const bool is_new = checked.insert(&block).second;
+      const auto [last, is_new] = last_checked_for.try_emplace(&block, index);
+      if (!is_new && std::exchange(last->second, index) == index) continue;
       for (const Body& body : block.bodies.values) {
         for (const Op& op : body) {
-          if (is_transfer(op.kind)) {
-            check_transfer(op, block, program, stage, diagnostics);
-          } else if (is_communication(op.kind) && op.kind != OpKind::copy && is_new) {
+          if (!is_communication(op.kind) || op.kind == OpKind::copy) continue;
+          if (check_peer(op, block, program.mesh, rank, diagnostics) && is_new &&
+              !is_transfer(op.kind)) {
             check_collective(op, block, program.mesh, rank, diagnostics);
           }
         }
       }
+      if (std::ssize(diagnostics) >= limits::kFaults) return;
     }
   }
 }
 
 Diagnostics verify(const Program& program) {
+  RankClasses classes(program);
   Diagnostics diagnostics;
-  check_groups(program, diagnostics);
-  if (diagnostics.empty()) check_matching(program, diagnostics);
+  check_groups(program, classes, diagnostics);
+  if (diagnostics.empty()) check_matching(program, classes, diagnostics);
   return diagnostics;
 }
 

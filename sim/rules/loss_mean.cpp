@@ -47,7 +47,7 @@ std::optional<Diagnostic> check_uneven_shards(const WiredLayout& subject) {
   if (subject.wiring().loss != LossMode::local_mean || subject.program == nullptr) {
     return std::nullopt;
   }
-  const Job& job = subject.program->job;
+  const Job job = subject.job();
   const ParallelConfig parallel = parallel_config_of(job.layout);
   const int64_t first = targets_of(job, parallel, 0);
   for (int64_t member = 1; member < parallel.sp(); ++member) {

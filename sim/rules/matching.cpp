@@ -1,6 +1,7 @@
-// Each role runs until it waits for an op that is not complete. An op completes once it heads its
-// communicator's queue on every member. If nobody can move, following "waits for" from any stuck
-// role leads to a cycle, or to a role that has already finished.
+// One rank of each class runs until it waits for an op that is not complete. An op completes once
+// it heads its communicator's queue on every member. If nobody can move, following "waits for" from
+// any stuck rank leads to a cycle, or to a rank that has already finished. Communicators within a
+// class need no running: their members issue the same ops in the same order.
 
 #include <algorithm>
 #include <deque>
@@ -9,28 +10,29 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "planner/ir/communicator_id.h"
 #include "sim/rules/rules.h"
 
 namespace meshwright {
 namespace {
 
-bool crosses_stages(const Op& op) { return is_communication(op.kind) && group_of(op) == Group::pp; }
-
-/// The stage with only the ops that cross stages, and the waits that may be theirs.
-std::shared_ptr<const Stage> skeleton_of(const Stage& stage) {
+/// The code with only the ops that cross classes, and the waits that may be theirs.
+std::shared_ptr<const Stage> skeleton_of(const Stage& stage, const RankClasses& classes) {
+  const auto crosses = [&](const Op& op) { return classes.crosses(op); };
   Stage skeleton = stage;
   std::map<const Block*, std::shared_ptr<const Block>> stripped;
   for (Unit& unit : skeleton.units) {
     auto& shared = stripped[unit.block.get()];
+    // The ops of a flat body are known by their numbers.
+    if (unit.block->name.empty()) continue;
     if (!shared) {
       Block block = *unit.block;
-      const bool talks = std::ranges::any_of(block.bodies.values, [](const Body& body) {
-        return std::ranges::any_of(body, crosses_stages);
+      const bool talks = std::ranges::any_of(block.bodies.values, [&](const Body& body) {
+        return std::ranges::any_of(body, crosses);
       });
       for (Body& body : block.bodies.values) {
         std::erase_if(body, [&](const Op& op) {
-          return !crosses_stages(op) && !(talks && op.kind == OpKind::wait);
+          if (op.kind != OpKind::wait) return !crosses(op);
+          return !talks && block.values[handle_of(op)].scope != Scope::linked;
         });
       }
       shared = std::make_shared<const Block>(std::move(block));
@@ -54,156 +56,160 @@ Slot handle_slot(const Instruction& instruction) {
 bool match(const Instruction& a, const Instruction& b) {
   const Value& ours = a.value(handle_of(*a.op));
   const Value& theirs = b.value(handle_of(*b.op));
-  return (is_transfer(a.op->kind) || a.op->kind == b.op->kind) && ours.shape == theirs.shape &&
+  return (is_transfer(a.op->kind) || a.op->kind == b.op->kind) &&
+         (ours.shape == theirs.shape || a.op->kind == OpKind::exchange_rows) &&
          ours.dtype == theirs.dtype && a.call.micro_batch == b.call.micro_batch;
 }
 
 /// Whether a send and a receive are of neighbouring chunks. The pipeline wraps round between them.
-bool join_neighbours(int64_t stage_a, const Instruction& a, int64_t stage_b, const Instruction& b,
-                     int64_t stages) {
+bool join_neighbours(const Instruction& a, const Instruction& b, const Mesh& mesh) {
   if (!is_transfer(a.op->kind) || a.call.phase == Phase::finish) return true;
-  const int64_t ahead = (b.call.chunk - a.call.chunk) * stages + stage_b - stage_a;
-  const bool forward = a.op->get<Transfer>().channel == Channel::forward;
-  return ahead == (forward == (a.op->kind == OpKind::send) ? 1 : -1);
+  const auto& transfer = a.op->get<Transfer>();
+  const int64_t ahead = (b.call.chunk - a.call.chunk) * mesh[transfer.group].size() + transfer.hop;
+  return ahead == ((transfer.channel == Channel::forward) == (a.op->kind == OpKind::send) ? 1 : -1);
 }
 
-class Playback {
+class Matcher {
  public:
-  explicit Playback(const Program& program) : mesh_(program.mesh), roles_(program.roles) {
+  Matcher(const Program& program, RankClasses& classes) : mesh_(program.mesh), classes_(classes) {
     std::map<const Stage*, std::shared_ptr<const Stage>> skeletons;
-    for (Role& role : roles_) {
-      auto& skeleton = skeletons[role.stage.get()];
-      if (!skeleton) skeleton = skeleton_of(*role.stage);
+    for (int32_t index = 0; index < classes.size(); ++index) {
+      Role& role = roles_.emplace_back(Role{.schedule = classes.role(index).schedule});
+      const Stage& whole = *classes.role(index).stage;
+      auto& skeleton = skeletons[&whole];
+      if (!skeleton) skeleton = skeleton_of(whole, classes);
       role.stage = skeleton;
-      players_.push_back({Cursor(role)});
+      progress_.push_back({Cursor(role)});
     }
   }
 
-  std::optional<Diagnostic> play() {
+  std::optional<Diagnostic> run() {
     for (bool moved = true; moved && !mismatch_;) {
       moved = false;
-      for (int64_t stage = 0; stage < std::ssize(players_); ++stage)
-        moved = advance(stage) || moved;
+      for (int32_t index = 0; index < classes_.size(); ++index) moved = advance(index) || moved;
     }
     if (mismatch_) return mismatch_;
-    for (int64_t stage = 0; stage < std::ssize(players_); ++stage) {
-      if (!players_[stage].incomplete.empty()) return deadlock(stage);
+    for (int32_t index = 0; index < classes_.size(); ++index) {
+      if (!progress_[index].incomplete.empty()) return deadlock(index);
     }
     return std::nullopt;
   }
 
  private:
-  struct Player {
+  /// Of one communicator, by class.
+  using Queues = std::map<int32_t, std::deque<Instruction>>;
+  struct Progress {
     Cursor cursor;
-    std::map<Slot, CommunicatorId> incomplete;
+    std::multimap<Slot, const Queues*> incomplete;
   };
-  /// By member stage.
-  using Queues = std::map<int64_t, std::deque<Instruction>>;
 
-  bool advance(int64_t stage) {
-    Player& player = players_[stage];
+  bool advance(int32_t index) {
+    Progress& own = progress_[index];
     bool moved = false;
-    for (; !player.cursor.done() && !mismatch_; ++player.cursor, moved = true) {
-      const Instruction instruction = *player.cursor;
-      if (instruction.op->kind != OpKind::wait) {
-        const CommunicatorId id = communicator_of(*instruction.op, stage);
-        player.incomplete.emplace(handle_slot(instruction), id);
-        Queues& queues = queues_of(id);
-        queues[stage].push_back(instruction);
-        if (queues[stage].size() == 1) complete_heads(queues);
-      } else if (player.incomplete.contains(handle_slot(instruction))) {
-        break;
+    for (; !own.cursor.done() && !mismatch_; ++own.cursor, moved = true) {
+      const Instruction instruction = *own.cursor;
+      if (instruction.op->kind == OpKind::wait) {
+        if (own.incomplete.contains(handle_slot(instruction))) break;
+      } else if (classes_.crosses(*instruction.op)) {
+        Queues& queues = queues_of(classes_.communicator(*instruction.op, index));
+        own.incomplete.emplace(handle_slot(instruction), &queues);
+        queues[index].push_back(instruction);
+        if (queues[index].size() == 1) complete_heads(queues);
       }
     }
     return moved;
   }
 
-  Queues& queues_of(const CommunicatorId& id) {
-    const auto [entry, is_new] = queues_.try_emplace(id);
+  Queues& queues_of(size_t communicator) {
+    const auto [entry, is_new] = queues_.try_emplace(communicator);
     if (is_new) {
-      for (const Rank rank : members_of(id, mesh_, 0))
-        entry->second[mesh_[Group::pp].index_of(rank)];
+      for (const int32_t member : classes_.members(communicator)) entry->second[member];
     }
     return entry->second;
   }
 
   void complete_heads(Queues& queues) {
     if (std::ranges::any_of(queues, [](const auto& queue) { return queue.second.empty(); })) return;
-    const auto& [first_stage, first] = *queues.begin();
-    for (const auto& [stage, queue] : queues) {
-      if (stage == first_stage) continue;
+    const auto& [first_index, first] = *queues.begin();
+    const bool has_chunks = roles_[first_index].stage->chunks.size() > 1;
+    for (const auto& [index, queue] : queues) {
+      if (index == first_index) continue;
       if (!match(first.front(), queue.front()) ||
-          !join_neighbours(first_stage, first.front(), stage, queue.front(), std::ssize(roles_))) {
-        mismatch_ = mismatch(first_stage, first.front(), stage, queue.front());
+          (has_chunks && !join_neighbours(first.front(), queue.front(), mesh_))) {
+        mismatch_ = mismatch(classes_.rank(first_index), first.front(), classes_.rank(index),
+                             queue.front());
         return;
       }
     }
-    for (auto& [stage, queue] : queues) {
-      players_[stage].incomplete.erase(handle_slot(queue.front()));
+    for (auto& [index, queue] : queues) {
+      auto& incomplete = progress_[index].incomplete;
+      auto entry = incomplete.lower_bound(handle_slot(queue.front()));
+      while (entry->second != &queues) ++entry;
+      incomplete.erase(entry);
       queue.pop_front();
     }
   }
 
-  [[nodiscard]] Rank rank_of(int64_t stage) const { return mesh_[Group::pp].member(0, stage); }
-
-  [[nodiscard]] Diagnostic mismatch(int64_t stage_a, const Instruction& a, int64_t stage_b,
+  [[nodiscard]] Diagnostic mismatch(Rank rank_a, const Instruction& a, Rank rank_b,
                                     const Instruction& b) const {
-    const auto told = [&](int64_t stage, const Instruction& instruction) {
+    const auto told = [&](Rank rank, const Instruction& instruction) {
       const Value& value = instruction.value(handle_of(*instruction.op));
-      return fmt::format("rank {}'s {} of {} {}", rank_of(stage), describe(instruction),
-                         name_of(value.dtype), sizes_on(value.shape, mesh_, rank_of(stage)));
+      return fmt::format("rank {}'s {} of {} {}", rank, describe(instruction, &mesh_),
+                         name_of(value.dtype), sizes_on(value.shape, mesh_, rank));
     };
     return {.rule = "schedule.mismatch",
             .key = "layout.schedule",
-            .message = fmt::format("{} meets {}", told(stage_a, a), told(stage_b, b)),
+            .message = fmt::format("{} meets {}", told(rank_a, a), told(rank_b, b)),
             .help = "issue them in the same order on every member",
-            .ranks = {rank_of(stage_a), rank_of(stage_b)}};
+            .ranks = {rank_a, rank_b}};
   }
 
-  [[nodiscard]] Diagnostic deadlock(int64_t stage) const {
-    std::vector<int64_t> chain;
+  [[nodiscard]] Diagnostic deadlock(int32_t index) const {
+    std::vector<Rank> chain;
     std::vector<std::string> links;
-    while (std::ranges::find(chain, stage) == chain.end()) {
-      chain.push_back(stage);
-      const Player& player = players_[stage];
-      if (player.incomplete.empty()) {
-        links.push_back(fmt::format("rank {} has finished its step", rank_of(stage)));
-        stage = chain.front();
+    bool has_transfer = false;
+    Rank rank = classes_.rank(index);
+    for (; std::ranges::find(chain, rank) == chain.end(); rank = classes_.rank(index)) {
+      chain.push_back(rank);
+      const Progress& own = progress_[index];
+      if (own.incomplete.empty()) {
+        links.push_back(fmt::format("rank {} has finished its step", rank));
+        rank = chain.front();
         break;
       }
-      const Queues& queues =
-          queues_.at(player.cursor.done() ? player.incomplete.begin()->second
-                                          : player.incomplete.at(handle_slot(*player.cursor)));
-      const auto awaited =
-          std::ranges::find_if(queues, [](const auto& q) { return q.second.empty(); });
-      links.push_back(fmt::format("rank {} waits for rank {} in {}", rank_of(stage),
-                                  rank_of(awaited->first), describe(queues.at(stage).front())));
-      stage = awaited->first;
+      const auto blocked = own.cursor.done() ? own.incomplete.begin()
+                                             : own.incomplete.find(handle_slot(*own.cursor));
+      const Queues& queues = *blocked->second;
+      const Instruction& head = queues.at(index).front();
+      has_transfer = has_transfer || is_transfer(head.op->kind);
+      index = std::ranges::find_if(queues, [](const auto& q) { return q.second.empty(); })->first;
+      links.push_back(fmt::format("rank {} waits for rank {} in {}", rank, classes_.rank(index),
+                                  describe(head, &mesh_)));
     }
     // Those before the cycle are only queueing behind it.
-    const auto skipped = std::ranges::find(chain, stage) - chain.begin();
-    Diagnostic diagnostic{.rule = "schedule.deadlock",
-                          .key = "layout.schedule",
-                          .message = fmt::format("deadlock: {}", fmt::join(links.begin() + skipped,
-                                                                           links.end(), "; ")),
-                          .help =
-                              "order the stages' sends and "
-                              "receives so that one of these ranks can go first"};
-    for (size_t i = skipped; i < chain.size(); ++i) diagnostic.ranks.push_back(rank_of(chain[i]));
-    return diagnostic;
+    const auto skipped = std::ranges::find(chain, rank) - chain.begin();
+    return {.rule = "schedule.deadlock",
+            .key = "layout.schedule",
+            .message =
+                fmt::format("deadlock: {}", fmt::join(links.begin() + skipped, links.end(), "; ")),
+            .help = has_transfer ? "order the stages' sends and receives so that one of these "
+                                   "ranks can go first"
+                                 : "issue the same collectives in the same order on every member",
+            .ranks = {chain.begin() + skipped, chain.end()}};
   }
 
   const Mesh& mesh_;
-  std::vector<Role> roles_;
-  std::vector<Player> players_;
-  std::map<CommunicatorId, Queues> queues_;
+  RankClasses& classes_;
+  std::deque<Role> roles_;  ///< By class.
+  std::vector<Progress> progress_;
+  std::map<size_t, Queues> queues_;
   std::optional<Diagnostic> mismatch_;
 };
 
 }  // namespace
 
-void check_matching(const Program& program, Diagnostics& diagnostics) {
-  if (auto fault = Playback(program).play()) diagnostics.push_back(std::move(*fault));
+void check_matching(const Program& program, RankClasses& classes, Diagnostics& diagnostics) {
+  if (auto fault = Matcher(program, classes).run()) diagnostics.push_back(std::move(*fault));
 }
 
 }  // namespace meshwright

@@ -1,20 +1,20 @@
 #pragma once
 
 #include "planner/ir/program.h"
+#include "planner/ir/rank_classes.h"
 #include "planner/plan/plan.h"
 
 // The static rules, one to a file. They read the program at its real sizes and with its real
-// schedule, and work on roles, so their time does not grow with the number of ranks.
+// schedule, and work on classes of ranks, so their time does not grow with the number of ranks.
 namespace meshwright {
 
 /// Each collective fits its group: the number of members, the shape of the result, and equal
 /// sizes on all members. Each transfer has a peer.
-void check_groups(const Program& program, Diagnostics& diagnostics);
+void check_groups(const Program& program, const RankClasses& classes, Diagnostics& diagnostics);
 
-/// Plays the ops that cross stages, and reports those that do not match or that deadlock. Ops
-/// within a stage need no playing: its ranks issue the same ones in the same order. Needs a
-/// program that passes `check_groups`.
-void check_matching(const Program& program, Diagnostics& diagnostics);
+/// Reports the first ops of a communicator that differ in kind, size or type, or else a deadlock.
+/// Needs a program that passes `check_groups`.
+void check_matching(const Program& program, RankClasses& classes, Diagnostics& diagnostics);
 
 /// `check_groups`, then `check_matching`: whether the program can run at all.
 Diagnostics verify(const Program& program);

@@ -22,7 +22,7 @@ void check_positions(const WiredLayout& subject, Diagnostics& diagnostics) {
 
 void check_padding(const WiredLayout& subject, Diagnostics& diagnostics) {
   if (subject.wiring().mask_padding || subject.program == nullptr) return;
-  const Job& job = subject.program->job;
+  const Job job = subject.job();
   const int64_t padding = padded_length(job, parallel_config_of(job.layout)) - job.workload.seq_len;
   // Padding comes last, where a causal mask hides it anyway.
   if (padding == 0 || !job.model.is_diffusion()) return;

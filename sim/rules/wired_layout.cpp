@@ -1,7 +1,6 @@
 #include "sim/rules/wired_layout.h"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 #include <boost/algorithm/string/replace.hpp>
@@ -13,12 +12,8 @@ namespace meshwright {
 std::vector<const Bucket*> buckets_of(const WiredLayout& subject) {
   std::vector<const Bucket*> buckets;
   if (subject.program == nullptr) return buckets;
-  std::set<const Block*> seen;
-  for (const Role& role : subject.program->roles) {
-    for (const Unit& unit : role.stage->units) {
-      if (!seen.insert(unit.block.get()).second) continue;
-      for (const Bucket& bucket : unit.block->buckets) buckets.push_back(&bucket);
-    }
+  for (const Block* block : blocks_of(*subject.program)) {
+    for (const Bucket& bucket : block->buckets) buckets.push_back(&bucket);
   }
   return buckets;
 }

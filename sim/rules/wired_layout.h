@@ -20,6 +20,8 @@ struct WiredLayout {
   const Mesh& mesh;
   const Program* program = nullptr;  ///< Null if none can be built.
 
+  /// That the program was lowered from.
+  [[nodiscard]] Job job() const { return {recipe_of(plan), layout}; }
   [[nodiscard]] const Wiring& wiring() const { return plan.wiring; }
   [[nodiscard]] bool writes(Wired key) const { return is_written(plan.wiring, key); }
   [[nodiscard]] std::vector<int64_t> by_rank(Wired key) const {

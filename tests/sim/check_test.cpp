@@ -7,9 +7,9 @@
 namespace meshwright {
 namespace {
 
-Simulation agreeing(const Program& /*program*/) { return {}; }
+Simulation agreeing(const Program& /*program*/, const Job& /*job*/) { return {}; }
 
-Simulation disagreeing(const Program& /*program*/) {
+Simulation disagreeing(const Program& /*program*/, const Job& /*job*/) {
   return {{.diagnostic = Diagnostic{.rule = "parity.mismatch"}}};
 }
 

@@ -19,9 +19,9 @@ class Agreement {
   static constexpr float kGradient = 1e-7F;
 
   Agreement() {
-    reference.outputs.assign(program.job.workload.tokens() * program.job.model.vocab, 1);
+    reference.outputs.assign(job.workload.tokens() * job.model.vocab, 1);
     reference.loss = 1;
-    for (const Parameter& parameter : parameters_of(program.job.model)) {
+    for (const Parameter& parameter : parameters_of(job.model)) {
       reference.gradients[parameter.name].assign(parameter.rows * parameter.columns, kGradient);
       reference.weights[parameter.name].assign(parameter.rows * parameter.columns, 1);
     }
@@ -41,10 +41,11 @@ class Agreement {
   [[nodiscard]] Parity with(Subject subject, float value) const {
     std::vector<Readings> changed = readings;
     changed[1].probes.at(std::ranges::find(subjects_, subject) - subjects_.begin())[0] = value;
-    return compare(program, changed, reference);
+    return compare(program, job, changed, reference);
   }
 
-  Program program = lower(tiny_job("dp: 2"));
+  Job job = tiny_job("dp: 2");
+  Program program = lower(job);
   Reference reference;
   std::vector<Readings> readings{{.ranks = {0}}, {.ranks = {1}}};
 
@@ -53,7 +54,7 @@ class Agreement {
 };
 
 TEST_CASE_METHOD(Agreement, "equal values pass") {
-  const Parity parity = compare(program, readings, reference);
+  const Parity parity = compare(program, job, readings, reference);
   CHECK(parity.ok());
   CHECK(parity.ranks == 2);
   // The outputs and the loss, then the gradient and the update of nine weights a layer and three.
@@ -89,7 +90,7 @@ TEST_CASE_METHOD(Agreement, "a NaN fails") {
 
 TEST_CASE_METHOD(Agreement, "what no rank computes is missing") {
   readings.pop_back();
-  const Parity parity = compare(program, readings, reference);
+  const Parity parity = compare(program, job, readings, reference);
   CHECK(parity.diagnostic.value().rule == "parity.missing");
   CHECK(parity.missing == Strings{"outputs"});
   CHECK(parity.mismatched.empty());

@@ -26,8 +26,9 @@ std::string open_job() {
 std::string complete_job() { return open_job() + "layout: {pp: 2, dp: 2, tp: 2, zero: 1}\n"; }
 
 struct Explored : InFolder {
-  Session session{[] { return Simulator([](const Program&) { return Simulation{{.ranks = 8}}; }); },
-                  [] {}};
+  Session session{
+      [] { return Simulator([](const Program&, const Job&) { return Simulation{{.ranks = 8}}; }); },
+      [] {}};
   Evaluation& shown = session.shown();
 
   void settle() {

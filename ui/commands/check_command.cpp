@@ -80,10 +80,10 @@ Json parity_json(const Parity* parity, double simulate_seconds) {
 }
 
 Output check_command(const Plan& plan, const CheckOptions& options, bool strict) {
-  const Simulator simulator = [](const Program& program) {
+  const Simulator simulator = [](const Program& program, const Job& job) {
     const Progress progress(
-        fmt::format("simulating {}", format_count(program.job.layout.world_size(), "rank")));
-    return engine().simulate(program);
+        fmt::format("simulating {}", format_count(job.layout.world_size(), "rank")));
+    return engine().simulate(program, job);
   };
   CheckReport report = check(plan, options.numeric,
                              has_engine() || options.numeric == Numeric::on ? simulator : nullptr);

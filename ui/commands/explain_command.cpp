@@ -3,7 +3,7 @@
 
 #include "planner/base/files.h"
 #include "planner/base/quantity.h"
-#include "planner/cost/timeline.h"
+#include "planner/cost/cached/cost_model.h"
 #include "planner/nn/inventory.h"
 #include "planner/plan/resolve.h"
 #include "planner/plan/write_plan.h"

@@ -1,11 +1,14 @@
 #include "planner/cost/cached/cost_model.h"
 
 #include <algorithm>
-#include <cmath>
 #include <functional>
 #include <map>
 #include <ranges>
 
+#include <fmt/format.h>
+
+#include "planner/base/limits.h"
+#include "planner/base/quantity.h"
 #include "planner/cost/cached/host_memory.h"
 #include "planner/cost/kernels.h"
 #include "planner/nn/blocks.h"
@@ -40,28 +43,18 @@ std::pair<int64_t, double> fullest_stage(const StageSummaries& stages, const Lay
   return fullest;
 }
 
-/// All ranks keep the pace of the slowest. The greatest of n normal deviates is near the root of
-/// 2 ln n. A profile already holds the times of the slowest rank that it ran on.
-Cluster at_slowest_pace(Cluster cluster) {
-  const auto greatest = [](int64_t gpus) {
-    return std::sqrt(2 * std::log(static_cast<double>(gpus)));
-  };
-  const Profile* profile = cluster.gpu.profile.get();
-  const int64_t timed = times_kernels(profile) ? std::min(profile->world_size, cluster.gpus) : 1;
-  cluster.gpu.slowdown *=
-      1 + cluster.gpu.constants.speed_spread * (greatest(cluster.gpus) - greatest(timed));
-  return cluster;
-}
-
-void add_bytes(const CollectiveCall& phase, double calls, const Mesh& mesh, Network& network,
-               Traffic& traffic) {
-  Path path{.farthest = Medium::pcie, .shares = {{0, 1}}};
-  if (phase.kind != OpKind::copy) path = network.path(mesh[phase.group], pattern_of(phase));
-  traffic.farthest = std::max(traffic.farthest, path.farthest);
-  if (phase.kind == OpKind::receive) return;
-  const double sent = calls * bytes_sent(phase, mesh[phase.group].size());
-  traffic.bytes += sent;
-  for (const Medium link : every<Medium>()) traffic.bytes_by_link[link] += sent * path.shares[link];
+void require_drawable(const Job& job) {
+  const Layout& layout = job.layout;
+  const int64_t passes =
+      std::max(job.model.layers, layout.pp() * layout.virtual_stages) * layout.num_micro_batches;
+  if (passes <= limits::kDrawnPasses) return;
+  throw Failure(Diagnostic{
+      .rule = "input.limit",
+      .key = "layout",
+      .message = fmt::format("a timeline of {} passes through a layer is too long to draw",
+                             format_count(passes)),
+      .help = fmt::format("lower `global_batch` until there are at most {}",
+                          format_count(limits::kDrawnPasses))});
 }
 
 }  // namespace
@@ -202,26 +195,17 @@ std::vector<Traffic> CostModel::traffic(const StageSummaries& stages, const Layo
   const StageInvocations& invocations = stages.invocations->of(stage);
   const double factor = time_correction_.factor(layout);
   std::vector<Traffic> all;
-  const auto add = [&](const CollectiveCall& collective, double calls) {
-    auto own = std::ranges::find(all, collective.group, &Traffic::group);
-    if (own == all.end()) own = all.insert(own, {collective.group, mesh[collective.group].size()});
-    for (const CollectiveCall& phase : phases_of(collective, mesh))
-      add_bytes(phase, calls, mesh, network_, *own);
-    if (collective.kind != OpKind::send) {
-      own->seconds += calls * call_seconds(collective, mesh, network_) * factor;
-    }
-  };
   for (const auto [chunk, phase, calls] : calls_of(stages.step, stage)) {
     for (const SlotInvocation& invocation :
          invocations.of(invocations.chunks[chunk].passes, phase)) {
       const BlockSummary& block = *stages.block_table->blocks[invocation.slot];
       for (const SyncPoint& sync_point : block.bodies[invocation.entry].sync_points) {
         if (sync_point.kind == SyncPoint::wait || sync_point.kind == SyncPoint::close) continue;
-        add(block.collectives[sync_point.collective], calls);
+        add_traffic(block.collectives[sync_point.collective], calls, mesh, network_, all);
       }
     }
   }
-  std::ranges::sort(all, {}, &Traffic::group);
+  for (Traffic& each : all) each.seconds *= factor;
   return all;
 }
 
@@ -241,6 +225,12 @@ Explanation explain(const Job& job, const Cluster& cluster) {
          "`meshwright check` shows who waits for whom", Severity::warning});
   }
   return explanation;
+}
+
+Timeline timeline_of(const Job& job, const Cluster& cluster, int64_t most_ops) {
+  require_drawable(job);
+  const double pace = CostModel(job, cluster).time_correction().factor(job.layout);
+  return timeline_of(lower(job), cluster, most_ops, pace, job.runtime, dropout_of(job.workload));
 }
 
 }  // namespace meshwright

@@ -7,6 +7,7 @@
 #include "planner/cost/cached/lower_bound.h"
 #include "planner/cost/cached/stages.h"
 #include "planner/cost/cached/step.h"
+#include "planner/cost/cost.h"
 #include "planner/lower/lower.h"
 
 namespace meshwright {
@@ -38,16 +39,6 @@ struct Cost {
   HostMemory host;
 
   [[nodiscard]] bool fits() const { return memory.fits() && host.fits(); }
-};
-
-/// What a group sends in a step, from one rank of the busiest stage.
-struct Traffic {
-  Group group;
-  int64_t members;
-  Medium farthest = Medium::nvlink;
-  double bytes = 0;
-  double seconds = 0;  ///< Hidden behind compute or not.
-  EnumTable<Medium, double> bytes_by_link;
 };
 
 /// Costs layouts of one model and workload on one cluster, reusing what it can between them.
@@ -123,11 +114,15 @@ double model_flops(const Model& model, const Workload& workload);
 struct Explanation {
   Cost cost;
   std::vector<Memory> stages;
-  std::vector<Traffic> traffic;
-  double time_correction = 1;  ///< The factor that measured runs put on the time.
+  std::vector<Traffic> traffic;  ///< Of one rank of the busiest stage.
+  double time_correction = 1;    ///< The factor that measured runs put on the time.
   Diagnostics warnings;
 };
 
 Explanation explain(const Job& job, const Cluster& cluster);
+
+/// The timeline of a job's program, at the pace of measured runs. Throws a `Failure` if the step
+/// has more calls than a viewer can show.
+Timeline timeline_of(const Job& job, const Cluster& cluster, int64_t most_ops = kMostTimelineOps);
 
 }  // namespace meshwright

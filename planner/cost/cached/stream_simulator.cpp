@@ -1,7 +1,6 @@
 #include "planner/cost/cached/stream_simulator.h"
 
 #include <algorithm>
-#include <limits>
 
 namespace meshwright {
 namespace {
@@ -33,8 +32,6 @@ void StreamSimulator::prepare(const Layout& layout, TimedBlocks blocks, size_t b
 template <bool kItemizes>
 RoutineTime StreamSimulator::simulate(InvocationList invocations, Phase phase,
                                       TimeBreakdown* breakdown) {
-  constexpr double kAlways = std::numeric_limits<double>::max();
-  const bool early = receives_early(runtime_, *layout_, phase);
   const int64_t serial = ++serial_;
   opened_.clear();
   collected_.clear();
@@ -42,8 +39,7 @@ RoutineTime StreamSimulator::simulate(InvocationList invocations, Phase phase,
   double launching = 0;
   FreeAt free_at;
   Streams streams(slowdown_);
-  streams.begin_call(0, host_leads(runtime_, *layout_, phase));
-  if (bounds_slowdown(*layout_, phase)) streams.bound_slowdown();
+  streams.begin_call(0, pacing_of(runtime_, *layout_, phase));
 
   for (const auto [bucket, slot, entry] : invocations) {
     const TimedBlock& block = *blocks_[slot];
@@ -57,27 +53,23 @@ RoutineTime StreamSimulator::simulate(InvocationList invocations, Phase phase,
           sync_point.kind == SyncPoint::close && openings_[handle].serial != serial;
       if (is_left && phase != Phase::first_forward) continue;
       launching += streams.await_host();
-      const double reached = streams.now();
-      const double duration = block.durations[sync_point.collective];
       if (is_left) {
-        collected_.push_back({bucket, reached});
-      } else if (sync_point.kind == SyncPoint::open) {
-        openings_[handle] = {streams.start(free_at, sync_point.stream, duration, 0), duration,
-                             serial, sync_point.group};
-        opened_.push_back(handle);
-      } else if (sync_point.kind == SyncPoint::close) {
-        streams.wait(openings_[handle].transit);
-        openings_[handle].serial = 0;
-      } else if (sync_point.kind == SyncPoint::wait) {
-        streams.wait(transits_[sync_point.handle]);
-      } else if (sync_point.kind == SyncPoint::send) {
-        time.sends_at = early ? std::max(time.sends_at, reached) + duration : reached;
-      } else {
-        const double cover =
-            sync_point.kind == SyncPoint::receive && early ? kAlways : sync_point.cover;
-        transits_[sync_point.handle] = streams.start(free_at, sync_point.stream, duration, cover);
+        collected_.push_back({bucket, streams.now()});
+        continue;
       }
-      if constexpr (kItemizes) breakdown->exposed[sync_point.group] += streams.now() - reached;
+      const double duration = block.durations[sync_point.collective];
+      const bool spans_bodies =
+          sync_point.kind == SyncPoint::open || sync_point.kind == SyncPoint::close;
+      if (sync_point.kind == SyncPoint::open) {
+        openings_[handle] = {{}, duration, serial, sync_point.group};
+        opened_.push_back(handle);
+      } else if (spans_bodies) {
+        openings_[handle].serial = 0;
+      }
+      [[maybe_unused]] const double lost =
+          streams.pass(sync_point, duration, free_at,
+                       spans_bodies ? openings_[handle].transit : transits_[sync_point.handle]);
+      if constexpr (kItemizes) breakdown->exposed[sync_point.group] += lost;
     }
     streams.issue(body.after);
     streams.credit(block.summary->bodies[entry].compute);
@@ -87,7 +79,7 @@ RoutineTime StreamSimulator::simulate(InvocationList invocations, Phase phase,
   launching += streams.await_host();
   const double stall = streams.end_call();
   if constexpr (kItemizes) breakdown->launching = launching + stall;
-  time.sends_at += stall;
+  time.sends_at = streams.sent_at();
   time.seconds = streams.now();
   record_in_flight(time);
   return time;

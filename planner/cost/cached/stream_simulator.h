@@ -52,26 +52,6 @@ struct TimeBreakdown {
   EnumTable<Group, double> exposed;
 };
 
-/// Whether the transfers of a phase find their receives posted, so that a send only delays the
-/// arrival. Without interleaving there is no other pass to run in the meantime.
-inline bool receives_early(const Runtime& runtime, const Layout& layout, Phase phase) {
-  return runtime.overlap_pp && layout.virtual_stages > 1 && phase != Phase::begin &&
-         phase != Phase::finish;
-}
-
-/// Whether the host is so far ahead when a call begins that only its total for the call matters.
-/// A stage that posts each receive as it needs it waits for that on the host, and loses its lead.
-inline bool host_leads(const Runtime& runtime, const Layout& layout, Phase phase) {
-  return layout.pp() == 1 || receives_early(runtime, layout, phase);
-}
-
-/// A collective slows only the kernels that run beside it. Mostly its wait absorbs the rest of its
-/// share. But a stage's last backward pass leaves its reductions in flight, and they may take far
-/// longer than it does: their whole share would delay its send, and so add up over the stages.
-inline bool bounds_slowdown(const Layout& layout, Phase phase) {
-  return layout.pp() > 1 && (phase == Phase::last_backward || phase == Phase::last_weights);
-}
-
 /// Whether a step under this schedule can call the phase.
 inline bool is_called(Phase phase, Schedule schedule) {
   return schedule != Schedule::zero_bubble ||

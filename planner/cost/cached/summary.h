@@ -11,26 +11,6 @@
 
 namespace meshwright {
 
-/// A point at which a body's compute meets its communication.
-struct SyncPoint {
-  enum Kind : uint8_t {
-    start,
-    receive,
-    wait,   ///< For a start or a receive of the same body.
-    send,   ///< Charged to its receiver, since NCCL moves nothing until the receive is posted.
-    open,   ///< A start that another body waits for,
-    close,  ///< and that wait.
-  };
-  Segment before;  ///< Since the sync point before.
-  double cover = 0;
-  Kind kind = start;
-  Stream stream = Stream::compute;
-  Group group = Group::host;
-  int32_t collective = 0;  ///< Into `BlockSummary::collectives`.
-  /// Pairs a wait with its start: among the sync points of the body, or the block's `open` ones.
-  int32_t handle = 0;
-};
-
 struct BodySummary {
   std::vector<SyncPoint> sync_points;
   Segment after;       ///< Since the last sync point.

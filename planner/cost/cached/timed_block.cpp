@@ -14,21 +14,15 @@ void run_closed(const BodySummary& body, const std::vector<double>& durations, S
   for (const SyncPoint& sync_point : body.sync_points) {
     streams.issue(sync_point.before);
     streams.await_host();
-    const double reached = streams.now();
-    if (sync_point.kind == SyncPoint::wait) {
-      streams.wait(transits[sync_point.handle]);
-    } else {
-      transits[sync_point.handle] = streams.start(
-          free_at, sync_point.stream, durations[sync_point.collective], sync_point.cover);
-    }
-    on_sync_point(sync_point, streams.now() - reached);
+    on_sync_point(sync_point, streams.pass(sync_point, durations[sync_point.collective], free_at,
+                                           transits[sync_point.handle]));
   }
 }
 
 TimedBody collapsed(const BodySummary& body, const std::vector<double>& durations,
                     double slowdown) {
   Streams ahead(slowdown);
-  ahead.begin_call(0, true);
+  ahead.begin_call(0, {.host_leads = true});
   double host = 0;
   run_closed(body, durations, ahead,
              [&](const SyncPoint& sync_point, double) { host += sync_point.before.host; });
@@ -63,7 +57,7 @@ TimedBlock timed(const BlockSummary& block, const Mesh& mesh, Network& network) 
 EnumTable<Group, double> exposed_in(const TimedBlock& block, Entry entry, double slowdown) {
   EnumTable<Group, double> exposed;
   Streams ahead(slowdown);
-  ahead.begin_call(0, true);
+  ahead.begin_call(0, {.host_leads = true});
   run_closed(
       block.summary->bodies[entry], block.durations, ahead,
       [&](const SyncPoint& sync_point, double seconds) { exposed[sync_point.group] += seconds; });

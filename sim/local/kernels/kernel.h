@@ -7,6 +7,7 @@
 #include <ATen/ATen.h>
 
 #include "planner/ir/program.h"
+#include "planner/nn/recipe.h"
 #include "sim/local/test_data.h"
 
 // Every tensor here is a local tensor: its leading dimension runs over the ranks of a cohort, so

@@ -20,18 +20,16 @@ namespace {
 
 }  // namespace
 
-Interpreter::Interpreter(const Program& program, std::vector<Rank> ranks,
+Interpreter::Interpreter(const Program& program, const Job& job, std::vector<Rank> ranks,
                          Communicator& communicator, const InterpreterOptions& options)
     : role_(program.role_of(ranks.front())),
-      stage_(program.mesh[Group::pp].index_of(ranks.front())),
-      cohort_{program.job,          program.mesh,      std::move(ranks),
-              Dataset(program.job), options.optimizer, options.device},
+      cohort_{job, program.mesh, std::move(ranks), Dataset(job), options.optimizer, options.device},
       communicator_(communicator),
       kernels_(*options.kernels),
       probing_(options.probing),
       observer_(options.observer),
       recorder_(options.recorder),
-      uses_regions_(program.job.runtime.compile_regions),
+      uses_regions_(job.runtime.compile_regions),
       cursor_(role_) {
   const c10::InferenceMode no_autograd;
   load_weights();
@@ -155,8 +153,8 @@ void Interpreter::start(const Instruction& instruction) {
   const Tensor source = op.kind == OpKind::receive ? Tensor() : read(instruction, source_of(op));
   const Slot handle = instruction.slot(handle_of(op));
   tensors_.erase(handle);
-  Message message{op, communicator_of(op, stage_), source, cohort_.sizes(result),
-                  cohort_.options(result)};
+  Message message{op, communicator_of(op, cohort_.mesh, cohort_.ranks.front()), source,
+                  cohort_.sizes(result), cohort_.options(result)};
   if (op.kind == OpKind::exchange_rows) {
     const auto by_member = [&](ValueId counts) {
       return read(instruction, counts).unflatten(1, {op.get<Collective>().members, -1}).sum(2);

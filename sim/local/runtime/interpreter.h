@@ -40,9 +40,10 @@ struct InterpreterOptions {
 /// release, or if one is still allocated when the step ends.
 class Interpreter {
  public:
-  /// Makes the cohort's shards of the test weights.
-  Interpreter(const Program& program, std::vector<Rank> ranks, Communicator& communicator,
-              const InterpreterOptions& options);
+  /// Makes the cohort's shards of the test weights. `job` says what the test data and the wiring
+  /// are.
+  Interpreter(const Program& program, const Job& job, std::vector<Rank> ranks,
+              Communicator& communicator, const InterpreterOptions& options);
 
   /// Runs ops until the step ends or a wait would block. Returns whether any ran.
   bool advance();
@@ -85,7 +86,6 @@ class Interpreter {
   void write(const Instruction& instruction, ValueId id, Tensor tensor);
 
   const Role& role_;
-  int64_t stage_;
   Cohort cohort_;
   Communicator& communicator_;
   const KernelTable& kernels_;

@@ -62,10 +62,12 @@ Tensor as_index(const std::vector<int64_t>& values) { return at::tensor(values, 
 
 std::vector<std::vector<Rank>> cohorts_of(const Program& program) {
   std::vector<std::vector<Rank>> cohorts;
-  for (int64_t stage = 0; stage < std::ssize(program.roles); ++stage) {
-    const std::set<LocalInt> sizes = varying_sizes(*program.roles[stage].stage);
+  for (const Role& role : program.roles) {
+    const std::set<LocalInt> sizes = varying_sizes(*role.stage);
     std::map<std::vector<int64_t>, std::vector<Rank>> by_sizes;
-    for (const Rank rank : program.mesh.stage_ranks(stage)) {
+    for (Rank rank = 0; rank < program.mesh.world_size(); ++rank) {
+      const int64_t member = program.mesh[program.roles_over].index_of(rank);
+      if (!std::ranges::binary_search(role.members, member)) continue;
       std::vector<int64_t> key;
       key.reserve(sizes.size());
       for (const LocalInt& size : sizes) key.push_back(size.on(program.mesh, rank));

@@ -173,13 +173,14 @@ class Oracle {
 
 Reference run_oracle(const Job& job) { return Oracle(job, {}).run(); }
 
-Parity judge(const Program& program, std::span<const Readings> readings,
+Parity judge(const Program& program, const Job& job, std::span<const Readings> readings,
              const Reference& reference) {
-  Parity parity = compare(program, readings, reference);
+  Parity parity = compare(program, job, readings, reference);
   if (parity.ok() || !reference.met_near_tie) return parity;
-  Job job = program.job;
-  if (reference.norm) job.workload.clip_norm = reference.max_norm;  // What the ranks clipped to.
-  return compare(program, readings, Oracle(job, choices_in(program, readings)).run());
+  Job clipped = job;
+  if (reference.norm)
+    clipped.workload.clip_norm = reference.max_norm;  // What the ranks clipped to.
+  return compare(program, job, readings, Oracle(clipped, choices_in(program, job, readings)).run());
 }
 
 }  // namespace meshwright

@@ -11,7 +11,7 @@ Reference run_oracle(const Job& job);
 
 /// `compare`. Where two experts all but tie for a token, either choice is right, so the oracle runs
 /// again and follows the ranks' if that makes a difference.
-Parity judge(const Program& program, std::span<const Readings> readings,
+Parity judge(const Program& program, const Job& job, std::span<const Readings> readings,
              const Reference& reference);
 
 }  // namespace meshwright

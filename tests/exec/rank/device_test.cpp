@@ -23,10 +23,10 @@ Platform& platform() {
   return *own;
 }
 
-std::vector<Floats> probes_of(const Program& program, const KernelTable& kernels,
-                              c10::Device device) {
+std::vector<Floats> probes_of(const Job& job, const KernelTable& kernels, c10::Device device) {
+  const Program program = lower(job);
   SoloCommunicator alone;
-  Interpreter interpreter(program, {0}, alone,
+  Interpreter interpreter(program, job, {0}, alone,
                           {&kernels, {.max_norm = 0.1}, device, /*probing=*/true});
   interpreter.advance();
   return interpreter.take_readings().probes;
@@ -44,9 +44,9 @@ TEST_CASE("a step on the native kernels equals one on the reference kernels", "[
     model: {family: llama, layers: 2, hidden: 64, heads: 4, kv_heads: 2, ffn: 96, vocab: 4099}
     workload: {seq_len: 50, global_batch: 4, dtype: fp32, masked_labels: true, clip_norm: 1}
     layout: {micro_batch_size: 2})");
-  const auto wanted = probes_of(lower(job), reference_kernels(), c10::kCPU);
+  const auto wanted = probes_of(job, reference_kernels(), c10::kCPU);
   job.workload.dtype = dtype;
-  const auto got = probes_of(lower(job), native_kernels(), platform().device());
+  const auto got = probes_of(job, native_kernels(), platform().device());
   REQUIRE(got.size() == wanted.size());
   for (size_t i = 0; i < got.size(); ++i) {
     CAPTURE(name_of(dtype), i);

@@ -93,7 +93,7 @@ TEST_CASE("warm-up makes every communicator that a step uses, in one order for a
 
     Recorder step(c10::kCPU);
     const Program program = lower(job);
-    Interpreter(program, {rank}, step, {}).advance();
+    Interpreter(program, job, {rank}, step, {}).advance();
     const auto distinct = [](const Recorder& each) {
       return std::set(each.ids.begin(), each.ids.end());
     };

@@ -158,6 +158,30 @@ TEST_CASE("the timeline of a random job has the time and the peaks of its summar
   }
 }
 
+TEST_CASE("the cost of a random job's program is that of its summary") {
+  const auto seed = GENERATE(range(0, 100));
+  const std::string plan = random_plan(seed);
+  CAPTURE(seed, plan);
+  const Job job = job_from(plan);
+  const Explanation cached = explained(job);
+  const ProgramCost whole =
+      cost(lower(job), cluster_from("gpu: h100"), job.runtime, dropout_of(job.workload));
+
+  CHECK(whole.seconds == Approx(cached.cost.time.step).epsilon(0.02));
+  REQUIRE(whole.ranks.size() == cached.stages.size());
+  for (const Memory& stage : cached.stages) {
+    CHECK(total(whole.ranks[stage.stage].peak) == Approx(stage.allocated));
+  }
+  const RankCost& busiest = whole.ranks[cached.cost.time.stage];
+  CHECK(busiest.compute == Approx(cached.cost.time.compute - cached.cost.time.launching));
+  REQUIRE(busiest.traffic.size() == cached.traffic.size());
+  for (size_t i = 0; i < cached.traffic.size(); ++i) {
+    CHECK(busiest.traffic[i].group == cached.traffic[i].group);
+    CHECK(busiest.traffic[i].bytes == Approx(cached.traffic[i].bytes));
+    CHECK(busiest.traffic[i].seconds == Approx(cached.traffic[i].seconds));
+  }
+}
+
 TEST_CASE("the parts of a random job's step add up, and its floor is below it") {
   const auto seed = GENERATE(range(0, 60));
   const std::string plan = random_plan(seed);

@@ -180,8 +180,8 @@ class Bench {
   }
 
   Tensor communicate(const KernelCall& call) {
-    Message message{call.op, communicator_of(call.op, 0), call.in[0], cohort_.sizes(call.output()),
-                    call.in[0].options()};
+    Message message{call.op, communicator_of(call.op, cohort_.mesh, 0), call.in[0],
+                    cohort_.sizes(call.output()), call.in[0].options()};
     if (call.in.size() > 1)
       std::tie(message.rows_sent, message.rows_received) = std::pair(call.in[1], call.in[2]);
     return world_.communicator(0).start(message)->wait();

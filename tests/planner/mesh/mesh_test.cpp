@@ -81,7 +81,7 @@ TEST_CASE("the last axis is innermost") {
   CHECK(Mesh(layout).groups(Group::pp) == Groups{{0, 3}, {1, 4}, {2, 5}});
   std::ranges::reverse(layout.order);
   CHECK(Mesh(layout).groups(Group::tp) == Groups{{0, 2, 4}, {1, 3, 5}});
-  CHECK(Mesh(layout).stage_ranks(1) == std::vector<Rank>{1, 3, 5});
+  CHECK(Mesh(layout)[Group::stage].members(1) == std::vector<Rank>{1, 3, 5});
 }
 
 TEST_CASE("copies of a KV head are neighbours along tp") {
@@ -131,7 +131,8 @@ TEST_CASE("expert groups count the ranks of a stage anew, wherever pp lies") {
 
   const int64_t traders = layout.ep * layout.etp;
   const int64_t shards = layout.expert_fsdp();
-  const std::vector<Rank> ranks = mesh.stage_ranks(layout.pp() - 1);
+  const std::vector<Rank> ranks =
+      mesh[Group::stage].members(mesh[Group::pp].member(0, layout.pp() - 1));
   for (const auto [group, size, stride] :
        {std::tuple<Group, int64_t, int64_t>(Group::etp, layout.etp, 1),
         {Group::ep, layout.ep, layout.etp},

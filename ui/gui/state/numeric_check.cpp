@@ -11,11 +11,11 @@ void NumericCheck::start(const Plan& plan) {
   began_ = std::chrono::steady_clock::now();
   phase_ = std::make_shared<std::atomic<Phase>>(Phase::rules);
   work_.start([plan, load = load_, phase = phase_](const std::stop_token& stop) {
-    return check(plan, Numeric::on, [&](const Program& program) {
+    return check(plan, Numeric::on, [&](const Program& program, const Job& job) {
       *phase = Phase::loading;
       const Simulator simulate = load();
       *phase = Phase::simulating;
-      return stop.stop_requested() ? Simulation{} : simulate(program);
+      return stop.stop_requested() ? Simulation{} : simulate(program, job);
     });
   });
 }
