@@ -12,9 +12,9 @@ layout:
   ring: 1
   ulysses: 1
   tp: 4
+  order: [dp_shard, tp]
   ep: 1
   etp: 1
-  order: [dp_shard, tp]
   zero: 2
   micro_batch_size: 8
   num_micro_batches: 1

@@ -88,7 +88,8 @@ double algorithm_bandwidth(const SizeTiming& timing) {
 }
 
 double bus_bandwidth(const CollectiveCurve& curve, const SizeTiming& timing) {
-  const CollectiveCall collective{.kind = curve.op, .bytes = static_cast<double>(timing.bytes)};
+  const CollectiveCall collective{.kind = op_for(curve.op),
+                                  .bytes = static_cast<double>(timing.bytes)};
   return bytes_sent(collective, curve.grouping.size()) / timing.seconds;
 }
 

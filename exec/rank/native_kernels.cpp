@@ -4,6 +4,8 @@
 #include <optional>
 #include <tuple>
 
+#include "planner/ir/op_work.h"
+
 namespace meshwright {
 namespace {
 
@@ -15,23 +17,49 @@ Tensor like_tokens(const Tensor& rows, const Tensor& x) {
   return rows.unflatten(0, x.sizes().slice(0, 3));
 }
 
+/// Matrices that follow each other in their bucket, as one. Otherwise undefined.
+Tensor adjoining(at::TensorList matrices) {
+  const Tensor& first = matrices.front();
+  int64_t count = 0;
+  for (const Tensor& matrix : matrices) {
+    if (!matrix.is_alias_of(first) || !matrix.is_contiguous() ||
+        matrix.storage_offset() != first.storage_offset() + count * first.size(2)) {
+      return {};
+    }
+    count += matrix.size(1);
+  }
+  return first.as_strided({count, first.size(2)}, {first.size(2), 1});
+}
+
+Tensor weight_matrix(const KernelCall& call, size_t first) {
+  const size_t count = projections_of(call.op);
+  if (count == 1) return call.in[first][0];
+  const Tensor view = adjoining(at::TensorList(call.in).slice(first, count));
+  return view.defined() ? view : joined(call.in, first, count, 1)[0];
+}
+
 Tensors linear(const KernelCall& call) {
+  const size_t count = projections_of(call.op);
   const Tensor x = rows(call.in[0]);
-  const Tensor weight = call.in[1][0].t();
-  return {like_tokens(
-      call.in.size() > 2 ? at::addmm(call.in[2].flatten(), x, weight) : at::mm(x, weight),
-      call.in[0])};
+  const Tensor weight = weight_matrix(call, 1).t();
+  const Tensor y = call.in.size() > 1 + count
+                       ? at::addmm(joined(call.in, 1 + count, count, -1).flatten(), x, weight)
+                       : at::mm(x, weight);
+  return by_projection(call, like_tokens(y, call.in[0]));
 }
 
 Tensors linear_grad(const KernelCall& call) {
-  return {like_tokens(at::mm(rows(call.in[0]), call.in[1][0]), call.in[0])};
+  const size_t count = projections_of(call.op);
+  const Tensor dy = rows(joined(call.in, 0, count, -1));
+  return {like_tokens(at::mm(dy, weight_matrix(call, count)), call.in[0])};
 }
 
 /// The product goes straight into the accumulator. Only cuBLAS does that from 16 bits into 32.
 Tensors linear_weight_grad(const KernelCall& call) {
-  Tensor total = call.updates[0][0];
-  const Tensor dy = rows(call.in[0]).t();
-  const Tensor x = rows(call.in[1]);
+  Tensor total = call.updates.size() == 1 ? call.updates[0][0] : adjoining(call.updates);
+  if (!total.defined()) return reference(call);
+  const Tensor dy = rows(joined(call.in, 0, call.updates.size(), -1)).t();
+  const Tensor x = rows(call.in.back());
   if (x.dtype() == total.dtype()) {
     total.addmm_(dy, x);
   } else if (x.is_cuda()) {

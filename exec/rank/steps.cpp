@@ -50,7 +50,7 @@ RankResult run_steps(Worker& worker, const Program& program, const Job& job, con
   // This one loads the kernels, fills the allocator's cache, and has NCCL connect for real sizes.
   interpreter.use_regions(false);
   step(false);
-  interpreter.use_regions(job.runtime.compile_regions);
+  interpreter.use_regions(true);
   worker.platform.take_peak_memory();
   for (int64_t i = 0; i < task.timed_steps; ++i) report(step(false));
   const PeakMemory peak = worker.platform.take_peak_memory();

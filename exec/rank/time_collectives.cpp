@@ -35,7 +35,7 @@ class Sweeper {
 
   /// Times `ops` running together, which is named after `kind`.
   CollectiveCurve curve(OpKind kind, Group group, const std::vector<Op>& ops) {
-    CollectiveCurve curve{kind, std::string(name_of(group)), worker_.mesh[group]};
+    CollectiveCurve curve{timed_as(kind), std::string(name_of(group)), worker_.mesh[group]};
     const auto options = at::TensorOptions(worker_.platform.device()).dtype(scalar_type(dtype_));
     for (int64_t bytes = sweep_.min_bytes; bytes <= sweep_.max_bytes; bytes *= 4) {
       std::vector<WarmUpCollective> warm_up_collectives;

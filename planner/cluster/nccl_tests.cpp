@@ -137,9 +137,9 @@ void require_timed_link(const LogTable& table) {
 void require_bus_factor(const LogTable& table, const CollectiveCurve& curve) {
   const LogRow& row = table.rows.rbegin()->second;
   const double others = 1 - 1 / static_cast<double>(curve.grouping.size());
-  const double factor = curve.op == OpKind::send         ? 1
-                        : curve.op == OpKind::all_reduce ? 2 * others
-                                                         : others;
+  const double factor = curve.op == CollectiveKind::send         ? 1
+                        : curve.op == CollectiveKind::all_reduce ? 2 * others
+                                                                 : others;
   if (std::abs(row.bus_rate - factor * row.algorithm_rate) > 0.03 + 0.2 * row.bus_rate) {
     throw BadText(row.line,
                   fmt::format("its bus bandwidth is not that of {} on {} ranks", name_of(curve.op),
@@ -150,14 +150,14 @@ void require_bus_factor(const LogTable& table, const CollectiveCurve& curve) {
 
 }  // namespace
 
-std::optional<OpKind> collective_named(std::string_view name) {
-  constexpr std::array<std::pair<std::string_view, OpKind>, 6> kPrograms{
-      {{"allreduce", OpKind::all_reduce},
-       {"allgather", OpKind::all_gather},
-       {"reducescatter", OpKind::reduce_scatter},
-       {"alltoall", OpKind::all_to_all},
-       {"sendrecv", OpKind::send},
-       {"send", OpKind::send}}};
+std::optional<CollectiveKind> collective_named(std::string_view name) {
+  constexpr std::array<std::pair<std::string_view, CollectiveKind>, 6> kPrograms{
+      {{"allreduce", CollectiveKind::all_reduce},
+       {"allgather", CollectiveKind::all_gather},
+       {"reducescatter", CollectiveKind::reduce_scatter},
+       {"alltoall", CollectiveKind::all_to_all},
+       {"sendrecv", CollectiveKind::send},
+       {"send", CollectiveKind::send}}};
   std::string letters;
   for (const unsigned char c : name.substr(0, name.find("_perf"))) {
     if (c != '_' && c != '-') letters += static_cast<char>(std::tolower(c));
@@ -168,7 +168,8 @@ std::optional<OpKind> collective_named(std::string_view name) {
   return std::nullopt;
 }
 
-std::vector<CollectiveCurve> parse_nccl_log(std::string_view text, std::optional<OpKind> op) {
+std::vector<CollectiveCurve> parse_nccl_log(std::string_view text,
+                                            std::optional<CollectiveKind> op) {
   const std::vector<LogTable> tables = tables_of(text);
   if (tables.empty()) throw BadText(0, "it has no row of sizes, times and bandwidths", kLogHelp);
   std::vector<CollectiveCurve> curves;

@@ -106,9 +106,10 @@ void from_json(const nlohmann::json& json, Profile& profile) {
   require(profile.world_size > 0 && profile.world_size <= limits::kRanks,
           fmt::format("its `world_size` is {}", profile.world_size));
   for (const nlohmann::json& curve : json.at("collectives")) {
-    const auto op = named<OpKind>(curve.at("op"));
-    require(is_communication(op), fmt::format("`{}` is not a collective", name_of(op)));
-    profile.collectives.push_back({op, curve.at("group"),
+    const auto op = curve.at("op").get<std::string>();
+    require(std::ranges::count(kNames<CollectiveKind>, op) > 0,
+            fmt::format("`{:.40}` is not a collective", op));
+    profile.collectives.push_back({named<CollectiveKind>(op), curve.at("group"),
                                    grouping_of(curve.at("dims"), profile.world_size),
                                    timings<SizeTiming>(curve, "timings")});
   }

@@ -8,8 +8,9 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "planner/ir/op.h"
 #include "planner/job/workload.h"
+#include "planner/mesh/collective_kind.h"
+#include "planner/mesh/mesh.h"
 
 namespace meshwright {
 
@@ -46,7 +47,7 @@ struct Site {
 
 /// One op over sizes, with all groups of one kind running it at once.
 struct CollectiveCurve {
-  OpKind op = OpKind::all_reduce;
+  CollectiveKind op = CollectiveKind::all_reduce;
   std::string group;
   Grouping grouping;
   std::vector<SizeTiming> timings;

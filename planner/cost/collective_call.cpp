@@ -4,41 +4,30 @@
 #include <cstdlib>
 
 #include "planner/cost/collectives.h"
-#include "planner/cost/footprint.h"
 
 namespace meshwright {
 
-CollectiveCall collective_call_of(const Op& op, const Block& block, const Runtime& runtime) {
+CollectiveCall collective_call_of(const Op& op, const Block& block) {
   double bytes = 0;
-  for (const ValueId id : operands(op))
-    bytes = std::max(bytes, bytes_of(block.values[id], runtime));
+  for (const ValueId id : operands(op)) bytes = std::max(bytes, expected_bytes(block.values[id]));
   if (!is_transfer(op.kind)) return {op.kind, group_of(op), 0, bytes};
-  const auto& transfer = op.get<Transfer>();
-  return {op.kind, transfer.group, std::abs(transfer.hop), bytes,
-          runtime.scatter_pp && transfer.copies > 1};
+  return {op.kind, group_of(op), std::abs(op.get<Transfer>().hop), bytes};
 }
 
 Pattern pattern_of(const CollectiveCall& collective) {
   if (is_transfer(collective.kind)) return {Pattern::shift, collective.hop};
-  const bool to_all =
-      collective.kind == OpKind::all_to_all || collective.kind == OpKind::exchange_rows;
+  const bool to_all = timed_as(collective.kind) == CollectiveKind::all_to_all;
   return {to_all ? Pattern::all_pairs : Pattern::ring};
 }
 
 double bytes_sent(const CollectiveCall& collective, int64_t members) {
-  if (collective.kind >= OpKind::shift) return collective.bytes;
+  if (timed_as(collective.kind) == CollectiveKind::send) return collective.bytes;
   const double others = 1 - 1 / static_cast<double>(members);
   return collective.bytes * others * (collective.kind == OpKind::all_reduce ? 2 : 1);
 }
 
 boost::container::static_vector<CollectiveCall, 2> phases_of(const CollectiveCall& collective,
                                                              const Mesh& mesh) {
-  if (collective.scattered) {
-    const CollectiveCall part{collective.kind, collective.group, collective.hop,
-                              collective.bytes / static_cast<double>(mesh[Group::tp].size())};
-    if (collective.kind == OpKind::send) return {part};
-    return {part, {OpKind::all_gather, Group::tp, 0, collective.bytes}};
-  }
   if (collective.kind != OpKind::exchange_rows || collective.group != Group::ep_etp)
     return {collective};
   const auto parts = static_cast<double>(mesh[Group::etp].size());

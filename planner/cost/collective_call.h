@@ -4,7 +4,6 @@
 
 #include "planner/cluster/network.h"
 #include "planner/ir/block.h"
-#include "planner/job/runtime.h"
 
 namespace meshwright {
 
@@ -12,21 +11,19 @@ namespace meshwright {
 struct CollectiveCall {
   OpKind kind;
   Group group;
-  int64_t hop;             ///< How many stages a transfer crosses.
-  double bytes;            ///< The whole buffer, as nccl-tests counts it.
-  bool scattered = false;  ///< Of a transfer: `tp` ranks each send a part, and then gather them.
+  int64_t hop;   ///< How many stages a transfer crosses.
+  double bytes;  ///< The whole buffer, as nccl-tests counts it.
   bool operator==(const CollectiveCall&) const = default;
 };
 
-CollectiveCall collective_call_of(const Op& op, const Block& block, const Runtime& runtime);
+CollectiveCall collective_call_of(const Op& op, const Block& block);
 Pattern pattern_of(const CollectiveCall& collective);
 
 /// What each member puts on the wire. Reductions and gathers run as rings.
 double bytes_sent(const CollectiveCall& collective, int64_t members);
 
-/// The collectives that carry a collective. That is itself, but for a scattered transfer, and for
-/// rows that go to experts under `etp`: each crosses `ep` once, and is then shared by its expert's
-/// parts.
+/// The collectives that carry a collective. That is itself, but for rows that go to experts under
+/// `etp`: each crosses `ep` once, and is then shared by its expert's parts.
 boost::container::static_vector<CollectiveCall, 2> phases_of(const CollectiveCall& collective,
                                                              const Mesh& mesh);
 

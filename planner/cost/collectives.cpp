@@ -63,7 +63,7 @@ double modelled_seconds(const CollectiveCall& collective, const Grouping& groupi
   const int64_t members = grouping.size();
   const Algorithms algorithms(network.cluster().gpu, network.path(grouping, pattern), members);
   const double sent = bytes_sent(collective, members);
-  if (collective.kind >= OpKind::shift) return algorithms.direct(1, sent, 0);
+  if (timed_as(collective.kind) == CollectiveKind::send) return algorithms.direct(1, sent, 0);
   const double own_part = collective.bytes / static_cast<double>(members);
   if (pattern.kind == Pattern::all_pairs) return algorithms.direct(1, sent, own_part);
   const auto steps = static_cast<double>(members - 1);
@@ -81,16 +81,13 @@ double correction(const CollectiveCall& collective, const Grouping& grouping, Ne
         curve.site.value_or(Site{profile.world_size, network.cluster().gpus_per_node}));
   };
   const auto alike = [&](const CollectiveCurve& curve) {
-    return CollectiveCall{curve.op, collective.group, 1, collective.bytes};
+    return CollectiveCall{op_for(curve.op), collective.group, 1, collective.bytes};
   };
   const auto medium_of = [&](const CollectiveCurve& curve) {
     return site_of(curve).path(curve.grouping, pattern_of(alike(curve))).farthest;
   };
-  const OpKind op = collective.kind >= OpKind::shift           ? OpKind::send
-                    : collective.kind == OpKind::exchange_rows ? OpKind::all_to_all
-                                                               : collective.kind;
   const auto distance = [&](const CollectiveCurve& curve) {
-    return std::tuple(medium_of(curve) != medium, curve.op != op,
+    return std::tuple(medium_of(curve) != medium, curve.op != timed_as(collective.kind),
                       pattern_of(alike(curve)).kind != pattern_of(collective).kind,
                       std::abs(curve.grouping.size() - grouping.size()),
                       curve.grouping != grouping);

@@ -31,11 +31,10 @@ class SharedClocks {
     size_t starts;  ///< That it waits for: one send, or every member's.
   };
 
-  SharedClocks(const Program& costed, const Cluster& cluster, const Runtime& runtime,
-               Dropout dropout)
+  SharedClocks(const Program& costed, const Cluster& cluster)
       : program(costed), classes(costed), network(part_used(cluster, costed)) {
     for (const Block* block : blocks_of(program)) {
-      costs.emplace(block, op_costs_of(*block, network.cluster().gpu, runtime, dropout));
+      costs.emplace(block, op_costs_of(*block, network.cluster().gpu));
     }
   }
 
@@ -293,15 +292,14 @@ ProgramCost run_clocks(SharedClocks& shared, TimelineWriter* writer) {
 
 }  // namespace
 
-ProgramCost cost(const Program& program, const Cluster& cluster, const Runtime& runtime,
-                 Dropout dropout) {
-  SharedClocks shared(program, cluster, runtime, dropout);
+ProgramCost cost(const Program& program, const Cluster& cluster) {
+  SharedClocks shared(program, cluster);
   return run_clocks(shared, nullptr);
 }
 
-Timeline timeline_of(const Program& program, const Cluster& cluster, int64_t most_ops, double pace,
-                     const Runtime& runtime, Dropout dropout) {
-  SharedClocks shared(program, cluster, runtime, dropout);
+Timeline timeline_of(const Program& program, const Cluster& cluster, int64_t most_ops,
+                     double pace) {
+  SharedClocks shared(program, cluster);
   TimelineWriter writer(program, most_ops, pace);
   return writer.take(run_clocks(shared, &writer).seconds);
 }

@@ -31,12 +31,10 @@ struct ProgramCost {
 
 /// The program runs on as many of the cluster's GPUs as it has ranks, and each of its ops must have
 /// a group and a peer. If it deadlocks, a blocked rank goes on as if it had not waited.
-ProgramCost cost(const Program& program, const Cluster& cluster, const Runtime& runtime = {},
-                 Dropout dropout = {});
+ProgramCost cost(const Program& program, const Cluster& cluster);
 
 /// The same step, with about `most_ops` of its ops drawn. `pace` multiplies all times.
-Timeline timeline_of(const Program& program, const Cluster& cluster, int64_t most_ops, double pace,
-                     const Runtime& runtime = {}, Dropout dropout = {});
+Timeline timeline_of(const Program& program, const Cluster& cluster, int64_t most_ops, double pace);
 
 /// All ranks keep the pace of the slowest, so a larger cluster has slower kernels.
 Cluster at_slowest_pace(Cluster cluster);

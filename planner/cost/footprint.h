@@ -1,11 +1,8 @@
 #pragma once
 
-#include <utility>
 #include <vector>
 
-#include "planner/cost/dropout.h"
-#include "planner/ir/block.h"
-#include "planner/job/runtime.h"
+#include "planner/ir/op_work.h"
 
 namespace meshwright {
 
@@ -42,33 +39,22 @@ struct FootprintOf {
 
 using Footprint = FootprintOf<Bytes>;
 
-/// A program keeps gradients in fp32; a stack may keep them narrower.
-double bytes_of(const Value& value, const Runtime& runtime);
-
-/// The device memory that a block's values take in a stack, with what its kernels keep besides.
+/// The device memory that a block's values take, with what its kernels keep besides.
 class Storage {
  public:
-  Storage(const Block& block, const Runtime& runtime, Dropout dropout = {});
+  explicit Storage(const Block& block);
 
-  /// An op's outputs are allocated when it is issued, and stay until a `release`.
-  [[nodiscard]] Footprint footprint_of(const Op& op) const;
+  /// An op's outputs are allocated when it is issued, and stay until a `release`. Ops must come in
+  /// the order of the block's bodies.
+  Footprint issue(const Op& op, const OpWork& work);
 
   /// What a unit of this block keeps between steps.
   [[nodiscard]] Bytes resident() const;
 
  private:
-  void add_hidden_masks();
-  void reduce_in_place();
-  void gather_in_place();
-  void add_at(const Op& op, Use use, double bytes);
-  [[nodiscard]] Bytes sum(const ValueIds& ids, double sign) const;
-  [[nodiscard]] double workspace(const Op& op) const;
-
   const Block& block_;
-  const Runtime& runtime_;
-  std::vector<double> bytes_;  ///< By value.
-  /// What ops of the block allocate or free beyond their values.
-  std::vector<std::pair<const Op*, Bytes>> besides_;
+  std::vector<double> bytes_;       ///< By value.
+  std::vector<double> also_freed_;  ///< By value: what else its release frees.
 };
 
 }  // namespace meshwright

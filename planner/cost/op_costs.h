@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "planner/cluster/cluster.h"
 #include "planner/cost/collective_call.h"
 #include "planner/cost/footprint.h"
 
@@ -13,7 +14,8 @@ struct OpCost {
   double host = 0;     ///< That the host needs to issue it.
   Footprint footprint;
   CollectiveCall collective{};  ///< Of a communication op.
-  /// The seconds of GEMMs that it runs beside, although the program waits for it at once.
+  /// Of a `tp` collective that runs beside GEMMs: the seconds of it that those can hide. The rest
+  /// holds them up.
   double cover = 0;
 };
 
@@ -22,6 +24,6 @@ struct BlockCosts {
   Bytes resident;
 };
 
-BlockCosts op_costs_of(const Block& block, const Gpu& gpu, const Runtime& runtime, Dropout dropout);
+BlockCosts op_costs_of(const Block& block, const Gpu& gpu);
 
 }  // namespace meshwright

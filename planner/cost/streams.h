@@ -113,6 +113,7 @@ class Streams {
       allowance_ -= taken;
     }
     now_ += taken;
+    if (cover > 0) hold_until(free_at[stream]);
     return {begin, free_at[stream]};
   }
 

@@ -3,13 +3,14 @@
 #include <compare>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <variant>
 
 #include "planner/ir/size.h"
 #include "planner/job/wiring.h"
 #include "planner/job/workload.h"
 
-// What an op needs to know besides its operands. op.h says which op takes which.
+// What an op needs to know besides its operands. The op table says which op takes which.
 namespace meshwright {
 
 // The dimensions of an activation. With the tokens first, a sequence shard is contiguous.
@@ -39,7 +40,6 @@ inline constexpr auto kNames<Channel> = names("forward", "backward");
 struct Transfer {
   int64_t hop;  ///< The peer's index in `group` minus this rank's.
   Channel channel;
-  int64_t copies = 1;  ///< The `tp` ranks that send the same.
   Group group = Group::pp;
 };
 
@@ -72,6 +72,7 @@ struct Counting {
 /// A rank's rows of a table, such as the vocabulary.
 struct Window {
   Slice slice;
+  int64_t fp32_copies = 0;  ///< Of the logits, that a loss keeps. A fused one keeps none.
 };
 
 /// Runs along one dimension, laid end to end. What lies outside the dimension reads as zeros.
@@ -190,8 +191,15 @@ struct Probe {
   LocalInt first_feature;
 };
 
+/// An op that we do not know, and what it costs.
+struct Opaque {
+  std::string name;
+  double flops = 0;
+  double bytes = 0;  ///< That it reads and writes.
+};
+
 using Attributes = std::variant<std::monostate, Collective, Transfer, Feeding, Counting, Wired,
                                 Runs, Window, Selection, Norm, Rotary, Heads, Attention, Function,
-                                Affine, Mix, Experts, Destinations, Count, Scalar, Probe>;
+                                Affine, Mix, Experts, Destinations, Count, Scalar, Probe, Opaque>;
 
 }  // namespace meshwright

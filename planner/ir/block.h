@@ -35,6 +35,9 @@ struct Value {
   Scope scope = Scope::micro_batch;
   Link link;
   bool on_host = false;
+  // How the user's stack stores it. These are only costed.
+  uint8_t element_bytes = 0;  ///< 0 if they are those of `dtype`.
+  bool is_view = false;       ///< It lies within another buffer, and takes no memory of its own.
 };
 
 /// `count` weight matrices, and the part of them that each rank holds. A vector is one row. What a
@@ -145,6 +148,7 @@ struct ShardedState {
   ValueIds moments;
   bool weights_for_each_use = false;    ///< Otherwise the working weights live for the step,
   bool gradient_for_each_pass = false;  ///< as does the whole gradient.
+  std::optional<ValueId> ddp_bucket;    ///< A second gradient, which only the user's stack keeps.
 };
 
 /// Code, written once and instantiated many times: a layer, a bucket, a stage boundary, the step.
@@ -171,8 +175,12 @@ inline bool is_trained(const Block& block, const Value& value) {
   return value.link.offset && !block.buckets[value.link.index - kStepLink - 1].replication.frozen;
 }
 
+inline int element_bytes_of(const Value& value) {
+  return value.element_bytes > 0 ? value.element_bytes : bytes_of(value.dtype);
+}
+
 inline double expected_bytes(const Value& value) {
-  return expected_elements(value.shape) * bytes_of(value.dtype);
+  return expected_elements(value.shape) * element_bytes_of(value);
 }
 
 }  // namespace meshwright

@@ -2,6 +2,13 @@
 
 namespace meshwright {
 
+OpKind op_for(CollectiveKind collective) {
+  using enum OpKind;
+  constexpr EnumTable<CollectiveKind, OpKind> kOps{
+      {all_reduce, all_gather, reduce_scatter, all_to_all, send}};
+  return kOps[collective];
+}
+
 ValueIds operands(const Op& op) {
   ValueIds all;
   for (const ValueIds* part : {&op.outputs, &op.updates, &op.inputs}) {
@@ -22,11 +29,11 @@ Group group_of(const Op& op) {
 }
 
 Shape result_shape(OpKind kind, const Collective& collective, Shape input) {
-  if (kind == OpKind::reduce_scatter || kind == OpKind::all_to_all) {
-    input[collective.split_dim] = input[collective.split_dim].scaled(1, collective.members);
+  if (kind == OpKind::reduce_scatter || kind == OpKind::all_to_all || kind == OpKind::own_part) {
+    input[collective.split_dim] = input.at(collective.split_dim).scaled(1, collective.members);
   }
   if (kind == OpKind::all_gather || kind == OpKind::all_to_all) {
-    input[collective.join_dim] = input[collective.join_dim].scaled(collective.members);
+    input[collective.join_dim] = input.at(collective.join_dim).scaled(collective.members);
   }
   return input;
 }

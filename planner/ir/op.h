@@ -1,12 +1,16 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <optional>
+#include <string_view>
 #include <variant>
 
 #include <boost/container/small_vector.hpp>
 
 #include "planner/ir/attributes.h"
 #include "planner/job/recomputation.h"
+#include "planner/mesh/collective_kind.h"
 
 namespace meshwright {
 
@@ -16,116 +20,154 @@ using ValueId = int32_t;
 /// A search makes half a million ops, so their lists stay off the heap.
 using ValueIds = boost::container::small_vector<ValueId, 6>;
 
-/// Ops are the size of fused kernels. Each line gives `inputs [updates] -> outputs`, then the
-/// attributes. An input marked `?` may be left out, with all that follow it.
+/// Ops are the size of fused kernels. op_table.cpp has an entry for each.
 enum class OpKind : uint8_t {
-  // Between blocks, and bookkeeping. These launch nothing.
-  take,     ///< -> values: what the block before gave.
-  give,     ///< values ->
-  release,  ///< values ->: frees them.
-  wait,     ///< the operands of a start, its handle first ->
-  probe,    ///< values ->, Probe: shows them to the parity check.
-  vary,     ///< x -> x, Collective: members now use x differently, so its gradient is partial.
+  // Between blocks, and bookkeeping.
+  take,  ///< What the block before gave.
+  give,
+  release,
+  wait,     ///< Its inputs are the operands of a start, the handle first.
+  probe,    ///< Shows values to the parity check.
+  vary,     ///< Members now use x differently, so its gradient is partial.
+  reserve,  ///< Memory that the user's stack holds and we do not compute: dropout's masks.
+  opaque,   ///< An op that we do not know. It is costed, but cannot be run.
 
-  // Data. From here to `minimize`, the host has a hand in each call, so none can be replayed.
-  feed,           ///< -> x, Feeding
-  count_targets,  ///< -> n, Counting
-  wired,          ///< -> n, Wired
-  lengths,        ///< -> each run's length, on the host; Runs
-  to_host,        ///< counts -> counts. The host waits for the device.
-  same_lengths,   ///< lengths ->: fails unless all are equal.
+  // Data.
+  feed,
+  count_targets,
+  wired,
+  lengths,       ///< Each run's length, on the host.
+  to_host,       ///< The host waits for the device.
+  same_lengths,  ///< Fails unless all are equal.
+  minimize,
 
   // Routing. Rows are [rows, 1, features], and `counts` cut them into consecutive groups.
-  sort_routes,  ///< choices -> routes in the order of their destinations, counts; Destinations
-  regroup,      ///< counts by sender and expert -> rows by expert, their counts; Count of senders
-  pick_rows,    ///< x, index -> y, Count of indices that name each row
-  add_rows,     ///< y, index -> x, the same Count
-  grouped_linear,       ///< x, w, counts -> y: a matrix for each group
-  grouped_linear_grad,  ///< dy, w, counts -> dx
-  minimize,             ///< loss [total] ->
+  sort_routes,  ///< Puts routes in the order of their destinations.
+  regroup,      ///< Orders rows by expert that came by sender. Its `Count` is of senders.
+  pick_rows,    ///< Its `Count` is of the indices that name each row.
+  add_rows,
+  grouped_linear,  ///< A matrix for each group.
+  grouped_linear_grad,
 
   // Forward. `add`, `multiply` and `scale` broadcast or sum to the shape of their result.
-  embed,          ///< ids, w -> x, Window
-  vector,         ///< w -> x: a parameter as one token
-  norm,           ///< x, w?, bias? -> y, rstd; Norm
-  linear,         ///< x, w, bias? -> y
-  rotate,         ///< x -> y, Rotary
-  attention,      ///< q, k, v, sink? -> o, lse; Attention
-  merge,          ///< o, lse, o, lse -> o, lse: attention to the keys of both
-  repeat_heads,   ///< x -> y, Heads
-  sum_heads,      ///< y -> x, Heads
-  stack_heads,    ///< x -> y, Count: cuts the features into parts, and lays those along the tokens
-  unstack_heads,  ///< y -> x, Count
-  select,         ///< x -> y, Selection
-  place,          ///< y -> x, Selection
-  swiglu,         ///< gate, up -> y
-  activate,       ///< x -> y, Function
-  add,            ///< a, b -> a + b
-  multiply,       ///< a, b -> a × b
-  scale,          ///< x -> y, Affine
-  mix,            ///< a, b -> each token's matrix product, Mix
-  sinkhorn,       ///< logits -> each token's doubly stochastic matrix, Count of rows
-  choose,         ///< logits, bias? -> each token's experts, Experts
-  route,          ///< logits, choices -> their weights, Experts
-  logit_stats,    ///< logits, labels -> [1, 2, tokens, batch]: log-sum-exp, label's logit; Window
-  cross_entropy,  ///< every rank's stats, labels, count -> loss
-  squared_error,  ///< y, target, count -> loss
+  embed,
+  vector,  ///< A parameter as one token.
+  norm,
+  linear,  ///< One GEMM, with a result for each weight.
+  rotate,
+  attention,
+  merge,  ///< Attention to the keys of two parts.
+  repeat_heads,
+  sum_heads,
+  stack_heads,  ///< Cuts the features into parts, and lays those along the tokens.
+  unstack_heads,
+  select,
+  place,
+  own_part,  ///< This member's part of dimension 0.
+  swiglu,
+  activate,
+  add,
+  multiply,
+  scale,
+  mix,       ///< Each token's matrix product.
+  sinkhorn,  ///< Each token's doubly stochastic matrix. Its `Count` is of rows.
+  choose,    ///< Each token's experts.
+  route,
+  logit_stats,    ///< [1, 2, tokens, batch]: the log-sum-exp, and the label's logit.
+  cross_entropy,  ///< Of every rank's `logit_stats`.
+  squared_error,
 
-  // Backward, with the attributes of the forward op
-  norm_grad,           ///< dy, x, rstd, w? -> dx
-  linear_grad,         ///< dy, w -> dx
-  attention_grad,      ///< do, q, k, v, o, lse -> dq, dk, dv
-  sink_grad,           ///< do, o, lse, sink -> dsink
-  swiglu_grad,         ///< dy, gate, up -> dgate, dup
-  activate_grad,       ///< dy, x -> dx
-  sinkhorn_grad,       ///< dy, logits -> dlogits
-  route_grad,          ///< dweights, logits, choices -> dlogits
-  logit_stats_grad,    ///< dstats, logits, labels, stats -> dlogits
-  cross_entropy_grad,  ///< dloss, stats, labels, count -> dstats
-  squared_error_grad,  ///< dloss, y, target, count -> dy
-  own_part,            ///< x -> this member's part of dimension 0, Collective
+  // Backward, with the attributes of the forward op.
+  norm_grad,
+  linear_grad,
+  attention_grad,
+  sink_grad,
+  swiglu_grad,
+  activate_grad,
+  sinkhorn_grad,
+  route_grad,
+  logit_stats_grad,
+  cross_entropy_grad,
+  squared_error_grad,
 
   // These add into a gradient accumulator, and nothing depends on them.
-  embed_weight_grad,    ///< dy, ids [dw] ->
-  vector_weight_grad,   ///< dy [dw] ->: also of a bias
-  norm_weight_grad,     ///< dy, x, rstd [dw] ->
-  linear_weight_grad,   ///< dy, x [dw] ->
-  grouped_weight_grad,  ///< dy, x, counts [dw] ->
+  embed_weight_grad,
+  vector_weight_grad,  ///< Also of a bias.
+  norm_weight_grad,
+  linear_weight_grad,
+  grouped_weight_grad,
 
-  // Buffers and the optimizer
-  fill,         ///< -> x, Scalar
-  cast,         ///< x -> y
-  accumulate,   ///< x [total] ->
-  divide,       ///< n [x] ->
-  sum_squares,  ///< g [total] ->, Scalar weight
-  clip,         ///< squared norm [g] ->
-  adamw,        ///< g [w, m, v] ->
+  // Buffers and the optimizer.
+  fill,
+  cast,
+  accumulate,
+  divide,
+  sum_squares,  ///< Its `Scalar` weighs them.
+  clip,
+  adamw,
 
   // Communication. Each is a start; nothing may touch its result until the `wait`.
-  all_reduce,      ///< x -> y, or [x] in place; Collective
-  all_gather,      ///< x -> y, along dimension 0; Collective
-  reduce_scatter,  ///< x -> y, along dimension 0; Collective
-  all_to_all,      ///< x -> y, Collective
-  exchange_rows,   ///< x, counts sent, counts received -> y: an uneven all-to-all; Collective
-  shift,           ///< x -> what the member before has, round the group; Collective
-  copy,            ///< x -> y, between the host and the device
-  send,            ///< x ->, Transfer
-  receive,         ///< -> x, Transfer
+  all_reduce,      ///< From an input to an output, or in place.
+  all_gather,      ///< Along dimension 0.
+  reduce_scatter,  ///< Along dimension 0.
+  all_to_all,
+  exchange_rows,  ///< An uneven all-to-all, by the counts of rows sent and received.
+  shift,          ///< What the member before has, round the group.
+  copy,           ///< Between the host and the device.
+  send,
+  receive,
+};
+inline constexpr size_t kOpKinds = static_cast<size_t>(OpKind::receive) + 1;
+
+struct OpTraits {
+  bool is_bookkeeping = false;
+  /// The host has no hand in a call, so a CUDA graph can replay it.
+  bool is_replayable = false;
+  bool is_gemm = false;
+  bool is_boundary = false;                ///< Gradients enter or leave the block at it.
+  bool is_transfer = false;                ///< Between two ranks.
+  std::optional<CollectiveKind> timed_as;  ///< Set for communication.
+
+  [[nodiscard]] constexpr OpTraits gemm() const {
+    return {is_bookkeeping, is_replayable, true, is_boundary};
+  }
+  [[nodiscard]] constexpr OpTraits boundary() const {
+    return {is_bookkeeping, is_replayable, is_gemm, true};
+  }
+};
+
+// Two columns of the op table.
+extern const std::array<std::string_view, kOpKinds> kOpNames;
+extern const std::array<OpTraits, kOpKinds> kOpTraits;
+template <>
+inline constexpr const auto& kNames<OpKind> = kOpNames;
+
+/// How the user's stack runs an op. These change its cost and not its result.
+enum class Variant : uint8_t {
+  /// As several kernels of eager PyTorch. A GEMM adds into a wider gradient by a second kernel.
+  unfused,
+  absorbed,  ///< Within the kernel of another op, or as a view, and so for nothing.
+  replayed,  ///< In a region that the host launches in one call.
+  // Of attention, which otherwise takes the GPU's best kernel.
+  standard,
+  flash2,
+  dropout,
+  // Of a GEMM, which otherwise multiplies in the type of its operands.
+  in_16_bits,
+  in_fp32,
+  in_fp8,
+  casts_input,  ///< To fp8.
+  looped,       ///< With a launch for each group.
+  // Of a collective.
+  in_place,  ///< A reduce-scatter's result lies within its input, until that is released.
+  /// In a piece for each member, moved by copy engines beside the pieces of the adjacent GEMMs
+  /// (Wang et al., ASPLOS 2023).
+  in_pieces,
 };
 template <>
-inline constexpr auto kNames<OpKind> = names(
-    "take", "give", "release", "wait", "probe", "vary", "feed", "count_targets", "wired", "lengths",
-    "to_host", "same_lengths", "sort_routes", "regroup", "pick_rows", "add_rows", "grouped_linear",
-    "grouped_linear_grad", "minimize", "embed", "vector", "norm", "linear", "rotate", "attention",
-    "merge", "repeat_heads", "sum_heads", "stack_heads", "unstack_heads", "select", "place",
-    "swiglu", "activate", "add", "multiply", "scale", "mix", "sinkhorn", "choose", "route",
-    "logit_stats", "cross_entropy", "squared_error", "norm_grad", "linear_grad", "attention_grad",
-    "sink_grad", "swiglu_grad", "activate_grad", "sinkhorn_grad", "route_grad", "logit_stats_grad",
-    "cross_entropy_grad", "squared_error_grad", "own_part", "embed_weight_grad",
-    "vector_weight_grad", "norm_weight_grad", "linear_weight_grad", "grouped_weight_grad", "fill",
-    "cast", "accumulate", "divide", "sum_squares", "clip", "adamw", "all_reduce", "all_gather",
-    "reduce_scatter", "all_to_all", "exchange_rows", "shift", "copy", "send", "receive");
-static_assert(name_of(OpKind::receive) == "receive");
+inline constexpr auto kNames<Variant> =
+    names("unfused", "absorbed", "replayed", "standard", "flash2", "dropout", "in_16_bits",
+          "in_fp32", "in_fp8", "casts_input", "looped", "in_place", "in_pieces");
 
 /// Ops on one stream run in order; streams run beside each other.
 enum class Stream : uint8_t { compute, model, ring, shard, replica, pipeline, copy };
@@ -141,6 +183,7 @@ struct Op {
   ValueIds updates;  ///< Buffers that it changes in place.
   Stream stream = Stream::compute;
   RecomputeModules modules;  ///< Those that a forward op of a layer is in.
+  EnumTable<Variant, bool> variants;
 
   template <class T>
   [[nodiscard]] const T& get() const {
@@ -148,13 +191,17 @@ struct Op {
   }
 };
 
-constexpr bool is_bookkeeping(OpKind kind) { return kind <= OpKind::vary; }
-/// A forward op whose result depends on the values of its inputs alone, and on no host.
-constexpr bool is_replayable(OpKind kind) {
-  return kind >= OpKind::embed && kind <= OpKind::squared_error;
-}
-constexpr bool is_communication(OpKind kind) { return kind >= OpKind::all_reduce; }
-constexpr bool is_transfer(OpKind kind) { return kind >= OpKind::send; }
+inline const OpTraits& traits_of(OpKind kind) { return kOpTraits[static_cast<size_t>(kind)]; }
+inline bool is_bookkeeping(OpKind kind) { return traits_of(kind).is_bookkeeping; }
+inline bool is_gemm(OpKind kind) { return traits_of(kind).is_gemm; }
+inline bool is_communication(OpKind kind) { return traits_of(kind).timed_as.has_value(); }
+inline bool is_transfer(OpKind kind) { return traits_of(kind).is_transfer; }
+
+/// Of a communication op.
+inline CollectiveKind timed_as(OpKind kind) { return traits_of(kind).timed_as.value(); }
+
+/// The op by which a collective is timed.
+OpKind op_for(CollectiveKind collective);
 
 /// Outputs, updates, then inputs.
 ValueIds operands(const Op& op);
@@ -170,7 +217,7 @@ ValueId source_of(const Op& op);
 /// The group whose ranks a communication op talks to.
 Group group_of(const Op& op);
 
-/// The shape that a collective other than `exchange_rows` makes of `input`.
+/// The shape that `own_part` or a collective other than `exchange_rows` makes of `input`.
 Shape result_shape(OpKind kind, const Collective& collective, Shape input);
 
 }  // namespace meshwright

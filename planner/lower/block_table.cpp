@@ -11,15 +11,15 @@ namespace meshwright {
 namespace {
 
 /// One end of a cut between stages. Its backward body comes from the gradient rules.
-Block boundary_block(const Block& embedding, OpKind kind, int64_t hop, int64_t copies) {
+Block boundary_block(const Block& embedding, OpKind kind, int64_t hop) {
   const bool sends = kind == OpKind::send;
   Block block{.name = sends ? "the stage's output" : "the stage's input"};
   Body& body = block.bodies[Entry::forward];
   Op whole{sends ? OpKind::take : OpKind::give};
   for (const ValueId carried : embedding.bodies[Entry::forward].back().inputs) {
     const ValueId id = block.add(embedding.values[carried]);
-    Op& part = body.emplace_back(
-        Op{kind, {}, {}, Transfer{hop, Channel::forward, copies}, {}, Stream::pipeline});
+    Op& part =
+        body.emplace_back(Op{kind, {}, {}, Transfer{hop, Channel::forward}, {}, Stream::pipeline});
     (sends ? part.inputs : part.outputs).push_back(id);
     (sends ? whole.outputs : whole.inputs).push_back(id);
   }
@@ -38,8 +38,8 @@ BlockTableMaker::ParallelBlocks& BlockTableMaker::blocks_of(const Layout& layout
 }
 
 SharedBlock BlockTableMaker::compiled(Block block, const Recomputation& redone, bool splits) const {
-  return std::make_shared<const Block>(
-      compile(std::move(block), job_.workload.trains(), redone, splits, job_.runtime));
+  return std::make_shared<const Block>(compile(std::move(block), job_.workload.trains(), redone,
+                                               splits, job_.runtime, dropout_of(job_.workload)));
 }
 
 const std::map<LayerKind, SharedBlock>& BlockTableMaker::layers(ParallelBlocks& blocks,
@@ -81,9 +81,12 @@ const std::pair<SharedBlock, SharedBlock>& BlockTableMaker::ends(ParallelBlocks&
 SharedBlock BlockTableMaker::boundary(ParallelBlocks& blocks, OpKind kind, int64_t hop) {
   SharedBlock& block = blocks.boundaries[{kind, hop}];
   if (!block) {
-    const int64_t copies = blocks.parallel.tp_sequence_parallel ? 1 : blocks.parallel.tp;
-    block = std::make_shared<const Block>(compile(
-        boundary_block(blocks.forward.embedding, kind, hop, copies), job_.workload.trains()));
+    Block made = boundary_block(blocks.forward.embedding, kind, hop);
+    const ParallelConfig& parallel = blocks.parallel;
+    if (job_.runtime.scatter_pp && parallel.tp > 1 && !parallel.tp_sequence_parallel) {
+      scatter_transfers(made, parallel.tp);
+    }
+    block = compiled(std::move(made), {}, /*splits=*/false);
   }
   return block;
 }
@@ -95,7 +98,11 @@ SharedBlock BlockTableMaker::state_block(ParallelBlocks& blocks, const Bucket& b
   const auto [known, is_new] = blocks.bucket_ids.try_emplace(&bucket);
   if (is_new) known->second = bucket_ids_.try_emplace(bucket, bucket_ids_.size()).first->second;
   SharedBlock& block = state_blocks_[{known->second, sharding}];
-  if (!block) block = std::make_shared<const Block>(bucket_block(bucket, sharding));
+  if (!block) {
+    Block made = bucket_block(bucket, sharding);
+    choose_storage(made, job_.runtime);
+    block = std::make_shared<const Block>(std::move(made));
+  }
   return block;
 }
 

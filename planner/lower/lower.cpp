@@ -18,11 +18,16 @@ Mesh mesh_of(const Model& model, const Layout& layout) {
 }
 
 Block compile(Block block, bool trains, const Recomputation& redone, bool splits,
-              const Runtime& runtime) {
+              const Runtime& runtime, Dropout dropout) {
+  if (runtime.fused_projections) fuse_projections(block);
   (trains ? differentiate : remove_markers)(block);
   recompute(block, redone, runtime);
   expand_rings(block);
   if (splits) split_backward(block);
+  if (runtime.overlap_tp || runtime.overlap_tp_backward) overlap_tp_backward(block);
+  choose_kernels(block, runtime, dropout);
+  if (dropout.hidden) reserve_dropout_masks(block);
+  choose_storage(block, runtime);
   insert_waits(block);
   insert_releases(block);
   return block;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "planner/ir/program.h"
+#include "planner/lower/runtime_passes.h"
 #include "planner/lower/sharding.h"
 #include "planner/nn/parallel_config.h"
 #include "planner/nn/recipe.h"
@@ -14,6 +15,6 @@ Mesh mesh_of(const Model& model, const Layout& layout);
 
 /// Runs the passes that make a forward body into all of a block's bodies.
 Block compile(Block block, bool trains, const Recomputation& redone = {}, bool splits = false,
-              const Runtime& runtime = {});
+              const Runtime& runtime = {}, Dropout dropout = {});
 
 }  // namespace meshwright

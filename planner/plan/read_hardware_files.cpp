@@ -29,7 +29,7 @@ void add_calibration(const std::string& text, Profile& profile) {
   profile = std::move(read);
 }
 
-void add_log(const Field& field, const std::string& text, std::optional<OpKind> op,
+void add_log(const Field& field, const std::string& text, std::optional<CollectiveKind> op,
              const Cluster& cluster, Profile& profile) {
   for (CollectiveCurve& curve : parse_nccl_log(text, op)) {
     if (!curve.site) {
@@ -44,8 +44,8 @@ void add_log(const Field& field, const std::string& text, std::optional<OpKind> 
   }
 }
 
-void add_file(const Field& file, std::optional<OpKind> op, const std::filesystem::path& folder,
-              const Cluster& cluster, Profile& profile) {
+void add_file(const Field& file, std::optional<CollectiveKind> op,
+              const std::filesystem::path& folder, const Cluster& cluster, Profile& profile) {
   read_named_file(file, folder, "input.profile", [&](const std::string& text) {
     if (!is_json(text)) return add_log(file, text, op, cluster, profile);
     if (op) throw BadText(0, "it is no nccl-tests log, so `op` does not apply", "remove `op`");

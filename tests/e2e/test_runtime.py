@@ -115,6 +115,8 @@ def test_stages_send_only_once_what_every_tp_rank_holds(explain):
         ({"regather_tp": True}, {"tp": 2, "pp": 2, "schedule": "zero_bubble"}),
         ({"regather_tp": True}, {"tp": 2, "recompute": "selective"}),
         ({"recompute_whole_layer": True}, {"tp": 2, "ring": 2, "recompute": "full"}),
+        ({"fused_projections": True, "overlap_tp_backward": True, "regather_tp": True}, {"tp": 2}),
+        ({"scatter_pp": True}, {"pp": 2, "tp": 2, "tp_sequence_parallel": False}),
         ({"attention": "standard"}, {"ulysses": 2, "recompute": "selective"}),
     ],
 )
@@ -130,3 +132,13 @@ def test_run_reports_the_values_that_it_used(meshwright, write_plan, tiny):
     plan = write_plan(**tiny, runtime={"overlap_dp": False, "grad_dtype": "bf16"})
     used = meshwright.json("run", plan, "--device", "cpu", "--steps", 1)["runtime"]
     assert (used["overlap_dp"], used["grad_dtype"]) == (False, "fp32")
+
+
+@pytest.mark.parametrize("split", [False, True])
+def test_run_follows_the_keys_that_change_the_ops(meshwright, write_plan, tiny, split):
+    keys = ["fused_projections", "overlap_tp_backward", "regather_tp", "scatter_pp"]
+    layout = {"pp": 2, "tp": 2, "tp_sequence_parallel": split}
+    plan = write_plan(**tiny, layout=layout, runtime=dict.fromkeys(keys, True))
+    report = meshwright.json("run", plan, "--device", "cpu", "--steps", 1, "--verify")
+    assert all(report["runtime"][key] for key in keys)
+    assert report["parity"]["ok"]

@@ -13,7 +13,7 @@ namespace meshwright {
 void fuzz(std::string_view text) {
   Profile profile;
   try {
-    const auto op = text.size() % 2 == 0 ? std::optional(OpKind::all_reduce) : std::nullopt;
+    const auto op = text.size() % 2 == 0 ? std::optional(CollectiveKind::all_reduce) : std::nullopt;
     profile.collectives = parse_nccl_log(text, op);
   } catch (const BadText& bad) {
     return require(bad.line() <= std::ranges::count(text, '\n') + 1, "the line is in the file");

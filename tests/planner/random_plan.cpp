@@ -23,7 +23,8 @@ constexpr int64_t kMostRanks = 36;
 
 class Drawing {
  public:
-  explicit Drawing(uint64_t seed) : dice_(seed), recompute_dice_(~seed) {
+  explicit Drawing(uint64_t seed)
+      : dice_(seed), recompute_dice_(~seed), runtime_dice_(seed << 32U) {
     using enum Family;
     family_ = dice_.one_of({llama, llama, llama, llama, gpt, wan, wan, magi2});
     routes_ = !is_diffusion() && dice_.below(family_ == gpt ? 4 : 2) == 0;
@@ -38,8 +39,9 @@ class Drawing {
     const int64_t tokens = draw_tokens();
     const Json model = draw_model();
     const Json workload = draw_workload(tokens);
-    return fmt::format("model: {}\nworkload: {}\nlayout: {}\nframework: {}\n", model.dump(),
-                       workload.dump(), layout_keys(layout_).dump(), name_of(layout_.framework));
+    return fmt::format("model: {}\nworkload: {}\nlayout: {}\nframework: {}\nruntime: {}\n",
+                       model.dump(), workload.dump(), layout_keys(layout_).dump(),
+                       name_of(layout_.framework), draw_runtime().dump());
   }
 
  private:
@@ -236,12 +238,26 @@ class Drawing {
     return model;
   }
 
+  /// Half of the plans keep their framework's defaults.
+  Json draw_runtime() {
+    Dice& dice = runtime_dice_;
+    Json runtime = Json::object();
+    if (dice.flip()) return runtime;
+    for (const auto& [key, member] : kRuntimeSwitches) runtime[key] = dice.flip();
+    runtime["attention"] = dice.one_of({"standard", "flash2"});
+    runtime["expert_kernel"] = dice.one_of({"grouped", "loop"});
+    runtime["grad_dtype"] = dice.one_of({"fp32", "bf16"});
+    runtime["fp32_logit_copies"] = dice.below(3);
+    return runtime;
+  }
+
   Json draw_workload(int64_t tokens) {
     Json workload{
         {"global_batch", layout_.dp() * layout_.micro_batch_size * layout_.num_micro_batches},
         {"dtype", "fp32"}};
     if (trains_) {
       if (dice_.flip()) workload["clip_norm"] = 1.0;
+      if (runtime_dice_.below(4) == 0) workload["hidden_dropout"] = 0.1;
       if (one_in(6)) workload["lora"] = {{"rank", 2}};
     } else {
       workload.update({{"kind", "denoise"}, {"guidance", guided_}});
@@ -266,6 +282,7 @@ class Drawing {
 
   Dice dice_;
   Dice recompute_dice_;
+  Dice runtime_dice_;
   Family family_;
   bool routes_;  ///< Whole tokens to experts.
   bool trains_;

@@ -10,7 +10,7 @@
 #include "planner/base/limits.h"
 #include "planner/base/quantity.h"
 #include "planner/cost/cached/host_memory.h"
-#include "planner/cost/kernels.h"
+#include "planner/ir/op_work.h"
 #include "planner/nn/blocks.h"
 
 namespace meshwright {
@@ -18,7 +18,7 @@ namespace {
 
 double forward_flops(const Block& block) {
   double flops = 0;
-  for (const Op& op : block.bodies[Entry::forward]) flops += flops_of(op, block);
+  for (const Op& op : block.bodies[Entry::forward]) flops += work_of(op, block).flops;
   return flops;
 }
 
@@ -230,7 +230,7 @@ Explanation explain(const Job& job, const Cluster& cluster) {
 Timeline timeline_of(const Job& job, const Cluster& cluster, int64_t most_ops) {
   require_drawable(job);
   const double pace = CostModel(job, cluster).time_correction().factor(job.layout);
-  return timeline_of(lower(job), cluster, most_ops, pace, job.runtime, dropout_of(job.workload));
+  return timeline_of(lower(job), cluster, most_ops, pace);
 }
 
 }  // namespace meshwright

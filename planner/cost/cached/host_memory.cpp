@@ -11,7 +11,7 @@ namespace meshwright {
 // A copy that runs beside compute needs pinned memory. PyTorch's host allocator rounds each pinned
 // block up to a power of two, and keeps it once it is freed. DeepSpeed, FSDP and Megatron all keep
 // every offloaded gradient on the host at once, so each buffer counts for the whole step.
-double bytes_on_host(const Block& block, const Runtime& runtime) {
+double bytes_on_host(const Block& block) {
   if (!block.sharded_state) return 0;
   std::vector<bool> is_pinned(block.values.size());
   for (const Body& body : block.bodies.values) {
@@ -22,7 +22,7 @@ double bytes_on_host(const Block& block, const Runtime& runtime) {
   double all = 0;
   for (size_t id = 0; id < block.values.size(); ++id) {
     if (!block.values[id].on_host) continue;
-    const double bytes = bytes_of(block.values[id], runtime);
+    const double bytes = expected_bytes(block.values[id]);
     all += is_pinned[id] ? std::exp2(std::ceil(std::log2(bytes))) : bytes;
   }
   return all;

@@ -6,7 +6,7 @@
 namespace meshwright {
 
 /// For one unit of a block, between steps.
-double bytes_on_host(const Block& block, const Runtime& runtime);
+double bytes_on_host(const Block& block);
 
 /// For one rank of a stage.
 double bytes_on_host(const StageSummaries& stages, int64_t stage);

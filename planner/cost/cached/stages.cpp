@@ -24,7 +24,7 @@ std::vector<TimedBlock> all_timed(const std::vector<SharedSummary>& blocks, cons
 Stages::Stages(const Recipe& recipe, const Gpu& gpu)
     : recipe_(recipe),
       block_tables_(recipe),
-      summarizer_(gpu, recipe.runtime, dropout_of(recipe.workload)),
+      summarizer_(gpu),
       simulator_(recipe.runtime, gpu.constants.overlap_slowdown) {}
 
 std::vector<SharedSummary> Stages::layers(const Layout& layout) {

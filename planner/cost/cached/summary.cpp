@@ -68,10 +68,9 @@ class SyncPointWriter {
 
 }  // namespace
 
-BlockSummary summary_of(const Block& block, const Gpu& gpu, const Runtime& runtime,
-                        Dropout dropout) {
-  const BlockCosts op_costs = op_costs_of(block, gpu, runtime, dropout);
-  BlockSummary summary{.resident = op_costs.resident, .on_host = bytes_on_host(block, runtime)};
+BlockSummary summary_of(const Block& block, const Gpu& gpu) {
+  const BlockCosts op_costs = op_costs_of(block, gpu);
+  BlockSummary summary{.resident = op_costs.resident, .on_host = bytes_on_host(block)};
   SyncPointWriter writer(block, summary);
   for (const Entry entry : every<Entry>()) {
     const Body& ops = block.bodies[entry];
@@ -109,7 +108,7 @@ std::shared_ptr<const BlockSummary> Summarizer::summarize(const SharedBlock& blo
     std::erase_if(made_, [](const auto& entry) { return entry.second.block.expired(); });
     sweep_at_ = 2 * made_.size() + kSpareSummaries;
   }
-  auto summary = std::make_shared<const BlockSummary>(summary_of(*block, gpu_, runtime_, dropout_));
+  auto summary = std::make_shared<const BlockSummary>(summary_of(*block, gpu_));
   made_[block.get()] = {block, summary};
   return summary;
 }

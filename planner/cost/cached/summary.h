@@ -32,14 +32,12 @@ struct BlockSummary {
   double on_host = 0;  ///< The bytes that a unit keeps there.
 };
 
-BlockSummary summary_of(const Block& block, const Gpu& gpu, const Runtime& runtime,
-                        Dropout dropout = {});
+BlockSummary summary_of(const Block& block, const Gpu& gpu);
 
 /// Summarises blocks for one GPU, and remembers the results for as long as the blocks live.
 class Summarizer {
  public:
-  Summarizer(Gpu gpu, const Runtime& runtime, Dropout dropout = {})
-      : gpu_(std::move(gpu)), runtime_(runtime), dropout_(dropout) {}
+  explicit Summarizer(Gpu gpu) : gpu_(std::move(gpu)) {}
 
   std::shared_ptr<const BlockSummary> summarize(const SharedBlock& block);
 
@@ -50,8 +48,6 @@ class Summarizer {
   };
 
   Gpu gpu_;
-  Runtime runtime_;
-  Dropout dropout_;
   std::unordered_map<const Block*, Made> made_;
   size_t sweep_at_ = 0;  ///< The size at which to drop those of blocks that are gone.
 };

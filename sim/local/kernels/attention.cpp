@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "sim/local/kernels/kernel.h"
+#include "sim/local/kernels/reference.h"
 
 namespace meshwright {
 namespace {
@@ -74,6 +74,15 @@ Tensor weighted(const Tensor& out, const Tensor& weights) {
 
 Tensor sink_by_query(const Tensor& sink) { return sink.to(at::kFloat).mT(); }
 
+}  // namespace
+
+Tensors with_sink(const Tensor& out, const Tensor& lse, const Tensor& sink) {
+  const Tensor total = at::logaddexp(lse, sink_by_query(sink));
+  return {weighted(out, (lse - total).exp()).to(out.dtype()), total};
+}
+
+namespace kernels {
+
 Tensors attention(const KernelCall& call) {
   const Matrices as(call, call.in[0], call.in[1]);
   const Tensor scores = as.scores(as.from_queries(call.in[0]), as.from_keys(call.in[1]));
@@ -112,18 +121,6 @@ Tensors merge(const KernelCall& call) {
   return {call.in_output_type(part(0) + part(2)).contiguous(), lse.contiguous()};
 }
 
-}  // namespace
-
-Tensors with_sink(const Tensor& out, const Tensor& lse, const Tensor& sink) {
-  const Tensor total = at::logaddexp(lse, sink_by_query(sink));
-  return {weighted(out, (lse - total).exp()).to(out.dtype()), total};
-}
-
-void add_attention_kernels(KernelTable& table) {
-  table[OpKind::attention] = attention;
-  table[OpKind::attention_grad] = attention_grad;
-  table[OpKind::sink_grad] = sink_grad;
-  table[OpKind::merge] = merge;
-}
+}  // namespace kernels
 
 }  // namespace meshwright

@@ -1,7 +1,7 @@
 #include <stdexcept>
 
 #include "planner/mesh/wiring_values.h"
-#include "sim/local/kernels/kernel.h"
+#include "sim/local/kernels/reference.h"
 
 namespace meshwright {
 namespace {
@@ -32,6 +32,19 @@ std::vector<Draw> columns_on(const KernelCall& call, Rank rank, int64_t columns)
   return draws;
 }
 
+/// One number for each rank.
+template <class Of>
+Tensor by_rank(const Cohort& cohort, Of of) {
+  const Tensor values = at::empty({std::ssize(cohort.ranks)}, cohort.options({.on_host = true}));
+  auto* next = values.data_ptr<float>();
+  for (const Rank rank : cohort.ranks) *next++ = static_cast<float>(of(rank));
+  return values.to(cohort.device, /*non_blocking=*/true);
+}
+
+}  // namespace
+
+namespace kernels {
+
 Tensors feed(const KernelCall& call) {
   const auto& [kind, tokens] = call.op.get<Feeding>();
   const Cohort& cohort = call.cohort;
@@ -53,15 +66,6 @@ Tensors feed(const KernelCall& call) {
     }
   }
   return {call.in_output_type(values.to(cohort.device, /*non_blocking=*/true))};
-}
-
-/// One number for each rank.
-template <class Of>
-Tensor by_rank(const Cohort& cohort, Of of) {
-  const Tensor values = at::empty({std::ssize(cohort.ranks)}, cohort.options({.on_host = true}));
-  auto* next = values.data_ptr<float>();
-  for (const Rank rank : cohort.ranks) *next++ = static_cast<float>(of(rank));
-  return values.to(cohort.device, /*non_blocking=*/true);
 }
 
 Tensors count_targets(const KernelCall& call) {
@@ -105,15 +109,6 @@ Tensors same_lengths(const KernelCall& call) {
   return {};
 }
 
-}  // namespace
-
-void add_data_kernels(KernelTable& table) {
-  table[OpKind::feed] = feed;
-  table[OpKind::count_targets] = count_targets;
-  table[OpKind::wired] = wired;
-  table[OpKind::lengths] = lengths;
-  table[OpKind::to_host] = to_host;
-  table[OpKind::same_lengths] = same_lengths;
-}
+}  // namespace kernels
 
 }  // namespace meshwright

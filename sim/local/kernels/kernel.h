@@ -68,6 +68,12 @@ struct KernelCall {
 /// The rows that a cohort's value needs, if each rank has as many as its `counts` add up to.
 int64_t rows_for(const Tensor& counts);
 
+/// `count` of `tensors`, from `first` on, laid end to end along `dim`.
+Tensor joined(const Tensors& tensors, size_t first, size_t count, int64_t dim);
+
+/// Cuts the product of a forward GEMM into its results, one for each weight.
+Tensors by_projection(const KernelCall& call, const Tensor& product);
+
 /// By how much each token's scores must change for `choose` to pick other experts.
 Tensor choice_margin(const KernelCall& call);
 
@@ -78,22 +84,10 @@ Tensors with_sink(const Tensor& out, const Tensor& lse, const Tensor& sink);
 inline constexpr float kUnseen = -1e30F;
 
 /// Returns the op's outputs. A forward kernel changes no input, so autograd can follow it.
-using Kernel = Tensors (*)(const KernelCall&);
-using KernelTable = EnumTable<OpKind, Kernel>;
+using KernelFunction = Tensors(const KernelCall&);
+using KernelTable = EnumTable<OpKind, KernelFunction*>;
 
 /// A kernel for every compute op, in plain tensor algebra, for any number of ranks.
 const KernelTable& reference_kernels();
-
-// Each file of kernels enters its own.
-void add_data_kernels(KernelTable& table);
-void add_linear_kernels(KernelTable& table);
-void add_pointwise_kernels(KernelTable& table);
-void add_norm_kernels(KernelTable& table);
-void add_rearranging_kernels(KernelTable& table);
-void add_rotary_kernels(KernelTable& table);
-void add_routing_kernels(KernelTable& table);
-void add_attention_kernels(KernelTable& table);
-void add_loss_kernels(KernelTable& table);
-void add_optimizer_kernels(KernelTable& table);
 
 }  // namespace meshwright

@@ -1,6 +1,7 @@
 #include <numeric>
 
-#include "sim/local/kernels/kernel.h"
+#include "planner/ir/op_work.h"
+#include "sim/local/kernels/reference.h"
 
 namespace meshwright {
 namespace {
@@ -12,16 +13,22 @@ Tensor times(const Tensor& x, const Tensor& matrices) {
   return at::bmm(as_matrices(x), matrices).unflatten(1, {x.size(1), x.size(2)});
 }
 
-Tensors linear(const KernelCall& call) {
-  const Tensor y = times(call.in[0], call.in[1].mT());
-  return {call.in.size() > 2 ? y + call.in[2].unsqueeze(1) : y};
+/// The weights of a forward GEMM, or of an input's gradient, as one matrix for each rank or group.
+Tensor weights_of(const KernelCall& call, size_t first) {
+  return joined(call.in, first, projections_of(call.op), -2);
 }
 
-Tensors linear_grad(const KernelCall& call) { return {times(call.in[0], call.in[1])}; }
+Tensor gradients_of(const KernelCall& call) {
+  return joined(call.in, 0, projections_of(call.op), -1);
+}
 
-Tensors linear_weight_grad(const KernelCall& call) {
-  call.updates[0].add_(at::bmm(as_matrices(call.in[0]).mT(), as_matrices(call.in[1])));
-  return {};
+/// Adds to each of `totals` its rows of `product`.
+void add_rows_to(const Tensors& totals, const Tensor& product) {
+  int64_t first = 0;
+  for (const Tensor& total : totals) {
+    total.add_(product.narrow(-2, first, total.size(-2)));
+    first += total.size(-2);
+  }
 }
 
 /// Each rank's groups of rows, and last the padding that follows them.
@@ -46,21 +53,51 @@ Tensor times_each(const Tensor& x, const Tensor& matrices, const Tensor& counts)
   return at::cat(results).unflatten(0, x.sizes().slice(0, 3));
 }
 
+Tensor rank_rows(const Tensor& ids) {
+  return at::arange(ids.size(0), ids.options()).view({-1, 1, 1});
+}
+
+}  // namespace
+
+namespace kernels {
+
+Tensors linear(const KernelCall& call) {
+  const size_t count = projections_of(call.op);
+  const Tensor y = times(call.in[0], weights_of(call, 1).mT());
+  const bool has_bias = call.in.size() > 1 + count;
+  return by_projection(call, has_bias ? y + joined(call.in, 1 + count, count, -1).unsqueeze(1) : y);
+}
+
+Tensors linear_grad(const KernelCall& call) {
+  return {times(gradients_of(call), weights_of(call, projections_of(call.op)))};
+}
+
+Tensors linear_weight_grad(const KernelCall& call) {
+  add_rows_to(call.updates,
+              at::bmm(as_matrices(gradients_of(call)).mT(), as_matrices(call.in.back())));
+  return {};
+}
+
 Tensors grouped_linear(const KernelCall& call) {
-  return {times_each(call.in[0], call.in[1].mT(), call.in[2])};
+  return by_projection(call, times_each(call.in[0], weights_of(call, 1).mT(), call.in.back()));
 }
 
 Tensors grouped_linear_grad(const KernelCall& call) {
-  return {times_each(call.in[0], call.in[1], call.in[2])};
+  const Tensor weights = weights_of(call, projections_of(call.op));
+  return {times_each(gradients_of(call), weights, call.in.back())};
 }
 
 Tensors grouped_weight_grad(const KernelCall& call) {
-  for (int64_t rank = 0; rank < call.in[0].size(0); ++rank) {
-    const Tensors dy = groups_of(call.in[0][rank], call.in[2], rank);
-    const Tensors x = groups_of(call.in[1][rank], call.in[2], rank);
-    const Tensors totals = call.updates[0][rank].unbind();
-    for (size_t i = 0; i < totals.size(); ++i) {
-      if (x[i].size(0) > 0) totals[i].add_(at::mm(dy[i].flatten(0, 1).t(), x[i].flatten(0, 1)));
+  const Tensor gradients = gradients_of(call);
+  for (int64_t rank = 0; rank < gradients.size(0); ++rank) {
+    const Tensors dy = groups_of(gradients[rank], call.in.back(), rank);
+    const Tensors x = groups_of(call.in[call.updates.size()][rank], call.in.back(), rank);
+    for (int64_t i = 0; i < call.updates[0].size(1); ++i) {
+      if (x[i].size(0) == 0) continue;
+      Tensors totals;
+      totals.reserve(call.updates.size());
+      for (const Tensor& total : call.updates) totals.push_back(total[rank][i]);
+      add_rows_to(totals, at::mm(dy[i].flatten(0, 1).t(), x[i].flatten(0, 1)));
     }
   }
   return {};
@@ -73,10 +110,6 @@ Tensors vector_weight_grad(const KernelCall& call) {
   const Tensor& total = call.updates[0];
   total.add_(call.in[0].reshape({total.size(0), -1, total.size(-1)}).sum(1, true, at::kFloat));
   return {};
-}
-
-Tensor rank_rows(const Tensor& ids) {
-  return at::arange(ids.size(0), ids.options()).view({-1, 1, 1});
 }
 
 /// A rank gives zeros for the tokens of other ranks; the sum over `tp` then completes them.
@@ -92,19 +125,6 @@ Tensors embed_weight_grad(const KernelCall& call) {
   return {};
 }
 
-}  // namespace
-
-void add_linear_kernels(KernelTable& table) {
-  table[OpKind::linear] = linear;
-  table[OpKind::linear_grad] = linear_grad;
-  table[OpKind::linear_weight_grad] = linear_weight_grad;
-  table[OpKind::grouped_linear] = grouped_linear;
-  table[OpKind::grouped_linear_grad] = grouped_linear_grad;
-  table[OpKind::grouped_weight_grad] = grouped_weight_grad;
-  table[OpKind::vector] = vector;
-  table[OpKind::vector_weight_grad] = vector_weight_grad;
-  table[OpKind::embed] = embed;
-  table[OpKind::embed_weight_grad] = embed_weight_grad;
-}
+}  // namespace kernels
 
 }  // namespace meshwright

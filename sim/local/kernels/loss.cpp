@@ -1,4 +1,4 @@
-#include "sim/local/kernels/kernel.h"
+#include "sim/local/kernels/reference.h"
 
 // Stats are [rank, member, 2, token, sample]: for each member's part of the vocabulary, the
 // log-sum-exp of its logits, and the label's logit if the label is in that part (else 0).
@@ -7,6 +7,10 @@ namespace {
 
 Tensor lse_of(const Tensor& stats) { return stats.select(2, 0); }
 Tensor picked_of(const Tensor& stats) { return stats.select(2, 1); }
+
+}  // namespace
+
+namespace kernels {
 
 Tensors logit_stats(const KernelCall& call) {
   const Tensor logits = call.in[0].to(at::kFloat);
@@ -46,15 +50,6 @@ Tensors squared_error_grad(const KernelCall& call) {
   return {call.in_output_type((call.in[1] - call.in[2]) * scale)};
 }
 
-}  // namespace
-
-void add_loss_kernels(KernelTable& table) {
-  table[OpKind::logit_stats] = logit_stats;
-  table[OpKind::logit_stats_grad] = logit_stats_grad;
-  table[OpKind::cross_entropy] = cross_entropy;
-  table[OpKind::cross_entropy_grad] = cross_entropy_grad;
-  table[OpKind::squared_error] = squared_error;
-  table[OpKind::squared_error_grad] = squared_error_grad;
-}
+}  // namespace kernels
 
 }  // namespace meshwright

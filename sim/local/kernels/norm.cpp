@@ -1,4 +1,4 @@
-#include "sim/local/kernels/kernel.h"
+#include "sim/local/kernels/reference.h"
 
 namespace meshwright {
 namespace {
@@ -15,6 +15,10 @@ Tensor centered(const KernelCall& call, const Tensor& input) {
   const Tensor x = by_head(call, input).to(at::kFloat);
   return call.op.get<Norm>().centered ? x - x.mean(-1, /*keepdim=*/true) : x;
 }
+
+}  // namespace
+
+namespace kernels {
 
 Tensors norm(const KernelCall& call) {
   const Tensor x = centered(call, call.in[0]);
@@ -41,12 +45,6 @@ Tensors norm_weight_grad(const KernelCall& call) {
   return {};
 }
 
-}  // namespace
-
-void add_norm_kernels(KernelTable& table) {
-  table[OpKind::norm] = norm;
-  table[OpKind::norm_grad] = norm_grad;
-  table[OpKind::norm_weight_grad] = norm_weight_grad;
-}
+}  // namespace kernels
 
 }  // namespace meshwright

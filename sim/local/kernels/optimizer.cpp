@@ -1,12 +1,19 @@
-#include "sim/local/kernels/kernel.h"
+#include "sim/local/kernels/reference.h"
 
 namespace meshwright {
-namespace {
+
+namespace kernels {
 
 Tensors fill(const KernelCall& call) {
   const Value& output = call.output();
   return {at::full(call.cohort.sizes(output), call.op.get<Scalar>().value,
                    call.cohort.options(output))};
+}
+
+/// A mask that no kernel reads needs no memory here.
+Tensors reserve(const KernelCall& call) {
+  const Value& output = call.output();
+  return {at::empty({}, call.cohort.options(output)).expand(call.cohort.sizes(output))};
 }
 
 Tensors cast(const KernelCall& call) {
@@ -44,17 +51,6 @@ Tensors adamw(const KernelCall& call) {
   return {};
 }
 
-}  // namespace
-
-void add_optimizer_kernels(KernelTable& table) {
-  table[OpKind::fill] = fill;
-  table[OpKind::cast] = cast;
-  table[OpKind::accumulate] = accumulate;
-  table[OpKind::minimize] = accumulate;
-  table[OpKind::divide] = divide;
-  table[OpKind::sum_squares] = sum_squares;
-  table[OpKind::clip] = clip;
-  table[OpKind::adamw] = adamw;
-}
+}  // namespace kernels
 
 }  // namespace meshwright

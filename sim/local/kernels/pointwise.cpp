@@ -1,6 +1,6 @@
 #include <ranges>
 
-#include "sim/local/kernels/kernel.h"
+#include "sim/local/kernels/reference.h"
 
 namespace meshwright {
 namespace {
@@ -18,6 +18,25 @@ Tensor fitted(const KernelCall& call, const Tensor& x) {
   const Tensor sum = summed.empty() ? x : x.sum(summed, /*keepdim=*/true, at::kFloat);
   return call.in_output_type(sum).expand(sizes).contiguous();
 }
+
+/// MAGI-2's number. Each round normalises the rows, then the columns.
+constexpr int kSinkhornRounds = 20;
+
+int64_t normalised_dim(size_t step) { return step % 2 == 0 ? -1 : -2; }
+
+/// The matrices before the first normalisation, and after each.
+Tensors sinkhorn_steps(const KernelCall& call, const Tensor& logits) {
+  Tensors steps{
+      at::softmax(logits, -1, at::kFloat).unflatten(-1, {call.op.get<Count>().value, -1})};
+  for (size_t i = 0; i < size_t{2} * kSinkhornRounds; ++i) {
+    steps.push_back(steps.back() / steps.back().sum(normalised_dim(i), /*keepdim=*/true));
+  }
+  return steps;
+}
+
+}  // namespace
+
+namespace kernels {
 
 Tensors add(const KernelCall& call) { return {fitted(call, call.in[0] + call.in[1])}; }
 
@@ -64,21 +83,6 @@ Tensors mix(const KernelCall& call) {
   return {at::matmul(shapes.transpose_a ? a.mT() : a, shapes.transpose_b ? b.mT() : b).flatten(3)};
 }
 
-/// MAGI-2's number. Each round normalises the rows, then the columns.
-constexpr int kSinkhornRounds = 20;
-
-int64_t normalised_dim(size_t step) { return step % 2 == 0 ? -1 : -2; }
-
-/// The matrices before the first normalisation, and after each.
-Tensors sinkhorn_steps(const KernelCall& call, const Tensor& logits) {
-  Tensors steps{
-      at::softmax(logits, -1, at::kFloat).unflatten(-1, {call.op.get<Count>().value, -1})};
-  for (size_t i = 0; i < size_t{2} * kSinkhornRounds; ++i) {
-    steps.push_back(steps.back() / steps.back().sum(normalised_dim(i), /*keepdim=*/true));
-  }
-  return steps;
-}
-
 Tensors sinkhorn(const KernelCall& call) {
   return {call.in_output_type(sinkhorn_steps(call, call.in[0]).back().flatten(3))};
 }
@@ -95,19 +99,6 @@ Tensors sinkhorn_grad(const KernelCall& call) {
   return {call.in_output_type((dy * steps.front()).flatten(3))};
 }
 
-}  // namespace
-
-void add_pointwise_kernels(KernelTable& table) {
-  table[OpKind::add] = add;
-  table[OpKind::multiply] = multiply;
-  table[OpKind::scale] = scale;
-  table[OpKind::swiglu] = swiglu;
-  table[OpKind::swiglu_grad] = swiglu_grad;
-  table[OpKind::activate] = activate;
-  table[OpKind::activate_grad] = activate_grad;
-  table[OpKind::mix] = mix;
-  table[OpKind::sinkhorn] = sinkhorn;
-  table[OpKind::sinkhorn_grad] = sinkhorn_grad;
-}
+}  // namespace kernels
 
 }  // namespace meshwright

@@ -1,31 +1,9 @@
 #include <algorithm>
 
-#include "sim/local/kernels/kernel.h"
+#include "sim/local/kernels/reference.h"
 
 namespace meshwright {
 namespace {
-
-Tensors repeat_heads(const KernelCall& call) {
-  const int64_t copies = call.cohort.sizes(call.output()).back() / call.in[0].size(-1);
-  const Tensor heads = call.in[0].unflatten(-1, {-1, call.op.get<Heads>().head_dim});
-  return {heads.repeat_interleave(copies, 3).flatten(3)};
-}
-
-Tensors sum_heads(const KernelCall& call) {
-  const int64_t head_dim = call.op.get<Heads>().head_dim;
-  const int64_t heads = call.cohort.sizes(call.output()).back() / head_dim;
-  return {call.in[0].unflatten(-1, {heads, -1, head_dim}).sum(4).flatten(3)};
-}
-
-Tensors stack_heads(const KernelCall& call) {
-  const Tensor parts = call.in[0].unflatten(-1, {call.op.get<Count>().value, -1});
-  return {parts.movedim(3, 1).flatten(1, 2).contiguous()};
-}
-
-Tensors unstack_heads(const KernelCall& call) {
-  const Tensor parts = call.in[0].unflatten(1, {call.op.get<Count>().value, -1});
-  return {parts.movedim(1, 3).flatten(3).contiguous()};
-}
 
 /// Copies the selected runs out of `whole` or, if `back`, adds them into it.
 Tensors copy_runs(const KernelCall& call, bool back) {
@@ -58,7 +36,34 @@ Tensors copy_runs(const KernelCall& call, bool back) {
   return {result};
 }
 
+}  // namespace
+
+namespace kernels {
+
+Tensors repeat_heads(const KernelCall& call) {
+  const int64_t copies = call.cohort.sizes(call.output()).back() / call.in[0].size(-1);
+  const Tensor heads = call.in[0].unflatten(-1, {-1, call.op.get<Heads>().head_dim});
+  return {heads.repeat_interleave(copies, 3).flatten(3)};
+}
+
+Tensors sum_heads(const KernelCall& call) {
+  const int64_t head_dim = call.op.get<Heads>().head_dim;
+  const int64_t heads = call.cohort.sizes(call.output()).back() / head_dim;
+  return {call.in[0].unflatten(-1, {heads, -1, head_dim}).sum(4).flatten(3)};
+}
+
+Tensors stack_heads(const KernelCall& call) {
+  const Tensor parts = call.in[0].unflatten(-1, {call.op.get<Count>().value, -1});
+  return {parts.movedim(3, 1).flatten(1, 2).contiguous()};
+}
+
+Tensors unstack_heads(const KernelCall& call) {
+  const Tensor parts = call.in[0].unflatten(1, {call.op.get<Count>().value, -1});
+  return {parts.movedim(1, 3).flatten(3).contiguous()};
+}
+
 Tensors select(const KernelCall& call) { return copy_runs(call, false); }
+
 Tensors place(const KernelCall& call) { return copy_runs(call, true); }
 
 Tensors own_part(const KernelCall& call) {
@@ -70,16 +75,6 @@ Tensors own_part(const KernelCall& call) {
   return {call.in[0].unflatten(1, {over.members, -1}).index({index[0], index[1]})};
 }
 
-}  // namespace
-
-void add_rearranging_kernels(KernelTable& table) {
-  table[OpKind::repeat_heads] = repeat_heads;
-  table[OpKind::sum_heads] = sum_heads;
-  table[OpKind::stack_heads] = stack_heads;
-  table[OpKind::unstack_heads] = unstack_heads;
-  table[OpKind::select] = select;
-  table[OpKind::place] = place;
-  table[OpKind::own_part] = own_part;
-}
+}  // namespace kernels
 
 }  // namespace meshwright

@@ -2,7 +2,7 @@
 #include <limits>
 #include <numbers>
 
-#include "sim/local/kernels/kernel.h"
+#include "sim/local/kernels/reference.h"
 
 namespace meshwright {
 namespace {
@@ -69,6 +69,10 @@ Tensors rotation_of(const KernelCall& call) {
   return {both.cos().to(x.options()), both.sin().to(x.options())};
 }
 
+}  // namespace
+
+namespace kernels {
+
 Tensors rotate(const KernelCall& call) {
   const Tensors& rotation = call.constants([&] { return rotation_of(call); });
   const Tensor x = call.in[0].unflatten(-1, {-1, rotation[0].size(4), rotation[0].size(5)});
@@ -76,8 +80,6 @@ Tensors rotate(const KernelCall& call) {
   return {(x * rotation[0]).addcmul_(partners, rotation[1]).flatten(3)};
 }
 
-}  // namespace
-
-void add_rotary_kernels(KernelTable& table) { table[OpKind::rotate] = rotate; }
+}  // namespace kernels
 
 }  // namespace meshwright

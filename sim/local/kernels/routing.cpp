@@ -3,7 +3,7 @@
 #include <numeric>
 #include <utility>
 
-#include "sim/local/kernels/kernel.h"
+#include "sim/local/kernels/reference.h"
 
 namespace meshwright {
 namespace {
@@ -39,6 +39,19 @@ std::pair<Tensor, Tensor> contest(const KernelCall& call) {
   const auto [choices, margin] = best_of((scores + barred.unsqueeze(-1)).flatten(3), experts.top_k);
   return {choices, at::minimum(margin, group_margin)};
 }
+
+/// The index of `call`, into all ranks' rows laid end to end.
+Tensor flat_index(const KernelCall& call, int64_t rows) {
+  const Tensor& index = call.in[1];
+  const Tensor first = at::arange(index.size(0), index.options()).unsqueeze(1) * rows;
+  return (index.div(call.op.get<Count>().value, "floor") + first).flatten();
+}
+
+}  // namespace
+
+Tensor choice_margin(const KernelCall& call) { return contest(call).second; }
+
+namespace kernels {
 
 Tensors choose(const KernelCall& call) { return {contest(call).first}; }
 
@@ -106,13 +119,6 @@ Tensors regroup(const KernelCall& call) {
   return {order.to(call.cohort.device, /*non_blocking=*/true), counts.sum(1)};
 }
 
-/// The index of `call`, into all ranks' rows laid end to end.
-Tensor flat_index(const KernelCall& call, int64_t rows) {
-  const Tensor& index = call.in[1];
-  const Tensor first = at::arange(index.size(0), index.options()).unsqueeze(1) * rows;
-  return (index.div(call.op.get<Count>().value, "floor") + first).flatten();
-}
-
 Tensors pick_rows(const KernelCall& call) {
   const int64_t width = call.cohort.sizes(call.output()).back();
   const Tensor rows = call.in[0].reshape({-1, width});
@@ -129,18 +135,6 @@ Tensors add_rows(const KernelCall& call) {
       rows.index_add(0, flat_index(call, rows.size(0) / y.size(0)), y.flatten(0, 2)).view(sizes)};
 }
 
-}  // namespace
-
-Tensor choice_margin(const KernelCall& call) { return contest(call).second; }
-
-void add_routing_kernels(KernelTable& table) {
-  table[OpKind::choose] = choose;
-  table[OpKind::route] = route;
-  table[OpKind::route_grad] = route_grad;
-  table[OpKind::sort_routes] = sort_routes;
-  table[OpKind::regroup] = regroup;
-  table[OpKind::pick_rows] = pick_rows;
-  table[OpKind::add_rows] = add_rows;
-}
+}  // namespace kernels
 
 }  // namespace meshwright

@@ -29,7 +29,6 @@ Interpreter::Interpreter(const Program& program, const Job& job, std::vector<Ran
       probing_(options.probing),
       observer_(options.observer),
       recorder_(options.recorder),
-      uses_regions_(job.runtime.compile_regions),
       cursor_(role_) {
   const c10::InferenceMode no_autograd;
   load_weights();

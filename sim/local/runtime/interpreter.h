@@ -51,7 +51,7 @@ class Interpreter {
   [[nodiscard]] bool step_is_done() const { return cursor_.done(); }
   void begin_next_step();
 
-  /// Whether forward compute runs as regions from now on. At first it is as the job says.
+  /// Whether the forward ops that are `replayed` run as regions from now on, as they do at first.
   void use_regions(bool on) { uses_regions_ = on; }
   [[nodiscard]] int64_t regions_prepared() const { return std::ssize(regions_); }
 
@@ -92,7 +92,7 @@ class Interpreter {
   bool probing_;
   Observer* observer_;
   Recorder recorder_;
-  bool uses_regions_;
+  bool uses_regions_ = true;
 
   Cursor cursor_;
   std::map<Slot, Tensor> tensors_;

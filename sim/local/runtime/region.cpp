@@ -28,7 +28,7 @@ bool has_fixed_shape(const Value& value) {
 
 std::span<const Op> region_at(std::span<const Op> ops, const Block& block) {
   const auto replays = [&](const Op& op) {
-    return is_replayable(op.kind) && has_fixed_shape(block.values[op.outputs[0]]);
+    return op.variants[Variant::replayed] && has_fixed_shape(block.values[op.outputs[0]]);
   };
   if (!replays(ops.front())) return {};
   const std::span region(ops.begin(), std::ranges::find_if_not(ops, [&](const Op& op) {

@@ -12,7 +12,7 @@ namespace meshwright {
 /// that is a CUDA graph.
 using Recorder = std::function<std::function<void()>(const std::function<void()>& work)>;
 
-/// The longest run of ops at the start of `ops` that can be replayed, with the releases among them.
+/// The longest run of ops at the start of `ops` that are `replayed`, with the releases among them.
 /// A single op is no region, since it takes one launch either way.
 std::span<const Op> region_at(std::span<const Op> ops, const Block& block);
 

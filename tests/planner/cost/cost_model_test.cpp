@@ -29,6 +29,13 @@ Cost cost_of_8b(std::string_view layout, std::string_view cluster = "gpu: h100")
   return explained(llama_8b_job(layout), cluster).cost;
 }
 
+/// A summary waits for the host only at sync points, and a program's cost at each op. They differ
+/// by a few percent where tiny replayed kernels alternate with those that the host launches.
+Job without_replays(Job job) {
+  job.runtime.compile_regions = false;
+  return job;
+}
+
 /// The most that a role has allocated, found by walking every op of its step.
 double scan_liveness(const Role& role) {
   const auto on_device = [](const Value& value) {
@@ -123,8 +130,10 @@ TEST_CASE("the summarised peak of a random job is that of an op-by-op scan") {
   job.workload.global_batch *= times;
   job.layout.num_micro_batches *= times;
   // The scan knows only the program's own buffers.
-  job.runtime.reduce_in_place = false;
+  job.runtime.reduce_in_place = job.runtime.ddp_buckets = false;
   job.runtime.fused_kernels = true;
+  job.runtime.attention.reset();
+  job.runtime.fp32_logit_copies = 0;
 
   const Explanation explanation = explained(job);
   double worst = 0;
@@ -141,7 +150,7 @@ TEST_CASE("the timeline of a random job has the time and the peaks of its summar
   const auto seed = GENERATE(range(0, 40));
   const std::string plan = random_plan(seed);
   CAPTURE(seed, plan);
-  Job job = job_from(plan);
+  Job job = without_replays(job_from(plan));
   job.workload.global_batch *= 1 + 4 * (seed % 2);
   job.layout.num_micro_batches *= 1 + 4 * (seed % 2);
   Cluster cluster = cluster_from("gpu: h100");
@@ -162,10 +171,9 @@ TEST_CASE("the cost of a random job's program is that of its summary") {
   const auto seed = GENERATE(range(0, 100));
   const std::string plan = random_plan(seed);
   CAPTURE(seed, plan);
-  const Job job = job_from(plan);
+  const Job job = without_replays(job_from(plan));
   const Explanation cached = explained(job);
-  const ProgramCost whole =
-      cost(lower(job), cluster_from("gpu: h100"), job.runtime, dropout_of(job.workload));
+  const ProgramCost whole = cost(lower(job), cluster_from("gpu: h100"));
 
   CHECK(whole.seconds == Approx(cached.cost.time.step).epsilon(0.02));
   REQUIRE(whole.ranks.size() == cached.stages.size());

@@ -13,8 +13,8 @@ using Catch::Approx;
 /// In a benchmark, which is too short for the clock to drop, and has no framework around it.
 double share_of_peak(const std::string& name, const Op& op, const Block& block) {
   const Gpu gpu = cluster_from("gpu: {sustained_rate: 1, op_overhead: 0, from: " + name + "}").gpu;
-  const Runtime runtime;
-  return flops_of(op, block) / KernelModel(block, gpu, runtime).work_of(op).seconds / gpu.flops;
+  const OpWork work = work_of(op, block);
+  return work.flops / KernelModel(block, gpu).time_of(op, work).seconds / gpu.flops;
 }
 
 double gemm(const std::string& gpu, int64_t m, int64_t n, int64_t k) {
@@ -50,17 +50,24 @@ TEST_CASE("attention reaches the share of the peak that NVIDIA measured") {
 
 TEST_CASE("a pointwise kernel takes its bytes over the bandwidth, and a launch") {
   const Block block{.values = {{{1000, 1, 1000}}}};
-  const Runtime runtime;
   const auto seconds = [&](const std::string& framework, const Op& op) {
     const Gpu gpu = cluster_from("gpu: {from: h100, memory_efficiency: 0.5, kernel_launch: 3us, " +
                                  framework + "}")
                         .gpu;
-    return KernelModel(block, gpu, runtime).work_of(op).seconds;
+    return KernelModel(block, gpu).time_of(op, work_of(op, block)).seconds;
   };
   const Op add{OpKind::add, {0, 0}, {0}};
   CHECK(seconds("op_overhead: 0, extra_traffic: 0", add) == Approx(3e-6 + 12e6 / 1675e9));
   CHECK(seconds("op_overhead: 10us, extra_traffic: 0.5", add) == Approx(13e-6 + 18e6 / 1675e9));
   CHECK(seconds("op_overhead: 10us", {OpKind::release, {0}}) == 0);
+
+  // An opaque op takes the longer of its bytes and its FLOPs.
+  const std::string bare = "op_overhead: 0, sustained_rate: 1, matmul_efficiency: 0.5";
+  const auto opaque = [](double flops) {
+    return Op{.kind = OpKind::opaque, .attributes = Opaque{"scan", flops, 12e6}};
+  };
+  CHECK(seconds(bare, opaque(1)) == Approx(3e-6 + 12e6 / 1675e9));
+  CHECK(seconds(bare, opaque(989e12)) == Approx(2).epsilon(0.01));
 }
 
 }  // namespace

@@ -31,8 +31,9 @@ TEST_CASE("a measured collective corrects those on its kind of link, and no othe
   const Cluster plain = cluster_from("gpu: h100, nodes: 2");
   Cluster profiled = plain;
   const Grouping node = Mesh(llama_8b_job("tp: 8").layout)[Group::tp];
-  profiled.gpu.profile = std::make_shared<const Profile>(Profile{
-      .world_size = 8, .collectives = {{OpKind::all_gather, "tp", node, {{1 << 20, 0.5}}}}});
+  profiled.gpu.profile = std::make_shared<const Profile>(
+      Profile{.world_size = 8,
+              .collectives = {{CollectiveKind::all_gather, "tp", node, {{1 << 20, 0.5}}}}});
   const auto seconds = [](const Cluster& cluster, std::string_view layout, OpKind op, Group group) {
     Network network(cluster);
     return call_seconds({op, group, 0, 1 << 20}, Mesh(llama_8b_job(layout).layout), network);

@@ -9,6 +9,7 @@
 #include <ATen/ATen.h>
 #include <c10/core/GradMode.h>
 
+#include "planner/ir/op_table.h"
 #include "sim/local/kernels/kernel.h"
 #include "sim/local/runtime/local_world.h"
 #include "tests/planner/fixtures.h"
@@ -101,6 +102,7 @@ std::vector<Case> cases() {
       {logit_stats, {x(kVocab / kMembers), ids}, {{{1, 2, 4, 3}}}, rows},
       {cross_entropy, {stats, ids, label_count}, {Value{}}},
       {vary, {x(6)}, {x(6)}, tp, Copied::input},
+      {own_part, {longer}, {x(6)}, tp, Copied::input},
       {all_reduce, {x(6)}, {x(6)}, tp, Copied::output},
       {all_gather, {x(6)}, {longer}, tp},
       {all_gather, {x(6)}, {longer}, alike, Copied::output},
@@ -234,20 +236,6 @@ void check_against_autograd(const Case& rule) {
   }
 }
 
-bool has_rule(OpKind kind) {
-  Block block{.values = std::vector<Value>(3)};
-  block.bodies[Entry::forward] = {
-      {OpKind::take, {}, {0}}, {kind, ValueIds(8, 0), {1, 2}}, {OpKind::give, {1}}};
-  try {
-    differentiate(block);
-  } catch (const std::bad_variant_access&) {
-    return true;  // Only a rule would look for the attributes.
-  } catch (const std::logic_error&) {
-    return false;
-  }
-  return true;
-}
-
 TEST_CASE("each gradient rule agrees with autograd") {
   for (const Case& rule : cases()) {
     CAPTURE(name_of(rule.kind), rule.copied);
@@ -263,7 +251,7 @@ TEST_CASE("each gradient rule has a case") {
   for (const Case& rule : cases()) tested.insert(rule.kind);
   for (const OpKind kind : every<OpKind>()) {
     CAPTURE(name_of(kind));
-    CHECK(has_rule(kind) == tested.contains(kind));
+    CHECK((definition_of(kind).gradient != nullptr) == tested.contains(kind));
   }
 }
 

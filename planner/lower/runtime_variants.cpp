@@ -1,0 +1,143 @@
+// The runtime passes that change only what ops and values cost.
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "planner/lower/runtime_passes.h"
+
+namespace meshwright {
+namespace {
+
+bool has_forward_op(const Block& block, OpKind kind) {
+  return std::ranges::count(block.bodies[Entry::forward], kind, &Op::kind) > 0;
+}
+
+/// A bias has no kernel of its own where another can take it along: LayerNorm's backward pass sums
+/// both of its weights' gradients, and a fused stack adds a bias with the residual. A part that is
+/// only sent is a view.
+bool is_absorbed(const Op& op, const Body& body, const Runtime& runtime) {
+  if (op.kind == OpKind::own_part) {
+    return std::ranges::any_of(body, [&](const Op& other) {
+      return other.kind == OpKind::send && other.inputs == op.outputs;
+    });
+  }
+  if (op.kind == OpKind::vector_weight_grad) {
+    return std::ranges::any_of(body, [&](const Op& other) {
+      return other.kind == OpKind::norm_weight_grad && other.inputs[0] == op.inputs[0];
+    });
+  }
+  return op.kind == OpKind::add && runtime.fused_kernels &&
+         std::ranges::any_of(body, [&](const Op& other) {
+           return other.kind == OpKind::vector && other.outputs[0] == op.inputs[1];
+         });
+}
+
+/// PyTorch's own LayerNorm is one.
+bool is_several_eager_kernels(const Op& op) {
+  using enum OpKind;
+  if (op.kind == norm || op.kind == norm_grad) return !op.get<Norm>().centered;
+  return op.kind == rotate || op.kind == swiglu || op.kind == swiglu_grad;
+}
+
+void choose_precision(Op& gemm, const Body& body, MatmulType type) {
+  gemm.variants[type == MatmulType::fp8    ? Variant::in_fp8
+                : type == MatmulType::fp32 ? Variant::in_fp32
+                                           : Variant::in_16_bits] = true;
+  if (type != MatmulType::fp8 || !gemm.updates.empty()) return;
+  // Projections of one input share its cast.
+  gemm.variants[Variant::casts_input] =
+      std::none_of(body.data(), &std::as_const(gemm), [&](const Op& other) {
+        return other.kind == gemm.kind && other.inputs[0] == gemm.inputs[0];
+      });
+}
+
+/// Whether the backward pass reads anything that the forward pass made, or makes it all again.
+bool saves_results(const Block& block) {
+  std::vector<bool> is_made(block.values.size());
+  for (const Op& op : block.bodies[Entry::forward]) {
+    if (op.kind == OpKind::take) continue;
+    for (const ValueId id : op.outputs) is_made[id] = true;
+  }
+  return std::ranges::any_of(block.bodies[Entry::backward], [&](const Op& op) {
+    return std::ranges::any_of(op.inputs, [&](ValueId id) { return is_made[id]; });
+  });
+}
+
+/// Otherwise a gradient is scattered into a new shard before the whole is freed. In a pipeline,
+/// where all buckets are in flight at once, two ranks would thus need half as much again as one.
+/// Likewise the updated shard is written to its place in the working weights, and gathered there.
+void reduce_in_place(Block& block, const ShardedState& state) {
+  for (Op& op : block.bodies[Entry::scatter]) {
+    op.variants[Variant::in_place] =
+        op.kind == OpKind::reduce_scatter && !state.gradient_for_each_pass;
+  }
+  for (const Op& op : block.bodies[Entry::gather]) {
+    if (op.kind == OpKind::all_gather && op.inputs[0] != state.master) {
+      block.values[op.inputs[0]].is_view = !state.weights_for_each_use;
+    }
+  }
+}
+
+}  // namespace
+
+void choose_kernels(Block& block, const Runtime& runtime, Dropout dropout) {
+  const bool is_layer = has_forward_op(block, OpKind::take) && has_forward_op(block, OpKind::give);
+  for (Body& body : block.bodies.values) {
+    for (Op& op : body) {
+      auto& variants = op.variants;
+      variants[Variant::replayed] = runtime.compile_regions && traits_of(op.kind).is_replayable;
+      variants[Variant::absorbed] = is_absorbed(op, body, runtime);
+      if (is_gemm(op.kind)) {
+        variants[Variant::unfused] = !runtime.fused_accumulation && !op.updates.empty();
+        variants[Variant::looped] = runtime.expert_kernel == ExpertKernel::loop;
+        if (is_layer && runtime.matmul_dtype) choose_precision(op, body, *runtime.matmul_dtype);
+      } else if (is_communication(op.kind)) {
+        variants[Variant::in_pieces] = runtime.overlap_tp && group_of(op) == Group::tp;
+      } else if (op.kind == OpKind::attention || op.kind == OpKind::attention_grad) {
+        variants[Variant::standard] = runtime.attention == AttentionKernel::standard;
+        variants[Variant::flash2] = runtime.attention == AttentionKernel::flash2;
+        variants[Variant::dropout] = dropout.attention;
+      } else if (op.kind == OpKind::logit_stats || op.kind == OpKind::logit_stats_grad) {
+        std::get<Window>(op.attributes).fp32_copies = runtime.fp32_logit_copies;
+      } else if (!runtime.fused_kernels) {
+        variants[Variant::unfused] = is_several_eager_kernels(op);
+      }
+    }
+  }
+}
+
+void reserve_dropout_masks(Block& block) {
+  Body& forward = block.bodies[Entry::forward];
+  Body& backward = block.bodies[Entry::backward];
+  const auto give = std::ranges::find(forward, OpKind::give, &Op::kind);
+  if (give == forward.end() || backward.empty() || block.buckets.empty()) return;
+  const bool is_layer = has_forward_op(block, OpKind::take);
+  const bool drawn_again = is_layer && !saves_results(block);
+  Value masks{.shape = block.values[give->inputs[0]].shape, .element_bytes = 1};
+  masks.shape.back() = masks.shape.back().scaled(is_layer ? 2 : 1);
+  const ValueId id = block.add(std::move(masks));
+  const auto at = drawn_again ? backward.begin() + 1 : give;
+  (drawn_again ? backward : forward).insert(at, {OpKind::reserve, {}, {id}});
+  backward.push_back({OpKind::release, {id}});
+}
+
+void choose_storage(Block& block, const Runtime& runtime) {
+  for (Value& value : block.values) {
+    if (value.use == Use::gradients && runtime.grad_dtype != value.dtype) {
+      value.element_bytes = static_cast<uint8_t>(bytes_of(runtime.grad_dtype));
+    }
+  }
+  if (!block.sharded_state) return;
+  if (runtime.reduce_in_place) reduce_in_place(block, *block.sharded_state);
+  const bool reduces =
+      !block.bodies[Entry::scatter].empty() || !block.bodies[Entry::reduce].empty();
+  if (runtime.ddp_buckets && reduces) {
+    Value bucket = block.values[buffer::kWeights];
+    bucket.use = Use::gradients;
+    block.sharded_state->ddp_bucket = block.add(std::move(bucket));
+  }
+}
+
+}  // namespace meshwright
