@@ -39,8 +39,8 @@ Layout layout_of(const Plan& plan, const UlyssesOptions& options, const WorkerGr
 UlyssesShape shape_of(const Plan& plan, const Layout& layout, const UlyssesOptions& options) {
   UlyssesShape usual;
   if (plan.model) {
-    usual.heads = round_up(ceil_div(plan.model->heads, layout.tp()), layout.ulysses());
-    usual.head_dim = plan.model->head_dim;
+    usual.heads = round_up(ceil_div(plan.model->backbone().heads, layout.tp()), layout.ulysses());
+    usual.head_dim = plan.model->backbone().head_dim;
   }
   if (plan.workload.seq_len > 0) usual.local_tokens = ceil_div(plan.workload.seq_len, layout.sp());
   if (plan.lines.contains("workload")) usual.dtype = plan.workload.dtype;

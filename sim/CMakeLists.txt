@@ -2,8 +2,6 @@
 add_library(meshwright_sim SHARED
   check.cpp
   local/checkpoint.cpp
-  local/library_config.cpp
-  local/library_tensors.cpp
   local/parity.cpp
   rules/clip_norm.cpp
   rules/data_shards.cpp

@@ -5,6 +5,7 @@
 #include "exec/rank/worker.h"
 #include "planner/lower/lower.h"
 #include "planner/nn/attention.h"
+#include "planner/plan/plan.h"
 
 namespace meshwright {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 /// A step that makes Q, K and V once, and then `calls` times exchanges them as attention does.
 Program exchanges(const Job& job, const UlyssesShape& shape, int64_t calls) {
   const ParallelConfig parallel = parallel_config_of(job.layout);
-  Builder builder(job, parallel, "an attention call");
+  Builder builder(job.model.backbone(), job, parallel, "an attention call");
   const Node x =
       builder.emit(OpKind::fill, {},
                    builder.activation(shape.local_tokens, shape.heads * shape.head_dim), Scalar{1});
@@ -43,8 +44,10 @@ Program exchanges(const Job& job, const UlyssesShape& shape, int64_t calls) {
 }  // namespace
 
 std::vector<double> time_ulysses(Worker& worker, const Layout& layout, const UlyssesShape& shape) {
+  // The exchanges read only how a model splits its tokens, which is the same in all decoders.
+  const Model model = parse_plan("model: llama3-8b").model.value();
   const auto seconds_for = [&](SpMode mode, int64_t calls) {
-    Job job{{{}, {.seq_len = shape.local_tokens * layout.sp(), .dtype = shape.dtype}}, layout};
+    Job job{{model, {.seq_len = shape.local_tokens * layout.sp(), .dtype = shape.dtype}}, layout};
     job.layout.sp_mode = mode;
     job.layout.micro_batch_size = shape.batch;
     const Program program = exchanges(job, shape, calls);

@@ -84,7 +84,7 @@ void derive_vocab(Reading& reading) {
                               ? find_model(text_of(facts["job.tokenizer"]), facts)
                               : std::nullopt;
   if (const auto model = checkpoint ? model_of({{"model.from", *checkpoint}}) : std::nullopt) {
-    facts["model.vocab"] = model->vocab;
+    facts["model.vocab"] = model->backbone().vocab();
   } else if (const auto usual = count_of(facts, "job.usual_vocab")) {
     facts["model.vocab"] = *usual;
     reading.warnings.push_back(import_warning(
@@ -138,11 +138,12 @@ void derive_model(Reading& reading) {
     facts["job.exceeds_positions"] = count_of(facts, "workload.seq_len") > most;
   }
   const auto model = model_of(facts);
-  if (const auto layers = model ? model->layers : count_of(facts, "model.layers")) {
+  if (const auto layers = model ? model->backbone().layers : count_of(facts, "model.layers")) {
     facts.emplace("job.layers", *layers);
   }
-  if (const auto frames = count_of(facts, "job.latent_frames"); frames && model) {
-    facts["workload.video.frames"] = (*frames - 1) * model->diffusion.vae_stride[0] + 1;
+  if (const auto frames = count_of(facts, "job.latent_frames");
+      frames && model && model->is_diffusion()) {
+    facts["workload.video.frames"] = (*frames - 1) * model->backbone().latents().vae_stride[0] + 1;
   }
 }
 

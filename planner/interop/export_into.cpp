@@ -149,7 +149,7 @@ Rewrite export_into(const Plan& plan, const std::string& bytes, const std::files
         .help = fmt::format("`--to {}` writes the settings to put into it", dialect.name)});
   }
   Facts given = Facts::object();
-  if (plan.model) given["job.layers"] = plan.model->layers;
+  if (plan.model) given["job.layers"] = plan.model->backbone().layers;
   const auto read = [&](const Source& source) {
     Match match = draft.match;
     match.source = source;

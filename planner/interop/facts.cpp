@@ -9,7 +9,7 @@
 #include <fmt/format.h>
 
 #include "planner/base/limits.h"
-#include "planner/models/model_keys.h"
+#include "planner/models/family.h"
 #include "planner/plan/write_plan.h"
 
 namespace meshwright::formats {
@@ -22,8 +22,8 @@ void add_model(const Model& model, Facts& facts) {
   for (const auto& each : keys.items()) {
     if (each.value() != 0 && each.value() != Json::array()) facts[each.key()] = each.value();
   }
-  if (model.latent_attention) {
-    facts["job.unrotated_dim"] = model.head_dim - model.latent_attention->rope_dim;
+  if (const auto rotated = count_of(facts, "model.latent_attention.rope_dim")) {
+    facts["job.unrotated_dim"] = model.backbone().head_dim - *rotated;
   }
 }
 
@@ -48,7 +48,7 @@ void add_workload(const Plan& plan, Facts& facts) {
     add_count("workload.seq_len", workload.seq_len);
   } else if (plan.lines.contains("workload.video") || plan.lines.contains("workload.latent")) {
     const auto [frames, height, width] = workload.latent;
-    const Extent& stride = plan.model->diffusion.vae_stride;
+    const Extent& stride = plan.model->backbone().latents().vae_stride;
     facts.update({{"job.latent_frames", frames},
                   {"workload.video.frames", (frames - 1) * stride[0] + 1},
                   {"workload.video.height", height * stride[1]},

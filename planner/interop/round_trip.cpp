@@ -10,7 +10,7 @@
 #include "planner/interop/writers.h"
 #include "planner/job/layout_table.h"
 #include "planner/mesh/mesh.h"
-#include "planner/models/model_keys.h"
+#include "planner/models/family.h"
 #include "planner/plan/resolve.h"
 #include "planner/plan/write_plan.h"
 
@@ -184,7 +184,7 @@ Facts check_round_trip(const Dialect& dialect, std::span<const Written> settings
     source = read_python(render(dialect, settings, plan, layout), "");
   }
   Facts given{{"job.world_size", layout.world_size()}};
-  if (plan.model) given["job.layers"] = plan.model->layers;
+  if (plan.model) given["job.layers"] = plan.model->backbone().layers;
   const Reading reading = read_settings(dialect, source, given);
 
   if (plan.model && dialect.describes_model) {

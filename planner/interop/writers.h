@@ -40,7 +40,8 @@ std::string flag_text(const std::string& name, const nlohmann::ordered_json& val
 /// Without a model, whether the layout splits any. Megatron's `etp` is `tp` even where there are
 /// none.
 inline bool has_experts(const Plan& plan, const Layout& layout) {
-  return plan.model ? plan.model->experts.count > 0 : layout.ep > 1 || plan.layout.etp > 1;
+  return plan.model ? plan.model->backbone().experts.count > 0
+                    : layout.ep > 1 || plan.layout.etp > 1;
 }
 
 std::string python_literal(const nlohmann::ordered_json& value);

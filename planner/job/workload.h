@@ -34,8 +34,8 @@ struct Lora {
 /// One step. A count of 0 was not written.
 struct Workload {
   StepKind kind = StepKind::train;
-  /// For a diffusion model this is derived: the latent's patches, and in MAGI-2 the audio and the
-  /// text after them.
+  /// For a diffusion model this is derived: the latent's patches, and the audio and the prompt
+  /// if they are packed after them.
   int64_t seq_len = 0;
   int64_t global_batch = 0;
   int64_t samples = 0;

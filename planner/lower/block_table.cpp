@@ -32,7 +32,7 @@ Block boundary_block(const Block& embedding, OpKind kind, int64_t hop) {
 BlockTableMaker::ParallelBlocks& BlockTableMaker::blocks_of(const Layout& layout) {
   if (ParallelConfig parallel = parallel_config_of(layout);
       !current_ || current_->parallel != parallel) {
-    current_ = {parallel, model_blocks(job_, parallel)};
+    current_ = {parallel, part_blocks(job_.model.backbone(), job_, parallel)};
   }
   return current_.value();
 }

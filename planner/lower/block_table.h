@@ -59,7 +59,7 @@ class BlockTableMaker {
  private:
   struct ParallelBlocks {
     ParallelConfig parallel;
-    ModelBlocks forward;
+    PartBlocks forward;
     std::map<bool, std::pair<SharedBlock, SharedBlock>> ends;  ///< By whether backward is split.
     std::map<std::pair<Recomputation, bool>, std::map<LayerKind, SharedBlock>> layers;
     std::map<std::pair<OpKind, int64_t>, SharedBlock> boundaries;  ///< By their op and its hop.

@@ -14,7 +14,7 @@
 namespace meshwright {
 
 Mesh mesh_of(const Model& model, const Layout& layout) {
-  return Mesh(layout, ceil_div(layout.tp(), model.kv_heads));
+  return Mesh(layout, ceil_div(layout.tp(), model.backbone().kv_heads));
 }
 
 Block compile(Block block, bool trains, const Recomputation& redone, bool splits,

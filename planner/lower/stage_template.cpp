@@ -80,6 +80,9 @@ std::vector<StageBlocks> stage_blocks_of(const BlockTable& block_table, const Mo
                                          const Layout& layout) {
   std::vector<StageBlocks> stages(layout.pp());
   const int64_t last = std::ssize(layout.stage_layers) - 1;
+  const std::vector<LayerRun> runs = model.backbone().layer_runs();
+  auto run = runs.begin();
+  int64_t run_end = run->count;
   int64_t layer = 0;
   for (int64_t place = 0; place <= last; ++place) {
     const int64_t stage = place % layout.pp();
@@ -91,7 +94,8 @@ std::vector<StageBlocks> stage_blocks_of(const BlockTable& block_table, const Mo
     const int64_t first_plain = layer + layers_covered(layout, block_table.recompute_layers, count);
     for (const int64_t end = layer + count; layer < end; ++layer) {
       const auto& kinds = layer < first_plain ? block_table.layers : block_table.plain_layers;
-      chunk.push_back(&kinds.at(kind_of_layer(model, layer)));
+      if (layer == run_end) run_end += (++run)->count;
+      chunk.push_back(&kinds.at(run->kind));
     }
     chunk.push_back(place == last              ? &block_table.head
                     : stage == layout.pp() - 1 ? &block_table.to_first

@@ -39,7 +39,7 @@ void write_loss(const Job& job, const Mesh& mesh, Block& block) {
 void write_norm(const Job& job, const Mesh& mesh, Block& block) {
   using buffer::kSquaredNorm;
   Body& settle = block.bodies[Entry::settle];
-  const Owners routed = owners_of_experts(job.model, parallel_config_of(job.layout));
+  const Owners routed = owners_of_experts(job.model.backbone(), parallel_config_of(job.layout));
   for (const Owners owners : every<Owners>()) {
     if (owners != Owners::dense && owners != routed) continue;
     const ValueId total = buffer::squared_norm_of(owners);

@@ -112,7 +112,7 @@ Node attend_over_sp(Node q, Node k, Node v, int64_t head_dim, std::optional<Node
     inputs.push_back(builder.emit(OpKind::select, {*sink}, sink->with(kFeatureDim, own.length),
                                   Selection{kFeatureDim, {own}}));
   }
-  const bool causal = !recipe.model.is_diffusion();
+  const bool causal = !builder.part().is_diffusion();
   const bool sees_padding = causal || !recipe.wiring.mask_padding;
   const int64_t keys = sees_padding ? padded_length(recipe, parallel) : recipe.workload.seq_len;
   const Node out = attend(std::move(inputs), {.head_dim = head_dim,
@@ -130,21 +130,27 @@ Node self_attention(Node q, Node k, Node v, int64_t head_dim, std::optional<Node
                               [&] { return attend_over_sp(q, k, v, head_dim, sink); });
 }
 
-Node grouped_query_attention(const std::string& name, Node x, bool rotary) {
-  const Model& model = x.builder->recipe().model;
-  const LinearOptions shared{.bias = model.qkv_bias, .may_copy = true};
-  Node q = column_linear(name + ".q_proj", x, model.heads, model.head_dim, {model.qkv_bias});
-  Node k = column_linear(name + ".k_proj", x, model.kv_heads, model.head_dim, shared);
-  const Node v = column_linear(name + ".v_proj", x, model.kv_heads, model.head_dim, shared);
-  if (model.qk_norm) {
-    q = norm(name + ".q_norm", q, {.width = model.head_dim});
-    k = norm(name + ".k_norm", k, {.width = model.head_dim});
+Rotary grid_rotary(const Builder& builder) {
+  return {.head_dim = builder.part().head_dim,
+          .interleaved = true,
+          .grid = patch_grid(builder.part().latents(), builder.recipe().workload)};
+}
+
+Node grouped_query_attention(const std::string& name, Node x, const AttentionOptions& options) {
+  const Part& part = x.builder->part();
+  const LinearOptions shared{.bias = options.bias, .may_copy = true};
+  Node q = column_linear(name + ".q_proj", x, part.heads, part.head_dim, {options.bias});
+  Node k = column_linear(name + ".k_proj", x, part.kv_heads, part.head_dim, shared);
+  const Node v = column_linear(name + ".v_proj", x, part.kv_heads, part.head_dim, shared);
+  if (options.qk_norm) {
+    q = norm(name + ".q_norm", q, {.width = part.head_dim});
+    k = norm(name + ".k_norm", k, {.width = part.head_dim});
   }
-  if (rotary) {
-    q = rotate(q, {model.rope, model.head_dim});
-    k = rotate(k, {model.rope, model.head_dim});
+  if (options.rope) {
+    q = rotate(q, {*options.rope, part.head_dim});
+    k = rotate(k, {*options.rope, part.head_dim});
   }
-  return self_attention(q, k, v, model.head_dim);
+  return self_attention(q, k, v, part.head_dim);
 }
 
 Node cross_attention(Node q, Node k, Node v, int64_t head_dim) {

@@ -20,8 +20,17 @@ Node rotate(Node x, Rotary rotary);
 /// `sink` is a logit for each query head that takes weight and gives nothing.
 Node self_attention(Node q, Node k, Node v, int64_t head_dim, std::optional<Node> sink = {});
 
+/// Rotary positions on the grid of a latent's patches.
+Rotary grid_rotary(const Builder& builder);
+
+struct AttentionOptions {
+  bool bias = false;
+  bool qk_norm = false;  ///< For each head, as in Qwen3.
+  std::optional<Rope> rope;
+};
+
 /// A language model's `q_proj`, `k_proj` and `v_proj` under `name`, and attention over them.
-Node grouped_query_attention(const std::string& name, Node x, bool rotary);
+Node grouped_query_attention(const std::string& name, Node x, const AttentionOptions& options);
 
 /// Attention to tokens that every rank has.
 Node cross_attention(Node q, Node k, Node v, int64_t head_dim);

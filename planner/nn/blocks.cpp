@@ -1,15 +1,33 @@
 #include "planner/nn/blocks.h"
 
-namespace meshwright {
+#include <algorithm>
+#include <stdexcept>
 
-ModelBlocks model_blocks(const Recipe& recipe, const ParallelConfig& parallel) {
-  const EnumTable<Family, Architecture> families{{llama(), gpt(), wan(), magi2()}};
-  const Architecture& family = families[recipe.model.family];
-  ModelBlocks blocks{family.embedding(recipe, parallel), {}, family.head(recipe, parallel)};
-  for (int64_t layer = 0; layer < recipe.model.layers; ++layer) {
-    const LayerKind kind = kind_of_layer(recipe.model, layer);
-    if (!blocks.layers.contains(kind)) blocks.layers[kind] = family.layer(recipe, parallel, kind);
+#include <fmt/format.h>
+
+namespace meshwright {
+namespace {
+
+void require_stream(const Block& embedding, const Block& block, const ValueIds& values) {
+  const auto same = [&](ValueId given, ValueId own) {
+    return embedding.values[given].shape == block.values[own].shape;
+  };
+  if (std::ranges::equal(embedding.bodies[Entry::forward].back().inputs, values, same)) return;
+  throw std::logic_error(fmt::format("{} does not carry what the embedding gives", block.name));
+}
+
+}  // namespace
+
+PartBlocks part_blocks(const Part& part, const Recipe& recipe, const ParallelConfig& parallel) {
+  PartBlocks blocks{
+      part.embedding(recipe, parallel), {}, part.layer_runs(), part.head(recipe, parallel)};
+  for (const LayerRun& run : blocks.runs) {
+    if (blocks.layers.contains(run.kind)) continue;
+    const Block& block = blocks.layers[run.kind] = part.layer(recipe, parallel, run.kind);
+    require_stream(blocks.embedding, block, block.bodies[Entry::forward].front().outputs);
+    require_stream(blocks.embedding, block, block.bodies[Entry::forward].back().inputs);
   }
+  require_stream(blocks.embedding, blocks.head, blocks.head.bodies[Entry::forward].front().outputs);
   return blocks;
 }
 

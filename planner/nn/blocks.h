@@ -1,30 +1,22 @@
 #pragma once
 
 #include <map>
+#include <vector>
 
 #include "planner/nn/parallel_config.h"
 
 namespace meshwright {
 
-/// A family of models, as three functions that each write one block's forward pass. The embedding
-/// gives what every layer takes and gives, and the head takes.
-struct Architecture {
-  Block (*embedding)(const Recipe&, const ParallelConfig&);
-  Block (*layer)(const Recipe&, const ParallelConfig&, LayerKind);
-  Block (*head)(const Recipe&, const ParallelConfig&);
-};
-
-Architecture llama();
-Architecture gpt();
-Architecture wan();
-Architecture magi2();
-
-struct ModelBlocks {
+/// The forward passes of a part: the embedding, each run's block as often as it says, and the head.
+struct PartBlocks {
   Block embedding;
   std::map<LayerKind, Block> layers;
+  std::vector<LayerRun> runs;
   Block head;
 };
 
-ModelBlocks model_blocks(const Recipe& recipe, const ParallelConfig& parallel = {});
+/// A pipeline may cut after any block, so each must take and give what the embedding gives. Throws
+/// a `logic_error` that names one that does not.
+PartBlocks part_blocks(const Part& part, const Recipe& recipe, const ParallelConfig& parallel = {});
 
 }  // namespace meshwright

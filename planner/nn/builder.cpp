@@ -30,9 +30,10 @@ Value Node::with(int dim, Size size) const {
   return result;
 }
 
-Builder::Builder(const Recipe& recipe, const ParallelConfig& parallel, std::string name,
-                 std::string prefix)
-    : recipe_(recipe),
+Builder::Builder(const Part& part, const Recipe& recipe, const ParallelConfig& parallel,
+                 std::string name, std::string prefix)
+    : part_(part),
+      recipe_(recipe),
       parallel_(parallel),
       prefix_(std::move(prefix)),
       block_{.name = std::move(name)} {}

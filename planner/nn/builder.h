@@ -37,9 +37,10 @@ struct Node {
 class Builder {
  public:
   /// `prefix` goes before the name of each parameter. Only a layer's has a `{}` in it.
-  Builder(const Recipe& recipe, const ParallelConfig& parallel, std::string name,
+  Builder(const Part& part, const Recipe& recipe, const ParallelConfig& parallel, std::string name,
           std::string prefix = "");
 
+  [[nodiscard]] const Part& part() const { return part_; }
   [[nodiscard]] const Recipe& recipe() const { return recipe_; }
   [[nodiscard]] const ParallelConfig& parallel() const { return parallel_; }
   [[nodiscard]] const Value& value(ValueId id) const { return block_.values[id]; }
@@ -68,10 +69,10 @@ class Builder {
 
   /// The result of `write`, whose ops are then part of that module for `recompute`.
   template <class Write>
-  Node in_module(RecomputeModule part, Write write) {
-    const bool was_in = std::exchange(modules_[part], true);
+  Node in_module(RecomputeModule module, Write write) {
+    const bool was_in = std::exchange(modules_[module], true);
     const Node result = write();
-    modules_[part] = was_in;
+    modules_[module] = was_in;
     return result;
   }
 
@@ -85,6 +86,7 @@ class Builder {
   Node leave_tp(Node partial);
 
  private:
+  const Part& part_;
   const Recipe& recipe_;
   const ParallelConfig& parallel_;
   std::string prefix_;

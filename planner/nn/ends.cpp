@@ -23,20 +23,20 @@ Node read_ids(Builder& builder, Feed feed, const Runs& tokens) {
 }
 
 Window own_vocabulary(const Builder& builder) {
-  return {split_evenly(builder.recipe().model.vocab, Group::tp, builder.parallel().tp)};
+  return {split_evenly(builder.part().text().vocab, Group::tp, builder.parallel().tp)};
 }
 
 Node table(Builder& builder, const std::string& name, int64_t rows, const Slice& own,
            Replication replication, Placement placement) {
-  const int64_t hidden = builder.recipe().model.hidden;
+  const int64_t hidden = builder.part().hidden;
   return builder.parameter({name + ".weight", rows, hidden, own, {0, hidden}, 0, unit_gain(hidden)},
                            replication, placement);
 }
 
 Node vocabulary_table(Builder& builder, const std::string& name) {
-  const Model& model = builder.recipe().model;
-  return table(builder, name, model.vocab, own_vocabulary(builder).slice,
-               {.tied = model.tied_embeddings}, Placement::varying);
+  const TextStream& text = builder.part().text();
+  return table(builder, name, text.vocab, own_vocabulary(builder).slice,
+               {.tied = text.tied_embeddings}, Placement::varying);
 }
 
 Node look_up(Node ids, Node table, const Window& rows) {
@@ -113,8 +113,7 @@ Node token_embedding(Builder& builder, const std::string& name) {
   return builder.leave_tp(look_up(ids, vocabulary_table(builder, name), own_vocabulary(builder)));
 }
 
-Node position_embedding(Builder& builder, const std::string& name) {
-  const int64_t rows = builder.recipe().model.positions;
+Node position_embedding(Builder& builder, const std::string& name, int64_t rows) {
   const Node ids = into_stream(read_ids(builder, Feed::positions, own_positions(builder)));
   const Replication copies{Group::tp, builder.parallel().tp, ids.placement != Placement::alike};
   return look_up(ids, table(builder, name, rows, {0, rows}, copies, ids.placement), {{0, rows}});

@@ -14,7 +14,7 @@ Node read_all(Builder& builder, Feed feed, int64_t tokens, int64_t features);
 
 /// Looks up the tokens in a table whose rows are split over `tp`.
 Node token_embedding(Builder& builder, const std::string& name);
-Node position_embedding(Builder& builder, const std::string& name);
+Node position_embedding(Builder& builder, const std::string& name, int64_t rows);
 
 /// Ends the block with logits and their cross-entropy. No rank ever holds the whole vocabulary.
 Block next_token_loss(const std::string& name, Node x);

@@ -19,10 +19,10 @@ Node add_rows(Node rows, Node index, int64_t per_row, Node like) {
 
 /// Gives each row to its expert. `stack` has how many rows each of this rank's experts takes.
 Node apply_experts(const std::string& name, Node rows, const Stack& stack) {
-  const Model& model = rows.builder->recipe().model;
+  const Part& part = rows.builder->part();
   return gated_mlp(
-      name + ".experts", rows, model.experts.ffn,
-      {.gain = residual_gain(model) / model.experts.scale, .stack = stack, .routed = true});
+      name + ".experts", rows, part.experts.ffn,
+      {.gain = residual_gain(part) / part.experts.scale, .stack = stack, .routed = true});
 }
 
 /// The same, for experts on other ranks. `stack` has how many rows go to each expert of each
@@ -50,7 +50,7 @@ Node visit_experts(const std::string& name, Node rows, Stack stack, Collective g
 /// Under `etp` a token goes to each part of its expert, and the weighted sum completes the result.
 Node routed(const std::string& name, Node x, Node logits, const Destinations& to, Stack stack) {
   Builder& builder = *x.builder;
-  const Experts& experts = builder.recipe().model.experts;
+  const Experts& experts = builder.part().experts;
   std::vector inputs{logits};
   if (experts.biased) {
     const Parameter bias{.name = name + ".gate.e_score_correction_bias",
@@ -86,8 +86,8 @@ Node routed(const std::string& name, Node x, Node logits, const Destinations& to
 }  // namespace
 
 Node mixture(const std::string& name, Node x) {
-  const Model& model = x.builder->recipe().model;
-  const Experts& experts = model.experts;
+  const Part& part = x.builder->part();
+  const Experts& experts = part.experts;
   const ParallelConfig& parallel = x.builder->parallel();
   const Node logits = linear(name + ".gate", x, experts.count);
   const Node y = routed(
@@ -95,22 +95,22 @@ Node mixture(const std::string& name, Node x) {
       {experts.count, split_evenly(experts.count, Group::ep, parallel.ep), {}, Owners::experts});
   if (experts.shared == 0) return y;
   return y + gated_mlp(name + ".shared_experts", x, experts.shared * experts.ffn,
-                       {.gain = residual_gain(model)});
+                       {.gain = residual_gain(part)});
 }
 
 Node multi_head_mixture(const std::string& name, Node x) {
   Builder& builder = *x.builder;
-  const Model& model = builder.recipe().model;
-  const Experts& experts = model.experts;
+  const Part& part = builder.part();
+  const Experts& experts = part.experts;
   const ParallelConfig& parallel = builder.parallel();
   const bool over_tp = parallel.tp > 1;
   const int64_t members = over_tp ? parallel.tp : parallel.ulysses;
-  const int64_t width = model.hidden / experts.heads;
+  const int64_t width = part.hidden / experts.heads;
   const int64_t own_heads = ceil_div(experts.heads, members);
   const auto stack_of = [&](int64_t per_head, Node rows) {
     const Slice own =
         split_evenly(own_heads * members * per_head, over_tp ? Group::tp : Group::ulysses, members);
-    return Stack{experts.heads * per_head, own, rows, owners_of_experts(model, parallel), over_tp};
+    return Stack{experts.heads * per_head, own, rows, owners_of_experts(part, parallel), over_tp};
   };
   const auto mix = [&](Node heads) {
     const Node tokens = lengths(builder, Runs(own_heads, {0, heads.shape()[kTokenDim].bound()}));
@@ -128,9 +128,9 @@ Node multi_head_mixture(const std::string& name, Node x) {
   } else {
     const Ulysses ulysses(builder);
     heads = ulysses.to_heads(slice(heads, 0, own_heads * members * width));
-    heads = slice(ulysses.to_tokens(mix(heads)), 0, model.hidden);
+    heads = slice(ulysses.to_tokens(mix(heads)), 0, part.hidden);
   }
-  return row_linear(name + ".merge_proj", heads, model.hidden, {.inputs = model.hidden});
+  return row_linear(name + ".merge_proj", heads, part.hidden, {.inputs = part.hidden});
 }
 
 }  // namespace meshwright

@@ -9,9 +9,9 @@ namespace meshwright {
 /// the ranks that hold their experts and back, by uneven all-to-alls over `ep` × `etp`.
 Node mixture(const std::string& name, Node x);
 
-/// MAGI-2's: a projection cuts each token into heads, each with a router and experts of its own,
-/// and another joins them. The heads are split over `tp`, or else over `ulysses`, and padded to
-/// divide.
+/// For `Part::experts_by_head`: a projection cuts each token into heads, each with a router and
+/// experts of its own, and another joins them. The heads are split over `tp`, or else over
+/// `ulysses`, and padded to divide.
 Node multi_head_mixture(const std::string& name, Node x);
 
 }  // namespace meshwright

@@ -6,7 +6,8 @@
 namespace meshwright {
 
 Recipe least_recipe(const Model& model) {
-  return {model, {.seq_len = 1, .latent = model.diffusion.patch, .text_len = 1}};
+  const Extent patch = model.is_diffusion() ? model.backbone().latents().patch : Extent{};
+  return {model, {.seq_len = 1, .latent = patch, .text_len = 1}};
 }
 
 std::vector<Parameter> parameters_of(const Model& model) {
@@ -14,21 +15,23 @@ std::vector<Parameter> parameters_of(const Model& model) {
 }
 
 std::vector<Parameter> parameters_of(const Recipe& recipe) {
-  const ModelBlocks blocks = model_blocks(recipe);
   std::vector<Parameter> all;
-  const auto add = [&](const Block& block, int64_t layer) {
-    for (const Bucket& bucket : block.buckets) {
-      if (bucket.replication.tied && &block != &blocks.embedding) continue;
-      for (const Parameter& parameter : bucket.parameters) {
-        all.emplace_back(parameter).name = parameter_name(parameter, layer);
+  for (const auto& part : recipe.model.parts) {
+    const PartBlocks blocks = part_blocks(*part, recipe);
+    const auto add = [&](const Block& block, int64_t layer) {
+      for (const Bucket& bucket : block.buckets) {
+        if (bucket.replication.tied && &block != &blocks.embedding) continue;
+        for (const Parameter& parameter : bucket.parameters) {
+          all.emplace_back(parameter).name = parameter_name(parameter, layer);
+        }
       }
+    };
+    add(blocks.embedding, 0);
+    for (int64_t layer = 0; const auto& [kind, count] : blocks.runs) {
+      for (int64_t i = 0; i < count; ++i) add(blocks.layers.at(kind), layer++);
     }
-  };
-  add(blocks.embedding, 0);
-  for (int64_t layer = 0; layer < recipe.model.layers; ++layer) {
-    add(blocks.layers.at(kind_of_layer(recipe.model, layer)), layer);
+    add(blocks.head, 0);
   }
-  add(blocks.head, 0);
   return all;
 }
 

@@ -26,7 +26,7 @@ Node split_rms_norm(const std::string& name, Node x) {
       builder.emit(OpKind::multiply, {x, x}, {x.with(kFeatureDim, 1).shape, DType::fp32});
   squares = builder.collective(OpKind::all_reduce, squares, {Group::tp, tp});
   squares.placement = Placement::alike;
-  const double eps = builder.recipe().model.norm_eps;
+  const double eps = builder.part().norm_eps;
   x = x * activate(Function::rsqrt, affine(squares, 1 / static_cast<double>(width), eps));
   return x * learned(name + ".weight", x, width, 1, /*parallel=*/true);
 }
@@ -120,9 +120,9 @@ Node norm(const std::string& name, Node x, NormOptions options) {
     inputs.push_back(vector_parameter(name + ".weight", x, width, 1, false));
     if (options.centered) inputs.push_back(vector_parameter(name + ".bias", x, width, 0, false));
   }
-  const Node y = builder.emit(
-      OpKind::norm, inputs, like(x),
-      Norm{options.eps.value_or(builder.recipe().model.norm_eps), width, options.centered});
+  const Node y =
+      builder.emit(OpKind::norm, inputs, like(x),
+                   Norm{options.eps.value_or(builder.part().norm_eps), width, options.centered});
   builder.also(y, {x.with(kFeatureDim, x.features() / width).shape, DType::fp32});
   return y;
 }
@@ -131,7 +131,16 @@ Node branch_norm(const std::string& name, Node x, NormOptions options) {
   return x.builder->in_module(RecomputeModule::norms, [&] { return norm(name, x, options); });
 }
 
-double residual_gain(const Model& model) { return unit_gain(2 * model.layers); }
+Node modulate(Node x, Node table, int64_t shift, int64_t scale) {
+  const int64_t width = x.features();
+  return x.builder->in_module(RecomputeModule::norms, [&] {
+    x = norm("", x, kLayerNorm);
+    x = x * affine(slice(table, scale * width, width), 1, 1);
+    return x + slice(table, shift * width, width);
+  });
+}
+
+double residual_gain(const Part& part) { return unit_gain(2 * part.layers); }
 
 double unit_gain(int64_t fan_in) { return 1 / std::sqrt(static_cast<double>(fan_in)); }
 

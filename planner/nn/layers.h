@@ -43,7 +43,7 @@ Node learned(const std::string& name, Node like, int64_t width, double mean = 0,
 struct NormOptions {
   bool centered = false;      ///< LayerNorm, with a bias if it has a name.
   int64_t width = 0;          ///< Of each head, if heads are normalised one by one.
-  std::optional<double> eps;  ///< In place of the model's.
+  std::optional<double> eps;  ///< In place of the part's.
 };
 
 inline constexpr NormOptions kLayerNorm{.centered = true};
@@ -86,14 +86,24 @@ Node row_linear(const std::string& name, Node x, int64_t features, LinearOptions
 /// `gate_proj`, `up_proj` and `down_proj` under `name`.
 Node gated_mlp(const std::string& name, Node x, int64_t width, const LinearOptions& options);
 
+/// The first half of a plain MLP: a column linear, and the tanh approximation of GELU.
+Node gelu_linear(const std::string& name, Node x, int64_t width, bool bias);
+
+/// `linear_1` and `linear_2` under `name`, with `function` between them, as diffusers embeds a
+/// condition.
+Node two_layers(const std::string& name, Node x, Function function, int64_t width);
+
+/// Adaptive LayerNorm. `table` has vectors as wide as `x`, of which these two are used.
+Node modulate(Node x, Node table, int64_t shift, int64_t scale);
+
 /// What `recompute` calls the second half of such a layer.
-inline RecomputeModule mlp_module(LayerKind kind) {
-  return kind.has_experts ? RecomputeModule::moe : RecomputeModule::mlp;
+inline RecomputeModule mlp_module(bool has_experts) {
+  return has_experts ? RecomputeModule::moe : RecomputeModule::mlp;
 }
 
 /// The `gain` of a layer's last linear. As in GPT-2, the residual stream and its rounding error
 /// then do not grow with depth.
-double residual_gain(const Model& model);
+double residual_gain(const Part& part);
 
 /// The deviation of test biases and norm weights.
 inline constexpr double kVectorDeviation = 0.2;

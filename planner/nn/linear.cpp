@@ -110,6 +110,17 @@ Node row_linear(const std::string& name, Node x, int64_t features, LinearOptions
   return bias_after ? y + learned(name + ".bias", y, features) : y;
 }
 
+Node gelu_linear(const std::string& name, Node x, int64_t width, bool bias) {
+  x = column_linear(name, x, width, 1, {bias});
+  return x.builder->in_module(RecomputeModule::mlp_activation,
+                              [&] { return activate(Function::gelu, x); });
+}
+
+Node two_layers(const std::string& name, Node x, Function function, int64_t width) {
+  x = activate(function, linear(name + ".linear_1", x, width, {.bias = true}));
+  return linear(name + ".linear_2", x, width, {.bias = true});
+}
+
 Node gated_mlp(const std::string& name, Node x, int64_t width, const LinearOptions& options) {
   const LinearOptions widening{.bias = options.bias, .stack = options.stack};
   const auto widened = [&](const char* by) {

@@ -22,15 +22,35 @@ Extent squarest_grid(int64_t cells) {
 
 }  // namespace
 
-void set_patches(const Model& model, int64_t patches, Workload& workload) {
-  std::ranges::transform(squarest_grid(patches), model.diffusion.patch, workload.latent.begin(),
-                         std::multiplies{});
-  workload.seq_len = diffusion_tokens(model, workload);
+std::vector<LayerRun> runs_of(int64_t layers, const std::function<LayerKind(int64_t)>& kind_of) {
+  std::vector<LayerRun> runs;
+  for (int64_t layer = 0; layer < layers; ++layer) {
+    const LayerKind kind = kind_of(layer);
+    if (runs.empty() || runs.back().kind != kind) runs.push_back({kind, 0});
+    ++runs.back().count;
+  }
+  return runs;
 }
 
-int64_t diffusion_tokens(const Model& model, const Workload& workload) {
-  const auto [frames, rows, columns] = patch_grid(model, workload);
-  const bool packed = model.family == Family::magi2;
+Extent patch_grid(const LatentStream& latents, const Workload& workload) {
+  Extent grid{};
+  std::ranges::transform(workload.latent, latents.patch, grid.begin(), std::divides{});
+  return grid;
+}
+
+int64_t patch_width(const LatentStream& latents) {
+  return latents.channels * latents.patch[0] * latents.patch[1] * latents.patch[2];
+}
+
+void set_patches(const LatentStream& latents, int64_t patches, Workload& workload) {
+  std::ranges::transform(squarest_grid(patches), latents.patch, workload.latent.begin(),
+                         std::multiplies{});
+  workload.seq_len = diffusion_tokens(latents, workload);
+}
+
+int64_t diffusion_tokens(const LatentStream& latents, const Workload& workload) {
+  const auto [frames, rows, columns] = patch_grid(latents, workload);
+  const bool packed = latents.prompt == Prompt::packed;
   return frames * rows * columns + (packed ? workload.audio_len + workload.text_len : 0);
 }
 

@@ -20,7 +20,7 @@ namespace {
 std::vector<Parameter> parameters_of_blocks(const Model& model, const std::optional<Lora>& lora) {
   Recipe recipe = least_recipe(model);
   recipe.workload.lora = lora;
-  const ModelBlocks blocks = model_blocks(recipe);
+  const PartBlocks blocks = part_blocks(model.backbone(), recipe);
   std::vector<Parameter> all;
   const auto add = [&](const Block& block) {
     for (const Bucket& bucket : block.buckets) {

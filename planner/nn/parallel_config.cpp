@@ -21,8 +21,7 @@ ParallelConfig parallel_config_of(const Layout& layout) {
 
 int64_t padded_length(const Recipe& recipe, const ParallelConfig& parallel) {
   const int64_t length = recipe.workload.seq_len;
-  // MAGI-2's own splitter is uneven in every mode.
-  const bool pads = parallel.sp_mode == SpMode::pad && recipe.model.family != Family::magi2;
+  const bool pads = parallel.sp_mode == SpMode::pad && !recipe.model.backbone().never_pads;
   return pads ? round_up(length, parallel.sp()) : length;
 }
 
@@ -59,25 +58,21 @@ Runs own_tokens(const Recipe& recipe, const ParallelConfig& parallel) {
 }
 
 int64_t video_tokens(const Recipe& recipe) {
-  const auto [frames, rows, columns] = patch_grid(recipe.model, recipe.workload);
+  const auto [frames, rows, columns] =
+      patch_grid(recipe.model.backbone().latents(), recipe.workload);
   return frames * rows * columns;
 }
 
-int64_t patch_width(const Model& model) {
-  const auto [frames, rows, columns] = model.diffusion.patch;
-  return model.diffusion.channels * frames * rows * columns;
-}
-
 double targets_per_sample(const Recipe& recipe) {
-  const Model& model = recipe.model;
-  if (!model.is_diffusion()) return static_cast<double>(recipe.workload.seq_len);
-  return static_cast<double>(video_tokens(recipe) * patch_width(model) +
-                             recipe.workload.audio_len * model.diffusion.audio_dim);
+  if (!recipe.model.is_diffusion()) return static_cast<double>(recipe.workload.seq_len);
+  const LatentStream& latents = recipe.model.backbone().latents();
+  return static_cast<double>(video_tokens(recipe) * patch_width(latents) +
+                             recipe.workload.audio_len * latents.audio_dim);
 }
 
-Owners owners_of_experts(const Model& model, const ParallelConfig& parallel) {
-  if (model.experts.count == 0) return Owners::dense;
-  if (model.family != Family::magi2) return Owners::experts;
+Owners owners_of_experts(const Part& part, const ParallelConfig& parallel) {
+  if (part.experts.count == 0) return Owners::dense;
+  if (!part.experts_by_head) return Owners::experts;
   return parallel.tp > 1 ? Owners::dense : Owners::heads;
 }
 

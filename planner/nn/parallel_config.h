@@ -43,13 +43,10 @@ int64_t padded_length(const Recipe& recipe, const ParallelConfig& parallel);
 /// The tokens of a diffusion model that are video. Audio follows them, and then text.
 int64_t video_tokens(const Recipe& recipe);
 
-/// The features of a token of video.
-int64_t patch_width(const Model& model);
-
 /// The terms of one sample's loss, if no label is masked.
 double targets_per_sample(const Recipe& recipe);
 
-/// Who holds the routed experts. MAGI-2 splits its heads over `ulysses`, unless `tp` does it.
-Owners owners_of_experts(const Model& model, const ParallelConfig& parallel);
+/// Who holds the routed experts. Experts by head are split over `ulysses`, unless `tp` does it.
+Owners owners_of_experts(const Part& part, const ParallelConfig& parallel);
 
 }  // namespace meshwright

@@ -25,10 +25,10 @@ bool check_expert_grid(const Layout& layout, Diagnostics& diagnostics) {
   return false;
 }
 
-/// MAGI-2's `ulysses` ranks own different heads of its mixture, unless `tp` has taken those.
+/// `ulysses` ranks own different heads of a mixture, unless `tp` has taken those.
 bool heads_differ_over_sp(const Model& model, const Layout& layout) {
-  return model.family == Family::magi2 && model.experts.count > 0 && layout.tp() == 1 &&
-         layout.ulysses() > 1;
+  const Part& part = model.backbone();
+  return part.experts_by_head && part.experts.count > 0 && layout.tp() == 1 && layout.ulysses() > 1;
 }
 
 void check_hsdp(const std::optional<Model>& model, const Layout& layout, Diagnostics& diagnostics) {

@@ -13,6 +13,7 @@
 #include <fmt/ranges.h>
 
 #include "planner/base/quantity.h"
+#include "planner/models/family.h"
 #include "planner/plan/resolve_pipeline.h"
 
 namespace meshwright {
@@ -42,7 +43,7 @@ int64_t of_layout(const Plan& /*plan*/, const Layout& layout) {
 
 template <auto Read>
 int64_t of_model(const Plan& plan, const Layout& /*layout*/) {
-  return plan.model ? static_cast<int64_t>(std::invoke(Read, *plan.model)) : kNotGiven;
+  return plan.model ? static_cast<int64_t>(std::invoke(Read, plan.model->backbone())) : kNotGiven;
 }
 
 template <auto Read>
@@ -72,14 +73,28 @@ bool has_hsdp(const Layout& layout) { return layout.hsdp.has_value(); }
 bool recomputes_all_layers(const Layout& layout) { return layout.recompute_layers.is_all(); }
 int64_t stages(const Layout& layout) { return layout.pp() * layout.virtual_stages; }
 int64_t later_stages(const Layout& layout) { return layout.pp() - 1; }
-int64_t expert_count(const Model& model) { return model.experts.count; }
-int64_t expert_heads(const Model& model) { return model.experts.heads; }
-int64_t expert_ffn(const Model& model) { return model.experts.ffn; }
-int64_t top_k(const Model& model) { return model.experts.top_k; }
-int64_t shared_experts(const Model& model) { return model.experts.shared; }
-int64_t dense_layer_count(const Model& model) { return std::ssize(model.dense_layers); }
-int64_t vocab_64(const Model& model) { return ceil_div(model.vocab, int64_t{64}) * 64; }
-bool has_latent_attention(const Model& model) { return model.latent_attention.has_value(); }
+int64_t expert_count(const Part& part) { return part.experts.count; }
+int64_t expert_heads(const Part& part) { return part.experts.heads; }
+int64_t expert_ffn(const Part& part) { return part.experts.ffn; }
+int64_t top_k(const Part& part) { return part.experts.top_k; }
+int64_t shared_experts(const Part& part) { return part.experts.shared; }
+int64_t dense_layer_count(const Part& part) { return std::ssize(part.dense_layers); }
+int64_t vocab_64(const Part& part) { return ceil_div(part.vocab(), int64_t{64}) * 64; }
+bool has_latent_attention(const Part& part) { return part.has("latent_attention"); }
+bool has_tied_embeddings(const Part& part) { return part.has("tied_embeddings"); }
+bool has_qkv_bias(const Part& part) { return part.has("qkv_bias"); }
+bool has_mlp_bias(const Part& part) { return part.has("mlp_bias"); }
+bool has_qk_norm(const Part& part) { return part.has("qk_norm"); }
+int64_t vocab_size(const Part& part) { return part.vocab(); }
+
+int64_t family_index(const Part& part) {
+  return std::ranges::find(family_names(), part.family) - family_names().begin();
+}
+
+/// Families register themselves as the library loads, so their names are not constants.
+std::span<const std::string_view> words_of(const Variable& variable) {
+  return variable.name == "family" ? family_names() : variable.words;
+}
 
 int64_t least_stage_layers(const Layout& layout) {
   return layout.stage_layers.empty() ? kNotGiven : std::ranges::min(layout.stage_layers);
@@ -119,7 +134,8 @@ int64_t inside_pp(const Layout& layout) {
 int64_t split_of(const Plan& plan, const Layout& layout) {
   if (!plan.layout.stage_layers) return 0;
   if (!plan.model) return kNotGiven;
-  return layout.stage_layers == balanced_stages(plan.model->layers, stages(layout)) ? 1 : 2;
+  return layout.stage_layers == balanced_stages(plan.model->backbone().layers, stages(layout)) ? 1
+                                                                                               : 2;
 }
 
 /// `dp`, unless it only stands for the ranks of an HSDP grid.
@@ -175,25 +191,25 @@ constexpr auto kVariables = std::to_array<Variable>({
     {"least_stage_layers", of_layout<least_stage_layers>},
     {"most_stage_layers", of_layout<most_stage_layers>},
     {"stage_layers", split_of, kSplits},
-    {"family", of_model<&Model::family>, kNames<Family>},
-    {"layers", of_model<&Model::layers>},
-    {"heads", of_model<&Model::heads>},
-    {"kv_heads", of_model<&Model::kv_heads>},
+    {"family", of_model<family_index>},
+    {"layers", of_model<&Part::layers>},
+    {"heads", of_model<&Part::heads>},
+    {"kv_heads", of_model<&Part::kv_heads>},
     {"experts", of_model<expert_count>},
     {"expert_heads", of_model<expert_heads>},
-    {"hidden", of_model<&Model::hidden>},
-    {"ffn", of_model<&Model::ffn>},
-    {"vocab", of_model<&Model::vocab>},
-    {"head_dim", of_model<&Model::head_dim>},
+    {"hidden", of_model<&Part::hidden>},
+    {"ffn", of_model<&Part::ffn>},
+    {"vocab", of_model<vocab_size>},
+    {"head_dim", of_model<&Part::head_dim>},
     {"expert_ffn", of_model<expert_ffn>},
     {"top_k", of_model<top_k>},
     {"shared_experts", of_model<shared_experts>},
     {"vocab_64", of_model<vocab_64>},
     {"dense_layers", of_model<dense_layer_count>},
-    {"tied_embeddings", of_model<&Model::tied_embeddings>, kBooleans},
-    {"qkv_bias", of_model<&Model::qkv_bias>, kBooleans},
-    {"mlp_bias", of_model<&Model::mlp_bias>, kBooleans},
-    {"qk_norm", of_model<&Model::qk_norm>, kBooleans},
+    {"tied_embeddings", of_model<has_tied_embeddings>, kBooleans},
+    {"qkv_bias", of_model<has_qkv_bias>, kBooleans},
+    {"mlp_bias", of_model<has_mlp_bias>, kBooleans},
+    {"qk_norm", of_model<has_qk_norm>, kBooleans},
     {"latent_attention", of_model<has_latent_attention>, kBooleans},
     {"fused_kernels", of_runtime<&Runtime::fused_kernels>, kBooleans},
     {"overlap_dp", of_runtime<&Runtime::overlap_dp>, kBooleans},
@@ -249,7 +265,7 @@ Condition::Condition(std::string text) : text_(std::move(text)), alternatives_(1
     Comparison& last = alternatives_.back();
     std::vector<Term>& side = last.relation ? last.right : last.left;
     const Variable* first = last.left.empty() ? nullptr : last.left.front().variable;
-    const auto values = first != nullptr ? first->words : std::span<const std::string_view>();
+    const auto values = first != nullptr ? words_of(*first) : std::span<const std::string_view>();
     if (word == "*") continue;
     if (word == "or") {
       alternatives_.emplace_back();
@@ -334,9 +350,9 @@ std::string Condition::values(const Plan& plan, const Layout& layout) const {
   std::vector<std::string> phrases;
   for (const Variable* variable : variables()) {
     const int64_t value = variable->value(plan, layout);
-    phrases.push_back(variable->words.empty()
+    phrases.push_back(words_of(*variable).empty()
                           ? fmt::format("{} is {}", variable->name, value)
-                          : fmt::format("{} is {}", variable->name, variable->words[value]));
+                          : fmt::format("{} is {}", variable->name, words_of(*variable)[value]));
   }
   const std::string last = phrases.back();
   phrases.pop_back();

@@ -16,57 +16,52 @@ bool kv_heads_fit(int64_t kv_heads, int64_t degree) {
   return kv_heads % degree == 0 || degree % kv_heads == 0;
 }
 
-/// Latent attention expands its keys and values to every head.
-int64_t kv_heads_of(const Model& model) {
-  return model.latent_attention ? model.heads : model.kv_heads;
-}
-
 /// The widths of the MLPs that `tp` splits: the dense one, and that of the shared experts.
-std::vector<int64_t> mlp_widths(const Model& model) {
-  const Experts& experts = model.experts;
+std::vector<int64_t> mlp_widths(const Part& part) {
+  const Experts& experts = part.experts;
   std::vector<int64_t> widths;
-  if (experts.count == 0 || !model.dense_layers.empty()) widths.push_back(model.ffn);
+  if (experts.count == 0 || !part.dense_layers.empty()) widths.push_back(part.ffn);
   if (experts.count > 0 && experts.shared > 0) {
-    widths.push_back(experts.ffn * (model.family == Family::magi2 ? 1 : experts.shared));
+    widths.push_back(experts.ffn * (part.experts_by_head ? 1 : experts.shared));
   }
   return widths;
 }
 
-std::string working_tp(const Model& model) {
-  int64_t common = model.heads;
-  for (const int64_t width : mlp_widths(model)) common = std::gcd(common, width);
+std::string working_tp(const Part& part) {
+  int64_t common = part.heads;
+  for (const int64_t width : mlp_widths(part)) common = std::gcd(common, width);
   std::vector<int64_t> degrees = divisors(common);
   std::erase_if(degrees, [&](int64_t tp) {
-    return !kv_heads_fit(kv_heads_of(model), tp) || (!model.is_diffusion() && model.vocab < tp);
+    return !kv_heads_fit(part.kv_heads, tp) || (!part.is_diffusion() && part.vocab() < tp);
   });
   return fmt::format("this model takes a `tp` of {}", fmt::join(degrees, ", "));
 }
 
-void check_tp(const Model& model, int64_t tp, Diagnostics& diagnostics) {
+void check_tp(const Part& part, int64_t tp, Diagnostics& diagnostics) {
   const auto report = [&](std::string rule, std::string message) {
-    diagnostics.push_back({std::move(rule), "layout.tp", std::move(message), working_tp(model)});
+    diagnostics.push_back({std::move(rule), "layout.tp", std::move(message), working_tp(part)});
   };
-  if (model.heads % tp != 0) {
-    report("shape.heads", fmt::format("{} heads do not split over tp {}", model.heads, tp));
-  } else if (!kv_heads_fit(kv_heads_of(model), tp)) {
+  if (part.heads % tp != 0) {
+    report("shape.heads", fmt::format("{} heads do not split over tp {}", part.heads, tp));
+  } else if (!kv_heads_fit(part.kv_heads, tp)) {
     report("shape.kv_heads", fmt::format("{} KV heads can be neither split nor copied evenly over "
                                          "tp {}",
-                                         model.kv_heads, tp));
+                                         part.kv_heads, tp));
   }
-  for (const int64_t width : mlp_widths(model)) {
+  for (const int64_t width : mlp_widths(part)) {
     if (width % tp == 0) continue;
     report("shape.ffn", fmt::format("an MLP of width {} does not split over tp {}", width, tp));
   }
-  if (!model.is_diffusion() && model.vocab < tp) {
-    report("shape.vocab",
-           fmt::format("a vocabulary of {} leaves some of tp {} without a token", model.vocab, tp));
+  if (!part.is_diffusion() && part.vocab() < tp) {
+    report("shape.vocab", fmt::format("a vocabulary of {} leaves some of tp {} without a token",
+                                      part.vocab(), tp));
   }
 }
 
 /// Ulysses splits the heads that `tp` has left to each rank.
-void check_ulysses(const Model& model, int64_t tp, int64_t ulysses, Diagnostics& diagnostics) {
-  const int64_t heads = model.heads / tp;
-  const int64_t kv_heads = ceil_div(kv_heads_of(model), tp);
+void check_ulysses(const Part& part, int64_t tp, int64_t ulysses, Diagnostics& diagnostics) {
+  const int64_t heads = part.heads / tp;
+  const int64_t kv_heads = ceil_div(part.kv_heads, tp);
   if (heads % ulysses == 0 && kv_heads_fit(kv_heads, ulysses)) return;
   std::vector<int64_t> degrees = divisors(heads);
   std::erase_if(degrees, [&](int64_t degree) { return !kv_heads_fit(kv_heads, degree); });
@@ -78,13 +73,13 @@ void check_ulysses(const Model& model, int64_t tp, int64_t ulysses, Diagnostics&
                    fmt::join(degrees, ", "))});
 }
 
-void check_experts(const Model& model, const Layout& layout, Diagnostics& diagnostics) {
-  const Experts& experts = model.experts;
+void check_experts(const Part& part, const Layout& layout, Diagnostics& diagnostics) {
+  const Experts& experts = part.experts;
   const auto report = [&](std::string_view key, std::string message, std::string help) {
     diagnostics.push_back(
         {"shape.experts", fmt::format("layout.{}", key), std::move(message), std::move(help)});
   };
-  if (!routes_tokens(model)) {
+  if (experts.count == 0 || part.experts_by_head) {
     const bool is_dense = experts.count == 0;
     // Megatron's `etp` follows `tp`, whatever the model.
     const bool has_etp = layout.etp > 1 && (!is_dense || layout.etp != layout.tp());
@@ -109,9 +104,8 @@ void check_experts(const Model& model, const Layout& layout, Diagnostics& diagno
   }
 }
 
-/// MAGI-2's own splitter is uneven in every mode.
 SpMode token_mode(const std::optional<Model>& model, const Layout& layout) {
-  return model && model->family == Family::magi2 ? SpMode::uaa : layout.sp_mode;
+  return model && model->backbone().never_pads ? SpMode::uaa : layout.sp_mode;
 }
 
 /// The key from which the number of tokens comes.
@@ -171,12 +165,12 @@ bool check_sp(const std::optional<Model>& model, int64_t tokens, const Layout& l
 
 void check_model_divides(const Model& model, const Layout& layout, Diagnostics& diagnostics) {
   const int64_t tp = layout.tp();
-  check_tp(model, tp, diagnostics);
-  if (layout.sp_mode != SpMode::uaa && model.heads % tp == 0 &&
-      kv_heads_fit(kv_heads_of(model), tp)) {
-    check_ulysses(model, tp, layout.ulysses(), diagnostics);
+  const Part& part = model.backbone();
+  check_tp(part, tp, diagnostics);
+  if (layout.sp_mode != SpMode::uaa && part.heads % tp == 0 && kv_heads_fit(part.kv_heads, tp)) {
+    check_ulysses(part, tp, layout.ulysses(), diagnostics);
   }
-  check_experts(model, layout, diagnostics);
+  check_experts(part, layout, diagnostics);
 }
 
 bool tp_divides_shards(const std::optional<Model>& model, const Workload& workload,

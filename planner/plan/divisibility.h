@@ -18,7 +18,7 @@ bool tp_divides_shards(const std::optional<Model>& model, const Workload& worklo
 
 /// Whether the model sends whole tokens to its experts, which is what `ep` and `etp` split.
 inline bool routes_tokens(const Model& model) {
-  return model.experts.count > 0 && model.family != Family::magi2;
+  return model.backbone().experts.count > 0 && !model.backbone().experts_by_head;
 }
 
 }  // namespace meshwright

@@ -63,7 +63,8 @@ std::optional<double> figure(const nlohmann::json& run, const char* key) {
 }
 
 auto sizes_of(const Model& model, const Workload& workload) {
-  return std::tuple(model.family, model.hidden, model.heads, model.ffn, workload.kind);
+  const Part& part = model.backbone();
+  return std::tuple(part.family, part.hidden, part.heads, part.ffn, workload.kind);
 }
 
 void add_saved(const std::string& text, const Plan& plan, std::vector<TimedRun>& runs) {

@@ -3,7 +3,7 @@
 #include "planner/base/document.h"
 #include "planner/base/presets.h"
 #include "planner/base/spelling.h"
-#include "planner/models/model_keys.h"
+#include "planner/models/hugging_face.h"
 #include "planner/plan/readers.h"
 
 namespace meshwright {
@@ -11,20 +11,20 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::optional<Model> read_family(Section& section) {
-  const auto family = section.required("family", "llama").choice(kNames<Family>);
-  if (!family) return std::nullopt;
-  return defaults_of(static_cast<Family>(*family));
+NamedPart read_family(Section& section) {
+  const auto index = section.required("family", "llama").choice(family_names());
+  if (!index) return {};
+  const std::string_view name = family_names()[*index];
+  return {std::string(name), families().at(name).make()};
 }
 
-Model read_preset(const Preset& preset) {
+NamedPart read_preset(const Preset& preset) {
   Findings findings;
   Section section({parse_document(std::string(preset.text)), "", 0, findings});
-  Model model = read_family(section).value();
-  model.name = preset.name;
-  read_model_keys(section, false, model);
+  auto part = read_family(section).part;
+  read_model_keys(section, part.get());
   throw_if_errors(findings.diagnostics);
-  return model;
+  return {std::string(preset.name), std::move(part)};
 }
 
 std::string_view help_for_missing_path(std::string_view written) {
@@ -36,9 +36,9 @@ std::string_view help_for_missing_path(std::string_view written) {
 }
 
 /// A preset, or else the path of a config.json or of its folder.
-std::optional<Model> read_named(const Field& field, const fs::path& folder, Plan& plan) {
+NamedPart read_named(const Field& field, const fs::path& folder, Plan& plan) {
   const auto name = field.text();
-  if (!name) return std::nullopt;
+  if (!name) return {};
   std::vector<std::string_view> known;
   for (const Preset& preset : model_presets()) {
     if (preset.name == lower_case(*name)) return read_preset(preset);
@@ -58,56 +58,34 @@ std::optional<Model> read_named(const Field& field, const fs::path& folder, Plan
     field.reject("input.value", fmt::format("{} is neither a preset nor a file", quote(*name)),
                  suggest(*name, known));
   }
-  return std::nullopt;
+  return {};
 }
 
-void require_same_family(const Field& field, const Model& base) {
-  const auto family = field.choice(kNames<Family>);
-  if (!family || static_cast<Family>(*family) == base.family) return;
+void require_same_family(const Field& field, const NamedPart& base) {
+  const auto index = field.choice(family_names());
+  if (!index || family_names()[*index] == base.part->family) return;
   field.reject("input.value",
                fmt::format("{} is of the family `{}`, which cannot be changed", quote(base.name),
-                           name_of(base.family)),
+                           base.part->family),
                "remove `family`, or remove `from` and give the sizes");
 }
 
-void reject_keys_that_do_not_apply(Section& section, const Model& model) {
-  for (const ModelKey& key : optional_model_keys()) {
-    const Field field = section[key.name];
-    if (!field || key.applies_to(model)) continue;
-    if (key.families[model.family]) {
-      field.reject("input.value",
-                   fmt::format("`{}` is set, but the model has no experts", field.key()),
-                   "add their number, as in `experts: 8`, or remove this");
-    } else {
-      field.reject(
-          "input.value",
-          fmt::format("a model of the family `{}` has no `{}`", name_of(model.family), key.name),
-          "remove it");
-    }
-  }
-}
-
-std::optional<Model> read_mapping(const Field& field, const fs::path& folder, Plan& plan) {
+NamedPart read_mapping(const Field& field, const fs::path& folder, Plan& plan) {
   Section section(field);
   const Field base = section["from"];
-  std::optional<Model> model = base ? read_named(base, folder, plan) : read_family(section);
-  if (const Field family = section["family"]; base && model) require_same_family(family, *model);
-  if (model) {
-    read_model_keys(section, static_cast<bool>(base), *model);
-    reject_keys_that_do_not_apply(section, *model);
-  } else {
-    Model unused;  // The other keys' own faults are still worth reporting.
-    read_model_keys(section, true, unused);
-  }
-  return model;
+  NamedPart read = base ? read_named(base, folder, plan) : read_family(section);
+  if (const Field family = section["family"]; base && read.part) require_same_family(family, read);
+  assign(read.name, section["name"].text());
+  read_model_keys(section, read.part.get());
+  return read;
 }
 
 }  // namespace
 
 void read_model(const Field& field, const fs::path& folder, Plan& plan) {
-  plan.model =
+  auto [name, part] =
       field.is_mapping() ? read_mapping(field, folder, plan) : read_named(field, folder, plan);
-  if (plan.model) complete_model(field, *plan.model);
+  if (part) plan.model = complete_model(field, std::move(name), std::move(part));
 }
 
 }  // namespace meshwright

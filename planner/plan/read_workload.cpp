@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <iterator>
-#include <map>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -8,6 +7,7 @@
 #include "planner/base/integers.h"
 #include "planner/base/limits.h"
 #include "planner/base/spelling.h"
+#include "planner/models/family.h"
 #include "planner/plan/readers.h"
 
 namespace meshwright {
@@ -26,26 +26,16 @@ void reject_keys(Section& section, std::span<const std::string_view> keys, std::
   }
 }
 
-/// The checkpoints of GPT-2, GPT-NeoX, Phi-3 and Mixtral fuse these modules, or name them
-/// otherwise.
-std::vector<std::string> modules_named(const std::string& target) {
-  const std::vector<std::string> qkv{"q_proj", "k_proj", "v_proj"};
-  const std::map<std::string, std::vector<std::string>> spellings{
-      {"c_attn", qkv},
-      {"query_key_value", qkv},
-      {"qkv_proj", qkv},
-      {"gate_up_proj", {"gate_proj", "up_proj"}},
-      {"dense", {"attn.c_proj"}},
-      {"dense_h_to_4h", {"mlp.c_fc"}},
-      {"dense_4h_to_h", {"mlp.c_proj"}},
-      {"w1", {"experts.gate_proj"}},
-      {"w2", {"experts.down_proj"}},
-      {"w3", {"experts.up_proj"}}};
-  const auto found = spellings.find(target.substr(target.rfind('.') + 1));
-  return found != spellings.end() ? found->second : std::vector{target};
+/// A target may be named as the library's checkpoints have it.
+std::vector<std::string> modules_named(const std::string& target,
+                                       const std::optional<Model>& model) {
+  if (!model) return {target};
+  const auto aliases = architecture_of(model->backbone()).module_aliases();
+  const auto found = aliases.find(target.substr(target.rfind('.') + 1));
+  return found != aliases.end() ? found->second : std::vector{target};
 }
 
-std::optional<Lora> read_lora(const Field& field) {
+std::optional<Lora> read_lora(const Field& field, const std::optional<Model>& model) {
   if (!field || field.is_off()) return std::nullopt;
   Section section(field);
   Lora lora;
@@ -58,7 +48,7 @@ std::optional<Lora> read_lora(const Field& field) {
   }
   for (const Field& item : items.value_or(std::vector<Field>{})) {
     if (const auto name = item.text()) {
-      std::ranges::copy(modules_named(*name), std::back_inserter(lora.targets));
+      std::ranges::copy(modules_named(*name, model), std::back_inserter(lora.targets));
     }
   }
   // PEFT's name for the default.
@@ -79,11 +69,11 @@ std::optional<Extent> read_video(const Field& field) {
 }
 
 /// The VAE is causal in time: the first frame has a latent frame to itself.
-std::optional<Extent> encode(const Field& field, const Extent& video, const Diffusion& diffusion) {
+std::optional<Extent> encode(const Field& field, const Extent& video, const LatentStream& latents) {
   const auto [frames, height, width] = video;
-  const Extent& stride = diffusion.vae_stride;
-  const int64_t rows = stride[1] * diffusion.patch[1];
-  const int64_t columns = stride[2] * diffusion.patch[2];
+  const Extent& stride = latents.vae_stride;
+  const int64_t rows = stride[1] * latents.patch[1];
+  const int64_t columns = stride[2] * latents.patch[2];
   if (height % rows != 0 || width % columns != 0) {
     field.reject("input.value",
                  fmt::format("a frame of {} × {} pixels does not split into tokens of {} × {}",
@@ -102,8 +92,9 @@ std::optional<Extent> encode(const Field& field, const Extent& video, const Diff
 }
 
 /// `source` is the key that gave the latent. A `seq_len` beside it must be its number of patches.
-void set_latent(const Field& source, const Extent& latent, const Model& model, Workload& workload) {
-  const Extent& patch = model.diffusion.patch;
+void set_latent(const Field& source, const Extent& latent, const LatentStream& latents,
+                Workload& workload) {
+  const Extent& patch = latents.patch;
   Extent whole{};
   std::ranges::transform(latent, patch, whole.begin(), round_up);
   if (whole != latent) {
@@ -114,22 +105,22 @@ void set_latent(const Field& source, const Extent& latent, const Model& model, W
     return;
   }
   workload.latent = latent;
-  const auto [frames, rows, columns] = patch_grid(model, workload);
+  const auto [frames, rows, columns] = patch_grid(latents, workload);
   if (workload.seq_len > 0 && workload.seq_len != frames * rows * columns) {
     source.reject("input.value",
                   fmt::format("`{}` gives {} patches, but `seq_len` is {}", source.key(),
                               frames * rows * columns, workload.seq_len),
                   "remove one of the two");
   }
-  workload.seq_len = diffusion_tokens(model, workload);
+  workload.seq_len = diffusion_tokens(latents, workload);
 }
 
 void read_diffusion_sizes(Section& section, const std::optional<Model>& model, Workload& workload) {
   auto latent = read_extent(section["latent"], limits::kSide);
   const auto video = read_video(section["video"]);
-  if (model) {
-    workload.text_len = model->diffusion.text_len;
-    workload.audio_len = model->diffusion.audio_len;
+  if (model && model->is_diffusion()) {
+    workload.text_len = model->backbone().latents().text_len;
+    workload.audio_len = model->backbone().latents().audio_len;
   }
   assign(workload.text_len, section["text_len"].integer(1, limits::kSeqLen));
   assign(workload.audio_len, section["audio_len"].integer(0, limits::kSeqLen));
@@ -139,12 +130,13 @@ void read_diffusion_sizes(Section& section, const std::optional<Model>& model, W
   }
   if (!model || !model->is_diffusion()) return;
 
+  const LatentStream& latents = model->backbone().latents();
   const Field source = section[video ? "video" : latent ? "latent" : "seq_len"];
-  if (video) latent = encode(source, *video, model->diffusion);
+  if (video) latent = encode(source, *video, latents);
   if (latent) {
-    set_latent(source, *latent, *model, workload);
+    set_latent(source, *latent, latents, workload);
   } else if (workload.seq_len > 0) {
-    set_patches(*model, workload.seq_len, workload);
+    set_patches(latents, workload.seq_len, workload);
   }
   if (workload.seq_len > limits::kSeqLen) {
     source.reject("input.limit",
@@ -165,8 +157,9 @@ void reject_meaningless_keys(Section& section, const Plan& plan) {
   const std::string& name = plan.model->name;
   if (plan.model->is_diffusion()) {
     reject_keys(section, names("masked_labels"), "a diffusion model has no labels", "remove it");
-    if (plan.model->family == Family::wan && plan.workload.audio_len > 0) {
-      reject_keys(section, names("audio_len"), "Wan has no audio", "remove it");
+    if (plan.model->backbone().latents().audio_dim == 0 && plan.workload.audio_len > 0) {
+      reject_keys(section, names("audio_len"), fmt::format("{} has no audio", quote(name)),
+                  "remove it");
     }
     return;
   }
@@ -175,19 +168,8 @@ void reject_meaningless_keys(Section& section, const Plan& plan) {
   if (!plan.workload.trains()) {
     section["kind"].reject("input.value",
                            fmt::format("{} is a language model, and cannot denoise", quote(name)),
-                           "use `kind: train`, or a model of the family `wan` or `magi2`");
+                           "use `kind: train`, or a diffusion model");
   }
-}
-
-void fit_positions(const Field& seq_len, int64_t tokens, Model& model) {
-  if (model.family != Family::gpt || model.rotary || model.positions >= tokens) return;
-  if (model.positions > 0) {
-    seq_len.warn("shape.positions",
-                 fmt::format("{} has learned {} positions, so its table is lengthened to {}",
-                             quote(model.name), model.positions, tokens),
-                 fmt::format("give the model `positions: {}` if that is meant", tokens));
-  }
-  model.positions = tokens;
 }
 
 }  // namespace
@@ -208,7 +190,7 @@ void read_workload(const Field& field, Plan& plan) {
   if (const Field clip = section["clip_norm"]; !clip.is_off()) {
     workload.clip_norm = clip.number(1e-9, 1e9);
   }
-  workload.lora = read_lora(section["lora"]);
+  workload.lora = read_lora(section["lora"], plan.model);
   assign(workload.hidden_dropout, section["hidden_dropout"].number(0, 1));
   assign(workload.attention_dropout, section["attention_dropout"].number(0, 1));
   assign(workload.guidance, section["guidance"].boolean());
@@ -218,7 +200,10 @@ void read_workload(const Field& field, Plan& plan) {
 
   // After a slip in `kind`, these would only mislead.
   if (kind || !section["kind"]) reject_meaningless_keys(section, plan);
-  if (plan.model) fit_positions(section["seq_len"], workload.seq_len, *plan.model);
+  if (!plan.model) return;
+  plan.model = with_backbone(*plan.model, [&](Architecture& part) {
+    part.fit(section["seq_len"], workload.seq_len, plan.model->name);
+  });
 }
 
 }  // namespace meshwright

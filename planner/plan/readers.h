@@ -20,27 +20,6 @@ Plan read_sections(Section& top, const std::filesystem::path& folder);
 /// Sets `plan.model` from a preset's name, a path, or a mapping.
 void read_model(const Field& field, const std::filesystem::path& folder, Plan& plan);
 
-/// What a family has before any key is read.
-Model defaults_of(Family family);
-
-/// Reads a mapping's keys over `model`. Without a base, the sizes are required.
-void read_model_keys(Section& section, bool has_base, Model& model);
-
-/// Derives what was left out, and refuses sizes that do not fit together. It runs after all
-/// overrides, so that a derived size follows the sizes that it derives from.
-void complete_model(const Field& field, Model& model);
-
-/// `[frames, height, width]`.
-std::optional<Extent> read_extent(const Field& field, int64_t most);
-
-/// A config.json, or its folder. Its faults are reported on `field`, which named the file. Sizes
-/// that the file leaves to be derived (`kv_heads`, `head_dim`) stay 0.
-std::optional<Model> read_hugging_face_config(const Field& field,
-                                              const std::filesystem::path& path);
-
-/// The keys of `rope_scaling`, which plans and Hugging Face configs spell alike.
-RopeScaling read_rope_scaling(Section& section);
-
 void read_cluster(const Field& field, const std::filesystem::path& folder, Plan& plan);
 std::shared_ptr<const NodeTopology> read_topology(const Field& field,
                                                   const std::filesystem::path& folder);

@@ -123,14 +123,14 @@ bool resolve_order(const std::vector<Axis>& written, Layout& layout, Diagnostics
 void fill_defaults(const PartialLayout& written, const std::optional<Model>& model,
                    const Workload& workload, Layout& layout) {
   const Conventions& conventions = conventions_of(layout.framework);
-  const bool is_magi2 = model && model->family == Family::magi2;
+  const bool by_head = model && model->backbone().experts_by_head;
   for_each_layout_key([&](const auto& key) { assign(layout.*key.value, written.*key.written); });
-  layout.etp = written.etp.value_or(conventions.etp_is_tp && !is_magi2 ? layout.tp() : 1);
+  layout.etp = written.etp.value_or(conventions.etp_is_tp && !by_head ? layout.tp() : 1);
   // Writing `dp_shard` or `hsdp` asks for FSDP.
   const int64_t fsdp = layout.pp() > 1 ? conventions.zero_in_pipeline : 3;
   layout.zero = written.zero.value_or(written.degrees[Axis::dp_shard] || written.hsdp ? fsdp : 0);
-  // MAGI-2's experts already differ from rank to rank, and gathering would mix them.
-  if (is_magi2) layout.hsdp_ignore = {"experts"};
+  // Experts by head already differ from rank to rank, and gathering would mix them.
+  if (by_head) layout.hsdp_ignore = {"experts"};
   if (written.hsdp_ignore) layout.hsdp_ignore = *written.hsdp_ignore;
   if (layout.recompute != Recompute::none && layout.recompute_layers.numerator > 0) {
     layout.recompute_modules = written.recompute_modules;

@@ -82,32 +82,33 @@ void resolve_stages(const PartialLayout& written, const Model& model, Layout& la
                     Diagnostics& diagnostics) {
   const int64_t stages = layout.pp() * layout.virtual_stages;
   const bool is_virtual = layout.virtual_stages > 1;
-  if (!written.stage_layers && stages <= model.layers) {
-    layout.stage_layers = balanced_stages(model.layers, stages);
+  if (!written.stage_layers && stages <= model.backbone().layers) {
+    layout.stage_layers = balanced_stages(model.backbone().layers, stages);
     return;
   }
   if (!written.stage_layers) {
-    const bool pp_fits = layout.pp() <= model.layers;
+    const bool pp_fits = layout.pp() <= model.backbone().layers;
     diagnostics.push_back(
         {"shape.stages", pp_fits ? "layout.virtual_stages" : "layout.pp",
-         fmt::format("{} cannot fill {} {}stages", format_count(model.layers, "layer"), stages,
-                     is_virtual ? "virtual " : ""),
+         fmt::format("{} cannot fill {} {}stages", format_count(model.backbone().layers, "layer"),
+                     stages, is_virtual ? "virtual " : ""),
          fmt::format("use `{}: {}` or less, or say in `stage_layers` which stages have none",
                      pp_fits ? "virtual_stages" : "pp",
-                     pp_fits ? model.layers / layout.pp() : model.layers)});
+                     pp_fits ? model.backbone().layers / layout.pp() : model.backbone().layers)});
     return;
   }
   const auto& counts = layout.stage_layers = *written.stage_layers;
   const int64_t covered = std::accumulate(counts.begin(), counts.end(), int64_t{0});
-  if (std::ssize(counts) != stages || covered != model.layers) {
+  if (std::ssize(counts) != stages || covered != model.backbone().layers) {
     diagnostics.push_back(
         {"shape.stage_layers", "layout.stage_layers",
          fmt::format("`stage_layers` puts {} on {}, but the model has {} and {} is {}",
                      format_count(covered, "layer"), format_count(std::ssize(counts), "stage"),
-                     model.layers, is_virtual ? "`pp` × `virtual_stages`" : "`pp`", stages),
+                     model.backbone().layers, is_virtual ? "`pp` × `virtual_stages`" : "`pp`",
+                     stages),
          fmt::format("give one count for each {}stage, adding up to {}; or remove it for an even "
                      "split",
-                     is_virtual ? "virtual " : "", model.layers)});
+                     is_virtual ? "virtual " : "", model.backbone().layers)});
   }
 }
 

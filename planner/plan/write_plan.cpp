@@ -6,7 +6,7 @@
 
 #include "planner/base/document.h"
 #include "planner/base/field.h"
-#include "planner/models/model_keys.h"
+#include "planner/models/family.h"
 
 namespace meshwright {
 namespace {

@@ -38,8 +38,8 @@ void add_expert_grids(const Plan& plan, PartialLayout mesh, int64_t ranks, Trial
   const int64_t tp = mesh.degrees[Axis::tp].value();
   for (const int64_t etp :
        fixed_or(plan.layout.etp, tp > 1 ? std::vector<int64_t>{1, tp} : std::vector<int64_t>{1})) {
-    for (const int64_t ep :
-         fixed_or(plan.layout.ep, divisors(std::gcd(model.experts.count, ranks / etp)))) {
+    for (const int64_t ep : fixed_or(
+             plan.layout.ep, divisors(std::gcd(model.backbone().experts.count, ranks / etp)))) {
       mesh.ep = ep;
       mesh.etp = etp;
       meshes.push_back(mesh);
@@ -48,14 +48,13 @@ void add_expert_grids(const Plan& plan, PartialLayout mesh, int64_t ranks, Trial
 }
 
 /// How many layers the output head is worth.
-int64_t head_in_layers(const Model& model) {
-  if (model.is_diffusion()) return 0;
-  const Experts& experts = model.experts;
-  const int64_t mlp =
-      experts.count > 0 ? experts.ffn * (experts.top_k + experts.shared) : model.ffn;
-  const int64_t layer = (model.family == Family::gpt ? 2 : 3) * mlp +
-                        2 * (model.heads + model.kv_heads) * model.head_dim;
-  return std::max<int64_t>(1, (model.vocab + layer / 2) / layer);
+int64_t head_in_layers(const Part& part) {
+  if (part.is_diffusion()) return 0;
+  const Experts& experts = part.experts;
+  const int64_t mlp = experts.count > 0 ? experts.ffn * (experts.top_k + experts.shared) : part.ffn;
+  const int64_t layer =
+      (part.mlp == Mlp::plain ? 2 : 3) * mlp + 2 * (part.heads + part.kv_heads) * part.head_dim;
+  return std::max<int64_t>(1, (part.vocab() + layer / 2) / layer);
 }
 
 /// An even split in which the embedding counts as `first` layers and the head as `last`.
@@ -87,8 +86,8 @@ std::vector<Staging> cuts_of(const Plan& plan, int64_t pp) {
     const int64_t chunks = std::max<int64_t>(1, std::ssize(*written.stage_layers) / pp);
     return {{{}, written.virtual_stages.value_or(chunks), written.stage_layers}};
   }
-  const int64_t layers = plan.model.value().layers;
-  const int64_t head = head_in_layers(plan.model.value());
+  const int64_t layers = plan.model.value().backbone().layers;
+  const int64_t head = head_in_layers(plan.model.value().backbone());
   std::vector<Staging> cuts;
   for (const auto& [first, last] : {std::pair<int64_t, int64_t>(0, 0), {0, head}, {1, head}}) {
     if (first + last > 0 && (head == 0 || pp > layers)) continue;
@@ -158,13 +157,14 @@ Trials mesh_choices(const Plan& plan, Breadth breadth) {
   const Cluster& cluster = plan.cluster.value();
   const int64_t gpus = cluster.gpus;
   const bool is_wide = breadth == Breadth::wide;
-  const int64_t most_tp = is_wide ? plan.model.value().heads : island_of(cluster);
+  const int64_t most_tp = is_wide ? plan.model.value().backbone().heads : island_of(cluster);
   const int64_t most_sp =
       is_wide || written.degrees[ring] || written.degrees[ulysses]
           ? gpus
           : std::max({cluster.gpus_per_node, workload.seq_len / kFewestLocalTokens,
                       gpus / workload.global_batch});
-  const int64_t most_pp = written.stage_layers ? limits::kStages : plan.model.value().layers;
+  const int64_t most_pp =
+      written.stage_layers ? limits::kStages : plan.model.value().backbone().layers;
   const int64_t branches = !workload.trains() && workload.guidance ? 2 : 1;
   const int64_t fixed_dp =
       written.degrees[dp_replicate].value_or(1) * written.degrees[dp_shard].value_or(1);
@@ -198,7 +198,8 @@ Trials mesh_choices(const Plan& plan, Breadth breadth) {
 }
 
 int64_t etp_of(const PartialLayout& mesh, const Model& model) {
-  const bool follows = conventions_of(mesh.framework).etp_is_tp && model.family != Family::magi2;
+  const bool follows =
+      conventions_of(mesh.framework).etp_is_tp && !model.backbone().experts_by_head;
   return mesh.etp.value_or(follows ? mesh.degrees[Axis::tp].value() : 1);
 }
 
@@ -211,10 +212,11 @@ std::vector<int64_t> micro_batch_choices(const Plan& plan, const PartialLayout& 
     return {std::max<int64_t>(1, share / *count)};
   }
   // Whatever is recomputed, a stage keeps the input of each of its layers.
-  const int64_t inputs = workload.trains() ? model.layers / mesh.degrees[Axis::pp].value() : 1;
+  const int64_t inputs =
+      workload.trains() ? model.backbone().layers / mesh.degrees[Axis::pp].value() : 1;
   const int64_t tokens = workload.seq_len / (mesh.sp.value() * mesh.degrees[Axis::tp].value());
   const double sample = static_cast<double>(inputs * tokens) *
-                        static_cast<double>(model.hidden * bytes_of(workload.dtype));
+                        static_cast<double>(model.backbone().hidden * bytes_of(workload.dtype));
   std::vector<int64_t> sizes = divisors(share);
   std::erase_if(sizes, [&](int64_t size) {
     return size > 1 && static_cast<double>(size) * sample > plan.cluster.value().gpu.memory;

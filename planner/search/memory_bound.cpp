@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <map>
 
 #include "planner/base/integers.h"
 #include "planner/plan/divisibility.h"
@@ -23,7 +22,7 @@ MemoryBound::MemoryBound(const Plan& plan, const std::vector<RecomputeChoice>& r
     : recipe_(recipe_of(plan)),
       all_hosts_(static_cast<double>(plan.cluster.value().nodes()) *
                  plan.cluster.value().node_memory()) {
-  const ModelBlocks blocks = model_blocks(recipe_);
+  const PartBlocks blocks = part_blocks(recipe_.model.backbone(), recipe_);
   const auto add = [&](const Block& block, double times, bool in_layers) {
     for (const Bucket& bucket : block.buckets) {
       const Replication& held = bucket.replication;
@@ -35,9 +34,8 @@ MemoryBound::MemoryBound(const Plan& plan, const std::vector<RecomputeChoice>& r
   };
   add(blocks.embedding, 1, false);
   add(blocks.head, 1, false);
-  std::map<LayerKind, double> counts;
-  for (int64_t i = 0; i < recipe_.model.layers; ++i) ++counts[kind_of_layer(recipe_.model, i)];
-  for (const auto& [kind, count] : counts) add(blocks.layers.at(kind), count, true);
+  for (const auto& [kind, count] : blocks.runs)
+    add(blocks.layers.at(kind), static_cast<double>(count), true);
 
   // Standard attention's scores shrink faster over a ring than the tokens do, so they are left out.
   Recipe fused = recipe_;
@@ -59,7 +57,8 @@ MemoryBound::MemoryBound(const Plan& plan, const std::vector<RecomputeChoice>& r
 double MemoryBound::ranks_splitting(const Parameters& some, const Layout& layout) const {
   if (some.of_experts) return static_cast<double>(layout.ep * layout.etp);
   // A mixture that routes no whole tokens has its heads split over `ulysses`.
-  const bool has_heads = recipe_.model.experts.count > 0 && !routes_tokens(recipe_.model);
+  const bool has_heads =
+      recipe_.model.backbone().experts.count > 0 && !routes_tokens(recipe_.model);
   return static_cast<double>(layout.tp() * (has_heads ? layout.ulysses() : 1));
 }
 
@@ -93,29 +92,30 @@ double MemoryBound::one_streamed_layer(const Layout& layout) const {
   for (const Parameters& some : parameters_) {
     if (some.in_layers) count += some.count / ranks_splitting(some, layout);
   }
-  return count * bytes_of(recipe_.workload.dtype) / static_cast<double>(recipe_.model.layers);
+  return count * bytes_of(recipe_.workload.dtype) /
+         static_cast<double>(recipe_.model.backbone().layers);
 }
 
 double MemoryBound::least(const Layout& layout, int64_t micro_batch_size) const {
   if (on_hosts(layout) > all_hosts_) return std::numeric_limits<double>::infinity();
-  const double saved = static_cast<double>(recipe_.model.layers * micro_batch_size) * least_saved_ /
-                       token_shards(layout);
+  const double saved = static_cast<double>(recipe_.model.backbone().layers * micro_batch_size) *
+                       least_saved_ / token_shards(layout);
   return std::max(one_streamed_layer(layout), (state(layout, true) + state(layout, false) + saved) /
                                                   static_cast<double>(layout.pp()));
 }
 
 double MemoryBound::likely(const Layout& layout) const {
   constexpr double kLogitBytes = 6;  // With their gradient, and a part of that in fp32.
-  const Model& model = recipe_.model;
+  const Part& part = recipe_.model.backbone();
   const Workload& workload = recipe_.workload;
-  const auto layers = static_cast<double>(ceil_div(model.layers, layout.pp()));
+  const auto layers = static_cast<double>(ceil_div(part.layers, layout.pp()));
   const auto in_flight =
       static_cast<double>(std::clamp<int64_t>(workload.global_batch / layout.dp(), 1, layout.pp()));
-  const double logits = kLogitBytes * static_cast<double>(workload.seq_len * model.vocab);
+  const double logits = kLogitBytes * static_cast<double>(workload.seq_len * part.vocab());
   const double activations = layers * in_flight * least_saved_ + std::max(2 * plain_saved_, logits);
   // Two layers' weights, and in training as many gradients.
   const double streamed = (workload.trains() ? 4 : 2) * one_streamed_layer(layout);
-  return state(layout, true) * layers / static_cast<double>(model.layers) +
+  return state(layout, true) * layers / static_cast<double>(part.layers) +
          state(layout, false) / (layout.pp() > 1 ? 2 : 1) + streamed +
          activations / token_shards(layout);
 }

@@ -8,15 +8,15 @@ namespace {
 /// The modules whose recomputation saves memory in this job.
 RecomputeModules modules_that_save(const Recipe& recipe, const Conventions& conventions) {
   using enum RecomputeModule;
-  const Model& model = recipe.model;
-  const bool has_experts = model.experts.count > 0;
-  const bool has_dense = !has_experts || !model.dense_layers.empty();
+  const Part& part = recipe.model.backbone();
+  const bool has_experts = part.experts.count > 0;
+  const bool has_dense = !has_experts || !part.dense_layers.empty();
   RecomputeModules saving = module_set({attention});
   saving[core_attention] = recipe.runtime.attention == AttentionKernel::standard;
   saving[mlp] = has_dense;
-  saving[mlp_activation] = has_dense || model.experts.shared > 0;
+  saving[mlp_activation] = has_dense || part.experts.shared > 0;
   saving[moe] = saving[moe_activation] = saving[moe_up] = has_experts;
-  saving[mla_up] = model.latent_attention.has_value();
+  saving[mla_up] = part.has("latent_attention");
   saving[norms] = !conventions.fused_norms || has_experts || saving[mla_up];
   return saving;
 }

@@ -1,86 +1,55 @@
 #include "sim/local/checkpoint.h"
 
+#include <boost/algorithm/string/replace.hpp>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "planner/base/files.h"
+#include "planner/models/hugging_face.h"
 #include "planner/nn/inventory.h"
-#include "sim/local/library_config.h"
-#include "sim/local/library_tensors.h"
+#include "sim/local/safetensors.h"
 #include "sim/local/test_data.h"
 
 namespace meshwright {
 namespace {
 
-SavedTensors text_batch(const Job& job) {
-  const Workload& workload = job.workload;
-  const Dataset dataset(job);
-  const auto ids = [&](Feed feed) {
-    std::vector<int64_t> values;
-    for (int64_t sample = 0; sample < workload.global_batch; ++sample) {
-      const Draw draw = dataset.draw_of(sample);
-      for (int64_t position = 0; position < workload.seq_len; ++position) {
-        values.push_back(dataset.id(feed, draw, position));
-      }
+/// Values by their names in `parameters_of`, as a file for the library, which keeps each expert in
+/// tensors of its own.
+std::string library_file(const Model& model, const NamedFloats& values, TensorsOf kind) {
+  SavedTensors tensors;
+  for (const Parameter& parameter : parameters_of(model)) {
+    std::vector shape{parameter.rows, parameter.columns};
+    if (parameter.is_vector) shape.erase(shape.begin());
+    const int64_t size = parameter.rows * parameter.columns;
+    for (int64_t expert = 0; expert < parameter.count; ++expert) {
+      const auto first = values.at(parameter.name).begin() + expert * size;
+      const std::string name = boost::replace_first_copy(parameter.name, ".experts.",
+                                                         fmt::format(".experts.{}.", expert));
+      tensors[name] = {shape, Floats(first, first + size)};
     }
-    return SavedTensor{{workload.global_batch, workload.seq_len}, values};
+  }
+  architecture_of(model.backbone()).to_library(tensors, kind);
+  return safetensors_bytes(tensors);
+}
+
+SavedTensors library_batch(const Job& job) {
+  const Dataset dataset(job);
+  std::vector<Draw> draws(job.workload.global_batch);
+  for (int64_t i = 0; i < std::ssize(draws); ++i) draws[i] = dataset.draw_of(i);
+  const auto id = [&](Feed feed, int64_t sample, int64_t position) {
+    return dataset.id(feed, draws[sample], position);
   };
-  return {{"input_ids", ids(Feed::tokens)}, {"targets", ids(Feed::labels)}};
-}
-
-/// Puts a sample's patches back together, as [channel, frame, row, column].
-void append_latent(const Job& job, const Dataset& dataset, Feed feed, const Draw& draw,
-                   Floats& values) {
-  const Diffusion& diffusion = job.model.diffusion;
-  const Extent& latent = job.workload.latent;
-  const Extent grid = patch_grid(job.model, job.workload);
-  const int64_t patch_cells = patch_width(job.model) / diffusion.channels;
-  for (int64_t channel = 0; channel < diffusion.channels; ++channel) {
-    for (int64_t cell = 0; cell < latent[0] * latent[1] * latent[2]; ++cell) {
-      const Extent at{cell / latent[2] / latent[1], cell / latent[2] % latent[1], cell % latent[2]};
-      int64_t position = 0;
-      int64_t in_patch = 0;
-      for (size_t axis = 0; axis < at.size(); ++axis) {
-        position = position * grid[axis] + at[axis] / diffusion.patch[axis];
-        in_patch = in_patch * diffusion.patch[axis] + at[axis] % diffusion.patch[axis];
-      }
-      const int64_t feature = feed == Feed::noised ? channel * patch_cells + in_patch
-                                                   : in_patch * diffusion.channels + channel;
-      values.push_back(dataset.real(feed, draw, position, feature));
-    }
-  }
-}
-
-SavedTensors video_batch(const Job& job) {
-  const Workload& workload = job.workload;
-  const int64_t text_dim = job.model.diffusion.text_dim;
-  const Dataset dataset(job);
-  Floats noised;
-  Floats target;
-  Floats text;
-  Floats timesteps;
-  for (int64_t sample = 0; sample < workload.global_batch; ++sample) {
-    const Draw draw = dataset.draw_of(sample);
-    append_latent(job, dataset, Feed::noised, draw, noised);
-    append_latent(job, dataset, Feed::target, draw, target);
-    for (int64_t i = 0; i < workload.text_len * text_dim; ++i) {
-      text.push_back(dataset.real(Feed::text, draw, i / text_dim, i % text_dim));
-    }
-    timesteps.push_back(dataset.real(Feed::timestep, draw, 0, 0));
-  }
-  const auto [frames, rows, columns] = workload.latent;
-  const std::vector video{workload.global_batch, job.model.diffusion.channels, frames, rows,
-                          columns};
-  return {{"hidden_states", {video, noised}},
-          {"target", {video, target}},
-          {"encoder_hidden_states", {{workload.global_batch, workload.text_len, text_dim}, text}},
-          {"timestep", {{workload.global_batch}, timesteps}}};
+  const auto real = [&](Feed feed, int64_t sample, int64_t position, int64_t feature) {
+    return dataset.real(feed, draws[sample], position, feature);
+  };
+  return architecture_of(job.model.backbone()).library_batch({job.workload, id, real});
 }
 
 }  // namespace
 
 void save_checkpoint(const std::filesystem::path& folder, const Job& job, const Parity& parity) {
   const Model& model = job.model;
-  const std::string config = library_config(job).dump(2) + "\n";
+  const std::string config = hugging_face_config(job).dump(2) + "\n";
 
   NamedFloats weights;
   NamedFloats gradients = parity.gradients;
@@ -90,16 +59,14 @@ void save_checkpoint(const std::filesystem::path& folder, const Job& job, const 
     // With zeros for the buffers, the library loads the gradients as it does the weights.
     if (parameter.is_buffer) gradients[parameter.name] = Floats(values.size());
   }
-  SavedTensors batch = model.is_diffusion() ? video_batch(job) : text_batch(job);
+  SavedTensors batch = library_batch(job);
   batch["loss"] = {{}, Floats{parity.loss}};
 
   const std::string prefix = model.is_diffusion() ? "diffusion_pytorch_" : "";
   write_files(std::vector<OutputFile>{
       {folder / "config.json", config},
-      {folder / (prefix + "model.safetensors"),
-       safetensors_bytes(library_tensors(model, weights, TensorsOf::weights))},
-      {folder / "grads.safetensors",
-       safetensors_bytes(library_tensors(model, gradients, TensorsOf::gradients))},
+      {folder / (prefix + "model.safetensors"), library_file(model, weights, TensorsOf::weights)},
+      {folder / "grads.safetensors", library_file(model, gradients, TensorsOf::gradients)},
       {folder / "batch.safetensors", safetensors_bytes(batch)}});
 }
 

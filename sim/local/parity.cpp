@@ -243,7 +243,7 @@ class Comparison {
 
 std::vector<Choice> choices_in(const Program& program, const Job& job,
                                std::span<const Readings> readings) {
-  const Experts& experts = job.model.experts;
+  const Experts& experts = job.model.backbone().experts;
   std::vector<Choice> choices;
   for (const Readings& each : readings) {
     for_each_probe(

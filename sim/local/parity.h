@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "planner/ir/program.h"
+#include "planner/models/saved_step.h"
 #include "planner/nn/recipe.h"
 
 namespace meshwright {
 
-using Floats = std::vector<float>;
 using NamedFloats = std::map<std::string, Floats>;
 
 /// The experts that a rank chose for a token, and the router's logits that it chose by.

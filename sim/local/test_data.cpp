@@ -52,11 +52,11 @@ float time_feature(float timestep, int64_t feature, int64_t features) {
 
 }  // namespace
 
-Dataset::Dataset(const Job& job)
-    : recipe_(job),
-      mesh_(job.layout),
-      video_tokens_(video_tokens(job)),
-      patch_width_(patch_width(job.model)) {
+Dataset::Dataset(const Job& job) : recipe_(job), mesh_(job.layout) {
+  if (job.model.is_diffusion()) {
+    video_tokens_ = video_tokens(job);
+    patch_width_ = patch_width(job.model.backbone().latents());
+  }
   if (!job.workload.masked_labels) return;
   const ParallelConfig parallel = parallel_config_of(job.layout);
   shards_.resize(job.workload.seq_len);
@@ -93,14 +93,15 @@ int64_t Dataset::id(Feed feed, const Draw& draw, int64_t position) const {
   if (feed == Feed::positions) return position;
   if (feed == Feed::labels && targets_at(draw, position) == 0) return kMaskedLabel;
   const int64_t index = feed == Feed::labels ? position + 1 : position;
-  return static_cast<int64_t>(of_sample(Feed::tokens, draw, index) % recipe_.model.vocab);
+  return static_cast<int64_t>(of_sample(Feed::tokens, draw, index) %
+                              recipe_.model.backbone().vocab());
 }
 
 int64_t Dataset::targets_at(const Draw& draw, int64_t position) const {
   if (recipe_.model.is_diffusion()) {
     if (position < video_tokens_) return patch_width_;
     const bool is_audio = position < video_tokens_ + recipe_.workload.audio_len;
-    return is_audio ? recipe_.model.diffusion.audio_dim : 0;
+    return is_audio ? recipe_.model.backbone().latents().audio_dim : 0;
   }
   if (position >= recipe_.workload.seq_len) return 0;
   if (shards_.empty()) return 1;
@@ -116,7 +117,7 @@ int64_t Dataset::targets_at(const Draw& draw, int64_t position) const {
 std::optional<int64_t> Dataset::element_of(int64_t position, int64_t feature) const {
   const bool is_video = position < video_tokens_;
   if (targets_at({}, position) == 0 || is_video != (feature < patch_width_)) return std::nullopt;
-  const int64_t channels = recipe_.model.diffusion.channels;
+  const int64_t channels = recipe_.model.backbone().latents().channels;
   return is_video ? feature % channels * (patch_width_ / channels) + feature / channels : feature;
 }
 
@@ -142,7 +143,7 @@ float Dataset::real(Feed feed, const Draw& draw, int64_t position, int64_t featu
           standard(mix(of_sample(feed, draw.conditional ? draw : Draw{-1}, position), feature)));
     case Feed::timestep: return timestep_of(draw);
     case Feed::time_features:
-      return time_feature(timestep_of(draw), feature, recipe_.model.diffusion.freq_dim);
+      return time_feature(timestep_of(draw), feature, recipe_.model.backbone().latents().freq_dim);
     default:
       const auto element = element_of(position, feature);
       if (!element) return 0;

@@ -56,8 +56,8 @@ class Dataset {
 
   Recipe recipe_;
   Mesh mesh_;
-  int64_t video_tokens_;
-  int64_t patch_width_;
+  int64_t video_tokens_ = 0;
+  int64_t patch_width_ = 0;
   std::vector<InShard> shards_;  ///< By position, if labels are masked.
 };
 

@@ -24,9 +24,10 @@ int64_t targets_of(const Job& job, const ParallelConfig& parallel, int64_t membe
     return tokens;
   };
   if (!job.model.is_diffusion()) return within(0, job.workload.seq_len);
+  const LatentStream& latents = job.model.backbone().latents();
   const int64_t video = video_tokens(job);
-  return within(0, video) * patch_width(job.model) +
-         within(video, video + job.workload.audio_len) * job.model.diffusion.audio_dim;
+  return within(0, video) * patch_width(latents) +
+         within(video, video + job.workload.audio_len) * latents.audio_dim;
 }
 
 std::optional<Diagnostic> check_masked_labels(const WiredLayout& subject) {

@@ -25,9 +25,9 @@ class Drawing {
  public:
   explicit Drawing(uint64_t seed)
       : dice_(seed), recompute_dice_(~seed), runtime_dice_(seed << 32U) {
-    using enum Family;
-    family_ = dice_.one_of({llama, llama, llama, llama, gpt, wan, wan, magi2});
-    routes_ = !is_diffusion() && dice_.below(family_ == gpt ? 4 : 2) == 0;
+    family_ = dice_.one_of<std::string_view>(
+        {"llama", "llama", "llama", "llama", "gpt", "wan", "wan", "magi2"});
+    routes_ = !is_diffusion() && dice_.below(family_ == "gpt" ? 4 : 2) == 0;
     trains_ = !is_diffusion() || dice_.flip();
     guided_ = !trains_ && dice_.below(4) > 0;
   }
@@ -45,7 +45,7 @@ class Drawing {
   }
 
  private:
-  [[nodiscard]] bool is_diffusion() const { return family_ >= Family::wan; }
+  [[nodiscard]] bool is_diffusion() const { return family_ != "llama" && family_ != "gpt"; }
   bool one_in(int64_t cases) { return dice_.below(cases) == 0; }
 
   int64_t divisor_of(int64_t number) {
@@ -99,14 +99,14 @@ class Drawing {
 
   void draw_sharding() {
     layout_.zero = layout_.hsdp && dice_.flip() ? 3 : dice_.below(4);
-    if (family_ == Family::magi2) layout_.hsdp_ignore = {"experts"};
+    if (family_ == "magi2") layout_.hsdp_ignore = {"experts"};
     if (trains_) {
       layout_.recompute = dice_.one_of({Recompute::none, Recompute::selective, Recompute::full});
       if (layout_.recompute != Recompute::none) refine_recompute();
       layout_.offload_optimizer = one_in(6);
     }
     if (layout_.zero == 3 || layout_.hsdp || !one_in(trains_ ? 6 : 2)) return;
-    const bool can_gather = !trains_ && (family_ != Family::magi2 || layout_.dp() > 1);
+    const bool can_gather = !trains_ && (family_ != "magi2" || layout_.dp() > 1);
     layout_.offload =
         can_gather && dice_.flip() ? Offload::layerwise_allgather : Offload::layerwise;
   }
@@ -162,10 +162,10 @@ class Drawing {
     const int64_t unit = std::lcm(pieces, layout_.sp() * (splits ? tp : 1));
     // MAGI-2 needs a token of each modality.
     const int64_t even = round_up(dice_.one_of({3, 4, 5}), unit) + (unit < 8 ? unit : 0);
-    if (mode == SpMode::pad && ring == 1 && family_ != Family::magi2) {
+    if (mode == SpMode::pad && ring == 1 && family_ != "magi2") {
       return even - dice_.below(layout_.sp());
     }
-    const bool may_be_uneven = mode == SpMode::uaa || family_ == Family::magi2;
+    const bool may_be_uneven = mode == SpMode::uaa || family_ == "magi2";
     return even + (may_be_uneven && (tp == 1 || !splits) ? pieces * dice_.below(3) : 0);
   }
 
@@ -189,7 +189,7 @@ class Drawing {
   }
 
   Json draw_language_model(int64_t layers) {
-    const bool is_latent = family_ == Family::llama && one_in(5);
+    const bool is_latent = family_ == "llama" && one_in(5);
     const auto [heads, kv_heads] = draw_heads(!is_latent);
     Json model{{"hidden", dice_.one_of({7, 12})},
                {"heads", heads},
@@ -218,7 +218,7 @@ class Drawing {
     const int64_t heads = draw_heads(false).first;
     Json model{
         {"hidden", 6 * heads}, {"heads", heads}, {"channels", 2}, {"text_dim", 5}, {"freq_dim", 4}};
-    if (family_ == Family::wan) return model;
+    if (family_ == "wan") return model;
     model.update({{"experts", 3},
                   {"top_k", 2},
                   {"expert_ffn", 2 * layout_.tp()},
@@ -233,7 +233,7 @@ class Drawing {
 
   Json draw_model() {
     const int64_t layers = std::reduce(layout_.stage_layers.begin(), layout_.stage_layers.end());
-    Json model{{"family", name_of(family_)}, {"layers", layers}, {"ffn", 5 * layout_.tp()}};
+    Json model{{"family", family_}, {"layers", layers}, {"ffn", 5 * layout_.tp()}};
     model.update(is_diffusion() ? draw_diffusion_model(layers) : draw_language_model(layers));
     return model;
   }
@@ -262,14 +262,14 @@ class Drawing {
     } else {
       workload.update({{"kind", "denoise"}, {"guidance", guided_}});
     }
-    if (family_ == Family::magi2) {
+    if (family_ == "magi2") {
       const int64_t text = 1 + dice_.below(tokens / 3);
       const int64_t audio = dice_.below(tokens / 3 + 1);
       const int64_t video = tokens - text - audio;
       const int64_t rows = divisor_of(video);
       workload.update(
           {{"latent", {video / rows, rows, 1}}, {"text_len", text}, {"audio_len", audio}});
-    } else if (family_ == Family::wan) {
+    } else if (family_ == "wan") {
       const int64_t rows = divisor_of(tokens);
       const int64_t columns = divisor_of(tokens / rows);
       workload.update(
@@ -283,7 +283,7 @@ class Drawing {
   Dice dice_;
   Dice recompute_dice_;
   Dice runtime_dice_;
-  Family family_;
+  std::string_view family_;
   bool routes_;  ///< Whole tokens to experts.
   bool trains_;
   bool guided_;

@@ -19,7 +19,7 @@ class Agreement {
   static constexpr float kGradient = 1e-7F;
 
   Agreement() {
-    reference.outputs.assign(job.workload.tokens() * job.model.vocab, 1);
+    reference.outputs.assign(job.workload.tokens() * job.model.backbone().vocab(), 1);
     reference.loss = 1;
     for (const Parameter& parameter : parameters_of(job.model)) {
       reference.gradients[parameter.name].assign(parameter.rows * parameter.columns, kGradient);

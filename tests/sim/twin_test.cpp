@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "planner/base/presets.h"
-#include "planner/models/model_keys.h"
+#include "planner/models/family.h"
 #include "planner/plan/divisibility.h"
 #include "tests/planner/fixtures.h"
 #include "tests/planner/random_plan.h"
@@ -27,17 +27,17 @@ TEST_CASE("a twin keeps the mesh and what is awkward, and cuts the sizes") {
   CHECK(twin.layout.order == job.layout.order);
   CHECK(twin.layout.zero == 2);
   CHECK(twin.layout.schedule == Schedule::gpipe);
-  CHECK(twin.model.heads == 128);
-  CHECK(twin.model.kv_heads == 8);
-  CHECK(twin.model.vocab % 16 == 3);
-  CHECK(twin.model.tied_embeddings);
+  CHECK(twin.model.backbone().heads == 128);
+  CHECK(twin.model.backbone().kv_heads == 8);
+  CHECK(twin.model.backbone().vocab() % 16 == 3);
+  CHECK(twin.model.backbone().text().tied_embeddings);
   CHECK(twin.workload.masked_labels);
   CHECK(twin.workload.clip_norm == 1);
 
   CHECK(job.layout.stage_layers == Counts{31, 32, 32, 31});
   CHECK(twin.layout.stage_layers == Counts{1, 2, 2, 1});
   CHECK(twin.layout.num_micro_batches == 5);
-  CHECK(twin.model.hidden == 16);
+  CHECK(twin.model.backbone().hidden == 16);
   CHECK(parity_bytes(in_fp32(twin)) < kSimulationBytes);
 }
 
@@ -54,11 +54,12 @@ TEST_CASE("a twin keeps each kind of layer, and experts for every rank and group
     layout: {pp: 2, dp: 32, stage_layers: [30, 31]})");
   job.layout.ep = 32;
   const Model model = twin_of(job).model;
-  CHECK(model.layers == 4);
-  CHECK(model.dense_layers == Counts{0});
-  CHECK(model.experts.count == 64);
-  CHECK(model.experts.top_groups < model.experts.groups);
-  CHECK(model.latent_attention.value().value_dim < model.head_dim);
+  CHECK(model.backbone().layers == 4);
+  CHECK(model.backbone().dense_layers == Counts{0});
+  CHECK(model.backbone().experts.count == 64);
+  CHECK(model.backbone().experts.top_groups < model.backbone().experts.groups);
+  CHECK(model_keys(model)["latent_attention"]["value_dim"].get<int64_t>() <
+        model.backbone().head_dim);
 }
 
 TEST_CASE("a twin keeps the rounds of an interleaved schedule") {
@@ -84,7 +85,7 @@ TEST_CASE("a twin's tokens are padded or uneven where the job's are") {
 TEST_CASE("Wan's twin is as wide as its heads, until the mesh makes that too large") {
   Job job = job_from("model: wan2.1-14b\nworkload: {seq_len: 75600, global_batch: 1}");
   job.layout.degrees[Axis::ulysses] = 8;
-  CHECK(twin_of(job).model.hidden == 320);
+  CHECK(twin_of(job).model.backbone().hidden == 320);
   job.layout.degrees[Axis::dp_shard] = 128;
   CHECK(parity_bytes(in_fp32(twin_of(job))) < kSimulationBytes);
 }
@@ -94,7 +95,8 @@ TEST_CASE("the twin of every preset is a model that a plan could give") {
     CAPTURE(preset.name);
     const Job twin = twin_of(job_from("model: " + std::string(preset.name) +
                                       "\nworkload: {seq_len: 2048, global_batch: 1}"));
-    CHECK(parse_plan("model: " + model_keys(twin.model).dump()).model == twin.model);
+    CHECK(model_keys(parse_plan("model: " + model_keys(twin.model).dump()).model.value()) ==
+          model_keys(twin.model));
     CHECK(twin.workload.seq_len <= 8);
   }
 }
@@ -104,8 +106,10 @@ TEST_CASE("the twin of a random job still divides") {
   const std::string plan = random_plan(seed);
   CAPTURE(seed, plan);
   Job job = job_from(plan);
-  job.model.ffn *= 100;
-  job.model.vocab *= 101;
+  job.model = with_backbone(job.model, [](Architecture& part) {
+    part.ffn *= 100;
+    if (!part.is_diffusion()) part.text().vocab *= 101;
+  });
   job.workload.seq_len *= 100;
 
   const Job twin = twin_of(job);
@@ -113,7 +117,8 @@ TEST_CASE("the twin of a random job still divides") {
   check_model_divides(twin.model, twin.layout, faults);
   check_tokens_divide(twin.model, twin.workload, twin.layout, faults);
   CHECK(rules_of(faults) == Strings{});
-  CHECK(twin.model.vocab % job.layout.tp() == job.model.vocab % job.layout.tp());
+  CHECK(twin.model.backbone().vocab() % job.layout.tp() ==
+        job.model.backbone().vocab() % job.layout.tp());
 }
 
 TEST_CASE("a job is small under 5 million parameters and up to 256 tokens") {

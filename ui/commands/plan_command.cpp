@@ -19,7 +19,7 @@ namespace {
 std::string options_text(const Plan& plan, const Layout& layout) {
   std::vector<std::string> options = describe_options(layout);
   const std::vector<int64_t>& counts = layout.stage_layers;
-  if (counts != balanced_stages(plan.model.value().layers, std::ssize(counts))) {
+  if (counts != balanced_stages(plan.model.value().backbone().layers, std::ssize(counts))) {
     options.push_back(fmt::format("ends of {} and {} layers", counts.front(), counts.back()));
   }
   return fmt::to_string(fmt::join(options, ", "));

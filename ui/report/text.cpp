@@ -81,7 +81,8 @@ std::string describe_job(const Model& model, const Workload& workload,
 
 std::string describe_sizes(const Job& job) {
   return fmt::format("{}, hidden {}, {} heads, {} × {} tokens",
-                     format_count(job.model.layers, "layer"), job.model.hidden, job.model.heads,
+                     format_count(job.model.backbone().layers, "layer"),
+                     job.model.backbone().hidden, job.model.backbone().heads,
                      format_count(job.workload.global_batch), job.workload.seq_len);
 }
 

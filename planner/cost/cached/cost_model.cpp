@@ -46,7 +46,8 @@ std::pair<int64_t, double> fullest_stage(const StageSummaries& stages, const Lay
 void require_drawable(const Job& job) {
   const Layout& layout = job.layout;
   const int64_t passes =
-      std::max(job.model.layers, layout.pp() * layout.virtual_stages) * layout.num_micro_batches;
+      std::max(job.model.backbone().layers, layout.pp() * layout.virtual_stages) *
+      layout.num_micro_batches;
   if (passes <= limits::kDrawnPasses) return;
   throw Failure(Diagnostic{
       .rule = "input.limit",
@@ -64,12 +65,13 @@ double available_memory(const Cluster& cluster) {
 }
 
 double model_flops(const Model& model, const Workload& workload) {
-  const ModelBlocks blocks = model_blocks({model, workload});
-  double sample = forward_flops(blocks.embedding) + forward_flops(blocks.head);
-  for (const auto& [kind, block] : blocks.layers) {
-    const auto layers = std::ranges::count(std::views::iota(int64_t{0}, model.layers), kind,
-                                           std::bind_front(kind_of_layer, std::cref(model)));
-    sample += forward_flops(block) * static_cast<double>(layers);
+  double sample = 0;
+  for (const auto& part : model.parts) {
+    const PartBlocks blocks = part_blocks(*part, {model, workload});
+    sample += forward_flops(blocks.embedding) + forward_flops(blocks.head);
+    for (const auto& [kind, count] : blocks.runs) {
+      sample += forward_flops(blocks.layers.at(kind)) * static_cast<double>(count);
+    }
   }
   // Frozen weights need no gradient.
   const double passes = !workload.trains() ? 1 : workload.lora ? 2 : 3;

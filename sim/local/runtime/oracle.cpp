@@ -26,8 +26,8 @@ void append(Floats& to, const Tensor& tensor) {
 
 Job on_one_rank(Job job) {
   const int64_t tokens = job.workload.seq_len;
-  const int64_t most =
-      std::min(kTokensAtOnce / tokens, kScoresAtOnce / tokens / tokens / job.model.heads);
+  const int64_t most = std::min(kTokensAtOnce / tokens,
+                                kScoresAtOnce / tokens / tokens / job.model.backbone().heads);
   job.layout = {};
   job.wiring = {};
   for (const int64_t size : divisors(job.workload.global_batch)) {
@@ -42,7 +42,7 @@ class Oracle {
   Oracle(const Job& job, std::vector<Choice> choices)
       : job_(on_one_rank(job)),
         mesh_(job_.layout),
-        blocks_(model_blocks(job_, parallel_config_of(job_.layout))),
+        blocks_(part_blocks(job_.model.backbone(), job_, parallel_config_of(job_.layout))),
         cohort_{
             .job = job_, .mesh = mesh_, .ranks = {0}, .dataset = Dataset(job), .is_oracle = true},
         choices_(std::move(choices)) {
@@ -71,8 +71,8 @@ class Oracle {
     const int64_t batches = job_.layout.num_micro_batches * checked_steps(job_.workload);
     for (int64_t batch = 0; batch < batches; ++batch) {
       Tensors x = forward(blocks_.embedding, 0, batch, {});
-      for (int64_t layer = 0; layer < job_.model.layers; ++layer) {
-        x = forward(blocks_.layers.at(kind_of_layer(job_.model, layer)), layer, batch, x);
+      for (int64_t layer = 0; const auto& [kind, count] : blocks_.runs) {
+        for (int64_t i = 0; i < count; ++i) x = forward(blocks_.layers.at(kind), layer++, batch, x);
       }
       for (const Tensor& part : forward(blocks_.head, 0, batch, x)) {
         part.backward();
@@ -161,7 +161,7 @@ class Oracle {
 
   Job job_;
   Mesh mesh_;
-  ModelBlocks blocks_;
+  PartBlocks blocks_;
   Cohort cohort_;
   std::vector<Choice> choices_;
   std::map<std::string, Tensor> parameters_;

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "planner/base/presets.h"
-#include "planner/models/model_keys.h"
+#include "planner/models/family.h"
 #include "planner/plan/plan.h"
 #include "tests/planner/fixtures.h"
 
@@ -19,6 +19,7 @@ Plan plan_with(std::string_view model, std::string_view workload = "") {
 }
 
 Model model_of(std::string_view model) { return plan_with(model).model.value(); }
+nlohmann::ordered_json keys_of(std::string_view model) { return model_keys(model_of(model)); }
 
 TEST_CASE("a written model reads back as the same model") {
   Strings models{"{from: gpt3-175b, rotary: true, rope_theta: 77, parallel_residual: true}",
@@ -29,17 +30,17 @@ TEST_CASE("a written model reads back as the same model") {
   for (const Preset& preset : model_presets()) models.emplace_back(preset.name);
   for (const std::string& text : models) {
     CAPTURE(text);
-    CHECK(model_of(model_keys(model_of(text)).dump()) == model_of(text));
+    CHECK(keys_of(keys_of(text).dump()) == keys_of(text));
   }
 }
 
 TEST_CASE("a model's sizes and kinds of layer follow an override") {
-  CHECK(model_of("magi2").dense_layers == Layers{0, 1, 38, 39});
-  CHECK(model_of("{from: magi2, layers: 6}").modal_layers == Layers{0, 1, 4, 5});
-  CHECK(model_of("{from: magi2, layers: 1}").dense_layers == Layers{0});
-  CHECK(model_of("{from: deepseek-v3, layers: 2}").dense_layers == Layers{0, 1});
-  CHECK(model_of("{from: deepseek-v3, experts: 0}").experts == Experts{});
-  CHECK(model_of("{from: mixtral-8x7b, ffn: 64}").experts.ffn == 64);
+  CHECK(model_of("magi2").backbone().dense_layers == Layers{0, 1, 38, 39});
+  CHECK(keys_of("{from: magi2, layers: 6}")["modal_layers"].get<Layers>() == Layers{0, 1, 4, 5});
+  CHECK(model_of("{from: magi2, layers: 1}").backbone().dense_layers == Layers{0});
+  CHECK(model_of("{from: deepseek-v3, layers: 2}").backbone().dense_layers == Layers{0, 1});
+  CHECK(model_of("{from: deepseek-v3, experts: 0}").backbone().experts == Experts{});
+  CHECK(model_of("{from: mixtral-8x7b, ffn: 64}").backbone().experts.ffn == 64);
 }
 
 TEST_CASE("a diffusion model's tokens come from its video, its latent or their number") {
@@ -68,9 +69,9 @@ TEST_CASE("a model's adapters are named as its checkpoint names the modules") {
 }
 
 TEST_CASE("a model's table of positions covers the sequence") {
-  CHECK(plan_with("gpt3-175b", "seq_len: 512").model.value().positions == 2048);
+  CHECK(model_keys(plan_with("gpt3-175b", "seq_len: 512").model.value())["positions"] == 2048);
   const Plan longer = plan_with("gpt3-175b", "seq_len: 4096");
-  CHECK(longer.model.value().positions == 4096);
+  CHECK(model_keys(longer.model.value())["positions"] == 4096);
   CHECK(rules_of(longer.warnings) == Strings{"shape.positions"});
 }
 

@@ -27,8 +27,8 @@ void draw_model(Ui& ui, const Plan& plan) {
                        }};
   }
   if (plan.model) {
-    const std::string sizes =
-        fmt::format("{} layers of {}", plan.model->layers, plan.model->hidden);
+    const std::string sizes = fmt::format("{} layers of {}", plan.model->backbone().layers,
+                                          plan.model->backbone().hidden);
     flow(width_of(sizes));
     text(sizes, ui.theme().faint);
   }

@@ -88,7 +88,7 @@ void draw_degrees(Ui& ui, LayoutPanel& panel, const Plan& plan, const Layout& la
       return change_degree(keys, before, axis, next, panel.rebalances ? gpus : 0);
     });
   }
-  if (plan.layout.ep.value_or(1) > 1 || (plan.model && plan.model->experts.count > 0)) {
+  if (plan.layout.ep.value_or(1) > 1 || (plan.model && plan.model->backbone().experts.count > 0)) {
     const int64_t ep = plan.layout.ep.value_or(1);
     stepper(ui, "layout.ep", ep, layout.ranks_per_stage(),
             [](const Keys&, const Layout&, int64_t next) {

@@ -1,3 +1,5 @@
+#include "planner/models/hugging_face.h"
+
 #include <algorithm>
 #include <utility>
 
@@ -7,8 +9,8 @@
 #include "planner/base/document.h"
 #include "planner/base/files.h"
 #include "planner/base/spelling.h"
-#include "planner/models/config_types.h"
-#include "planner/plan/readers.h"
+#include "planner/models/decoder.h"
+#include "planner/models/library_keys.h"
 
 namespace meshwright {
 namespace {
@@ -25,12 +27,6 @@ Field type_key(Section& config) {
   return config["_class_name"] ? config["_class_name"] : config["model_type"];
 }
 
-const ConfigType* find_type(const std::optional<std::string>& name) {
-  const auto types = config_types();
-  const auto found = std::ranges::find(types, name.value_or(""), &ConfigType::name);
-  return found == types.end() ? nullptr : &*found;
-}
-
 void refuse_type(Section& config) {
   const Field type = type_key(config);
   if (!type) {
@@ -40,12 +36,14 @@ void refuse_type(Section& config) {
     return;
   }
   std::vector<std::string_view> known;
-  for (const ConfigType& each : config_types()) {
-    if (!each.head.empty()) known.push_back(each.name);
+  for (const auto& [name, family] : families()) {
+    for (const ConfigType& each : family.config_types) {
+      if (!each.head.empty()) known.push_back(each.name);
+    }
   }
   type.reject("input.unsupported",
               fmt::format("the architecture {} is not supported", quote(type.text().value_or(""))),
-              fmt::format("these are read: {} and Wan; or give the nearest sizes, with `family`",
+              fmt::format("these are read: {}; or give the nearest sizes, with `family`",
                           fmt::join(known, ", ")));
 }
 
@@ -64,15 +62,15 @@ std::vector<std::string> add_defaults(const ConfigType& type, YAML::Node config)
   return sizes;
 }
 
-std::optional<Model> read_config(const YAML::Node& document, Findings& findings) {
+std::unique_ptr<Architecture> read_part(const YAML::Node& document, Findings& findings) {
   Section top({document, "", 1, findings});
   const bool nested = top["text_config"].is_mapping();
   Section text(top["text_config"]);
-  const ConfigType* type = find_type(type_key(nested ? text : top).text());
-  if (has_errors(findings.diagnostics)) return std::nullopt;
+  const ConfigType* type = find_config_type(type_key(nested ? text : top).text().value_or(""));
+  if (has_errors(findings.diagnostics)) return nullptr;
   if (type == nullptr) {
     refuse_type(top);
-    return std::nullopt;
+    return nullptr;
   }
 
   YAML::Node keys = nested ? document["text_config"] : document;
@@ -83,9 +81,9 @@ std::optional<Model> read_config(const YAML::Node& document, Findings& findings)
   }
   const std::vector<std::string> sizes = add_defaults(*type, keys);
   Section config({keys, nested ? "text_config" : "", 1, findings});
-  Model model = type->read(config);
+  auto part = type->read(config);
 
-  if (!model.is_diffusion()) warn_of_parts_not_modelled(config, *type, model);
+  if (!part->is_diffusion()) warn_of_settings_not_modelled(config, *type, *part);
   if (const Field quantization = top["quantization_config"]) {
     warn_not_modelled(quantization, "set", "weights in `workload.dtype`");
   }
@@ -97,7 +95,7 @@ std::optional<Model> read_config(const YAML::Node& document, Findings& findings)
     type_key(top).warn("shape.default_size", fmt::format("by default, {}", fmt::join(sizes, ", ")),
                        "write the sizes into the file if they are others");
   }
-  return model;
+  return part;
 }
 
 /// A pipeline of diffusers keeps its transformer in a folder of that name.
@@ -132,24 +130,54 @@ std::string name_from(const fs::path& path) {
   return (folder.filename() == "transformer" ? folder.parent_path() : folder).filename().string();
 }
 
-}  // namespace
-
-Model model_of_config(const std::string& text) {
+/// Reading the config back shows what the library's class cannot express.
+void require_same_model(const nlohmann::ordered_json& config, const Model& model) {
   Findings findings;
-  const YAML::Node document = parse_document(text);
-  Model model = read_config(document, findings).value();
-  complete_model({document, "", 1, findings}, model);
-  return model;
+  const YAML::Node document = parse_document(config.dump());
+  auto part = read_part(document, findings);
+  if (!part) throw Failure(findings.diagnostics);
+  const Model read = complete_model({document, "", 1, findings}, model.name, std::move(part));
+
+  nlohmann::ordered_json wanted = model_keys(model);
+  nlohmann::ordered_json found = model_keys(read);
+  // No weight depends on these.
+  for (const char* key : {"text_len", "vae_stride"}) wanted.erase(key);
+  if (model.backbone().experts.count > 0 && model.backbone().dense_layers.empty())
+    wanted.erase("ffn");
+  std::vector<std::string> lost;
+  for (const auto& entry : wanted.items()) {
+    if (found[entry.key()] == entry.value()) continue;
+    lost.push_back(fmt::format("`{}: {}`", entry.key(), entry.value().dump()));
+  }
+  if (lost.empty()) return;
+  refuse_to_save(fmt::format("the library's nearest model, {}, cannot have {} with these sizes",
+                             config.value("model_type", config.value("_class_name", "")),
+                             fmt::join(lost, ", ")),
+                 "keep to the parts of one architecture; a twin that must be as wide as its heads "
+                 "also needs few data ranks");
 }
 
-std::optional<Model> read_hugging_face_config(const Field& field, const fs::path& given) {
+}  // namespace
+
+nlohmann::ordered_json hugging_face_config(const Recipe& recipe) {
+  auto config = architecture_of(recipe.model.backbone()).library_config(recipe.workload);
+  if (!recipe.workload.trains()) refuse_to_save("denoising has no gradients", "use `kind: train`");
+  if (recipe.workload.lora) {
+    refuse_to_save("the libraries' models have no adapters",
+                   "remove `lora` to save the whole model");
+  }
+  require_same_model(config, recipe.model);
+  return config;
+}
+
+NamedPart read_hugging_face_config(const Field& field, const fs::path& given) {
   const fs::path path = config_in(given);
   Findings findings;
-  std::optional<Model> model;
+  std::unique_ptr<Architecture> part;
   try {
     require_one_transformer(given);
     // JSON is YAML, and this way a config's faults get the same messages and lines as a plan's.
-    model = read_config(parse_document(read_file(path)), findings);
+    part = read_part(parse_document(read_file(path)), findings);
   } catch (const Failure& failure) {
     findings.diagnostics = failure.diagnostics();
   }
@@ -166,9 +194,8 @@ std::optional<Model> read_hugging_face_config(const Field& field, const fs::path
     (field.*report)(found.rule, message,
                     unreadable ? "give the config.json as transformers saved it" : found.help);
   }
-  if (!model || has_errors(findings.diagnostics)) return std::nullopt;
-  model->name = name_from(path);
-  return model;
+  if (has_errors(findings.diagnostics)) return {};
+  return {name_from(path), std::move(part)};
 }
 
 }  // namespace meshwright
