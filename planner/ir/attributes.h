@@ -54,7 +54,10 @@ enum class Feed : uint8_t {
   timestep,
   time_features,  ///< The timestep's cosines, then its sines.
   target,
-  mask,  ///< 1 where there is a target.
+  mask,               ///< 1 where there is a target.
+  pooled_text,        ///< One vector for the whole prompt.
+  guidance,           ///< The scale that a distilled model is told, in the timestep's units.
+  guidance_features,  ///< Its cosines, then its sines.
 };
 
 struct Feeding {
@@ -106,10 +109,11 @@ struct Rope {
 struct Rotary {
   Rope rope;
   int64_t head_dim;
-  Runs tokens;
-  int64_t skipped = 0;         ///< Features at the start of each head that do not turn.
-  bool interleaved = false;    ///< Pairs are neighbours, not half a head apart.
-  std::optional<Extent> grid;  ///< A third of the pairs each turn with frame, row and column.
+  Runs tokens;               ///< Those at negative positions do not turn.
+  int64_t skipped = 0;       ///< Features at the start of each head that do not turn.
+  bool interleaved = false;  ///< Pairs are neighbours, not half a head apart.
+  std::optional<Extent> grid;
+  Extent axes{};  ///< With a grid, the features of a head that turn with frame, row and column.
   bool inverse = false;
 };
 

@@ -39,8 +39,10 @@ Node to_host(Node counts) {
 Ulysses::Ulysses(Builder& builder)
     : builder_(builder),
       group_{Group::ulysses, builder.parallel().ulysses},
-      own_length_(length_of(own_tokens(builder.recipe(), builder.parallel()))),
-      whole_length_(padded_length(builder.recipe(), builder.parallel()) / builder.parallel().ring) {
+      own_length_(length_of(own_tokens(builder.recipe(), builder.parallel())) +
+                  builder.own_prompt()),
+      whole_length_(padded_length(builder.recipe(), builder.parallel()) / builder.parallel().ring +
+                    builder.own_prompt() * group_.members) {
   const ParallelConfig& parallel = builder.parallel();
   if (parallel.ulysses == 1 || (parallel.sp_mode != SpMode::uaa && !own_length_.varies_over()))
     return;
@@ -80,6 +82,9 @@ Runs own_positions(const Builder& builder) {
 
 Node rotate(Node x, Rotary rotary) {
   rotary.tokens = own_positions(*x.builder);
+  if (const int64_t prompt = x.builder->own_prompt(); prompt > 0) {
+    rotary.tokens.insert(rotary.tokens.begin(), Slice{-prompt, prompt});
+  }
   return x.builder->emit(OpKind::rotate, {x}, x.with(kFeatureDim, x.features()), std::move(rotary));
 }
 
@@ -114,7 +119,8 @@ Node attend_over_sp(Node q, Node k, Node v, int64_t head_dim, std::optional<Node
   }
   const bool causal = !builder.part().is_diffusion();
   const bool sees_padding = causal || !recipe.wiring.mask_padding;
-  const int64_t keys = sees_padding ? padded_length(recipe, parallel) : recipe.workload.seq_len;
+  const int64_t keys = (sees_padding ? padded_length(recipe, parallel) : recipe.workload.seq_len) +
+                       joint_tokens(builder.part(), recipe.workload);
   const Node out = attend(std::move(inputs), {.head_dim = head_dim,
                                               .keys = keys / parallel.ring,
                                               .causal = causal,
@@ -131,9 +137,12 @@ Node self_attention(Node q, Node k, Node v, int64_t head_dim, std::optional<Node
 }
 
 Rotary grid_rotary(const Builder& builder) {
-  return {.head_dim = builder.part().head_dim,
+  const int64_t head_dim = builder.part().head_dim;
+  const int64_t spatial = head_dim / 6 * 2;
+  return {.head_dim = head_dim,
           .interleaved = true,
-          .grid = patch_grid(builder.part().latents(), builder.recipe().workload)};
+          .grid = patch_grid(builder.part().latents(), builder.recipe().workload),
+          .axes = {head_dim - 2 * spatial, spatial, spatial}};
 }
 
 Node grouped_query_attention(const std::string& name, Node x, const AttentionOptions& options) {

@@ -20,7 +20,7 @@ Node rotate(Node x, Rotary rotary);
 /// `sink` is a logit for each query head that takes weight and gives nothing.
 Node self_attention(Node q, Node k, Node v, int64_t head_dim, std::optional<Node> sink = {});
 
-/// Rotary positions on the grid of a latent's patches.
+/// Rotary positions on the grid of a latent's patches, with about a third of a head for each axis.
 Rotary grid_rotary(const Builder& builder);
 
 struct AttentionOptions {

@@ -104,6 +104,12 @@ Node read_own(Builder& builder, Feed feed, int64_t features) {
   return read(builder, feed, own_tokens(builder), features);
 }
 
+Node read_own_prompt(Builder& builder) {
+  const Slice own =
+      split_evenly(builder.recipe().workload.text_len, Group::sequence, builder.parallel().sp());
+  return read(builder, Feed::text, {own}, builder.part().latents().text_dim);
+}
+
 Node read_all(Builder& builder, Feed feed, int64_t tokens, int64_t features) {
   return read(builder, feed, {{0, tokens}}, features);
 }

@@ -9,6 +9,8 @@ namespace meshwright {
 
 /// This rank's tokens of the micro-batch.
 Node read_own(Builder& builder, Feed feed, int64_t features);
+/// This rank's tokens of a joint prompt.
+Node read_own_prompt(Builder& builder);
 /// What every rank has all of.
 Node read_all(Builder& builder, Feed feed, int64_t tokens, int64_t features);
 

@@ -7,6 +7,11 @@ namespace {
 
 Value like(Node x) { return {x.shape(), x.value().dtype}; }
 
+Node select_tokens(Node x, const Slice& run) {
+  return x.builder->emit(OpKind::select, {x}, x.with(kTokenDim, run.length),
+                         Selection{kTokenDim, {run}});
+}
+
 Node vector_parameter(const std::string& name, Node like, int64_t width, double mean,
                       bool parallel) {
   const int64_t tp = like.builder->parallel().tp;
@@ -62,6 +67,24 @@ Node concat(Node a, Node b, int64_t heads) {
   return front + placed(b, a.features() / heads);
 }
 
+Node join_tokens(Node prompt, Node patches) {
+  const int64_t first = prompt.builder->own_prompt();
+  const LocalInt length = patches.shape()[kTokenDim].bound();
+  const auto placed = [&](Node x, const Slice& run) {
+    return x.builder->emit(OpKind::place, {x}, x.with(kTokenDim, length + first),
+                           Selection{kTokenDim, {run}});
+  };
+  const Node front = placed(prompt, {0, first});
+  return front + placed(patches, {first, length});
+}
+
+Node prompt_of(Node x) { return select_tokens(x, {0, x.builder->own_prompt()}); }
+
+Node patches_of(Node x) {
+  const int64_t first = x.builder->own_prompt();
+  return select_tokens(x, {first, x.shape()[kTokenDim].bound() - first});
+}
+
 Node repeat(Node x, int64_t width, int64_t times) {
   if (times == 1) return x;
   return x.builder->emit(OpKind::repeat_heads, {x}, x.with(kFeatureDim, x.features() * times),
@@ -82,7 +105,7 @@ Node unstack_heads(Node x, int64_t parts) {
 
 Node take_stream(Builder& builder, int64_t width) {
   const ParallelConfig& parallel = builder.parallel();
-  const Size tokens = length_of(own_tokens(builder.recipe(), parallel));
+  const Size tokens = length_of(own_tokens(builder.recipe(), parallel)) + builder.own_prompt();
   if (!parallel.tp_sequence_parallel) return builder.take(builder.activation(tokens, width));
   return builder.take(builder.activation(tokens.scaled(1, parallel.tp), width),
                       Placement::by_token);
@@ -93,8 +116,7 @@ Node into_stream(Node x) {
   const ParallelConfig& parallel = builder.parallel();
   if (!parallel.tp_sequence_parallel) return x;
   const Slice own = split_evenly(x.shape()[kTokenDim].bound().largest(), Group::tp, parallel.tp);
-  x = builder.emit(OpKind::select, {builder.enter_tp(x)}, x.with(kTokenDim, own.length),
-                   Selection{kTokenDim, {own}});
+  x = select_tokens(builder.enter_tp(x), own);
   x.placement = Placement::by_token;
   return x;
 }

@@ -24,6 +24,11 @@ Node swiglu(Node gate, Node up);
 Node slice(Node x, int64_t first, int64_t length, int64_t heads = 1);
 /// The features of `a`, then those of `b`, in each of `heads` equal parts.
 Node concat(Node a, Node b, int64_t heads = 1);
+/// The tokens of `prompt`, then those of `patches`, as `Prompt::joint` has them.
+Node join_tokens(Node prompt, Node patches);
+/// The two parts of such a value.
+Node prompt_of(Node x);
+Node patches_of(Node x);
 /// Each run of `width` features, `times` over.
 Node repeat(Node x, int64_t width, int64_t times);
 /// Cuts the features into parts and lays those along the tokens, and the reverse.

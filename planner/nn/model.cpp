@@ -8,10 +8,10 @@
 namespace meshwright {
 namespace {
 
-Extent squarest_grid(int64_t cells) {
+Extent squarest_grid(int64_t cells, bool is_image) {
   Extent best{1, 1, cells};
   for (const int64_t frames : divisors(cells)) {
-    if (frames * frames * frames > cells) break;
+    if (frames * frames * frames > cells || (is_image && frames > 1)) break;
     for (const int64_t rows : divisors(cells / frames)) {
       const Extent grid{frames, rows, cells / frames / rows};
       if (grid[0] + grid[1] + grid[2] < best[0] + best[1] + best[2]) best = grid;
@@ -43,8 +43,8 @@ int64_t patch_width(const LatentStream& latents) {
 }
 
 void set_patches(const LatentStream& latents, int64_t patches, Workload& workload) {
-  std::ranges::transform(squarest_grid(patches), latents.patch, workload.latent.begin(),
-                         std::multiplies{});
+  std::ranges::transform(squarest_grid(patches, latents.is_image), latents.patch,
+                         workload.latent.begin(), std::multiplies{});
   workload.seq_len = diffusion_tokens(latents, workload);
 }
 

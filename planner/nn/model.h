@@ -27,6 +27,7 @@ struct TextStream {
 enum class Prompt : uint8_t {
   apart,   ///< Whole on every rank, for cross-attention.
   packed,  ///< In the sequence, after the latent's patches and the audio.
+  joint,   ///< Split equally over `sp`, and at the start of each rank's residual stream.
 };
 
 /// Patches of a latent, which all attend to each other.
@@ -40,6 +41,7 @@ struct LatentStream {
   Extent vae_stride{1, 1, 1};
   int64_t text_len = 0;  ///< Defaults of the workload's keys.
   int64_t audio_len = 0;
+  bool is_image = false;  ///< The latent has one frame.
 };
 
 using TokenStream = std::variant<TextStream, LatentStream>;
@@ -124,8 +126,8 @@ Extent patch_grid(const LatentStream& latents, const Workload& workload);
 /// The features of a patch.
 int64_t patch_width(const LatentStream& latents);
 
-/// Sets `latent` to the grid of that many patches that is nearest to a cube, and `seq_len` to
-/// match.
+/// Sets `latent` to the grid of that many patches that is nearest to a cube or a square, and
+/// `seq_len` to match.
 void set_patches(const LatentStream& latents, int64_t patches, Workload& workload);
 
 /// The tokens of one sample of a diffusion model.

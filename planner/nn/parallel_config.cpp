@@ -63,6 +63,10 @@ int64_t video_tokens(const Recipe& recipe) {
   return frames * rows * columns;
 }
 
+int64_t joint_tokens(const Part& part, const Workload& workload) {
+  return part.is_diffusion() && part.latents().prompt == Prompt::joint ? workload.text_len : 0;
+}
+
 double targets_per_sample(const Recipe& recipe) {
   if (!recipe.model.is_diffusion()) return static_cast<double>(recipe.workload.seq_len);
   const LatentStream& latents = recipe.model.backbone().latents();

@@ -43,6 +43,9 @@ int64_t padded_length(const Recipe& recipe, const ParallelConfig& parallel);
 /// The tokens of a diffusion model that are video. Audio follows them, and then text.
 int64_t video_tokens(const Recipe& recipe);
 
+/// The prompt's tokens under `Prompt::joint`, and otherwise 0. `seq_len` does not count them.
+int64_t joint_tokens(const Part& part, const Workload& workload);
+
 /// The terms of one sample's loss, if no label is masked.
 double targets_per_sample(const Recipe& recipe);
 

@@ -57,10 +57,11 @@ std::optional<Lora> read_lora(const Field& field, const std::optional<Model>& mo
   return lora;
 }
 
-std::optional<Extent> read_video(const Field& field) {
+/// An image is a video of one frame.
+std::optional<Extent> read_pixels(const Field& field, bool has_frames) {
   if (!field) return std::nullopt;
   Section section(field);
-  const auto frames = section.required("frames", "81").integer(1, limits::kSide);
+  const auto frames = has_frames ? section.required("frames", "81").integer(1, limits::kSide) : 1;
   const auto height = section.required("height", "720").integer(1, limits::kSide);
   const auto width = section.required("width", "1280").integer(1, limits::kSide);
   section.reject_unknown_keys();
@@ -97,6 +98,7 @@ void set_latent(const Field& source, const Extent& latent, const LatentStream& l
   const Extent& patch = latents.patch;
   Extent whole{};
   std::ranges::transform(latent, patch, whole.begin(), round_up);
+  if (latents.is_image) whole[0] = 1;
   if (whole != latent) {
     source.reject("input.value",
                   fmt::format("a latent of {} does not split into patches of {}",
@@ -117,22 +119,27 @@ void set_latent(const Field& source, const Extent& latent, const LatentStream& l
 
 void read_diffusion_sizes(Section& section, const std::optional<Model>& model, Workload& workload) {
   auto latent = read_extent(section["latent"], limits::kSide);
-  const auto video = read_video(section["video"]);
+  const auto video = read_pixels(section["video"], /*has_frames=*/true);
+  const auto image = read_pixels(section["image"], /*has_frames=*/false);
   if (model && model->is_diffusion()) {
     workload.text_len = model->backbone().latents().text_len;
     workload.audio_len = model->backbone().latents().audio_len;
   }
   assign(workload.text_len, section["text_len"].integer(1, limits::kSeqLen));
   assign(workload.audio_len, section["audio_len"].integer(0, limits::kSeqLen));
-  if (latent && video) {
-    reject_keys(section, names("video"), "so is `latent`", "remove one of the two");
+  if (latent && (video || image)) {
+    reject_keys(section, names("video", "image"), "so is `latent`", "remove one of the two");
     return;
   }
   if (!model || !model->is_diffusion()) return;
 
   const LatentStream& latents = model->backbone().latents();
-  const Field source = section[video ? "video" : latent ? "latent" : "seq_len"];
-  if (video) latent = encode(source, *video, latents);
+  const std::string_view key = latents.is_image ? "image" : "video";
+  reject_keys(section, names(latents.is_image ? "video" : "image"),
+              fmt::format("{} makes {}s", quote(model->name), key), fmt::format("give `{}`", key));
+  const auto& pixels = latents.is_image ? image : video;
+  const Field source = section[pixels ? key : latent ? "latent" : "seq_len"];
+  if (pixels) latent = encode(source, *pixels, latents);
   if (latent) {
     set_latent(source, *latent, latents, workload);
   } else if (workload.seq_len > 0) {
@@ -163,7 +170,7 @@ void reject_meaningless_keys(Section& section, const Plan& plan) {
     }
     return;
   }
-  reject_keys(section, names("latent", "video", "text_len", "audio_len"),
+  reject_keys(section, names("latent", "video", "image", "text_len", "audio_len"),
               fmt::format("{} is a language model", quote(name)), "give `seq_len` alone");
   if (!plan.workload.trains()) {
     section["kind"].reject("input.value",

@@ -138,12 +138,16 @@ float Dataset::real(Feed feed, const Draw& draw, int64_t position, int64_t featu
                  ? noised(video_tokens_ + position, patch_width_ + feature)
                  : 0;
     case Feed::text:
+    case Feed::pooled_text:
       // All samples have the same empty prompt.
       return static_cast<float>(
           standard(mix(of_sample(feed, draw.conditional ? draw : Draw{-1}, position), feature)));
     case Feed::timestep: return timestep_of(draw);
     case Feed::time_features:
       return time_feature(timestep_of(draw), feature, recipe_.model.backbone().latents().freq_dim);
+    case Feed::guidance: return kTimesteps;  // A scale of 1, as in fine-tuning.
+    case Feed::guidance_features:
+      return time_feature(kTimesteps, feature, recipe_.model.backbone().latents().freq_dim);
     default:
       const auto element = element_of(position, feature);
       if (!element) return 0;

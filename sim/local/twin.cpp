@@ -79,14 +79,14 @@ int64_t fewest_tokens(const Job& job) {
   return pads && spare > 0 ? whole - 1 : whole + spare;
 }
 
-void shorten(int64_t tokens, const Part& part, Workload& workload) {
+void shorten(int64_t tokens, int64_t sp, const Part& part, Workload& workload) {
   if (!part.is_diffusion()) {
     cap(workload.seq_len, tokens);
     return;
   }
   const bool packed = part.latents().prompt == Prompt::packed;
   if (packed && workload.seq_len <= tokens) return;
-  cap(workload.text_len, 3);
+  cap(workload.text_len, part.latents().prompt == Prompt::joint ? round_up(3, sp) : 3);
   cap(workload.audio_len, 2);
   if (workload.seq_len <= tokens) return;
   set_patches(part.latents(), tokens - (packed ? workload.text_len + workload.audio_len : 0),
@@ -97,7 +97,7 @@ void shorten(int64_t tokens, const Part& part, Workload& workload) {
 
 Job twin_of(const Job& job) {
   Job twin = job;
-  shorten(fewest_tokens(job), job.model.backbone(), twin.workload);
+  shorten(fewest_tokens(job), job.layout.sp(), job.model.backbone(), twin.workload);
   const std::vector<int64_t> kept = cut_depth(job.model.backbone(), twin.layout.stage_layers);
   twin.model = shrink_model(job.model, {job.layout, kept, twin.workload.seq_len});
   twin.model.name += " (twin)";

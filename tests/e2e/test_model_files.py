@@ -141,7 +141,7 @@ def test_what_is_not_modelled_is_named(explain, config, named, not_named):
 @pytest.mark.parametrize(
     ("config", "name"),
     [
-        ({"_class_name": "FluxTransformer2DModel", "num_layers": 19}, "FluxTransformer2DModel"),
+        ({"_class_name": "SD3Transformer2DModel", "num_layers": 24}, "SD3Transformer2DModel"),
         ({"_class_name": "WanTransformer3DModel", "image_dim": 1280}, "image_dim"),
         ({"_class_name": "WanTransformer3DModel", "in_channels": 36}, "image-to-video"),
         (NATIVE_WAN | {"model_type": "vace"}, "vace"),

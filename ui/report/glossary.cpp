@@ -26,6 +26,7 @@ std::string_view meaning_of(std::string_view term) {
       {"global_batch", "The samples in one step, over all ranks."},
       {"seq_len", "The tokens in one sample."},
       {"video", "The clip in pixels, as in {frames: 81, height: 720, width: 1280}."},
+      {"image", "The image in pixels, as in {height: 1024, width: 1024}."},
       {"latent", "The clip after the VAE and before patching, as in [21, 90, 160]."},
       {"text_len", "The prompt's tokens."},
       {"audio_len", "The audio tokens."},

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -37,12 +38,11 @@ std::vector<Wave> waves_of(const Rotary& rotary) {
       waves.push_back(wave);
     }
   };
-  const int64_t pairs = (rotary.head_dim - rotary.skipped) / 2;
   const auto [frames, rows, columns] = rotary.grid.value_or(Extent{1, 1, 1});
-  const int64_t spatial = rotary.grid ? pairs / 3 : 0;
-  add_axis(pairs - 2 * spatial, {.stride = rows * columns});
-  add_axis(spatial, {.stride = columns, .period = rows});
-  add_axis(spatial, {.period = columns});
+  const Extent axes = rotary.grid ? rotary.axes : Extent{rotary.head_dim - rotary.skipped, 0, 0};
+  add_axis(axes[0] / 2, {.stride = rows * columns});
+  add_axis(axes[1] / 2, {.stride = columns, .period = rows});
+  add_axis(axes[2] / 2, {.period = columns});
   return waves;
 }
 
@@ -57,7 +57,7 @@ Tensors rotation_of(const KernelCall& call) {
   for (const Rank rank : call.cohort.ranks) {
     for (const int64_t position : indices_on(rotary.tokens, call.cohort.mesh, rank)) {
       for (const Wave& wave : waves) {
-        const int64_t coordinate = position / wave.stride % wave.period;
+        const int64_t coordinate = std::max<int64_t>(position, 0) / wave.stride % wave.period;
         turns.push_back(wave.frequency *
                         static_cast<double>(rotary.inverse ? -coordinate : coordinate));
       }

@@ -58,7 +58,9 @@ void draw_workload(Ui& ui, const Plan& plan) {
     choice_row(ui, "workload.kind", "train", kNames<StepKind>);
   text_row(ui, "workload.global_batch", "");
   text_row(ui, "workload.seq_len", workload.seq_len > 0 ? fmt::to_string(workload.seq_len) : "");
-  row(is_diffusion, "workload.video", "");
+  const bool is_image = is_diffusion && plan.model->backbone().latents().is_image;
+  row(is_diffusion && !is_image, "workload.video", "");
+  row(is_image, "workload.image", "");
   row(is_diffusion, "workload.latent", "");
   row(is_diffusion, "workload.text_len", fmt::to_string(workload.text_len));
   row(workload.audio_len > 0, "workload.audio_len", fmt::to_string(workload.audio_len));
