@@ -10,6 +10,7 @@ runtime:
 rules:
   - {area: mesh, needs: cfg == 1, help: it has no such axis; give those ranks to `dp`}
   - {area: mesh, needs: etp == 1, help: it keeps each expert whole; give those ranks to `ep`}
+  - {area: shape, needs: family != flux, help: its recipe for FLUX is not modelled; name another framework}
   # components/distributed/mesh_utils.py
   - area: mesh
     when: [dp_replicate > 1]

@@ -4,7 +4,7 @@ orders: [[dp, cfg, pp, sp, tp]]
 zero_axes: [dp_shard, sp]
 runtime: {compile_regions: true}
 rules:
-  - {area: mesh, needs: family in wan magi2, help: these are the rules of its diffusion engine; name `vllm` for a language model}
+  - {area: mesh, needs: family in wan magi2, help: these are the rules of its engine for video; name `vllm` for a language model}
   - {area: mesh, needs: cfg <= 3, help: give the other ranks to `sp` or `dp`}
   - area: mesh
     when: [hsdp == true]

@@ -3,11 +3,12 @@
 The oracle shares its forward kernels with the ranks, so only this shows that each model is right.
 """
 
+import json
 import shutil
 
+import diffusers
 import pytest
 import torch
-from diffusers import WanTransformer3DModel
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
@@ -34,7 +35,8 @@ GPT = {"family": "gpt", "kv_heads": 8}
 def load(folder):
     if (weights := folder / "diffusion_pytorch_model.safetensors").exists():
         # Its `from_pretrained` needs the package accelerate.
-        model = WanTransformer3DModel.from_config(WanTransformer3DModel.load_config(folder))
+        config = json.loads((folder / "config.json").read_text())
+        model = getattr(diffusers, config["_class_name"]).from_config(config)
         model.load_state_dict(load_file(weights))
         return model
     model, loading = AutoModelForCausalLM.from_pretrained(
@@ -177,6 +179,42 @@ def test_wan(meshwright, write_plan, tmp_path, model, latent, layout):
     output = wan(batch["hidden_states"], batch["timestep"], batch["encoder_hidden_states"]).sample
     loss = torch.nn.functional.mse_loss(output, batch["target"])
     assert_same_step(tmp_path / "saved", wan, loss)
+
+
+FLUX = {
+    "family": "flux",
+    "layers": 4,
+    "double_layers": 2,
+    "hidden": 48,
+    "heads": 4,
+    "rope_axes": [2, 4, 6],
+    "channels": 6,
+    "text_dim": 10,
+    "pooled_dim": 7,
+    "text_len": 4,
+}
+
+
+@pytest.mark.parametrize(
+    ("model", "layout"),
+    [
+        (FLUX, {"pp": 2, "tp": 2, "recompute": "full"}),
+        (FLUX | {"guidance_embeds": True}, {"ulysses": 4, "sp_mode": "pad"}),
+        (FLUX | {"double_layers": 4}, {"ring": 2, "ulysses": 2, "sp_mode": "uaa"}),
+        ("flux.1-dev", {"dp_shard": 2, "ring": 2}),
+    ],
+    ids=["cut between its kinds of layer", "padded", "uneven", "twin"],
+)
+def test_flux(meshwright, write_plan, tmp_path, model, layout):
+    workload = {"image": {"height": 80, "width": 96}, "global_batch": 2}
+    meshwright(
+        "check", write_plan(model=model, workload=workload, layout=layout), "--save", "saved"
+    )
+    flux = load(tmp_path / "saved")
+    batch = load_file(tmp_path / "saved/batch.safetensors")
+    inputs = {name: tensor for name, tensor in batch.items() if name not in ("loss", "target")}
+    loss = torch.nn.functional.mse_loss(flux(**inputs).sample, batch["target"])
+    assert_same_step(tmp_path / "saved", flux, loss)
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,7 @@ PRESETS = {
     "qwen3-30b-a3b": 30_532_122_624,
     "qwen3-235b-a22b": 235_093_634_560,
     "deepseek-v3": 671_026_404_352,
+    "flux.1-dev": 11_901_408_320,
     "wan2.1-1.3b": 1_418_996_800,
     "wan2.1-14b": 14_288_491_584,
 }
@@ -142,6 +143,7 @@ def test_what_is_not_modelled_is_named(explain, config, named, not_named):
     ("config", "name"),
     [
         ({"_class_name": "SD3Transformer2DModel", "num_layers": 24}, "SD3Transformer2DModel"),
+        ({"_class_name": "FluxTransformer2DModel", "out_channels": 16}, "not predicted"),
         ({"_class_name": "WanTransformer3DModel", "image_dim": 1280}, "image_dim"),
         ({"_class_name": "WanTransformer3DModel", "in_channels": 36}, "image-to-video"),
         (NATIVE_WAN | {"model_type": "vace"}, "vace"),

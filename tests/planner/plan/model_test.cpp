@@ -6,6 +6,7 @@
 
 #include "planner/base/presets.h"
 #include "planner/models/family.h"
+#include "planner/plan/divisibility.h"
 #include "planner/plan/plan.h"
 #include "tests/planner/fixtures.h"
 
@@ -55,6 +56,26 @@ TEST_CASE("a diffusion model's tokens come from its video, its latent or their n
   CHECK(plan_with("wan-tiny", "seq_len: 7").workload.latent == Extent{1, 2, 14});
   CHECK(rules_of(plan_with("wan-tiny", "video: {frames: 8, height: 16, width: 16}").warnings) ==
         Strings{"shape.frames"});
+}
+
+TEST_CASE("a joint prompt is split equally over sp, and never over tp") {
+  const auto keys_at_fault = [](std::string_view workload, int64_t ulysses, int64_t tp) {
+    const Plan plan = plan_with("flux.1-dev", workload);
+    Layout layout;
+    layout.degrees[Axis::ulysses] = ulysses;
+    layout.degrees[Axis::tp] = tp;
+    layout.tp_sequence_parallel = true;
+    layout.sp_mode = SpMode::pad;
+    Diagnostics faults;
+    check_tokens_divide(plan.model, plan.workload, layout, faults);
+    Strings keys;
+    for (const Diagnostic& fault : faults) keys.push_back(fault.key);
+    return keys;
+  };
+  CHECK(keys_at_fault("seq_len: 63", 4, 1).empty());
+  CHECK(keys_at_fault("seq_len: 64, text_len: 6", 4, 1) == Strings{"workload.text_len"});
+  CHECK(keys_at_fault("seq_len: 64", 4, 2) == Strings{"layout.tp_sequence_parallel"});
+  CHECK(keys_at_fault("seq_len: 5", 4, 1) == Strings{"layout.sp_mode"});
 }
 
 TEST_CASE("a model's adapters are named as its checkpoint names the modules") {
