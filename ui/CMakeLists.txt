@@ -27,6 +27,7 @@ add_library(meshwright_commands STATIC
   commands/explain_command.cpp
   commands/output.cpp
   commands/plan_command.cpp
+  commands/program_commands.cpp
   commands/progress.cpp
   commands/ranks_command.cpp
   commands/run_json.cpp

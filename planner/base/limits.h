@@ -22,6 +22,15 @@ inline constexpr int64_t kStageMicroBatches = int64_t{1} << 22;  ///< pp × num_
 inline constexpr int64_t kActions = int64_t{1} << 19;            ///< In a listed schedule.
 inline constexpr int64_t kDrawnPasses = int64_t{1} << 18;        ///< layers × num_micro_batches
 
+// Of a program that is read from text. docs/program.md states them.
+inline constexpr int64_t kProgramGroups = 4096;
+inline constexpr int64_t kListedRanks = int64_t{1} << 24;  ///< Listed groups × ranks.
+inline constexpr int64_t kProgramValues = int64_t{1} << 20;
+inline constexpr int64_t kProgramInteger = int64_t{1} << 40;
+inline constexpr int64_t kProgramOps = int64_t{1} << 26;  ///< In a step, of one rank of each class.
+inline constexpr int64_t kRankClasses = 4096;
+inline constexpr int64_t kClassVisits = int64_t{1} << 26;  ///< Of ranks, to find the classes.
+
 inline constexpr int64_t kLayers = 4096;
 inline constexpr int64_t kHeads = 4096;  ///< Also the size of one head.
 inline constexpr int64_t kHidden = int64_t{1} << 20;

@@ -10,7 +10,7 @@ namespace {
 double cover_of(const Body& body, const std::vector<OpCost>& op_costs, size_t index,
                 const Gpu& gpu) {
   const Op& op = body[index];
-  if (op.stream != Stream::model || group_of(op) != Group::tp) return 0;
+  if (op.stream != Stream::model || is_transfer(op.kind) || group_of(op) != Group::tp) return 0;
   double seconds = 0;
   size_t at = index + 1;
   for (; at < body.size(); ++at) {

@@ -59,6 +59,9 @@ enum class Feed : uint8_t {
   guidance,           ///< The scale that a distilled model is told, in the timestep's units.
   guidance_features,  ///< Its cosines, then its sines.
 };
+template <>
+inline constexpr auto kNames<Feed> = names("tokens", "labels", "positions", "noised", "audio",
+                                           "text", "timestep", "time_features", "target", "mask");
 
 struct Feeding {
   Feed feed;
@@ -134,6 +137,8 @@ struct Attention {
 
 /// `gelu` is the tanh approximation.
 enum class Function : uint8_t { silu, gelu, sigmoid, rsqrt };
+template <>
+inline constexpr auto kNames<Function> = names("silu", "gelu", "sigmoid", "rsqrt");
 
 struct Affine {
   double factor = 1;
@@ -187,6 +192,9 @@ struct Scalar {
 };
 
 enum class Subject : uint8_t { outputs, routes, loss, squared_norm, gradient, weights };
+template <>
+inline constexpr auto kNames<Subject> =
+    names("outputs", "routes", "loss", "squared_norm", "gradient", "weights");
 
 struct Probe {
   Subject subject;

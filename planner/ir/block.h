@@ -20,6 +20,8 @@ enum class Scope : uint8_t {
   unit,         ///< A named buffer, one for each instance of the block.
   linked,       ///< A buffer of another unit, or a part of one.
 };
+template <>
+inline constexpr auto kNames<Scope> = names("micro_batch", "unit", "linked");
 
 struct Link {
   int32_t index = 0;  ///< Into `Unit::links`.

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "planner/base/diagnostic.h"
+#include "planner/base/limits.h"
+
 namespace meshwright {
 namespace {
 
@@ -89,8 +92,15 @@ void RankClasses::split_by_ranks(const std::map<Group, bool>& groups) {
     class_of_.push_back(role_at[roles.index_of(rank)]);
   }
   size_t count = program_.roles.size();
+  int64_t visits = 0;
   for (size_t before = 0; std::exchange(before, count) != count;) {
     for (const auto& [group, sends] : groups) {
+      if (visits += mesh.world_size(); visits > limits::kClassVisits) {
+        throw Failure(
+            Diagnostic{.rule = "input.limit",
+                       .message = "it takes too long to find which ranks behave alike",
+                       .help = "use fewer ranks, or give the roles over a group of strides"});
+      }
       std::vector<int64_t> marks(mesh.world_size(), -1);
       std::map<std::vector<int32_t>, int64_t> kinds;
       crosses_[group] = false;

@@ -56,9 +56,7 @@ Slice split_evenly(int64_t total, Group group, int64_t members) {
 }
 
 Size Size::data_dependent(double expected, int64_t bound) {
-  Size size(bound);
-  size.fill_ = expected / static_cast<double>(bound);
-  return size;
+  return {bound, expected / static_cast<double>(bound)};
 }
 
 Size Size::scaled(int64_t numerator, int64_t denominator) const {

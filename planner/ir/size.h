@@ -22,6 +22,8 @@ class LocalInt {
   [[nodiscard]] int64_t on(const Mesh& mesh, Rank rank) const;
   [[nodiscard]] int64_t largest() const { return largest_; }
   [[nodiscard]] std::optional<Group> varies_over() const { return group_; }
+  /// Empty if it does not vary.
+  [[nodiscard]] const std::vector<int64_t>& by_member() const { return by_member_; }
 
   /// Rank by rank. If both vary, it must be over the same group.
   [[nodiscard]] LocalInt combine(const LocalInt& other,
@@ -71,10 +73,13 @@ class Size {
  public:
   Size(int64_t constant) : bound_(constant) {}        // NOLINT(google-explicit-constructor)
   Size(LocalInt local) : bound_(std::move(local)) {}  // NOLINT(google-explicit-constructor)
+  /// Data-dependent, and expected to be the share `fill` of its bound.
+  Size(LocalInt bound, double fill) : bound_(std::move(bound)), fill_(fill) {}
   static Size data_dependent(double expected, int64_t bound);
 
   [[nodiscard]] const LocalInt& bound() const { return bound_; }
   [[nodiscard]] bool depends_on_data() const { return fill_.has_value(); }
+  [[nodiscard]] std::optional<double> fill() const { return fill_; }
   /// On the rank where it is largest.
   [[nodiscard]] double expected() const {
     return fill_.value_or(1) * static_cast<double>(bound_.largest());

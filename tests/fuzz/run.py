@@ -32,6 +32,7 @@ SEEDS = {
     ],
     "nccl_log": [(ROOT / "tests/e2e/saved/all-reduce.log").read_text()],
     "profile": [(ROOT / "tests/e2e/saved/profile-v1.json").read_text()],
+    "program": re.findall(r"```text\n(.*?)```", (ROOT / "docs/program.md").read_text(), re.DOTALL),
     "topology": [
         "\tGPU0 GPU1 GPU2 NIC0\nGPU0 X NV4 SYS PIX\nGPU1 NV4 X PHB SYS\nGPU2 SYS PHB X SYS"
     ],

@@ -136,23 +136,28 @@ void add_ranks(CLI::App& parent, Arguments& arguments) {
 
 void add_explain(CLI::App& parent, Arguments& arguments) {
   ExplainOptions& options = arguments.explain;
-  const Command command{[&](const Plan& plan, auto&) { return explain_command(plan, options); },
-                        {{"parameters", nullptr},
-                         {"step_time_s", nullptr},
-                         {"mfu", nullptr},
-                         {"memory_bytes", nullptr},
-                         {"reserved_bytes", nullptr},
-                         {"fits", nullptr}},
-                        [&] {
-                          return Outputs{{options.html, OutputKind::page},
-                                         {options.trace, OutputKind::trace}};
-                        }};
+  Command command{[&](const Plan& plan, auto&) { return explain_command(plan, options); },
+                  {{"parameters", nullptr},
+                   {"step_time_s", nullptr},
+                   {"mfu", nullptr},
+                   {"memory_bytes", nullptr},
+                   {"reserved_bytes", nullptr},
+                   {"fits", nullptr}},
+                  [&] {
+                    return Outputs{{options.html, OutputKind::page},
+                                   {options.trace, OutputKind::trace}};
+                  }};
+  command.answer_program = [&](const Program& program, const Plan& given) {
+    return explain_program_command(program, given, options);
+  };
   CLI::App& app = add_command(parent, arguments, "explain",
                               "Show where a layout's time and memory go", command);
   app.add_option("--html", options.html, "Write a page with the mesh, the costs and the timeline")
       ->type_name("FILE");
   app.add_option("--trace", options.trace, "Write the predicted timeline, for Perfetto")
       ->type_name("FILE");
+  app.add_flag("--program", options.program, "Print the ops of each rank, and not the report")
+      ->excludes("--html", "--trace");
 }
 
 void add_check(CLI::App& parent, Arguments& arguments) {
@@ -164,7 +169,9 @@ void add_check(CLI::App& parent, Arguments& arguments) {
                 {"parity", parity_json(nullptr, 0)}},
       .outputs = [&] { return Outputs{{options.save, OutputKind::checkpoint}}; },
       .is_check = true,
-      .takes_folders = true};
+      .takes_folders = true,
+      .answer_program = [&](const Program& program,
+                            auto&) { return check_program_command(program, options); }};
   CLI::App& app = add_command(parent, arguments, "check",
                               "Verify a layout, and simulate every rank against one", command);
   add_choice(app, "--numeric", options.numeric, "Whether to simulate; auto does up to 1,024 ranks");

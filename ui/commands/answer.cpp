@@ -7,6 +7,7 @@
 #include "planner/base/encoding.h"
 #include "planner/base/files.h"
 #include "planner/interop/open_plan.h"
+#include "planner/ir/text.h"
 #include "ui/commands/diagnostic_text.h"
 
 namespace meshwright::cli {
@@ -17,6 +18,10 @@ void try_outputs(const Command& command, const FilesRead& read) {
   // Under a launcher only rank 0 writes, and the other nodes may not have its folders.
   const auto launch = command.worker_group != nullptr ? find_launch() : std::nullopt;
   if (!launch || launch->rank == 0) check_outputs(command.outputs(), read.paths(), command.force);
+}
+
+bool reads_program(const Command& command, const std::string& source) {
+  return command.answer_program && is_program_text(source);
 }
 
 /// Leaves in `source` and `plan` as much as could be read.
@@ -32,9 +37,10 @@ void prepare(const Command& command, Input& input, std::string& source, Plan& pl
   if (!input.bytes && !command.file_is_optional) input.bytes = read_input(input.file);
   source = decode_text(input.bytes.value_or(""));
   if (command.convert) return;
-  if (input.bytes) {
+  const bool is_program = reads_program(command, source);
+  if (input.bytes && !is_program) {
     plan = open_plan(source, input.file, input.options);
-  } else if (command.worker_group != nullptr && !input.options.set.empty()) {
+  } else if ((is_program || command.worker_group != nullptr) && !input.options.set.empty()) {
     plan = open_plan("version: 1", "", input.options);
     for (auto& entry : plan.lines) entry.second = 0;
   }
@@ -51,6 +57,7 @@ Output call(const Command& command, Input& input, std::string& source, Plan& pla
     if (command.worker_group == nullptr) throw;
     return refuse_to_start(*command.worker_group, failure);
   }
+  if (reads_program(command, source)) return command.answer_program(parse_program(source), plan);
   Output output = command.convert ? command.convert(input) : command.answer(plan, input);
   if (!output.files.empty()) {
     try_outputs(command, read);

@@ -24,6 +24,8 @@ struct Command {
   bool takes_folders = false;
   bool file_is_optional = false;
   Force force = Force::off;
+  /// In place of `answer`, if the file is a program's text. The plan has what `--set` says.
+  std::function<Output(const Program& program, const Plan& given)> answer_program;
 };
 
 struct Answer {

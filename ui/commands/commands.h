@@ -7,6 +7,7 @@
 #include "exec/calibrate.h"
 #include "exec/run.h"
 #include "planner/interop/import.h"
+#include "planner/ir/program.h"
 #include "planner/plan/plan.h"
 #include "planner/search/search.h"
 #include "sim/check.h"
@@ -35,14 +36,20 @@ Output ranks_command(const Plan& plan, Format format);
 struct ExplainOptions {
   std::string html;
   std::string trace;
+  bool program = false;  ///< Prints that, in place of the report.
 };
 Output explain_command(const Plan& plan, const ExplainOptions& options);
+/// `given` has what `--set` says.
+Output explain_program_command(const Program& program, const Plan& given,
+                               const ExplainOptions& options);
+Output program_text_output(const Program& program);
 
 struct CheckOptions {
   Numeric numeric = Numeric::automatic;
   std::string save;
 };
 Output check_command(const Plan& plan, const CheckOptions& options, bool strict);
+Output check_program_command(const Program& program, const CheckOptions& options);
 
 struct ExportOptions {
   std::string target;

@@ -4,6 +4,7 @@
 #include "planner/base/files.h"
 #include "planner/base/quantity.h"
 #include "planner/cost/cached/cost_model.h"
+#include "planner/lower/lower.h"
 #include "planner/nn/inventory.h"
 #include "planner/plan/resolve.h"
 #include "planner/plan/write_plan.h"
@@ -149,6 +150,7 @@ Json json_of(const Plan& plan, const Job& job, const Explanation& explanation) {
 }  // namespace
 
 Output explain_command(const Plan& plan, const ExplainOptions& options) {
+  if (options.program) return program_text_output(lower(resolve_job(plan)));
   const Job job = resolve_job(plan, Needs::job_and_cluster);
   const Explanation explanation = explain(job, plan.cluster.value());
   if (!options.html.empty()) write_file(options.html, view::page_of(plan));

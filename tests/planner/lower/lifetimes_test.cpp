@@ -8,10 +8,9 @@
 namespace meshwright {
 namespace {
 
-using enum OpKind;
-
 /// `take; release 0`: each op, with its inputs if it is a release or a wait.
 std::string listing(const Body& body) {
+  using enum OpKind;
   std::vector<std::string> lines;
   for (const Op& op : body) {
     std::string& line = lines.emplace_back(name_of(op.kind));
@@ -22,6 +21,7 @@ std::string listing(const Body& body) {
 }
 
 TEST_CASE("a value is released after its last use, which may be in the backward pass") {
+  using enum OpKind;
   Block block{.values = std::vector<Value>(4)};
   block.bodies[Entry::forward] = {{take, {}, {0}}, {add, {0, 0}, {1}}, {give, {1}}};
   block.bodies[Entry::backward] = {{take, {}, {2}}, {add, {2, 0}, {3}}, {give, {3}}};
@@ -31,6 +31,7 @@ TEST_CASE("a value is released after its last use, which may be in the backward 
 }
 
 TEST_CASE("an unused result is released at once, and a buffer never") {
+  using enum OpKind;
   Block block{.values = {{.scope = Scope::unit}, {.scope = Scope::linked}, {}}};
   block.bodies[Entry::forward] = {{add, {0, 1}, {2}}};
   insert_releases(block);
@@ -38,6 +39,7 @@ TEST_CASE("an unused result is released at once, and a buffer never") {
 }
 
 TEST_CASE("a collective's buffers live until its wait") {
+  using enum OpKind;
   Block block{.values = std::vector<Value>(2)};
   block.bodies[Entry::forward] = {
       {take, {}, {0}}, {all_gather, {0}, {1}, Collective{Group::tp, 2}}, {give, {1}}};
@@ -48,6 +50,7 @@ TEST_CASE("a collective's buffers live until its wait") {
 }
 
 TEST_CASE("a send is waited for in the next body") {
+  using enum OpKind;
   Block block{.values = std::vector<Value>(2)};
   block.bodies[Entry::forward] = {{send, {0}, {}, Transfer{1, Channel::forward}}};
   block.bodies[Entry::backward] = {{send, {1}, {}, Transfer{-1, Channel::backward}}};
