@@ -28,13 +28,13 @@ Program exchanges(const Job& job, const UlyssesShape& shape, int64_t calls) {
   block.bodies[Entry::update] = {{OpKind::release, {x.id}}};
   forward.erase(forward.begin());
 
-  Stage stage{{{std::make_shared<const Block>(compile(std::move(block), /*trains=*/false))}}};
-  stage.chunks.resize(1);  // GCC 12.2 crashes on `{{}}`.
-  stage.chunks[0][Phase::begin] = {{0, Entry::begin}};
-  stage.chunks[0][Phase::forward] = Routine(calls, {0, Entry::forward});
-  stage.chunks[0][Phase::finish] = {{0, Entry::update}};
+  RoleCode code{{{std::make_shared<const Block>(compile(std::move(block), /*trains=*/false))}}};
+  code.chunks.resize(1);  // GCC 12.2 crashes on `{{}}`.
+  code.chunks[0][Phase::begin] = {{0, Entry::begin}};
+  code.chunks[0][Phase::forward] = Routine(calls, {0, Entry::forward});
+  code.chunks[0][Phase::finish] = {{0, Entry::update}};
   Role role{std::vector<int64_t>(job.layout.world_size()),
-            std::make_shared<const Stage>(std::move(stage)),
+            std::make_shared<const RoleCode>(std::move(code)),
             {0},
             {{Phase::begin}, {Phase::forward}, {Phase::finish}}};
   std::iota(role.members.begin(), role.members.end(), 0);

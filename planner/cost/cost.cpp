@@ -80,7 +80,7 @@ class RankClock {
         writer_(writer),
         streams_(shared.network.cluster().gpu.constants.overlap_slowdown),
         cost_{shared.classes.rank(index)} {
-    for (const Unit& unit : role_.stage->units) {
+    for (const Unit& unit : role_.code->units) {
       const Bytes& resident = shared.costs.at(unit.block.get()).resident;
       memory_.append({resident, resident});
     }
@@ -99,11 +99,11 @@ class RankClock {
     bool moved = false;
     for (; !done(); ++call_, invocation_ = 0, in_call_ = false, moved = true) {
       const Call& call = role_.schedule[call_];
-      const Routine& routine = role_.stage->chunks[call.chunk][call.phase];
+      const Routine& routine = role_.code->chunks[call.chunk][call.phase];
       if (!in_call_ && !begin_call(call, routine)) return moved;
       for (; invocation_ < routine.size(); ++invocation_, op_ = 0) {
         const auto [index, entry] = routine[invocation_];
-        const Unit& unit = role_.stage->units[index];
+        const Unit& unit = role_.code->units[index];
         const std::vector<OpCost>& op_costs = shared_.costs.at(unit.block.get()).bodies[entry];
         for (; op_ < op_costs.size(); ++op_, moved = true) {
           const Instruction instruction{&unit.block->bodies[entry][op_], &unit, index, call};
@@ -146,7 +146,7 @@ class RankClock {
     pacing_ = shared_.program.pacing[call.phase];
     if (pacing_.peers == PeerWait::before_call && inputs_.empty()) {
       for (const auto [unit, entry] : routine) {
-        for (const Op& op : role_.stage->units[unit].block->bodies[entry]) {
+        for (const Op& op : role_.code->units[unit].block->bodies[entry]) {
           if (op.kind == OpKind::receive) inputs_.push_back(next_ticket(op));
         }
       }

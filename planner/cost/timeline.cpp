@@ -14,8 +14,8 @@ TimelineWriter::TimelineWriter(const Program& program, int64_t most_ops, double 
     for (const Call& call : role.schedule) {
       micro_batches_ = std::max<int64_t>(micro_batches_, call.micro_batch + 1);
       if (call.micro_batch > 0) continue;
-      for (const auto [unit, entry] : role.stage->chunks[call.chunk][call.phase]) {
-        ops += std::ranges::count_if(role.stage->units[unit].block->bodies[entry],
+      for (const auto [unit, entry] : role.code->chunks[call.chunk][call.phase]) {
+        ops += std::ranges::count_if(role.code->units[unit].block->bodies[entry],
                                      [](const Op& op) { return !is_bookkeeping(op.kind); });
       }
     }

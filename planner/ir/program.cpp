@@ -15,18 +15,20 @@ const Role& Program::role_of(Rank rank) const {
 }
 
 Role flat_role(std::vector<int64_t> members, Block block) {
-  Stage stage{{{std::make_shared<const Block>(std::move(block))}}};
-  stage.chunks.emplace_back()[Phase::forward] = {{0, Entry::forward}};
-  return {
-      std::move(members), std::make_shared<const Stage>(std::move(stage)), {0}, {{Phase::forward}}};
+  RoleCode code{{{std::make_shared<const Block>(std::move(block))}}};
+  code.chunks.emplace_back()[Phase::forward] = {{0, Entry::forward}};
+  return {std::move(members),
+          std::make_shared<const RoleCode>(std::move(code)),
+          {0},
+          {{Phase::forward}}};
 }
 
 std::vector<const Block*> blocks_of(const Program& program) {
   std::vector<const Block*> blocks;
   std::set<const void*> seen;
   for (const Role& role : program.roles) {
-    if (!seen.insert(role.stage.get()).second) continue;
-    for (const Unit& unit : role.stage->units) {
+    if (!seen.insert(role.code.get()).second) continue;
+    for (const Unit& unit : role.code->units) {
       if (seen.insert(unit.block.get()).second) blocks.push_back(unit.block.get());
     }
   }
@@ -43,7 +45,7 @@ Cursor::Cursor(const Role& role) : role_(&role) { skip_empty(); }
 
 Instruction Cursor::operator*() const {
   const Invocation invocation = routine()[invocation_];
-  const Unit& unit = role_->stage->units[invocation.unit];
+  const Unit& unit = role_->code->units[invocation.unit];
   return {&unit.block->bodies[invocation.entry][op_], &unit, invocation.unit,
           role_->schedule[call_]};
 }
@@ -56,14 +58,14 @@ Cursor& Cursor::operator++() {
 
 const Routine& Cursor::routine() const {
   const Call& call = role_->schedule[call_];
-  return role_->stage->chunks[call.chunk][call.phase];
+  return role_->code->chunks[call.chunk][call.phase];
 }
 
 void Cursor::skip_empty() {
   for (; !done(); ++call_, invocation_ = 0) {
     for (const Routine& steps = routine(); invocation_ < steps.size(); ++invocation_, op_ = 0) {
       const auto [unit, entry] = steps[invocation_];
-      if (op_ < role_->stage->units[unit].block->bodies[entry].size()) return;
+      if (op_ < role_->code->units[unit].block->bodies[entry].size()) return;
     }
   }
 }

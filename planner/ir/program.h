@@ -59,12 +59,12 @@ constexpr bool is_backward(Phase phase) {
   return phase == Phase::backward || phase == Phase::last_backward || phase == Phase::inputs;
 }
 
-/// A run of consecutive blocks of the model, as a routine for each phase. Only a stage's first
+/// A run of consecutive blocks of the model, as a routine for each phase. Only the first
 /// chunk has `begin` and `finish`.
 using Chunk = EnumTable<Phase, Routine>;
 
-/// The code of a role. Pipeline stages that differ only in their layers' numbers share it.
-struct Stage {
+/// Pipeline stages that differ only in their layers' numbers share it.
+struct RoleCode {
   std::vector<Unit> units;
   std::vector<Chunk> chunks;
 };
@@ -79,7 +79,7 @@ struct Call {
 /// The ranks that run the same sequence of ops.
 struct Role {
   std::vector<int64_t> members;  ///< Its ranks' indices in `Program::roles_over`, ascending.
-  std::shared_ptr<const Stage> stage;
+  std::shared_ptr<const RoleCode> code;
   std::vector<int64_t> first_layers;  ///< By chunk.
   std::vector<Call> schedule;
 

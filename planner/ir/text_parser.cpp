@@ -71,7 +71,7 @@ class Parser {
     require_at_most(classes.size(), limits::kRankClasses, "ranks that differ");
     int64_t ops = 0;
     for (int32_t index = 0; index < classes.size(); ++index) {
-      const Stage& code = *classes.role(index).stage;
+      const RoleCode& code = *classes.role(index).code;
       ops += std::ssize(code.units);
       for (const Call& call : classes.role(index).schedule) {
         for (const auto [unit, entry] : code.chunks[call.chunk][call.phase]) {
@@ -201,7 +201,7 @@ class Parser {
 
   void code() {
     auto& named = new_name(codes_);
-    Stage code;
+    RoleCode code;
     tokens_.expect("{");
     while (tokens_.accept("unit")) code.units.push_back(unit(std::ssize(code.units)));
     while (tokens_.accept("chunk")) code.chunks.push_back(chunk(std::ssize(code.units)));
@@ -216,7 +216,7 @@ class Parser {
       refuse("this code has no unit, or a unit names a chunk or a link that is not there",
              "number its units and its chunks from 0");
     }
-    named = std::make_shared<const Stage>(std::move(code));
+    named = std::make_shared<const RoleCode>(std::move(code));
   }
 
   void role() {
@@ -233,12 +233,12 @@ class Parser {
       program_.roles.push_back(flat_role(std::move(role.members), reader_.flat_block()));
       return;
     }
-    role.stage = known_name(codes_, "code");
+    role.code = known_name(codes_, "code");
     if (tokens_.accept("from")) {
       tokens_.expect("layers");
       reader_.read(role.first_layers);
     }
-    const int64_t chunks = std::ssize(role.stage->chunks);
+    const int64_t chunks = std::ssize(role.code->chunks);
     role.first_layers.resize(chunks);
     tokens_.list("[", "]", [&] {
       Call& call = role.schedule.emplace_back(Call{reader_.choice<Phase>("a phase")});
@@ -252,7 +252,7 @@ class Parser {
   Program program_;
   BlockReader reader_;
   Named<Block> blocks_;
-  Named<Stage> codes_;
+  Named<RoleCode> codes_;
   std::vector<bool> has_role_;
   int64_t groups_ = 0;
   int64_t listed_ = 0;

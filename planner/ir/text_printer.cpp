@@ -62,7 +62,7 @@ std::string grouping_text(const Grouping& grouping, int64_t world_size) {
                      size > 1 ? fmt::format(" without {}:{}", size, stride) : "");
 }
 
-bool is_flat(const Role& role) { return role.stage->units.front().block->name.empty(); }
+bool is_flat(const Role& role) { return role.code->units.front().block->name.empty(); }
 
 class Printer {
  public:
@@ -78,7 +78,7 @@ class Printer {
       if (!block->name.empty()) rest += block_text(*block);
     }
     for (const Role& role : program_.roles) {
-      if (!is_flat(role) && !codes_.contains(role.stage.get())) rest += code_text(*role.stage);
+      if (!is_flat(role) && !codes_.contains(role.code.get())) rest += code_text(*role.code);
     }
     for (const Role& role : program_.roles) rest += role_text(role);
 
@@ -235,7 +235,7 @@ class Printer {
                        fields(block, "\nwith "), contents(block));
   }
 
-  std::string code_text(const Stage& code) {
+  std::string code_text(const RoleCode& code) {
     const size_t number = codes_.emplace(&code, codes_.size()).first->second;
     std::string lines = fmt::format("\ncode c{} {{\n", number);
     for (size_t index = 0; const Unit& unit : code.units) {
@@ -277,7 +277,7 @@ class Printer {
   std::set<Group> groups_;  ///< That the text names.
   bool is_comparing_ = false;
   std::map<const Block*, size_t> blocks_;
-  std::map<const Stage*, size_t> codes_;
+  std::map<const RoleCode*, size_t> codes_;
 };
 
 }  // namespace

@@ -40,10 +40,10 @@ Program lower(const Job& job) {
   for (const Phase phase : every<Phase>()) {
     program.pacing[phase] = pacing_of(job.runtime, layout, phase);
   }
-  std::map<const StageTemplate*, std::shared_ptr<const Stage>> distinct;
+  std::map<const StageTemplate*, std::shared_ptr<const RoleCode>> distinct;
   for (const auto& stage_template : stage_templates_of(block_table, job, layout)) {
     auto& stage = distinct[stage_template.get()];
-    if (!stage) stage = std::make_shared<const Stage>(filled_in(*stage_template, block_table));
+    if (!stage) stage = std::make_shared<const RoleCode>(filled_in(*stage_template, block_table));
     const int64_t index = std::ssize(program.roles);
     program.roles.push_back(
         {{index}, stage, {}, schedule_stage(pipeline_of(layout, job.workload), index)});

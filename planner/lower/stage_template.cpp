@@ -27,7 +27,7 @@ class StageTemplateWriter {
 
   StageTemplate write(const BlockTable::BlockSlots& step, const StageBlocks& stage_blocks,
                       const ZeroOptions& options) {
-    Stage& stage = stage_template_.stage;
+    RoleCode& stage = stage_template_.stage;
     add(step.block, {});
     std::vector<int32_t> first_units;
     for (int32_t chunk = 0; chunk < std::ssize(stage_blocks); ++chunk) {
@@ -146,8 +146,8 @@ StageTemplates stage_templates_of(const BlockTable& block_table, const Recipe& r
   return stage_templates;
 }
 
-Stage filled_in(const StageTemplate& stage_template, const BlockTable& block_table) {
-  Stage stage = stage_template.stage;
+RoleCode filled_in(const StageTemplate& stage_template, const BlockTable& block_table) {
+  RoleCode stage = stage_template.stage;
   for (size_t i = 0; i < stage.units.size(); ++i) {
     stage.units[i].block = block_table.blocks[stage_template.slots[i]];
   }

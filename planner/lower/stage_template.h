@@ -11,7 +11,7 @@ namespace meshwright {
 /// A stage whose units name their blocks by their place in a block table. It holds no sizes, so it
 /// serves every block table of the same form.
 struct StageTemplate {
-  Stage stage;                     ///< Its units' blocks are null.
+  RoleCode stage;                  ///< Its units' blocks are null.
   std::vector<int32_t> slots;      ///< By unit.
   std::vector<int32_t> same_code;  ///< By chunk: the first with the same code.
 };
@@ -26,6 +26,6 @@ std::vector<uint32_t> form_of(const BlockTable& block_table);
 StageTemplates stage_templates_of(const BlockTable& block_table, const Recipe& recipe,
                                   const Layout& layout);
 
-Stage filled_in(const StageTemplate& stage_template, const BlockTable& block_table);
+RoleCode filled_in(const StageTemplate& stage_template, const BlockTable& block_table);
 
 }  // namespace meshwright

@@ -87,7 +87,7 @@ void check_groups(const Program& program, const RankClasses& classes, Diagnostic
   std::map<const Block*, int32_t> last_checked_for;
   for (int32_t index = 0; index < classes.size(); ++index) {
     const Rank rank = classes.rank(index);
-    for (const Unit& unit : classes.role(index).stage->units) {
+    for (const Unit& unit : classes.role(index).code->units) {
       const Block& block = *unit.block;
       const auto [last, is_new] = last_checked_for.try_emplace(&block, index);
       if (!is_new && std::exchange(last->second, index) == index) continue;

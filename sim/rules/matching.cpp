@@ -16,9 +16,9 @@ namespace meshwright {
 namespace {
 
 /// The code with only the ops that cross classes, and the waits that may be theirs.
-std::shared_ptr<const Stage> skeleton_of(const Stage& stage, const RankClasses& classes) {
+std::shared_ptr<const RoleCode> skeleton_of(const RoleCode& code, const RankClasses& classes) {
   const auto crosses = [&](const Op& op) { return classes.crosses(op); };
-  Stage skeleton = stage;
+  RoleCode skeleton = code;
   std::map<const Block*, std::shared_ptr<const Block>> stripped;
   for (Unit& unit : skeleton.units) {
     auto& shared = stripped[unit.block.get()];
@@ -46,7 +46,7 @@ std::shared_ptr<const Stage> skeleton_of(const Stage& stage, const RankClasses& 
       });
     }
   }
-  return std::make_shared<const Stage>(std::move(skeleton));
+  return std::make_shared<const RoleCode>(std::move(skeleton));
 }
 
 Slot handle_slot(const Instruction& instruction) {
@@ -72,13 +72,13 @@ bool join_neighbours(const Instruction& a, const Instruction& b, const Mesh& mes
 class Matcher {
  public:
   Matcher(const Program& program, RankClasses& classes) : mesh_(program.mesh), classes_(classes) {
-    std::map<const Stage*, std::shared_ptr<const Stage>> skeletons;
+    std::map<const RoleCode*, std::shared_ptr<const RoleCode>> skeletons;
     for (int32_t index = 0; index < classes.size(); ++index) {
       Role& role = roles_.emplace_back(Role{.schedule = classes.role(index).schedule});
-      const Stage& whole = *classes.role(index).stage;
+      const RoleCode& whole = *classes.role(index).code;
       auto& skeleton = skeletons[&whole];
       if (!skeleton) skeleton = skeleton_of(whole, classes);
-      role.stage = skeleton;
+      role.code = skeleton;
       progress_.push_back({Cursor(role)});
     }
   }
@@ -131,7 +131,7 @@ class Matcher {
   void complete_heads(Queues& queues) {
     if (std::ranges::any_of(queues, [](const auto& queue) { return queue.second.empty(); })) return;
     const auto& [first_index, first] = *queues.begin();
-    const bool has_chunks = roles_[first_index].stage->chunks.size() > 1;
+    const bool has_chunks = roles_[first_index].code->chunks.size() > 1;
     for (const auto& [index, queue] : queues) {
       if (index == first_index) continue;
       if (!match(first.front(), queue.front()) ||

@@ -7,9 +7,9 @@ namespace meshwright {
 
 void edit_blocks_with(Role& role, Entry entry, OpKind kind,
                       const std::function<void(Block&)>& edit) {
-  Stage stage = *role.stage;
+  RoleCode code = *role.code;
   bool found = false;
-  for (Unit& unit : stage.units) {
+  for (Unit& unit : code.units) {
     if (std::ranges::count(unit.block->bodies[entry], kind, &Op::kind) == 0) continue;
     found = true;
     Block block = *unit.block;
@@ -17,7 +17,7 @@ void edit_blocks_with(Role& role, Entry entry, OpKind kind,
     unit.block = std::make_shared<const Block>(std::move(block));
   }
   if (!found) throw std::runtime_error("the role has no such op to damage");
-  role.stage = std::make_shared<const Stage>(std::move(stage));
+  role.code = std::make_shared<const RoleCode>(std::move(code));
 }
 
 void edit_ops(Role& role, Entry entry, OpKind kind, const std::function<void(Op&, Block&)>& edit) {

@@ -36,7 +36,7 @@ Interpreter::Interpreter(const Program& program, const Job& job, std::vector<Ran
 }
 
 void Interpreter::load_weights() {
-  const std::vector<Unit>& units = role_.stage->units;
+  const std::vector<Unit>& units = role_.code->units;
   for (int32_t index = 0; index < std::ssize(units); ++index) {
     const Block& block = *units[index].block;
     if (!block.sharded_state) continue;

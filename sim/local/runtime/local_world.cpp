@@ -11,9 +11,9 @@
 namespace meshwright {
 namespace {
 
-std::set<LocalInt> varying_sizes(const Stage& stage) {
+std::set<LocalInt> varying_sizes(const RoleCode& code) {
   std::set<LocalInt> found;
-  for (const Unit& unit : stage.units) {
+  for (const Unit& unit : code.units) {
     for (const Value& value : unit.block->values) {
       for (const Size& size : value.shape) found.insert(size.bound());
       if (value.link.offset) found.insert(value.link.offset.value());
@@ -63,7 +63,7 @@ Tensor as_index(const std::vector<int64_t>& values) { return at::tensor(values, 
 std::vector<std::vector<Rank>> cohorts_of(const Program& program) {
   std::vector<std::vector<Rank>> cohorts;
   for (const Role& role : program.roles) {
-    const std::set<LocalInt> sizes = varying_sizes(*role.stage);
+    const std::set<LocalInt> sizes = varying_sizes(*role.code);
     std::map<std::vector<int64_t>, std::vector<Rank>> by_sizes;
     for (Rank rank = 0; rank < program.mesh.world_size(); ++rank) {
       const int64_t member = program.mesh[program.roles_over].index_of(rank);

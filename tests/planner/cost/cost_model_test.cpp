@@ -42,7 +42,7 @@ double scan_liveness(const Role& role) {
     return value.on_host ? 0 : expected_bytes(value);
   };
   double bytes = 0;
-  for (const Unit& unit : role.stage->units) {
+  for (const Unit& unit : role.code->units) {
     const auto& sharded_state = unit.block->sharded_state;
     if (!sharded_state) continue;
     bytes += on_device(unit.block->values[sharded_state->master]);
