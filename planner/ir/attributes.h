@@ -60,8 +60,9 @@ enum class Feed : uint8_t {
   guidance_features,  ///< Its cosines, then its sines.
 };
 template <>
-inline constexpr auto kNames<Feed> = names("tokens", "labels", "positions", "noised", "audio",
-                                           "text", "timestep", "time_features", "target", "mask");
+inline constexpr auto kNames<Feed> =
+    names("tokens", "labels", "positions", "noised", "audio", "text", "timestep", "time_features",
+          "target", "mask", "pooled_text", "guidance", "guidance_features");
 
 struct Feeding {
   Feed feed;

@@ -42,7 +42,7 @@ MESHWRIGHT_FIELDS(Norm, 0, eps, width, centered);
 MESHWRIGHT_FIELDS(RopeScaling, 0, factor, low_freq_factor, high_freq_factor,
                   original_max_position_embeddings);
 MESHWRIGHT_FIELDS(Rope, 0, theta, scaling);
-MESHWRIGHT_FIELDS(Rotary, 0, rope, head_dim, tokens, skipped, interleaved, grid, inverse);
+MESHWRIGHT_FIELDS(Rotary, 0, rope, head_dim, tokens, skipped, interleaved, grid, axes, inverse);
 MESHWRIGHT_FIELDS(Heads, 0, head_dim);
 MESHWRIGHT_FIELDS(Attention, 0, head_dim, keys, causal, first_query, share, ring);
 MESHWRIGHT_FIELDS(Affine, 0, factor, offset);
