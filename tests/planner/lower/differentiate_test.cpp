@@ -255,6 +255,15 @@ TEST_CASE("each gradient rule has a case") {
   }
 }
 
+TEST_CASE("an opaque op is neither differentiated nor run") {
+  Block block{.values = {Value{}, Value{}}};
+  const Op scan{OpKind::opaque, {0}, {1}, Opaque{"scan"}};
+  block.bodies[Entry::forward] = {{OpKind::take, {}, {0}}, scan, {OpKind::give, {1}}};
+  Bench bench(block);
+  CHECK_THROWS_AS(bench.run(Entry::forward, bench.random(Value{})), std::invalid_argument);
+  CHECK_THROWS_AS(differentiate(block), std::logic_error);
+}
+
 TEST_CASE("a value that is used twice gets the sum of both gradients") {
   const Value x{{4, 3, 6}};
   Block block{.values = {x, x}};
