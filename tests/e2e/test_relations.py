@@ -122,8 +122,10 @@ def slowed_drain(report):
 
 
 def slowed_by_transfers(report):
+    """The report may be of an end stage, which receives once less for each micro-batch."""
     transfers = report["time"]["groups"].get("pp")
-    return SLOWDOWN * transfers["busy_s"] if transfers else 0
+    receives = 2 * report["layout"]["virtual_stages"]
+    return SLOWDOWN * transfers["busy_s"] * receives / (receives - 1) if transfers else 0
 
 
 def share_of(figure, share):
