@@ -115,7 +115,7 @@ double Rendezvous::poll_interval() const {
 }
 
 void Rendezvous::raise_alarm() {
-  ask(&Store::post, key(round_, "alarm"), "");
+  ask(&Store::set, key(round_, "alarm"), "");
   alarmed_round_ = round_.load();
 }
 
@@ -131,8 +131,8 @@ void Rendezvous::keep_pulse(const std::stop_token& stop) try {
     const int64_t next = ask(&Store::add, pulse_of(launch_.rank + 1), 0);
     unchanged_for = next > 0 && next == seen ? unchanged_for + poll_interval() : 0;
     seen = next;
-    if (unchanged_for > kPulseLostAfter) ask(&Store::post, key(round, "alarm"), "");
-    if (ask(&Store::has, key(round, "alarm"))) alarmed_round_ = round;
+    if (unchanged_for > kPulseLostAfter) ask(&Store::set, key(round, "alarm"), "");
+    if (ask(&Store::check, key(round, "alarm"))) alarmed_round_ = round;
   }
 } catch (const Failure&) {
   store_is_lost_ = true;
@@ -144,8 +144,8 @@ Rendezvous::Reports Rendezvous::collect_reports() {
   for (auto news = Clock::now(), calm = news;; sleep_for(0.02)) {
     for (Rank rank = 0; rank < launch_.world_size; ++rank) {
       const std::string name = key(round_, fmt::format("report/{}", rank));
-      if (reports[rank] || !ask(&Store::has, name)) continue;
-      reports[rank] = nlohmann::json::parse(ask(&Store::read, name));
+      if (reports[rank] || !ask(&Store::check, name)) continue;
+      reports[rank] = nlohmann::json::parse(ask(&Store::get, name));
       ++present_;
       news = Clock::now();
     }
@@ -162,7 +162,8 @@ Rendezvous::Reports Rendezvous::collect_reports() {
 Diagnostics Rendezvous::await_verdict() {
   int64_t seen = 0;
   const auto start = Clock::now();
-  for (auto alive = start; !ask(&Store::has, key(round_, "verdict")); sleep_for(poll_interval())) {
+  for (auto alive = start; !ask(&Store::check, key(round_, "verdict"));
+       sleep_for(poll_interval())) {
     const int64_t pulse = ask(&Store::add, key(0, "pulse/0"), 0);
     if (!alarmed() &&
         (pending_interrupt() != 0 || (pulse == 0 && seconds_since(start) > timeout_))) {
@@ -171,14 +172,14 @@ Diagnostics Rendezvous::await_verdict() {
     if (std::exchange(seen, pulse) != pulse || !alarmed()) alive = Clock::now();
     if (seconds_since(alive) > kVerdictDueAfter) lose("rank 0 has stopped answering");
   }
-  return nlohmann::json::parse(ask(&Store::read, key(round_, "verdict")));
+  return nlohmann::json::parse(ask(&Store::get, key(round_, "verdict")));
 }
 
 Diagnostics Rendezvous::end_round(const nlohmann::json& report,
                                   const std::function<Diagnostics(const Reports&)>& judge) {
-  ask(&Store::post, key(round_, fmt::format("report/{}", launch_.rank)), to_line(report));
+  ask(&Store::set, key(round_, fmt::format("report/{}", launch_.rank)), to_line(report));
   const Diagnostics verdict = launch_.rank == 0 ? judge(collect_reports()) : await_verdict();
-  if (launch_.rank == 0) ask(&Store::post, key(round_, "verdict"), to_line(verdict));
+  if (launch_.rank == 0) ask(&Store::set, key(round_, "verdict"), to_line(verdict));
   ++round_;
   return verdict;
 }

@@ -5,15 +5,15 @@
 
 namespace meshwright {
 
-/// Where the processes of a job leave notes for each other: c10d's store, without its headers.
+/// Where the processes of a job leave values for each other: c10d's store, without its headers.
 /// Every call throws if the process that serves the store has gone.
 class Store {
  public:
   virtual ~Store() = default;
-  virtual void post(const std::string& key, const std::string& note) = 0;
-  virtual bool has(const std::string& key) = 0;
-  /// Waits until the note is there.
-  virtual std::string read(const std::string& key) = 0;
+  virtual void set(const std::string& key, const std::string& value) = 0;
+  virtual bool check(const std::string& key) = 0;
+  /// Waits until the value is there.
+  virtual std::string get(const std::string& key) = 0;
   /// Adds to a counter, and returns its new value.
   virtual int64_t add(const std::string& key, int64_t amount) = 0;
   [[nodiscard]] virtual uint16_t port() const = 0;

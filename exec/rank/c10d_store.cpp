@@ -13,7 +13,7 @@
 namespace meshwright {
 namespace {
 
-/// The store refuses a value over 8 MiB, so a note is cut into pieces of this size. The first is
+/// The store refuses a value over 8 MiB, so a value is cut into pieces of this size. The first is
 /// posted last, and only the last is shorter.
 constexpr size_t kPiece = size_t{1} << 22;
 
@@ -50,20 +50,20 @@ C10dStore::C10dStore(const StoreAddress& address, const std::string& prefix) {
   store_ = c10::make_intrusive<c10d::PrefixStore>(prefix, connection);
 }
 
-void C10dStore::post(const std::string& key, const std::string& note) {
-  for (size_t piece = note.size() / kPiece + 1; piece-- > 0;) {
-    store_->set(piece_key(key, piece), note.substr(piece * kPiece, kPiece));
+void C10dStore::set(const std::string& key, const std::string& value) {
+  for (size_t piece = value.size() / kPiece + 1; piece-- > 0;) {
+    store_->set(piece_key(key, piece), value.substr(piece * kPiece, kPiece));
   }
 }
 
-bool C10dStore::has(const std::string& key) { return store_->check({piece_key(key, 0)}); }
+bool C10dStore::check(const std::string& key) { return store_->check({piece_key(key, 0)}); }
 
-std::string C10dStore::read(const std::string& key) {
-  std::string note;
-  for (size_t piece = 0; note.size() == piece * kPiece; ++piece) {
-    note += store_->get_to_str(piece_key(key, piece));
+std::string C10dStore::get(const std::string& key) {
+  std::string value;
+  for (size_t piece = 0; value.size() == piece * kPiece; ++piece) {
+    value += store_->get_to_str(piece_key(key, piece));
   }
-  return note;
+  return value;
 }
 
 int64_t C10dStore::add(const std::string& key, int64_t amount) { return store_->add(key, amount); }

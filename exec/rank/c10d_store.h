@@ -14,9 +14,9 @@ class C10dStore : public Store {
   /// A client waits for its server until the timeout. All keys get `prefix`.
   explicit C10dStore(const StoreAddress& address, const std::string& prefix = "");
 
-  void post(const std::string& key, const std::string& note) override;
-  bool has(const std::string& key) override;
-  std::string read(const std::string& key) override;
+  void set(const std::string& key, const std::string& value) override;
+  bool check(const std::string& key) override;
+  std::string get(const std::string& key) override;
   int64_t add(const std::string& key, int64_t amount) override;
   [[nodiscard]] uint16_t port() const override { return port_; }
 

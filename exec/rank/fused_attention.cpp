@@ -9,7 +9,7 @@ namespace {
 constexpr double kNoDropout = 0;
 
 /// Moves tensors between the program's layout and the kernels': [sample, head, token, head_dim],
-/// with just the queries and keys in sight, and values padded to the size of a key.
+/// with just the queries and keys that its mask leaves, and values padded to the size of a key.
 class Views {
  public:
   Views(const Tensor& q, const Tensor& k, const Tensor& v, const AttentionMask& mask)

@@ -65,9 +65,9 @@ void exchange(c10d::Backend& backend, const Tensor& pieces, Pending& pending) {
 
 void start_all_to_all(c10d::Backend& backend, const Message& message, Pending& pending) {
   const auto& over = message.op.get<Collective>();
-  const int64_t parallel = over.split_dim;
+  const int64_t split = over.split_dim;
   const int64_t join = over.join_dim;
-  exchange(backend, message.source[0].unflatten(parallel, {over.members, -1}).movedim(parallel, 0),
+  exchange(backend, message.source[0].unflatten(split, {over.members, -1}).movedim(split, 0),
            pending);
   pending.unpack = [join](const Tensor& pieces) {
     return pieces.movedim(0, join).flatten(join, join + 1).unsqueeze(0).contiguous();

@@ -21,13 +21,13 @@ std::string encode(const Readings& readings) {
     std::memcpy(bytes.data(), probe.data(), bytes.size());
     probes.push_back(Json::binary(std::move(bytes)));
   }
-  std::string note;
-  Json::to_cbor({{"probes", std::move(probes)}, {"replay_exact", readings.replay_exact}}, note);
-  return note;
+  std::string value;
+  Json::to_cbor({{"probes", std::move(probes)}, {"replay_exact", readings.replay_exact}}, value);
+  return value;
 }
 
-Readings decode(Rank rank, const std::string& note) {
-  const Json json = Json::from_cbor(note);
+Readings decode(Rank rank, const std::string& value) {
+  const Json json = Json::from_cbor(value);
   Readings readings{{rank}, {}, json.at("replay_exact")};
   for (const Json& probe : json.at("probes")) {
     const auto& bytes = probe.get_binary();
@@ -37,11 +37,11 @@ Readings decode(Rank rank, const std::string& note) {
   return readings;
 }
 
-std::string await_note(Worker& worker, const std::string& key) {
-  std::string note;
+std::string await_value(Worker& worker, const std::string& key) {
+  std::string value;
   worker.stopwatch.waiting_in(fmt::format("the verification, for {}", key),
-                              [&] { note = worker.store->read(key); });
-  return note;
+                              [&] { value = worker.store->get(key); });
+  return value;
 }
 
 std::string readings_key(Rank rank) { return fmt::format("the readings of rank {}", rank); }
@@ -58,10 +58,10 @@ Verification verify_ranks(Worker& worker, const Job& job) {
   const std::string threshold_key = "the oracle on rank 0";
   const Reference reference = judges ? run_oracle(exact) : Reference{};
   if (judges && worker.store != nullptr) {
-    worker.store->post(threshold_key, fmt::to_string(reference.max_norm));
+    worker.store->set(threshold_key, fmt::to_string(reference.max_norm));
   }
   const double max_norm =
-      judges ? reference.max_norm : std::stod(await_note(worker, threshold_key));
+      judges ? reference.max_norm : std::stod(await_value(worker, threshold_key));
 
   Interpreter interpreter(program, exact, {worker.rank}, worker.communicator,
                           options_for(worker, max_norm, /*probing=*/true));
@@ -72,11 +72,11 @@ Verification verify_ranks(Worker& worker, const Job& job) {
   }
   std::vector<Readings> readings{interpreter.take_readings()};
   if (!judges) {
-    worker.store->post(readings_key(worker.rank), encode(readings.front()));
+    worker.store->set(readings_key(worker.rank), encode(readings.front()));
     return {};
   }
   for (Rank rank = 1; rank < program.mesh.world_size(); ++rank) {
-    readings.push_back(decode(rank, await_note(worker, readings_key(rank))));
+    readings.push_back(decode(rank, await_value(worker, readings_key(rank))));
   }
 
   const Parity parity = judge(program, exact, readings, reference);

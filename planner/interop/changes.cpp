@@ -11,7 +11,7 @@
 #include "planner/interop/codecs.h"
 #include "planner/interop/lookup.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -277,4 +277,4 @@ std::vector<Change> choose_changes(const Match& match, const Dialect& writer,
   return changes;
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

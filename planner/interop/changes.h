@@ -10,7 +10,7 @@
 #include "planner/interop/writers.h"
 
 // Which settings `export_into` changes, apart from where they stand in the file.
-namespace meshwright::formats {
+namespace meshwright::interop {
 
 struct Change {
   enum Kind : uint8_t { set, remove, add };
@@ -39,4 +39,4 @@ bool is_applied(const Change& change, const Source& source);
 /// The words of a value, so that `2`, `[2]` and `"2"` are alike, as are `true` and a bare flag.
 bool same_value(const nlohmann::ordered_json& one, const nlohmann::ordered_json& other);
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

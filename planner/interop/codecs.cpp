@@ -17,7 +17,7 @@
 #include "planner/interop/facts.h"
 #include "planner/interop/settings.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 using Counts = std::vector<int64_t>;
@@ -237,4 +237,4 @@ Facts decode(const Entry& entry, const Facts& value, const Facts& facts) {
   return nullptr;
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

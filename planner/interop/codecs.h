@@ -2,7 +2,7 @@
 
 #include "planner/interop/dialect.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 
 /// The framework's spelling of the value of `entry`'s one key. Null if it has none.
 Facts encode(const Entry& entry, const Facts& value, const Facts& facts);
@@ -19,4 +19,4 @@ bool is_one_of(const Facts& choices, const Facts& value);
 /// Whether each key of `where` has that value, or one of that list. Null stands for none.
 bool facts_match(const Facts& where, const Facts& facts);
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <sstream>
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 
 std::string commented(std::string_view text) {
   std::istringstream lines{std::string(text)};
@@ -31,4 +31,4 @@ std::string commented_list(std::string_view title, std::span<const std::string> 
   return commented(text);
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

@@ -7,7 +7,7 @@
 #include "planner/interop/facts.h"
 #include "planner/interop/reading.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 
 namespace {
 
@@ -101,4 +101,4 @@ void derive_sharding(Facts& facts) {
   if (product_of(facts, sharers) == 1) facts["layout.zero"] = 0;
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

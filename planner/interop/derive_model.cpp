@@ -13,7 +13,7 @@
 #include "planner/interop/facts.h"
 #include "planner/interop/reading.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 namespace fs = std::filesystem;
@@ -147,4 +147,4 @@ void derive_model(Reading& reading) {
   }
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

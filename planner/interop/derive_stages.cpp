@@ -13,7 +13,7 @@
 #include "planner/interop/facts.h"
 #include "planner/interop/reading.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 bool has_ends(const Facts& facts) {
@@ -146,4 +146,4 @@ void derive_recompute(Reading& reading) {
   }
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

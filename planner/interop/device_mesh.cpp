@@ -9,7 +9,7 @@
 #include "planner/job/layout_table.h"
 #include "planner/mesh/mesh.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 template <class Item>
@@ -137,4 +137,4 @@ std::string device_mesh_code(const Plan& plan, const Layout& layout) {
   return code + "}\n";
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

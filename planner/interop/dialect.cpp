@@ -11,7 +11,7 @@
 #include "planner/base/presets.h"
 #include "planner/interop/settings.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 constexpr auto kEntryKeys =
@@ -235,4 +235,4 @@ bool names_variable(std::string_view name) {
   return name.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789") == name.npos;
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

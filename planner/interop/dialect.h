@@ -43,7 +43,7 @@ inline constexpr auto kNames<Spare> = names("middle", "first", "before_last", "r
 
 }  // namespace meshwright
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 
 /// What a plan says, flat: values by dotted key, as in `layout.tp`. Keys under `job` are no part of
 /// a plan file. They hold what frameworks ask for in place of its keys, such as `job.world_size`.
@@ -144,4 +144,4 @@ bool fits_pattern(const std::string& pattern, const std::string& name);
 /// `VLLM_PP_LAYER_PARTITION`.
 bool names_variable(std::string_view name);
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

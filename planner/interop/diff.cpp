@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 using Lines = std::vector<std::string_view>;
@@ -78,4 +78,4 @@ std::string unified_diff(std::string_view before, std::string_view after, std::s
   return hunks.empty() ? "" : fmt::format("--- {0}\n+++ {0}\n{1}", name, hunks);
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

@@ -7,7 +7,7 @@
 #include "planner/interop/edits.h"
 #include "planner/interop/lookup.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -192,4 +192,4 @@ std::vector<Edit> config_edits(const std::string& text, const Match& match, cons
   return {{pair->value, pair->end, pair->value == pair->sign + 1 && !quotes ? " " + value : value}};
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

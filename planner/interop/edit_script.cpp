@@ -10,7 +10,7 @@
 #include "planner/interop/lookup.h"
 #include "planner/interop/shell_syntax.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -268,4 +268,4 @@ std::vector<Edit> script_edits(const std::string& text, const Source& source, co
   return edits;
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

@@ -7,7 +7,7 @@
 
 // The ways in which a change might be made to a text, likeliest first. These know only enough
 // syntax to propose: `export_into` reads each result back, and takes the first that has the effect.
-namespace meshwright::formats {
+namespace meshwright::interop {
 
 struct Edit {
   size_t start;
@@ -44,4 +44,4 @@ inline bool is_blank_text(std::string_view text) {
   return text.find_first_not_of(" \t") == text.npos;
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

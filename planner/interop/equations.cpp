@@ -6,7 +6,7 @@
 #include "planner/interop/facts.h"
 #include "planner/interop/settings.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 
 std::vector<Equation> axis_totals() {
   return {{"layout.dp", {"layout.dp_replicate", "layout.dp_shard"}},
@@ -52,4 +52,4 @@ std::optional<std::string> contradiction_in(const Equation& equation, const Fact
                      is_closed ? "is not" : "is no multiple of", fmt::join(phrases, " × "));
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

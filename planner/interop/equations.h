@@ -8,7 +8,7 @@
 #include "planner/interop/dialect.h"
 
 // Frameworks ask for different sizes of one job. These relate them.
-namespace meshwright::formats {
+namespace meshwright::interop {
 
 /// `total` is the product of `factors`, so any one of them follows from the others.
 struct Equation {
@@ -27,4 +27,4 @@ std::optional<std::string> contradiction_in(const Equation& equation, const Fact
 
 inline std::string_view last_part(std::string_view key) { return key.substr(key.rfind('.') + 1); }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

@@ -12,7 +12,7 @@
 #include "planner/plan/framework_rules.h"
 #include "planner/plan/resolve.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 constexpr EnumTable<Syntax, std::string_view> kExtensions{{"sh", "yaml", "json", "toml", "py"}};
@@ -151,19 +151,19 @@ Retargeted retarget(const Dialect& dialect, const Plan& written, Diagnostics& di
   return {std::move(plan), layout};
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop
 
 namespace meshwright {
 
 std::vector<std::string> export_targets() {
   std::vector<std::string> targets{"torch"};
-  for (const auto& dialect : formats::dialects()) targets.push_back(dialect.name);
+  for (const auto& dialect : interop::dialects()) targets.push_back(dialect.name);
   targets.emplace_back("slurm");
   return targets;
 }
 
 Export export_plan(const Plan& plan, std::string_view target) {
-  using namespace formats;
+  using namespace interop;
   Export result;
   if (const Dialect* dialect = find_dialect(target)) {
     result = export_dialect(*dialect, plan);

@@ -11,7 +11,7 @@
 #include "planner/plan/resolve.h"
 #include "planner/plan/serving.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 /// A smaller change is far inside the error of a prediction.
@@ -114,4 +114,4 @@ void compare_costs(const Dialect& dialect, const Plan& written, const Retargeted
        overflows ? Severity::error : Severity::warning});
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

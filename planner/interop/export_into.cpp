@@ -15,7 +15,7 @@
 #include "planner/interop/rewrite.h"
 #include "planner/plan/resolve.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 /// A script takes flags, also for a framework whose latest release is configured in Python.
@@ -132,13 +132,13 @@ std::vector<Written> settings_before(const Dialect& writer, const Retargeted& ex
 }
 
 }  // namespace
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop
 
 namespace meshwright {
 
 Rewrite export_into(const Plan& plan, const std::string& bytes, const std::filesystem::path& file,
                     const ImportOptions& options) {
-  using namespace formats;
+  using namespace interop;
   const std::string original = decode_text(bytes);
   Draft draft{original, file, options, recognize(original, file, options)};
   const Dialect& dialect = *draft.match.dialect;

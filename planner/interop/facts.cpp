@@ -12,7 +12,7 @@
 #include "planner/models/family.h"
 #include "planner/plan/write_plan.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -174,4 +174,4 @@ Facts facts_of(const Plan& plan, const Layout& layout) {
   return facts;
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

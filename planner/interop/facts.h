@@ -8,7 +8,7 @@
 #include "planner/interop/dialect.h"
 #include "planner/plan/plan.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 
 /// The fact, if it is an integer from 0 to the largest count in a plan.
 std::optional<int64_t> count_of(const Facts& facts, const std::string& key);
@@ -33,4 +33,4 @@ Nodes nodes_of(const Plan& plan, const Layout& layout);
 /// All that the plan says. A key that it leaves unknown is absent.
 Facts facts_of(const Plan& plan, const Layout& layout);
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

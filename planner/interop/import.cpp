@@ -23,7 +23,7 @@
 #include "planner/plan/serving.h"
 #include "planner/plan/write_plan.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -266,13 +266,13 @@ Imported import_match(const Match& match, const std::filesystem::path& folder, F
   return imported;
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop
 
 namespace meshwright {
 
 std::vector<std::string> import_sources() {
   std::vector<std::string> sources;
-  for (const auto& dialect : formats::dialects()) {
+  for (const auto& dialect : interop::dialects()) {
     if (!dialect.signs.empty()) sources.push_back(dialect.name);
   }
   return sources;
@@ -280,7 +280,7 @@ std::vector<std::string> import_sources() {
 
 Import import_plan(const std::string& text, std::string_view file_name,
                    const ImportOptions& options) {
-  using namespace formats;
+  using namespace interop;
   const std::filesystem::path file(file_name);
   const Match match = recognize(decode_text(text), file, options);
   const Imported imported =

@@ -10,7 +10,7 @@
 #include "planner/plan/plan.h"
 
 // The steps of `import_plan`, which `open_plan` and `export_into` take too.
-namespace meshwright::formats {
+namespace meshwright::interop {
 
 /// `key=value`, whose values are YAML. A path that leads somewhere is made absolute.
 Facts read_given(std::span<const std::string> assignments);
@@ -29,4 +29,4 @@ struct Imported {
 Imported import_match(const Match& match, const std::filesystem::path& folder, Facts given,
                       const ImportOptions& options);
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

@@ -6,7 +6,7 @@
 
 #include "planner/interop/writers.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 
 std::string torchrun_command(const Nodes& nodes) {
   return fmt::format(
@@ -46,4 +46,4 @@ srun --cpus-per-task="$SLURM_CPUS_ON_NODE" --kill-on-bad-exit=1 \
                      name, nodes.count, nodes.gpus_each, command);
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

@@ -5,7 +5,7 @@
 #include "planner/interop/codecs.h"
 #include "planner/interop/equations.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 
 bool is_left_open(const Facts& value) {
   return std::ranges::any_of(names("-1", "auto", "none", "gpu"),
@@ -69,4 +69,4 @@ bool Lookup::is_on(const std::string& name) const {
   return setting->value != false && !is_left_open(setting->value);
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

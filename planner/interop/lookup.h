@@ -7,7 +7,7 @@
 
 #include "planner/interop/settings.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 
 /// How frameworks say "work it out".
 bool is_left_open(const nlohmann::ordered_json& value);
@@ -40,4 +40,4 @@ class Lookup {
   std::map<std::string, const Setting*, std::less<>> paths_;   ///< and with their section.
 };
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

@@ -13,7 +13,7 @@
 #include "planner/interop/facts.h"
 #include "planner/interop/importing.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 constexpr auto kPlanSections = names("layout", "workload", "wiring", "expect", "measured",
@@ -176,12 +176,12 @@ Plan open_job(const Match& match, const std::filesystem::path& folder,
 }
 
 }  // namespace
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop
 
 namespace meshwright {
 
 FileKind kind_of_input(const std::string& text, const std::filesystem::path& file) {
-  using namespace formats;
+  using namespace interop;
   const auto keys = top_keys(text);
   if (keys ? is_surely_a_plan(*keys) : has_document_name(file)) return FileKind::plan;
   try {
@@ -199,7 +199,7 @@ FileKind kind_of_input(const std::string& text, const std::filesystem::path& fil
 
 Plan open_plan(const std::string& text, const std::filesystem::path& file,
                const ImportOptions& options) {
-  using namespace formats;
+  using namespace interop;
   const auto keys = top_keys(text);
   const bool is_document = keys || has_document_name(file);
   std::optional<Match> match;

@@ -70,8 +70,8 @@ bool holds_plan(const std::string& text, const fs::path& path) {
 /// In the same language, and for the same framework.
 bool holds_job_like(const std::string& text, const fs::path& path, const fs::path& original) {
   if (kind_of_input(text, path) != FileKind::job || !fs::is_regular_file(original)) return false;
-  const auto one = formats::recognize(text, path, {});
-  const auto other = formats::recognize(read_text(original), original, {});
+  const auto one = interop::recognize(text, path, {});
+  const auto other = interop::recognize(read_text(original), original, {});
   return one.language == other.language && one.dialect == other.dialect;
 }
 

@@ -5,7 +5,7 @@
 
 #include "planner/interop/shell_syntax.h"
 
-namespace meshwright::formats::python {
+namespace meshwright::interop::python {
 namespace {
 
 constexpr std::string_view kBlanks = " \t\r\n\\";
@@ -187,4 +187,4 @@ std::string as_plain_assignment(const std::string& statement) {
              : statement;
 }
 
-}  // namespace meshwright::formats::python
+}  // namespace meshwright::interop::python

@@ -8,7 +8,7 @@
 #include <vector>
 
 /// As much of Python's syntax as it takes to follow names and calls through a recipe.
-namespace meshwright::formats::python {
+namespace meshwright::interop::python {
 
 /// Blanks out comments and triple-quoted text, and keeps every line where it is.
 std::string without_comments(std::string text);
@@ -62,4 +62,4 @@ std::optional<Argument> assignment_in(std::string_view statement);
 /// `x *= 2` becomes an assignment of something unknown, and `x: int = 2` a plain one.
 std::string as_plain_assignment(const std::string& statement);
 
-}  // namespace meshwright::formats::python
+}  // namespace meshwright::interop::python

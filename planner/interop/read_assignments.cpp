@@ -11,7 +11,7 @@
 #include "planner/interop/settings.h"
 #include "planner/interop/shell_syntax.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -91,4 +91,4 @@ Source read_assignments(const std::string& text) {
   return source;
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

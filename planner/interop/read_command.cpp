@@ -13,7 +13,7 @@
 #include "planner/interop/settings.h"
 #include "planner/interop/shell_script.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -245,4 +245,4 @@ std::vector<Source> read_shell_script(const std::string& text,
   return sources;
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

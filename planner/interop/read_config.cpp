@@ -8,7 +8,7 @@
 #include "planner/base/spelling.h"
 #include "planner/interop/settings.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -92,4 +92,4 @@ Source read_document(const std::string& text) {
   return source;
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

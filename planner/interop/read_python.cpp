@@ -18,7 +18,7 @@
 #include "planner/interop/settings.h"
 #include "planner/interop/writers.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 using python::Function;
@@ -250,4 +250,4 @@ Source read_python(const std::string& text, const std::string& recipe) {
                             : fmt::format("name one with `--recipe`: {}", fmt::join(known, ", "))});
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

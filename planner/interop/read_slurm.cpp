@@ -7,7 +7,7 @@
 #include "planner/base/limits.h"
 #include "planner/interop/settings.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -70,4 +70,4 @@ std::vector<Setting> take_slurm_sizes(std::vector<Setting>& options) {
   return sizes;
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

@@ -14,7 +14,7 @@
 #include "planner/interop/facts.h"
 #include "planner/interop/lookup.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 std::vector<std::string> stage_axes() {
@@ -291,4 +291,4 @@ Reading read_settings(const Dialect& dialect, const Source& source, const Facts&
   return reading;
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

@@ -7,7 +7,7 @@
 #include "planner/interop/dialect.h"
 #include "planner/interop/settings.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 
 /// A fault that stands unless the finished plan fails one of its conditions.
 struct Objection {
@@ -46,4 +46,4 @@ void derive_recompute(Reading& reading);
 /// Sharding by the frameworks' defaults, and none where there is nothing to shard over.
 void derive_sharding(Facts& facts);
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

@@ -13,7 +13,7 @@
 #include "planner/base/spelling.h"
 #include "planner/interop/lookup.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 std::vector<Language> languages_of(const std::filesystem::path& file) {
@@ -246,4 +246,4 @@ Match recognize(const std::string& text, const std::filesystem::path& file,
   return std::move(*match);
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

@@ -8,7 +8,7 @@
 #include "planner/interop/import.h"
 #include "planner/interop/settings.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 
 enum class Language : uint8_t { shell, document, toml, python };
 
@@ -30,4 +30,4 @@ int64_t count_signs(const Dialect& dialect, std::span<const std::string> signs,
 Match recognize(const std::string& text, const std::filesystem::path& file,
                 const ImportOptions& options);
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

@@ -11,7 +11,7 @@
 #include "planner/interop/edits.h"
 #include "planner/interop/lookup.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 /// Each trial reads the whole text again. This is the text that all of one change's may read.
@@ -214,4 +214,4 @@ void check_side_effects(const Source& intended, bool changes_job, const Draft& d
   warnings.insert(warnings.end(), found.begin(), found.end());
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

@@ -7,7 +7,7 @@
 #include "planner/interop/changes.h"
 
 // Makes changes of settings in a file's text. Each throws a `Failure` that says what to edit.
-namespace meshwright::formats {
+namespace meshwright::interop {
 
 /// A text, and what it says.
 struct Draft {
@@ -28,4 +28,4 @@ void make_changes(std::span<const Change> changes, const Dialect& writer, Draft&
 void check_side_effects(const Source& intended, bool changes_job, const Draft& draft,
                         Diagnostics& warnings);
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

@@ -14,7 +14,7 @@
 #include "planner/plan/resolve.h"
 #include "planner/plan/write_plan.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -202,4 +202,4 @@ Facts check_round_trip(const Dialect& dialect, std::span<const Written> settings
   return reading.facts;
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

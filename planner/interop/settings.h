@@ -14,7 +14,7 @@
 #include "planner/base/diagnostic.h"
 #include "planner/interop/shell_files.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 
 /// A flag or a config key with its value, in a framework's own spelling.
 struct Setting {
@@ -81,4 +81,4 @@ std::vector<Setting> take_slurm_sizes(std::vector<Setting>& options);
 /// A module may hold several recipes, as functions. `recipe` must then name one.
 Source read_python(const std::string& text, const std::string& recipe);
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

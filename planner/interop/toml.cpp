@@ -8,7 +8,7 @@
 
 #include "planner/interop/settings.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -68,4 +68,4 @@ Source read_toml(const std::string& text) {
   return source;
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

@@ -12,7 +12,7 @@
 #include "planner/interop/reading.h"
 #include "planner/interop/shell_syntax.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 /// A flag that stands alone is true.
@@ -165,4 +165,4 @@ void sort_unused(const Dialect& dialect, const Source& source,
   find_refusals(dialect, source, lookup, reading);
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

@@ -10,7 +10,7 @@
 #include "planner/interop/shell_syntax.h"
 #include "planner/interop/writers.h"
 
-namespace meshwright::formats {
+namespace meshwright::interop {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -224,4 +224,4 @@ std::string python_literal(const Json& value) {
   return json_literal(value);
 }
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

@@ -9,7 +9,7 @@
 #include "planner/plan/plan.h"
 
 // The parts of `export_plan`.
-namespace meshwright::formats {
+namespace meshwright::interop {
 
 /// An entry of a dialect that applies to a plan, and its value there.
 struct Written {
@@ -91,4 +91,4 @@ void compare_groups(std::string_view target, const Plan& plan, const Layout& our
 /// A fork of a framework may allow what it refuses, and `expect.ignore` says so.
 void drop_waived_refusals(const Plan& plan, Diagnostics& diagnostics);
 
-}  // namespace meshwright::formats
+}  // namespace meshwright::interop

@@ -16,7 +16,7 @@ struct ZeroOptions {
   bool pipelined = false;
 };
 
-/// The routines that run the model units in `sequence`, with their buckets' bodies woven in:
+/// The routines that run the model units in `sequence`, with their buckets' bodies inserted:
 /// weights arrive ahead of the compute, and gradients leave beside the next unit's.
 Chunk insert_zero_into_chunk(const std::vector<Unit>& units, const std::vector<int32_t>& sequence,
                              const ZeroOptions& options);

@@ -40,9 +40,9 @@ Action nth_pass(const Pipeline& pipeline, Action::Kind kind, int64_t index) {
 std::vector<Action> named_actions(const Pipeline& pipeline, int64_t stage) {
   const int64_t count = passes_of(pipeline);
   const int64_t ahead = warm_up(pipeline, stage);
-  const bool parallel = pipeline.schedule == Schedule::zero_bubble;
+  const bool splits = pipeline.schedule == Schedule::zero_bubble;
   std::vector<Action> actions;
-  actions.reserve((parallel ? 3 : 2) * count);
+  actions.reserve((splits ? 3 : 2) * count);
   int64_t forwards = 0;
   int64_t backwards = 0;
   int64_t weights = 0;
@@ -51,10 +51,10 @@ std::vector<Action> named_actions(const Pipeline& pipeline, int64_t stage) {
   };
   for (int64_t i = 0; i < count; ++i) {
     run_up_to(Action::forward, forwards, i + ahead);
-    run_up_to(parallel ? Action::inputs : Action::backward, backwards, i + 1);
-    if (parallel) run_up_to(Action::weights, weights, i + 1 - stage);
+    run_up_to(splits ? Action::inputs : Action::backward, backwards, i + 1);
+    if (splits) run_up_to(Action::weights, weights, i + 1 - stage);
   }
-  if (parallel) run_up_to(Action::weights, weights, count);
+  if (splits) run_up_to(Action::weights, weights, count);
   return actions;
 }
 

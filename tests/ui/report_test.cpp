@@ -9,7 +9,7 @@
 #include "ui/report/floor_plan.h"
 #include "ui/report/lanes.h"
 
-namespace meshwright::view {
+namespace meshwright::report {
 namespace {
 
 Picture two_nodes() {
@@ -100,4 +100,4 @@ TEST_CASE("what is drawn adds up to what is predicted") {
 }
 
 }  // namespace
-}  // namespace meshwright::view
+}  // namespace meshwright::report

@@ -153,7 +153,7 @@ Output explain_command(const Plan& plan, const ExplainOptions& options) {
   if (options.program) return program_text_output(lower(resolve_job(plan)));
   const Job job = resolve_job(plan, Needs::job_and_cluster);
   const Explanation explanation = explain(job, plan.cluster.value());
-  if (!options.html.empty()) write_file(options.html, view::page_of(plan));
+  if (!options.html.empty()) write_file(options.html, report::page_of(plan));
   if (!options.trace.empty()) {
     write_file(options.trace, chrome_trace(timeline_of(job, plan.cluster.value())));
   }

@@ -22,7 +22,7 @@ std::string frame_record(Ui& ui, double cpu_seconds, bool at_rest) {
               {"runs", ui.runs.size()},
               {"status", ui.status}};
   if (shown.is_current()) {
-    const view::Picture& picture = *shown.picture();
+    const report::Picture& picture = *shown.picture();
     record["layout"] = layout_keys(picture.layout);
     record["cost_cpu_s"] = shown.picture_cpu_seconds();
     if (picture.explanation) {

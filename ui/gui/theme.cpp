@@ -28,11 +28,11 @@ void set_sizes(ImGuiStyle& style, float scale) {
 }
 
 void set_colors(ImGuiStyle& style, const Theme& theme) {
-  const auto set = [&](view::Rgb color, std::initializer_list<ImGuiCol> uses, float alpha = 1) {
+  const auto set = [&](report::Rgb color, std::initializer_list<ImGuiCol> uses, float alpha = 1) {
     for (const ImGuiCol use : uses) style.Colors[use] = unpacked(color, alpha);
   };
-  const view::Rgb hovered = view::mix(theme.control, theme.accent, 0.2);
-  const view::Rgb chosen = view::mix(theme.panel, theme.accent, 0.32);
+  const report::Rgb hovered = report::mix(theme.control, theme.accent, 0.2);
+  const report::Rgb chosen = report::mix(theme.panel, theme.accent, 0.32);
   set(theme.text, {ImGuiCol_Text, ImGuiCol_InputTextCursor});
   set(theme.faint, {ImGuiCol_TextDisabled, ImGuiCol_ScrollbarGrabHovered});
   set(theme.ground, {ImGuiCol_WindowBg, ImGuiCol_MenuBarBg});

@@ -13,16 +13,16 @@ inline constexpr float kBodyText = 15;
 inline constexpr float kLargeText = 24;
 
 struct Theme {
-  view::Rgb ground;  ///< Between the panels.
-  view::Rgb panel;
-  view::Rgb control;
-  view::Rgb line;
-  view::Rgb text;
-  view::Rgb faint;
-  view::Rgb accent;
-  view::Rgb good;
-  view::Rgb warning;
-  view::Rgb error;
+  report::Rgb ground;  ///< Between the panels.
+  report::Rgb panel;
+  report::Rgb control;
+  report::Rgb line;
+  report::Rgb text;
+  report::Rgb faint;
+  report::Rgb accent;
+  report::Rgb good;
+  report::Rgb warning;
+  report::Rgb error;
 };
 
 const Theme& theme_of(Shade shade);
@@ -39,11 +39,11 @@ struct Fonts {
 /// They are compiled in, so the explorer looks the same on a machine that has no fonts.
 Fonts load_fonts();
 
-constexpr ImU32 packed(view::Rgb color, float alpha = 1) {
+constexpr ImU32 packed(report::Rgb color, float alpha = 1) {
   return IM_COL32(color >> 16, color >> 8 & 0xFF, color & 0xFF, alpha * 255);
 }
 
-inline ImVec4 unpacked(view::Rgb color, float alpha = 1) {
+inline ImVec4 unpacked(report::Rgb color, float alpha = 1) {
   return ImGui::ColorConvertU32ToFloat4(packed(color, alpha));
 }
 

@@ -32,7 +32,7 @@ struct Notice {
 };
 
 struct Pin {
-  std::shared_ptr<const view::Picture> picture;
+  std::shared_ptr<const report::Picture> picture;
   int64_t document;  ///< The session's, when it was pinned.
 };
 

@@ -18,19 +18,19 @@ float width_of(std::string_view words) {
 
 void text(std::string_view words) { ImGui::TextUnformatted(std::string(words).c_str()); }
 
-void text(std::string_view words, view::Rgb color) {
+void text(std::string_view words, report::Rgb color) {
   ImGui::PushStyleColor(ImGuiCol_Text, packed(color));
   text(words);
   ImGui::PopStyleColor();
 }
 
-void text_right(std::string_view words, view::Rgb color) {
+void text_right(std::string_view words, report::Rgb color) {
   const float spare = ImGui::GetContentRegionAvail().x - width_of(words);
   ImGui::SetCursorPosX(ImGui::GetCursorPosX() + std::max(0.0F, spare));
   text(words, color);
 }
 
-void elided(const std::string& words, view::Rgb color) {
+void elided(const std::string& words, report::Rgb color) {
   const ImVec2 corner = ImGui::GetCursorScreenPos();
   const ImVec2 size{std::min(width_of(words) + 1, ImGui::GetContentRegionAvail().x), em(1)};
   ImGui::PushStyleColor(ImGuiCol_Text, packed(color));
@@ -40,7 +40,7 @@ void elided(const std::string& words, view::Rgb color) {
   ImGui::Dummy(size);
 }
 
-void paragraph(std::string_view words, view::Rgb color) {
+void paragraph(std::string_view words, report::Rgb color) {
   ImGui::PushTextWrapPos();
   text(words, color);
   ImGui::PopTextWrapPos();
@@ -87,13 +87,13 @@ void tooltip(std::string_view words) {
   ImGui::EndTooltip();
 }
 
-void explain_term(std::string_view term) { tooltip(view::meaning_of(term)); }
+void explain_term(std::string_view term) { tooltip(report::meaning_of(term)); }
 
 void landmark(Ui& ui, const std::string& name) {
   ui.landmarks[name] = (ImGui::GetItemRectMin() + ImGui::GetItemRectMax()) / 2;
 }
 
-void swatch(view::Rgb color) {
+void swatch(report::Rgb color) {
   const ImVec2 corner = ImGui::GetCursorScreenPos();
   ImGui::GetWindowDrawList()->AddRectFilled(corner + ImVec2(0, em(0.15F)),
                                             corner + ImVec2(em(0.75F), em(0.9F)), packed(color),
@@ -102,8 +102,8 @@ void swatch(view::Rgb color) {
   ImGui::SameLine(0, em(0.35F));
 }
 
-void legend(const Ui& ui, std::span<const view::Slice> slices) {
-  for (const view::Slice& slice : slices) {
+void legend(const Ui& ui, std::span<const report::Slice> slices) {
+  for (const report::Slice& slice : slices) {
     if (&slice != slices.data()) flow(em(1.2F) + width_of(slice.name));
     swatch(slice.color);
     text(slice.name, ui.theme().faint);
@@ -111,7 +111,7 @@ void legend(const Ui& ui, std::span<const view::Slice> slices) {
   }
 }
 
-void stacked_bar(const Ui& ui, std::span<const view::Slice> slices, double whole,
+void stacked_bar(const Ui& ui, std::span<const report::Slice> slices, double whole,
                  Dimension dimension, double limit) {
   ImDrawList& list = *ImGui::GetWindowDrawList();
   const ImVec2 corner = ImGui::GetCursorScreenPos();
@@ -147,9 +147,9 @@ void figure_table(const Ui& ui, const std::vector<std::vector<std::string>>& row
   }
   for (const auto& row : rows) {
     for (const std::string& cell : row) {
-      const view::Rgb color = &row == rows.data()        ? ui.theme().faint
-                              : view::is_slow_link(cell) ? ui.theme().error
-                                                         : ui.theme().text;
+      const report::Rgb color = &row == rows.data()          ? ui.theme().faint
+                                : report::is_slow_link(cell) ? ui.theme().error
+                                                             : ui.theme().text;
       ImGui::TableNextColumn();
       if (&cell == row.data()) {
         text(cell, color);

@@ -28,11 +28,11 @@ class ScopedFont {
 
 float width_of(std::string_view words);
 void text(std::string_view words);
-void text(std::string_view words, view::Rgb color);
-void text_right(std::string_view words, view::Rgb color);
+void text(std::string_view words, report::Rgb color);
+void text_right(std::string_view words, report::Rgb color);
 /// Ends in an ellipsis if the line is too short for it.
-void elided(const std::string& words, view::Rgb color);
-void paragraph(std::string_view words, view::Rgb color);
+void elided(const std::string& words, report::Rgb color);
+void paragraph(std::string_view words, report::Rgb color);
 void heading(const Ui& ui, std::string_view words);
 /// In the middle of a panel that has nothing else to show.
 void placeholder(const Ui& ui, std::string_view words);
@@ -48,10 +48,10 @@ void tooltip(std::string_view words);
 void explain_term(std::string_view term);
 void landmark(Ui& ui, const std::string& name);
 
-void swatch(view::Rgb color);
-void legend(const Ui& ui, std::span<const view::Slice> slices);
+void swatch(report::Rgb color);
+void legend(const Ui& ui, std::span<const report::Slice> slices);
 /// Over the width that is left, which stands for `whole`. A `limit` is marked by a line.
-void stacked_bar(const Ui& ui, std::span<const view::Slice> slices, double whole,
+void stacked_bar(const Ui& ui, std::span<const report::Slice> slices, double whole,
                  Dimension dimension, double limit = 0);
 /// The first row is the heading. All columns but the first are aligned right.
 void figure_table(const Ui& ui, const std::vector<std::vector<std::string>>& rows);

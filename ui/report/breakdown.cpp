@@ -5,7 +5,7 @@
 #include "planner/base/quantity.h"
 #include "ui/report/text.h"
 
-namespace meshwright::view {
+namespace meshwright::report {
 namespace {
 
 /// A difference of sums leaves a rounding error where there is nothing.
@@ -82,4 +82,4 @@ std::vector<std::vector<std::string>> traffic_rows(const Explanation& explanatio
   return rows;
 }
 
-}  // namespace meshwright::view
+}  // namespace meshwright::report

@@ -7,7 +7,7 @@
 #include "planner/cost/cached/cost_model.h"
 #include "ui/report/palette.h"
 
-namespace meshwright::view {
+namespace meshwright::report {
 
 /// One part of a stacked bar.
 struct Slice {
@@ -35,4 +35,4 @@ bool is_slow_link(std::string_view cell);
 
 Rgb color_of(Group group);
 
-}  // namespace meshwright::view
+}  // namespace meshwright::report

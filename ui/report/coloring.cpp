@@ -10,7 +10,7 @@
 #include "ui/report/breakdown.h"
 #include "ui/report/text.h"
 
-namespace meshwright::view {
+namespace meshwright::report {
 namespace {
 
 constexpr int64_t kScaleSteps = 32;
@@ -120,4 +120,4 @@ Paint paint_of(const Picture& picture, const Coloring& coloring, int64_t most_ra
   }
 }
 
-}  // namespace meshwright::view
+}  // namespace meshwright::report

@@ -7,7 +7,7 @@
 #include "ui/report/palette.h"
 #include "ui/report/picture.h"
 
-namespace meshwright::view {
+namespace meshwright::report {
 
 /// What the colour of a rank stands for.
 struct Coloring {
@@ -41,4 +41,4 @@ struct Paint {
 /// Of the ranks below `most_ranks`. `coloring` is one of `colorings_of`.
 Paint paint_of(const Picture& picture, const Coloring& coloring, int64_t most_ranks);
 
-}  // namespace meshwright::view
+}  // namespace meshwright::report

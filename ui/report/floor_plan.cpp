@@ -8,7 +8,7 @@
 
 #include "planner/base/quantity.h"
 
-namespace meshwright::view {
+namespace meshwright::report {
 namespace {
 
 constexpr float kGpuGap = 0.1F;
@@ -141,4 +141,4 @@ std::string describe_floor(const Picture& picture, const FloorPlan& floor) {
   return text;
 }
 
-}  // namespace meshwright::view
+}  // namespace meshwright::report

@@ -9,7 +9,7 @@
 #include "planner/cluster/cluster.h"
 #include "ui/report/picture.h"
 
-namespace meshwright::view {
+namespace meshwright::report {
 
 /// In units of the distance between two GPUs of a node.
 struct Box {
@@ -44,4 +44,4 @@ std::optional<Rank> gpu_at(std::span<const Box> gpus, float x, float y);
 /// `64 nodes of 8 GPUs, on one non-blocking fabric`
 std::string describe_floor(const Picture& picture, const FloorPlan& floor);
 
-}  // namespace meshwright::view
+}  // namespace meshwright::report

@@ -2,7 +2,7 @@
 
 #include <map>
 
-namespace meshwright::view {
+namespace meshwright::report {
 
 std::string_view meaning_of(std::string_view term) {
   static const std::map<std::string_view, std::string_view> meanings{
@@ -175,4 +175,4 @@ std::string_view meaning_of(std::string_view term) {
   return found == meanings.end() ? std::string_view() : found->second;
 }
 
-}  // namespace meshwright::view
+}  // namespace meshwright::report

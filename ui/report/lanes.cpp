@@ -7,7 +7,7 @@
 
 #include "planner/base/quantity.h"
 
-namespace meshwright::view {
+namespace meshwright::report {
 namespace {
 
 struct PassStyle {
@@ -158,4 +158,4 @@ double tick_pitch(double length) {
   return pitch;
 }
 
-}  // namespace meshwright::view
+}  // namespace meshwright::report

@@ -8,7 +8,7 @@
 #include "ui/report/breakdown.h"
 
 // A timeline as rows of bars, thinned out to what a screen can resolve.
-namespace meshwright::view {
+namespace meshwright::report {
 
 struct Bar {
   double begin = 0;
@@ -57,4 +57,4 @@ std::vector<MemoryPoint> peaks_of(std::span<const MemoryPoint> points, double fr
 /// The round distance between at most ten ticks on an axis of this length.
 double tick_pitch(double length);
 
-}  // namespace meshwright::view
+}  // namespace meshwright::report

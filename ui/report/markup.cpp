@@ -5,7 +5,7 @@
 
 #include "ui/report/glossary.h"
 
-namespace meshwright::view {
+namespace meshwright::report {
 
 std::string escaped(std::string_view text) {
   // The round trip replaces whatever is not UTF-8.
@@ -96,4 +96,4 @@ svg text { pointer-events: none } .place { fill: var(--faint) } .hit { fill: tra
 )css";
 }
 
-}  // namespace meshwright::view
+}  // namespace meshwright::report

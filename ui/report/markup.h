@@ -8,7 +8,7 @@
 #include "ui/report/picture.h"
 
 // The parts of the HTML page.
-namespace meshwright::view {
+namespace meshwright::report {
 
 /// Any bytes as text, between tags or in a quoted attribute.
 std::string escaped(std::string_view text);
@@ -26,4 +26,4 @@ std::string timeline_markup(const Picture& picture);
 
 std::string_view style_sheet();
 
-}  // namespace meshwright::view
+}  // namespace meshwright::report

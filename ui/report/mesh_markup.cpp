@@ -7,7 +7,7 @@
 #include "ui/report/floor_plan.h"
 #include "ui/report/markup.h"
 
-namespace meshwright::view {
+namespace meshwright::report {
 namespace {
 
 constexpr int64_t kMostDrawn = 16'384;
@@ -108,4 +108,4 @@ std::string mesh_markup(const Picture& picture) {
                      describe_floor(picture, floor), hardware_markup(floor), tabs);
 }
 
-}  // namespace meshwright::view
+}  // namespace meshwright::report

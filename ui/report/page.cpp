@@ -8,7 +8,7 @@
 #include "ui/report/markup.h"
 #include "ui/report/text.h"
 
-namespace meshwright::view {
+namespace meshwright::report {
 namespace {
 
 std::string section(std::string_view title, const std::string& body) {
@@ -154,4 +154,4 @@ std::string page_of(const Plan& plan) {
           section("Plan", "<pre>" + escaped(plan.text) + "</pre>"));
 }
 
-}  // namespace meshwright::view
+}  // namespace meshwright::report

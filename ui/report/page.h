@@ -4,10 +4,10 @@
 
 #include "planner/plan/plan.h"
 
-namespace meshwright::view {
+namespace meshwright::report {
 
 /// One HTML file with the mesh, the breakdowns and the timeline. It has no script and loads
 /// nothing. The plan must be one that `explain` takes.
 std::string page_of(const Plan& plan);
 
-}  // namespace meshwright::view
+}  // namespace meshwright::report

@@ -6,7 +6,7 @@
 #include <cstdint>
 
 // Colours that stay apart under the common kinds of colour blindness.
-namespace meshwright::view {
+namespace meshwright::report {
 
 /// 0xRRGGBB
 using Rgb = uint32_t;
@@ -53,4 +53,4 @@ constexpr Rgb ink_on(Rgb ground) {
   return luma > 125'000 ? 0x14171C : 0xFFFFFF;
 }
 
-}  // namespace meshwright::view
+}  // namespace meshwright::report

@@ -10,7 +10,7 @@
 #include "planner/plan/resolve.h"
 #include "ui/report/text.h"
 
-namespace meshwright::view {
+namespace meshwright::report {
 namespace {
 
 Medium medium_between(const Picture& picture, Rank from, Rank to) {
@@ -136,4 +136,4 @@ std::vector<std::pair<std::string, std::string>> facts_of(const Picture& picture
   return facts;
 }
 
-}  // namespace meshwright::view
+}  // namespace meshwright::report

@@ -8,7 +8,7 @@
 #include "planner/cost/cached/cost_model.h"
 #include "planner/plan/plan.h"
 
-namespace meshwright::view {
+namespace meshwright::report {
 
 /// As much as can be shown of a plan. One that cannot be costed still has a mesh.
 struct Picture {
@@ -48,4 +48,4 @@ Medium farthest_medium(const Picture& picture, Group group);
 /// Where a rank is and what it holds, as names and values.
 std::vector<std::pair<std::string, std::string>> facts_of(const Picture& picture, Rank rank);
 
-}  // namespace meshwright::view
+}  // namespace meshwright::report

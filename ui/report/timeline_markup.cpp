@@ -8,7 +8,7 @@
 #include "ui/report/markup.h"
 #include "ui/report/text.h"
 
-namespace meshwright::view {
+namespace meshwright::report {
 namespace {
 
 /// The units across a step. Bars that lie within a few of them are merged.
@@ -124,4 +124,4 @@ std::string timeline_markup(const Picture& picture) {
       lanes_markup(picture, timeline), legend_markup(use_legend(picture.plan.workload)));
 }
 
-}  // namespace meshwright::view
+}  // namespace meshwright::report

@@ -211,14 +211,14 @@ std::vector<CallCount> calls_of(const SteadyState& step, int64_t stage) {
   counts.reserve(2 + 5 * pipeline.chunks);
   counts.assign({{0, Phase::begin, 1}, {0, Phase::finish, 1}});
   const auto all = static_cast<double>(pipeline.micro_batches);
-  const bool parallel = pipeline.schedule == Schedule::zero_bubble;
+  const bool splits = pipeline.schedule == Schedule::zero_bubble;
   for (int32_t chunk = 0; chunk < pipeline.chunks; ++chunk) {
     counts.push_back({chunk, Phase::first_forward, 1});
     counts.push_back({chunk, Phase::forward, all - 1});
     if (!pipeline.trains) continue;
-    if (parallel) counts.push_back({chunk, Phase::inputs, all});
-    counts.push_back({chunk, parallel ? Phase::weights : Phase::backward, all - 1});
-    counts.push_back({chunk, parallel ? Phase::last_weights : Phase::last_backward, 1});
+    if (splits) counts.push_back({chunk, Phase::inputs, all});
+    counts.push_back({chunk, splits ? Phase::weights : Phase::backward, all - 1});
+    counts.push_back({chunk, splits ? Phase::last_weights : Phase::last_backward, 1});
   }
   return counts;
 }

@@ -68,14 +68,14 @@ Makespan makespan(StageTimes stages, const ScheduleGraph& schedule_graph, StepTi
 
 /// What one more micro-batch adds to a stage's work.
 double pace_of(const StageTime& stage, const Pipeline& pipeline) {
-  const bool parallel = pipeline.schedule == Schedule::zero_bubble;
+  const bool splits = pipeline.schedule == Schedule::zero_bubble;
   double seconds = 0;
   for (int32_t chunk = 0; chunk < pipeline.chunks; ++chunk) {
     const RoutineTimes& times = stage.of(chunk);
     seconds += times[Phase::forward].seconds;
     if (!pipeline.trains) continue;
-    seconds += parallel ? times[Phase::inputs].seconds + times[Phase::weights].seconds
-                        : times[Phase::backward].seconds;
+    seconds += splits ? times[Phase::inputs].seconds + times[Phase::weights].seconds
+                      : times[Phase::backward].seconds;
   }
   return seconds;
 }

@@ -49,10 +49,10 @@ Tensor apply_collective(const Op& op, const Tensor& x) {
   if (op.kind == OpKind::all_gather) return to_all(x.flatten(1, 2));
   if (op.kind == OpKind::reduce_scatter) return x.sum(1).unflatten(1, {members, -1});
 
-  const int64_t parallel = op.get<Collective>().split_dim + 2;
+  const int64_t split = op.get<Collective>().split_dim + 2;
   const int64_t join = op.get<Collective>().join_dim + 2;
   // [group, receiver, sender, ...], then the senders' pieces are laid along `join`.
-  const Tensor pieces = x.unflatten(parallel, {members, -1}).movedim(parallel, 1);
+  const Tensor pieces = x.unflatten(split, {members, -1}).movedim(split, 1);
   return pieces.movedim(2, join).flatten(join, join + 1);
 }
 

@@ -80,15 +80,15 @@ TEST_CASE("the platform counts the peak of its tensors, and orders its marks", "
   CHECK(end->seconds_since(*begin) > 0);
 }
 
-TEST_CASE("a note of any length comes back whole") {
+TEST_CASE("a value of any length comes back whole") {
   C10dStore store({"127.0.0.1", 0, /*serve=*/true, 60});
   for (const size_t size : {0, 5, 1 << 22, 9'000'001}) {
     const std::string key = std::to_string(size);
-    std::string note(size, '\0');
-    for (size_t i = 0; i < size; ++i) note[i] = static_cast<char>(i % 251);
-    CHECK_FALSE(store.has(key));
-    store.post(key, note);
-    CHECK((store.read(key) == note));
+    std::string value(size, '\0');
+    for (size_t i = 0; i < size; ++i) value[i] = static_cast<char>(i % 251);
+    CHECK_FALSE(store.check(key));
+    store.set(key, value);
+    CHECK((store.get(key) == value));
   }
 }
 

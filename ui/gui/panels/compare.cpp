@@ -13,7 +13,7 @@ namespace {
 
 /// One column. The best candidate has no picture of its own, and borrows that of its job.
 struct ComparedLayout {
-  std::shared_ptr<const view::Picture> picture;
+  std::shared_ptr<const report::Picture> picture;
   const Layout* layout;
   const Cost* cost;
 
@@ -24,7 +24,7 @@ using ComparedLayouts = std::vector<ComparedLayout>;
 /// Those that are pinned, the one on screen and the best candidate, each once.
 ComparedLayouts compared_layouts_of(Ui& ui) {
   ComparedLayouts compared_layouts;
-  const auto add = [&](const std::shared_ptr<const view::Picture>& picture) {
+  const auto add = [&](const std::shared_ptr<const report::Picture>& picture) {
     const auto is_same = [&](const ComparedLayout& known) {
       return known.picture->plan.text == picture->plan.text;
     };
@@ -47,7 +47,7 @@ ComparedLayouts compared_layouts_of(Ui& ui) {
 /// `color` is that of the row's part in the bar above it.
 template <class Cell>
 void row(Ui& ui, const ComparedLayouts& compared_layouts, std::string_view name, Cell cell,
-         std::optional<view::Rgb> color = {}) {
+         std::optional<report::Rgb> color = {}) {
   ImGui::TableNextRow();
   ImGui::TableNextColumn();
   if (color) swatch(*color);
@@ -64,7 +64,7 @@ void row(Ui& ui, const ComparedLayouts& compared_layouts, std::string_view name,
 /// A figure of which less is better, and how it stands to that of the first column.
 template <class Figure>
 void figure_row(Ui& ui, const ComparedLayouts& compared_layouts, std::string_view name,
-                Dimension dimension, Figure figure, std::optional<view::Rgb> color = {}) {
+                Dimension dimension, Figure figure, std::optional<report::Rgb> color = {}) {
   const auto is_absent = [&](const ComparedLayout& each) { return figure(*each.cost) <= 0; };
   if (std::ranges::all_of(compared_layouts, is_absent)) return;
   const double base = figure(*compared_layouts.front().cost);
@@ -106,14 +106,15 @@ void time_rows(Ui& ui, const ComparedLayouts& compared_layouts) {
   double longest = 0;
   for (const ComparedLayout& each : compared_layouts)
     longest = std::max(longest, each.cost->time.step);
-  const auto times = [&](std::string_view name, auto figure, std::optional<view::Rgb> color = {}) {
+  const auto times = [&](std::string_view name, auto figure,
+                         std::optional<report::Rgb> color = {}) {
     figure_row(ui, compared_layouts, name, Dimension::seconds, figure, color);
   };
   times("step", [](const Cost& cost) { return cost.time.step; });
   row(ui, compared_layouts, "", [&](const ComparedLayout& each) {
-    stacked_bar(ui, view::slices_of(each.cost->time), longest, Dimension::seconds);
+    stacked_bar(ui, report::slices_of(each.cost->time), longest, Dimension::seconds);
   });
-  times("compute", [](const Cost& cost) { return cost.time.compute; }, view::kBlue);
+  times("compute", [](const Cost& cost) { return cost.time.compute; }, report::kBlue);
   for (const Group group : every<Group>()) {
     // A wait too short to see in any bar is not worth a row.
     const auto matters = [&](const ComparedLayout& each) {
@@ -122,9 +123,9 @@ void time_rows(Ui& ui, const ComparedLayouts& compared_layouts) {
     if (std::ranges::none_of(compared_layouts, matters)) continue;
     times(
         fmt::format("waiting for {}", name_of(group)),
-        [&](const Cost& cost) { return cost.time.exposed[group]; }, view::color_of(group));
+        [&](const Cost& cost) { return cost.time.exposed[group]; }, report::color_of(group));
   }
-  times("pipeline bubble", [](const Cost& cost) { return cost.time.bubble; }, view::kGrey);
+  times("pipeline bubble", [](const Cost& cost) { return cost.time.bubble; }, report::kGrey);
   row(ui, compared_layouts, "MFU",
       [&](const ComparedLayout& each) { text(cli::percent(each.cost->mfu)); });
 }
@@ -138,12 +139,12 @@ void memory_rows(Ui& ui, const ComparedLayouts& compared_layouts) {
              [](const Cost& cost) { return cost.memory.reserved; });
   row(ui, compared_layouts, "", [&](const ComparedLayout& each) {
     const Memory& memory = each.cost->memory;
-    stacked_bar(ui, view::slices_of(memory), fullest, Dimension::bytes, memory.available);
+    stacked_bar(ui, report::slices_of(memory), fullest, Dimension::bytes, memory.available);
   });
   for (const Use use : every<Use>()) {
     figure_row(
         ui, compared_layouts, name_of(use), Dimension::bytes,
-        [&](const Cost& cost) { return cost.memory.by_use[use]; }, view::kUseColors[use]);
+        [&](const Cost& cost) { return cost.memory.by_use[use]; }, report::kUseColors[use]);
   }
 }
 
@@ -161,10 +162,10 @@ void draw_compared_layouts(Ui& ui, const ComparedLayouts& compared_layouts, floa
   for (int column = 0; column < columns; ++column) {
     ImGui::TableSetupColumn("", ImGuiTableColumnFlags_WidthFixed, width);
   }
-  const view::Rgb ink = ui.theme().text;
+  const report::Rgb ink = ui.theme().text;
   row(ui, compared_layouts, "", [&](const ComparedLayout& each) { draw_buttons(ui, each); });
   row(ui, compared_layouts, "job",
-      [&](const ComparedLayout& each) { paragraph(view::job_name(*each.picture), ink); });
+      [&](const ComparedLayout& each) { paragraph(report::job_name(*each.picture), ink); });
   row(ui, compared_layouts, "layout",
       [&](const ComparedLayout& each) { paragraph(describe_layout(*each.layout), ink); });
   time_rows(ui, compared_layouts);

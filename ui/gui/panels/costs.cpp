@@ -9,7 +9,8 @@
 namespace meshwright::gui {
 namespace {
 
-void draw_parts(Ui& ui, const std::vector<view::Slice>& slices, double whole, Dimension dimension) {
+void draw_parts(Ui& ui, const std::vector<report::Slice>& slices, double whole,
+                Dimension dimension) {
   if (!ImGui::BeginTable("parts", 3, ImGuiTableFlags_BordersInnerH)) return;
   ImGui::TableSetupColumn("", ImGuiTableColumnFlags_WidthStretch);
   ImGui::TableSetupColumn("", ImGuiTableColumnFlags_WidthFixed, em(5));
@@ -27,9 +28,9 @@ void draw_parts(Ui& ui, const std::vector<view::Slice>& slices, double whole, Di
   ImGui::EndTable();
 }
 
-void draw_time(Ui& ui, const view::Picture& picture, const Explanation& explanation) {
+void draw_time(Ui& ui, const report::Picture& picture, const Explanation& explanation) {
   const StepTime& time = explanation.cost.time;
-  const std::vector<view::Slice> slices = view::slices_of(time);
+  const std::vector<report::Slice> slices = report::slices_of(time);
   heading(ui, picture.layout.pp() > 1 ? fmt::format("Time of stage {}, the busiest", time.stage)
                                       : "Time");
   stacked_bar(ui, slices, time.step, Dimension::seconds);
@@ -42,7 +43,7 @@ void draw_time(Ui& ui, const view::Picture& picture, const Explanation& explanat
   if (explanation.traffic.empty()) return;
   ImGui::Spacing();
   heading(ui, "Communication of one rank");
-  figure_table(ui, view::traffic_rows(explanation));
+  figure_table(ui, report::traffic_rows(explanation));
 }
 
 void draw_memory(Ui& ui, const Explanation& explanation) {
@@ -51,8 +52,8 @@ void draw_memory(Ui& ui, const Explanation& explanation) {
   const bool has_stages = explanation.stages.size() > 1;
   heading(ui, has_stages ? fmt::format("Peak memory of stage {}, the fullest", worst.stage)
                          : "Peak memory");
-  stacked_bar(ui, view::slices_of(worst), whole, Dimension::bytes, worst.available);
-  draw_parts(ui, view::slices_of(worst), worst.reserved, Dimension::bytes);
+  stacked_bar(ui, report::slices_of(worst), whole, Dimension::bytes, worst.available);
+  draw_parts(ui, report::slices_of(worst), worst.reserved, Dimension::bytes);
   paragraph(fmt::format("The line marks the {} that a GPU has free.", cli::bytes(worst.available)),
             ui.theme().faint);
   if (!has_stages) return;
@@ -70,7 +71,7 @@ void draw_memory(Ui& ui, const Explanation& explanation) {
       ImGui::TableNextColumn();
       text_right(fmt::to_string(stage), ui.theme().faint);
       ImGui::TableNextColumn();
-      stacked_bar(ui, view::slices_of(memory), whole, Dimension::bytes, memory.available);
+      stacked_bar(ui, report::slices_of(memory), whole, Dimension::bytes, memory.available);
       ImGui::TableNextColumn();
       text_right(cli::bytes(memory.reserved), memory.fits() ? ui.theme().text : ui.theme().error);
     }
@@ -81,7 +82,7 @@ void draw_memory(Ui& ui, const Explanation& explanation) {
 }  // namespace
 
 void draw_costs(Ui& ui) {
-  const view::Picture& picture = *ui.session.shown().picture();
+  const report::Picture& picture = *ui.session.shown().picture();
   ImGui::BeginChild("time", {0.52F * ImGui::GetContentRegionAvail().x, 0});
   draw_time(ui, picture, picture.explanation.value());
   ImGui::EndChild();

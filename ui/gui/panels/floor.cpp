@@ -13,7 +13,7 @@
 namespace meshwright::gui {
 namespace {
 
-using view::Box;
+using report::Box;
 
 constexpr float kLargestGpu = 11;  ///< In em.
 constexpr size_t kMostLinks = 2048;
@@ -21,7 +21,7 @@ constexpr size_t kMostFramed = 256;
 
 /// From the floor to the screen.
 struct Camera {
-  const view::FloorPlan& floor;
+  const report::FloorPlan& floor;
   /// From afar a gap is less than a pixel, and would show beside some GPUs and not others.
   bool is_distant;
   ImRect screen;
@@ -66,7 +66,7 @@ Camera steer(MeshPanel& panel) {
 }
 
 void draw_hardware(const Theme& theme, const Camera& camera) {
-  const view::FloorPlan& floor = camera.floor;
+  const report::FloorPlan& floor = camera.floor;
   ImDrawList& list = *ImGui::GetWindowDrawList();
   const ScopedFont font(nullptr, kSmallText);
   const auto label = [&](const ImRect& rect, float strip, float indent, const std::string& words) {
@@ -89,12 +89,12 @@ void draw_hardware(const Theme& theme, const Camera& camera) {
     const ImRect rect = camera(floor.nodes[node]);
     if (!camera.screen.Overlaps(rect)) continue;
     list.AddRectFilled(rect.Min, rect.Max, packed(theme.control), camera.scale > 16 ? em(0.3F) : 0);
-    label(rect, view::kNodeHeader * camera.scale, 0.14F * camera.scale,
+    label(rect, report::kNodeHeader * camera.scale, 0.14F * camera.scale,
           fmt::format("node {}", node));
   }
 }
 
-void label_gpu(const Ui& ui, const view::Picture& picture, Rank rank, const ImRect& rect,
+void label_gpu(const Ui& ui, const report::Picture& picture, Rank rank, const ImRect& rect,
                ImU32 ink) {
   ImDrawList& list = *ImGui::GetWindowDrawList();
   if (rect.GetWidth() > em(7.4F)) {
@@ -103,7 +103,7 @@ void label_gpu(const Ui& ui, const view::Picture& picture, Rank rank, const ImRe
     ImVec2 at = rect.Min + ImVec2(em(0.45F), em(1.6F));
     const ScopedFont font(nullptr, kSmallText);
     const ImVec4 clip = rect.ToVec4();
-    const auto facts = view::facts_of(picture, rank);
+    const auto facts = report::facts_of(picture, rank);
     for (const auto& [name, value] : std::span(facts).subspan(1)) {
       if (at.y + em(1.1F) > rect.Max.y) break;
       list.AddText(nullptr, 0, at, ink, fmt::format("{} {}", name, value).c_str(), nullptr, 0,
@@ -120,13 +120,13 @@ void label_gpu(const Ui& ui, const view::Picture& picture, Rank rank, const ImRe
 }
 
 /// The colour of each rank that is lit. Empty if none is.
-using Lights = std::vector<std::optional<view::Rgb>>;
+using Lights = std::vector<std::optional<report::Rgb>>;
 
 /// If any rank is `lit`, the others fade.
 void draw_gpus(const Ui& ui, const MeshPanel& panel, const Camera& camera, const Lights& lit) {
   ImDrawList& list = *ImGui::GetWindowDrawList();
   const Theme& theme = ui.theme();
-  const view::Picture& picture = *panel.picture;
+  const report::Picture& picture = *panel.picture;
   const int64_t real = picture.plan.cluster ? picture.plan.cluster->gpus : picture.cluster.gpus;
   const bool is_large = camera.scale > em(1.2F);
   for (Rank rank = 0; rank < std::ssize(panel.floor.gpus); ++rank) {
@@ -136,18 +136,18 @@ void draw_gpus(const Ui& ui, const MeshPanel& panel, const Camera& camera, const
       list.AddRectFilled(rect.Min, rect.Max, packed(theme.line, 0.5F));
       continue;
     }
-    const view::Rgb own = rank < real ? panel.paint.ranks[rank] : view::kAlarm;
-    const view::Rgb color = lit.empty() ? own : lit[rank].value_or(own);
+    const report::Rgb own = rank < real ? panel.paint.ranks[rank] : report::kAlarm;
+    const report::Rgb color = lit.empty() ? own : lit[rank].value_or(own);
     const bool fades = !lit.empty() && !lit[rank];
     list.AddRectFilled(rect.Min, rect.Max, packed(color, fades ? 0.16F : 1),
                        is_large ? em(0.2F) : 0);
     if (is_large)
-      label_gpu(ui, picture, rank, rect, packed(fades ? theme.faint : view::ink_on(color)));
+      label_gpu(ui, picture, rank, rect, packed(fades ? theme.faint : report::ink_on(color)));
   }
 }
 
 /// An arc, so that links along a row do not hide each other. One that leaves NVLink is bolder.
-void draw_link(const Theme& theme, const Camera& camera, const view::Link& link) {
+void draw_link(const Theme& theme, const Camera& camera, const report::Link& link) {
   const auto anchor = [&](Rank rank) {
     const ImRect rect = camera.gpu(rank);
     return rect.Min + rect.GetSize() * 0.82F;
@@ -167,7 +167,7 @@ void draw_link(const Theme& theme, const Camera& camera, const view::Link& link)
 }
 
 /// A few pixels among thousands need a frame to be found.
-void frame_gpu(const Camera& camera, Rank rank, view::Rgb color) {
+void frame_gpu(const Camera& camera, Rank rank, report::Rgb color) {
   ImRect rect = camera.gpu(rank);
   rect.Expand(camera.is_distant ? em(0.25F) : 1);
   ImGui::GetWindowDrawList()->AddRect(rect.Min, rect.Max, packed(color), 0, 0, em(0.13F));
@@ -175,11 +175,11 @@ void frame_gpu(const Camera& camera, Rank rank, view::Rgb color) {
 
 /// The peers along each group that `peer_groups` names, with the links between them.
 void draw_peers(const Ui& ui, const MeshPanel& panel, const Camera& camera, Rank rank) {
-  const std::vector<view::Rgb>& own = panel.paint.ranks;
+  const std::vector<report::Rgb>& own = panel.paint.ranks;
   Lights lit(own.size());
-  std::vector<view::Link> links;
-  for (const auto& [group, color] : view::peer_groups(*panel.picture, panel.coloring)) {
-    for (const view::Link& link : view::links_of(*panel.picture, group, rank)) {
+  std::vector<report::Link> links;
+  for (const auto& [group, color] : report::peer_groups(*panel.picture, panel.coloring)) {
+    for (const report::Link& link : report::links_of(*panel.picture, group, rank)) {
       if (std::max(link.from, link.to) >= std::ssize(own)) continue;
       lit[link.from] = lit[link.to] = color.value_or(own[rank]);
       if (links.size() < kMostLinks) links.push_back(link);
@@ -187,13 +187,13 @@ void draw_peers(const Ui& ui, const MeshPanel& panel, const Camera& camera, Rank
   }
   lit[rank] = own[rank];
   draw_gpus(ui, panel, camera, lit);
-  for (const view::Link& link : links) draw_link(ui.theme(), camera, link);
+  for (const report::Link& link : links) draw_link(ui.theme(), camera, link);
   frame_gpu(camera, rank, ui.theme().text);
 }
 
 /// With those of a diagnostic lit, if there are any.
 void draw_ranks(const Ui& ui, const MeshPanel& panel, const Camera& camera) {
-  const std::vector<view::Rgb>& own = panel.paint.ranks;
+  const std::vector<report::Rgb>& own = panel.paint.ranks;
   std::vector<Rank> ranks = ui.lit_ranks;
   std::erase_if(ranks, [&](Rank rank) { return rank < 0 || rank >= std::ssize(own); });
   Lights lit(ranks.empty() ? 0 : own.size());
@@ -213,7 +213,7 @@ std::optional<Rank> draw_floor(Ui& ui, MeshPanel& panel, ImVec2 size) {
   std::optional<Rank> hovered;
   if (ImGui::IsItemHovered() && !ImGui::IsMouseDragging(ImGuiMouseButton_Left)) {
     const ImVec2 point = (ImGui::GetMousePos() - camera.origin) / camera.scale;
-    hovered = view::gpu_at(camera.gpus(), point.x, point.y);
+    hovered = report::gpu_at(camera.gpus(), point.x, point.y);
     if (hovered >= ranks) hovered.reset();
   }
   if (is_released && !ImGui::IsMouseDragPastThreshold(ImGuiMouseButton_Left)) {

@@ -12,7 +12,7 @@ namespace {
 
 /// A large figure, and beside it its name and a remark.
 void tile(Ui& ui, std::string_view term, const std::string& value, const std::string& remark,
-          view::Rgb color) {
+          report::Rgb color) {
   ImGui::BeginGroup();
   {
     const ScopedFont font(ui.fonts.bold, kLargeText);
@@ -40,7 +40,7 @@ std::string step_remark(Ui& ui, double step) {
                      excess > 0 ? "slower" : "faster");
 }
 
-void draw_figures(Ui& ui, const view::Picture& picture, view::Rgb color) {
+void draw_figures(Ui& ui, const report::Picture& picture, report::Rgb color) {
   const Cost& cost = picture.explanation.value().cost;
   const Memory& memory = cost.memory;
   tile(ui, "step", cli::seconds(cost.time.step), step_remark(ui, cost.time.step), color);
@@ -63,11 +63,11 @@ void draw_headline(Ui& ui) {
   const Evaluation& shown = ui.session.shown();
   const Theme& theme = ui.theme();
   if (!shown.picture()) return text("Searching…", theme.faint);
-  const view::Picture& picture = *shown.picture();
+  const report::Picture& picture = *shown.picture();
   const bool is_stale = !shown.is_sound() || ui.session.awaits_search();
   {
     const ScopedFont font(ui.fonts.bold);
-    text(view::job_name(picture), is_stale ? theme.faint : theme.text);
+    text(report::job_name(picture), is_stale ? theme.faint : theme.text);
   }
   ImGui::SameLine(0, em(0.8F));
   if (is_stale) {

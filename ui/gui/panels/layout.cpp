@@ -25,9 +25,9 @@ void draw_order(Ui& ui, const Layout& layout) {
   if (axes.empty()) ImGui::Dummy({1, ImGui::GetFrameHeight()});
   for (const Axis axis : axes) {
     const std::string label = fmt::format("{} {}", name_of(axis), layout.degrees[axis]);
-    const view::Rgb color = view::color_of(static_cast<Group>(axis));
+    const report::Rgb color = report::color_of(static_cast<Group>(axis));
     if (axis != axes.front()) flow(button_width(label));
-    ImGui::PushStyleColor(ImGuiCol_Text, packed(view::ink_on(color)));
+    ImGui::PushStyleColor(ImGuiCol_Text, packed(report::ink_on(color)));
     for (const ImGuiCol state : {ImGuiCol_Button, ImGuiCol_ButtonHovered, ImGuiCol_ButtonActive}) {
       ImGui::PushStyleColor(state, packed(color, state == ImGuiCol_Button ? 1 : 0.8F));
     }

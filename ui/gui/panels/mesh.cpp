@@ -11,40 +11,40 @@ namespace {
 /// More than this are smaller than a pixel on any screen.
 constexpr int64_t kMostDrawn = int64_t{1} << 17;
 
-void prepare_colors(MeshPanel& panel, const std::shared_ptr<const view::Picture>& picture) {
+void prepare_colors(MeshPanel& panel, const std::shared_ptr<const report::Picture>& picture) {
   const bool is_new = panel.picture != picture;
   if (is_new) {
     panel.picture = picture;
     panel.aspect = 0;
-    panel.colorings = view::colorings_of(*picture);
-    for (const Group group : view::distinct_groups(*picture)) {
-      panel.reach[group] = view::farthest_medium(*picture, group);
+    panel.colorings = report::colorings_of(*picture);
+    for (const Group group : report::distinct_groups(*picture)) {
+      panel.reach[group] = report::farthest_medium(*picture, group);
     }
   }
   const auto chosen = std::ranges::find(panel.colorings, panel.chosen,
                                         [](const auto& each) { return std::optional(each); });
-  const view::Coloring coloring =
+  const report::Coloring coloring =
       chosen == panel.colorings.end() ? panel.colorings.front() : *chosen;
   if (!is_new && coloring == panel.coloring) return;
   panel.coloring = coloring;
-  panel.paint = view::paint_of(*picture, coloring, kMostDrawn);
+  panel.paint = report::paint_of(*picture, coloring, kMostDrawn);
 }
 
 void prepare_floor(MeshPanel& panel, ImVec2 size) {
   if (panel.aspect == size.x / size.y) return;
   panel.aspect = size.x / size.y;
   const size_t before = panel.floor.gpus.size();
-  panel.floor = view::floor_plan_of(panel.picture->cluster, panel.aspect, kMostDrawn);
+  panel.floor = report::floor_plan_of(panel.picture->cluster, panel.aspect, kMostDrawn);
   if (panel.floor.gpus.size() != before) panel.zoom = 1;
   if (panel.held >= std::ssize(panel.paint.ranks)) panel.held.reset();
 }
 
-void draw_choice(Ui& ui, MeshPanel& panel, const view::Coloring& coloring) {
-  const std::string label = view::label_of(coloring);
+void draw_choice(Ui& ui, MeshPanel& panel, const report::Coloring& coloring) {
+  const std::string label = report::label_of(coloring);
   if (ImGui::RadioButton(label.c_str(), coloring == panel.coloring)) panel.chosen = coloring;
   explain_term(label);
   landmark(ui, "color." + label);
-  if (coloring.kind != view::Coloring::members) return;
+  if (coloring.kind != report::Coloring::members) return;
   const Medium medium = panel.reach[coloring.group];
   ImGui::SameLine();
   text(format_count(panel.picture->mesh[coloring.group].size()), ui.theme().faint);
@@ -53,7 +53,7 @@ void draw_choice(Ui& ui, MeshPanel& panel, const view::Coloring& coloring) {
   explain_term(name_of(medium));
 }
 
-void draw_scale(Ui& ui, const view::Paint& paint) {
+void draw_scale(Ui& ui, const report::Paint& paint) {
   if (paint.scale.empty()) return;
   const ImVec2 corner = ImGui::GetCursorScreenPos();
   const float width = ImGui::GetContentRegionAvail().x;
@@ -72,9 +72,9 @@ void draw_scale(Ui& ui, const view::Paint& paint) {
 /// Beside the mesh, where they hide none of the rank's peers.
 void draw_facts(Ui& ui, MeshPanel& panel, Rank rank) {
   const Theme& theme = ui.theme();
-  const std::vector<view::PeerGroup> peers = view::peer_groups(*panel.picture, panel.coloring);
+  const std::vector<report::PeerGroup> peers = report::peer_groups(*panel.picture, panel.coloring);
   heading(ui, fmt::format("Rank {}", rank));
-  for (const auto& [name, value] : view::facts_of(*panel.picture, rank)) {
+  for (const auto& [name, value] : report::facts_of(*panel.picture, rank)) {
     for (const auto& [group, color] : peers) {
       if (color && name == name_of(group)) swatch(*color);
     }
@@ -85,7 +85,7 @@ void draw_facts(Ui& ui, MeshPanel& panel, Rank rank) {
   }
   ImGui::Separator();
   const ScopedFont font(nullptr, kSmallText);
-  paragraph(panel.coloring.kind == view::Coloring::members
+  paragraph(panel.coloring.kind == report::Coloring::members
                 ? fmt::format("Its {} group is lit.", name_of(panel.coloring.group))
                 : "Its peers are lit in the colour of their axis.",
             theme.faint);
@@ -99,12 +99,12 @@ void draw_facts(Ui& ui, MeshPanel& panel, Rank rank) {
 void draw_key(Ui& ui, MeshPanel& panel) {
   ImGui::PushStyleVarY(ImGuiStyleVar_FramePadding, 0);
   heading(ui, "Colour by");
-  for (const view::Coloring& coloring : panel.colorings) {
-    if (coloring.kind != view::Coloring::members) draw_choice(ui, panel, coloring);
+  for (const report::Coloring& coloring : panel.colorings) {
+    if (coloring.kind != report::Coloring::members) draw_choice(ui, panel, coloring);
   }
   if (panel.picture->layout.world_size() > 1) heading(ui, "Group, size and link");
-  for (const view::Coloring& coloring : panel.colorings) {
-    if (coloring.kind == view::Coloring::members) draw_choice(ui, panel, coloring);
+  for (const report::Coloring& coloring : panel.colorings) {
+    if (coloring.kind == report::Coloring::members) draw_choice(ui, panel, coloring);
   }
   ImGui::PopStyleVar();
   ImGui::Separator();
@@ -127,7 +127,7 @@ void draw_mesh(Ui& ui, MeshPanel& panel) {
   const std::optional<Rank> focus = draw_floor(ui, panel, size);
   {
     const ScopedFont font(nullptr, kSmallText);
-    text(view::describe_floor(*panel.picture, panel.floor), ui.theme().faint);
+    text(report::describe_floor(*panel.picture, panel.floor), ui.theme().faint);
     const std::string_view hint = panel.zoom > 1 ? "Drag to pan, double-click to see all"
                                                  : "Point at a GPU for its peers, scroll to zoom";
     ImGui::SameLine();

@@ -43,19 +43,19 @@ void draw_candidates(Ui& ui, CandidatesPanel& panel);
 std::optional<size_t> draw_front(Ui& ui, const std::vector<size_t>& places);
 
 struct MeshPanel {
-  std::optional<view::Coloring> chosen;
+  std::optional<report::Coloring> chosen;
   float zoom = 1;  ///< 1: all of it fits.
   ImVec2 center;   ///< On the floor.
   std::optional<Rank> held;
 
   // Prepared when the picture, the colouring or the panel's shape changes.
-  std::shared_ptr<const view::Picture> picture;
-  std::vector<view::Coloring> colorings;
+  std::shared_ptr<const report::Picture> picture;
+  std::vector<report::Coloring> colorings;
   EnumTable<Group, Medium> reach;
-  view::Coloring coloring;
-  view::Paint paint;
+  report::Coloring coloring;
+  report::Paint paint;
   float aspect = 0;
-  view::FloorPlan floor;
+  report::FloorPlan floor;
 };
 void draw_mesh(Ui& ui, MeshPanel& panel);
 /// Returns the rank whose peers are lit.
@@ -69,8 +69,8 @@ struct TimelinePanel {
   // Prepared when the step or the stage changes.
   std::shared_ptr<const StepLanes> lanes;
   int64_t stage = -1;
-  std::vector<view::Lane> streams;
-  std::vector<view::Slice> legend;
+  std::vector<report::Lane> streams;
+  std::vector<report::Slice> legend;
 };
 void draw_timeline(Ui& ui, TimelinePanel& panel);
 

@@ -24,14 +24,14 @@ void prepare(TimelinePanel& panel, const std::shared_ptr<const StepLanes>& lanes
     panel.from *= stretch;
     panel.to *= stretch;
     panel.lanes = lanes;
-    panel.legend = view::pass_legend(timeline);
+    panel.legend = report::pass_legend(timeline);
     panel.stage = -1;
   }
   const int64_t stage =
       std::min(panel.chosen_stage.value_or(busiest), std::ssize(timeline.stages) - 1);
   if (stage == panel.stage) return;
   panel.stage = stage;
-  panel.streams = view::stream_lanes(timeline.stages[stage]);
+  panel.streams = report::stream_lanes(timeline.stages[stage]);
 }
 
 void set_up_time_axis(TimelinePanel& panel, bool is_labelled) {
@@ -43,7 +43,7 @@ void set_up_time_axis(TimelinePanel& panel, bool is_labelled) {
   ImPlot::SetupAxisZoomConstraints(ImAxis_X1, 1e-6 * seconds, seconds);
   ImPlot::SetupAxisFormat(ImAxis_X1, format_seconds);
   // ImPlot's own ticks are too close for labels with a unit.
-  const double pitch = view::tick_pitch(panel.to - panel.from);
+  const double pitch = report::tick_pitch(panel.to - panel.from);
   if (const double first = std::ceil(panel.from / pitch), last = std::floor(panel.to / pitch);
       last > first) {
     ImPlot::SetupAxisTicks(ImAxis_X1, first * pitch, last * pitch,
@@ -51,7 +51,7 @@ void set_up_time_axis(TimelinePanel& panel, bool is_labelled) {
   }
 }
 
-void describe(const view::Run& run) {
+void describe(const report::Run& run) {
   const std::string what =
       run.bars.size() == 1 ? run.bars.front().detail
                            : fmt::format("{} spans; zoom in to tell them apart", run.bars.size());
@@ -60,7 +60,7 @@ void describe(const view::Run& run) {
 }
 
 /// Merged bars are as tall as they are dense, so that rare waits do not look like a long one.
-void draw_lane(const view::Lane& lane, float top, float bottom) {
+void draw_lane(const report::Lane& lane, float top, float bottom) {
   ImDrawList& list = *ImPlot::GetPlotDrawList();
   const ImPlotRange time = ImPlot::GetPlotLimits().X;
   const float left = ImPlot::GetPlotPos().x;
@@ -68,8 +68,8 @@ void draw_lane(const view::Lane& lane, float top, float bottom) {
   const auto x_of = [&](double seconds) {
     return left + static_cast<float>((std::clamp(seconds, time.Min, time.Max) - time.Min) / pixel);
   };
-  for (const view::Run& run : view::runs_of(lane, time.Min, time.Max, kMergedPixels * pixel)) {
-    const view::Bar& bar = run.bars[run.bars.size() / 2];
+  for (const report::Run& run : report::runs_of(lane, time.Min, time.Max, kMergedPixels * pixel)) {
+    const report::Bar& bar = run.bars[run.bars.size() / 2];
     const auto density = static_cast<float>(run.busy / std::max(run.end() - run.begin(), pixel));
     const ImVec2 low{std::floor(x_of(run.begin())),
                      bottom - std::max(2.0F, (bottom - top) * density)};
@@ -79,7 +79,7 @@ void draw_lane(const view::Lane& lane, float top, float bottom) {
     if (run.bars.size() == 1 && width > em(1) && bottom - top >= em(0.85F) &&
         width > width_of(bar.label) + 2) {
       list.AddText((low + high - ImVec2(width_of(bar.label), em(1))) / 2,
-                   packed(view::ink_on(bar.color)), bar.label.c_str());
+                   packed(report::ink_on(bar.color)), bar.label.c_str());
     }
     if (ImPlot::IsPlotHovered() &&
         ImGui::IsMouseHoveringRect({low.x, top}, {low.x + width, bottom}, false)) {
@@ -90,7 +90,7 @@ void draw_lane(const view::Lane& lane, float top, float bottom) {
 
 /// Returns the lane that was clicked.
 std::optional<int64_t> plot_lanes(Ui& ui, TimelinePanel& panel, const char* id,
-                                  const std::vector<view::Lane>& lanes, float height,
+                                  const std::vector<report::Lane>& lanes, float height,
                                   std::optional<int64_t> marked) {
   std::optional<int64_t> clicked;
   if (!ImPlot::BeginPlot(id, {-1, height}, kPlotFlags)) return clicked;
@@ -144,7 +144,7 @@ void plot_memory(Ui& ui, TimelinePanel& panel, const Memory& peak) {
   const ImPlotRange time = ImPlot::GetPlotLimits().X;
   const int64_t steps = std::max(1L, std::lround(ImPlot::GetPlotSize().x));
   const auto peaks =
-      view::peaks_of(panel.lanes->timeline.stages[panel.stage].memory, time.Min, time.Max, steps);
+      report::peaks_of(panel.lanes->timeline.stages[panel.stage].memory, time.Min, time.Max, steps);
   ImPlot::PushPlotClipRect();
   const float base = ImPlot::PlotToPixels(0, 0).y;
   const float per_gib = ImPlot::PlotToPixels(0, 1).y - base;
@@ -156,7 +156,8 @@ void plot_memory(Ui& ui, TimelinePanel& panel, const Memory& peak) {
         ImPlot::IsPlotHovered() && std::floor(ImGui::GetMousePos().x) == std::floor(x);
     for (const Use use : every<Use>()) {
       const float top = y + per_gib * static_cast<float>(point.by_use[use] / kGiB);
-      ImPlot::GetPlotDrawList()->AddRectFilled({x, top}, {x + 1, y}, packed(view::kUseColors[use]));
+      ImPlot::GetPlotDrawList()->AddRectFilled({x, top}, {x + 1, y},
+                                               packed(report::kUseColors[use]));
       y = top;
       if (is_hovered) words += fmt::format("\n{}: {}", name_of(use), cli::bytes(point.by_use[use]));
     }
@@ -173,7 +174,7 @@ void plot_memory(Ui& ui, TimelinePanel& panel, const Memory& peak) {
   ImPlot::EndPlot();
 }
 
-void caption(Ui& ui, const std::string& title, std::span<const view::Slice> colors,
+void caption(Ui& ui, const std::string& title, std::span<const report::Slice> colors,
              const std::string& remark) {
   {
     const ScopedFont font(ui.fonts.bold);
@@ -216,11 +217,11 @@ void draw_timeline(Ui& ui, TimelinePanel& panel) {
     if (const auto stage = plot_lanes(ui, panel, "##passes", lanes->passes, passes, panel.stage)) {
       panel.chosen_stage = stage;
     }
-    caption(ui, fmt::format("Streams of stage {}", panel.stage), view::stream_legend(),
-            view::detail_note(lanes->timeline, lanes->picture->layout));
+    caption(ui, fmt::format("Streams of stage {}", panel.stage), report::stream_legend(),
+            report::detail_note(lanes->timeline, lanes->picture->layout));
     plot_lanes(ui, panel, "##streams", panel.streams, pitch * streams + em(0.4F), std::nullopt);
     caption(ui, fmt::format("Memory of stage {}", panel.stage),
-            view::use_legend(lanes->picture->plan.workload), "");
+            report::use_legend(lanes->picture->plan.workload), "");
     plot_memory(ui, panel, lanes->picture->explanation.value().stages[panel.stage]);
     ImPlot::EndAlignedPlots();
   }

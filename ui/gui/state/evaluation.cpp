@@ -6,11 +6,11 @@
 namespace meshwright::gui {
 namespace {
 
-StepLanes lanes_of(const std::shared_ptr<const view::Picture>& picture) {
+StepLanes lanes_of(const std::shared_ptr<const report::Picture>& picture) {
   StepLanes lanes{picture,
                   timeline_of({recipe_of(picture->plan), picture->layout}, picture->cluster)};
   for (int64_t stage = 0; stage < picture->layout.pp(); ++stage) {
-    lanes.passes.push_back(view::pass_lane(lanes.timeline, stage));
+    lanes.passes.push_back(report::pass_lane(lanes.timeline, stage));
   }
   return lanes;
 }
@@ -33,8 +33,8 @@ void Evaluation::read(const std::string& text, const std::filesystem::path& fold
     plan_ = parse_plan(text, folder);
     is_sound_ = true;
     if (provisional) return;
-    layout_ = view::sketch_of(plan_);
-    costing_.start([plan = plan_](const std::stop_token&) { return view::picture_of(plan); });
+    layout_ = report::sketch_of(plan_);
+    costing_.start([plan = plan_](const std::stop_token&) { return report::picture_of(plan); });
   });
   if (provisional || !faults_.empty()) gather_problems();
 }
@@ -50,7 +50,7 @@ bool Evaluation::poll() {
   if (auto outcome = costing_.take()) {
     faults_ = outcome->faults;
     if (outcome->value) {
-      picture_ = std::make_shared<const view::Picture>(std::move(*outcome->value));
+      picture_ = std::make_shared<const report::Picture>(std::move(*outcome->value));
       picture_cpu_seconds_ = outcome->cpu_seconds;
       faults_ = picture_->reasons;
       is_current_ = lanes_are_due_ = true;

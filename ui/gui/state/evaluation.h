@@ -17,9 +17,9 @@
 namespace meshwright::gui {
 
 struct StepLanes {
-  std::shared_ptr<const view::Picture> picture;
+  std::shared_ptr<const report::Picture> picture;
   Timeline timeline;
-  std::vector<view::Lane> passes;  ///< By stage.
+  std::vector<report::Lane> passes;  ///< By stage.
 };
 
 /// All that follows from a plan's text. It is read at once, and costed and checked in the
@@ -44,7 +44,7 @@ class Evaluation {
   [[nodiscard]] const Layout& layout() const { return layout_; }
 
   /// Null until the first is in.
-  [[nodiscard]] const std::shared_ptr<const view::Picture>& picture() const { return picture_; }
+  [[nodiscard]] const std::shared_ptr<const report::Picture>& picture() const { return picture_; }
   /// Whether the picture is that of `text`.
   [[nodiscard]] bool is_current() const { return is_current_; }
   [[nodiscard]] double picture_cpu_seconds() const { return picture_cpu_seconds_; }
@@ -69,7 +69,7 @@ class Evaluation {
   bool is_sound_ = false;
   Plan plan_;
   Layout layout_;
-  std::shared_ptr<const view::Picture> picture_;
+  std::shared_ptr<const report::Picture> picture_;
   bool is_current_ = false;
   double picture_cpu_seconds_ = 0;
   std::shared_ptr<const StepLanes> lanes_;
@@ -80,7 +80,7 @@ class Evaluation {
   Diagnostics problems_;
 
   NumericCheck numeric_;
-  Background<view::Picture> costing_;
+  Background<report::Picture> costing_;
   Background<Diagnostics> checking_;
   Background<StepLanes> playing_;
 };

@@ -1,0 +1,61 @@
+"""Each folder includes only those below it."""
+
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+# What a folder may include, and through those whatever they may. docs/architecture.md draws this.
+BELOW = {
+    "planner/base": [],
+    "planner/job": ["planner/base"],
+    "planner/mesh": ["planner/job"],
+    "planner/cluster": ["planner/mesh"],
+    "planner/ir": ["planner/mesh"],
+    "planner/nn": ["planner/ir"],
+    "planner/models": ["planner/nn"],
+    "planner/lower": ["planner/nn"],
+    "planner/cost": ["planner/ir", "planner/cluster"],
+    "planner/cost/cached": ["planner/cost", "planner/lower"],
+    "planner/plan": ["planner/models", "planner/cost/cached"],
+    "planner/search": ["planner/plan"],
+    "planner/interop": ["planner/plan"],
+    "planner": ["planner/search", "planner/interop"],
+    "sim/rules": ["planner"],
+    "sim/local": ["planner"],
+    "sim": ["sim/rules", "sim/local"],
+    "exec": ["sim"],
+    "exec/rank": ["exec"],
+    "ui/report": ["exec"],
+    "ui/commands": ["ui/report"],
+    "ui/cli": ["ui/commands"],
+    "ui/python": ["ui/commands"],
+    "ui/gui/state": ["ui/report"],
+    "ui/gui": ["ui/gui/state"],
+}
+
+
+def folder_of(path: str) -> str:
+    return max((folder for folder in BELOW if path.startswith(f"{folder}/")), key=len)
+
+
+def allowed_in(folder: str) -> set[str]:
+    """It would never return from a cycle."""
+    return {folder}.union(*map(allowed_in, BELOW[folder]))
+
+
+def test_no_file_includes_a_folder_above_its_own():
+    wrong = [
+        f"{path} includes {header}"
+        for top in ["planner", "sim", "exec", "ui"]
+        for file in sorted((ROOT / top).rglob("*"))
+        if file.suffix in (".h", ".cpp", ".in") and "gloo_declarations" not in file.parts
+        for path in [file.relative_to(ROOT).as_posix()]
+        for header in re.findall(r'^#include "(.+)"', file.read_text(), re.MULTILINE)
+        if folder_of(header) not in allowed_in(folder_of(path))
+    ]
+    assert not wrong, "\n".join(wrong)
+
+
+def test_every_folder_of_the_planner_has_its_place():
+    folders = {each.name for each in (ROOT / "planner").iterdir() if each.is_dir()}
+    assert {f"planner/{name}" for name in folders} <= set(BELOW)
