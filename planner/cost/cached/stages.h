@@ -14,10 +14,9 @@
 // A search costs many layouts that differ in one key or two. What is known of a layout is therefore
 // kept in layers, each for all the layouts that share it:
 //
-//   a pipeline's invocation list    layouts with the same cuts, whose blocks have the same bodies
-//   a sharding            those with the same degrees, ZeRO and offload, whose layers all recompute
-//                         alike or do not
-//   a block table             those that also agree in the micro-batch's size and in recomputation
+//   invocation lists   layouts with the same cuts, whose blocks have the same bodies
+//   a sharding         those with one `sharding_key`, whose layers all recompute alike or do not
+//   a block table      those with one `blocks_key`
 //
 // The threads of a search share the invocation lists. Each keeps its own shardings and block
 // tables.
