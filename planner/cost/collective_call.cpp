@@ -35,6 +35,7 @@ boost::container::static_vector<CollectiveCall, 2> phases_of(const CollectiveCal
   if (mesh[Group::ep].size() > 1)
     phases.push_back({collective.kind, Group::ep, 0, collective.bytes / parts});
   if (parts > 1) phases.push_back({OpKind::all_gather, Group::etp, 0, collective.bytes});
+  if (phases.empty()) return {collective};
   return phases;
 }
 

@@ -32,7 +32,8 @@ constexpr std::string_view kContextLength = ".max_context_length";
 /// A new one of these replaces all that was set in its section.
 constexpr auto kSectionClasses = names("ParallelismConfig", "TrainingConfig");
 
-/// `Trainer` for `-> Trainer.Config`, and so for its kin. Empty if the function is no recipe.
+/// `Trainer` for `-> Trainer.Config`, and so for other trainers. Empty if the function is no
+/// recipe.
 std::string trainer_of(const Function& function) {
   for (const python::Use& use : python::uses_in(function.returns)) {
     if (use.path.ends_with("Trainer.Config") || use.path.ends_with("Controller.Config")) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <exception>
 
 #include <boost/mp11/algorithm.hpp>
@@ -283,7 +284,8 @@ std::string defect_of(const Op& op, const Block& block) {
     return fmt::format("its attributes are not those of `{}`", name_of(op.kind));
   }
   try {
-    definition.work(op, block);
+    const OpWork work = definition.work(op, block);
+    if (!std::isfinite(work.flops + work.bytes)) return "one of its sizes is 0";
     const std::optional<Shape> shape = definition.shape(op, block);
     if (!shape || std::ranges::equal(*shape, block.values[handle_of(op)].shape, {}, &Size::expected,
                                      &Size::expected)) {

@@ -60,6 +60,9 @@ Size Size::data_dependent(double expected, int64_t bound) {
 }
 
 Size Size::scaled(int64_t numerator, int64_t denominator) const {
+  if (int64_t product = 0; __builtin_mul_overflow(bound_.largest(), numerator, &product)) {
+    throw std::overflow_error("a size is past 64 bits");
+  }
   Size size = *this;
   size.bound_ = (bound_ * numerator).combine(denominator, std::divides{});
   return size;

@@ -124,6 +124,24 @@ void BlockReader::attributes(Op& op) {
   }
 }
 
+/// Only in a flat body is an op's place in the step known. A block's bodies meet in any order.
+std::string BlockReader::defect_in_order(const Op& op) {
+  if (op.kind == OpKind::wait) {
+    const auto start = started_.find(handle_of(op));
+    const auto is_its = [&](ValueId id) { return std::ranges::count(start->second, id) > 0; };
+    if (start == started_.end())
+      return "no op before it is to make, change or send its first operand";
+    return std::ranges::all_of(op.inputs, is_its) ? "" : "each op needs a `wait` of its own";
+  }
+  if (op.kind == OpKind::release) {
+    const auto is_freed = [&](ValueId id) { return allocated_.erase(id) > 0; };
+    return std::ranges::all_of(op.inputs, is_freed) ? "" : "its operand is not allocated there";
+  }
+  allocated_.insert(op.outputs.begin(), op.outputs.end());
+  if (is_communication(op.kind)) started_[handle_of(op)] = operands(op);
+  return "";
+}
+
 /// An op or, if no `=` follows the values, their declaration. Outside a body it can only be that.
 void BlockReader::statement(Body* body) {
   Op op{};
@@ -142,6 +160,7 @@ void BlockReader::statement(Body* body) {
 
   std::string defect = defect_of_attributes(op, block_);
   if (defect.empty()) defect = defect_of(op, block_);
+  if (defect.empty() && block_.name.empty()) defect = defect_in_order(op);
   if (!defect.empty()) {
     throw Failure(
         Diagnostic{.rule = "input.value",
@@ -196,6 +215,8 @@ Block BlockReader::finish() {
   }
   values_ += std::ssize(block_.values);
   ids_.clear();
+  started_.clear();
+  allocated_.clear();
   is_declared_.clear();
   return std::exchange(block_, {});
 }

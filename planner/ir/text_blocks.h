@@ -4,6 +4,7 @@
 #include <limits>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -94,6 +95,7 @@ class BlockReader {
   Size size();
   ValueId value(bool may_declare);
   void statement(Body* body);
+  std::string defect_in_order(const Op& op);
   void attributes(Op& op);
   Block finish();
 
@@ -106,6 +108,8 @@ class BlockReader {
   Block block_;
   std::map<std::string_view, ValueId> ids_;
   std::vector<bool> is_declared_;
+  std::map<ValueId, ValueIds> started_;  ///< The operands of communication ops, by their handles.
+  std::set<ValueId> allocated_;
 };
 
 }  // namespace meshwright::text_form

@@ -56,10 +56,11 @@ std::optional<Fault> misplaced(const WrittenAction& action, int64_t rank, const 
                  "put the virtual stage in front of each action, as in `2F0`"};
   }
   if (stage % layout.pp() != rank || stage / layout.pp() >= layout.virtual_stages) {
-    return Fault{fmt::format("belongs to stage {}, which this rank does not hold", stage),
-                 fmt::format("stages are dealt out in turn: rank r of the pipeline holds stages r, "
-                             "r + {} and so on, below {}",
-                             layout.pp(), layout.pp() * layout.virtual_stages)};
+    return Fault{
+        fmt::format("belongs to stage {}, which this rank does not hold", stage),
+        fmt::format("stages are assigned round-robin: rank r of the pipeline holds stages r, "
+                    "r + {} and so on, below {}",
+                    layout.pp(), layout.pp() * layout.virtual_stages)};
   }
   if (action.micro_batch >= layout.num_micro_batches) {
     return Fault{fmt::format("is past the step's {}", format_count(layout.num_micro_batches,

@@ -50,4 +50,16 @@ inline constexpr auto kNames<Group> = names(
     "fsdp_replicate", "ep", "etp", "expert_dp", "expert_fsdp", "tp_kv", "expert_replicate",
     "ep_etp", "sequence", "head_dp", "head_fsdp", "stage", "world", "host");
 
+constexpr bool is_axis(Group group) {
+  using enum Group;
+  return group == pp || group == dp_replicate || group == dp_shard || group == cfg ||
+         group == ring || group == ulysses || group == tp;
+}
+
+/// Among the groups that a plan can name.
+constexpr bool is_expert_group(Group group) {
+  using enum Group;
+  return group == ep || group == etp || group == expert_dp || group == expert_fsdp;
+}
+
 }  // namespace meshwright

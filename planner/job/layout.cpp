@@ -25,7 +25,7 @@ int64_t Layout::fsdp() const {
 
 int64_t Layout::expert_fsdp() const {
   if (ep > 1 && conventions_of(framework).shards_experts_over_replicas) return expert_dp();
-  // What is left of the ranks that share one copy of the dense weights, once experts are dealt out.
+  // What is left of the ranks that share one copy of the dense weights, once experts are split.
   const int64_t sharers = fsdp() * tp();
   return std::gcd(sharers / std::gcd(sharers, ep * etp), expert_dp());
 }

@@ -34,24 +34,24 @@ bool meets_expectations(const Plan& plan, const Layout& layout) {
          });
 }
 
-void add_placement(RankMapping placement, MeshCandidates& own) {
+void add_mapping(RankMapping mapping, MeshCandidates& own) {
   const auto layer_groups = [](const Layout& layout) {
     const Mesh mesh(layout);
     return std::array{mesh[Group::tp], mesh[Group::ring], mesh[Group::ulysses], mesh[Group::ep],
                       mesh[Group::etp]};
   };
-  Layout layout = placement.layout;
-  placement.arrangements.clear();
-  for (const AxisOrder& order : placement.orders) {
+  Layout layout = mapping.layout;
+  mapping.arrangements.clear();
+  for (const AxisOrder& order : mapping.orders) {
     layout.order = order;
     const auto groups = layer_groups(layout);
     const auto found = std::ranges::find(own.arrangements, groups, &Arrangement::layer_groups);
-    placement.arrangements.push_back(found - own.arrangements.begin());
+    mapping.arrangements.push_back(found - own.arrangements.begin());
     if (found == own.arrangements.end()) {
-      own.arrangements.push_back({groups, own.placements.size(), order});
+      own.arrangements.push_back({groups, own.mappings.size(), order});
     }
   }
-  own.placements.push_back(std::move(placement));
+  own.mappings.push_back(std::move(mapping));
 }
 
 /// Erases those that `is_unlikely` picks, unless that is all of them.
@@ -63,18 +63,18 @@ void thin_out(std::vector<T>& items, Predicate is_unlikely) {
 /// Drops what seldom wins on a cluster that is large enough to have so many candidates.
 void narrow(Candidates& candidates) {
   thin_out(candidates.meshes, [](const MeshCandidates& mesh) {
-    const Layout& layout = mesh.placements.front().layout;
+    const Layout& layout = mesh.mappings.front().layout;
     return layout.ep > 1 && layout.etp > 1;
   });
   for (MeshCandidates& mesh : candidates.meshes) {
     thin_out(mesh.batchings,
              [](const Batching& each) { return !each.front().tp_sequence_parallel; });
-    std::vector<RankMapping> placements = std::exchange(mesh.placements, {});
-    thin_out(placements, [](const RankMapping& each) {
+    std::vector<RankMapping> mappings = std::exchange(mesh.mappings, {});
+    thin_out(mappings, [](const RankMapping& each) {
       return each.layout.zero == 0 || (each.layout.zero > 1 && each.layout.pp() > 1);
     });
     mesh.arrangements.clear();
-    for (RankMapping& placement : placements) add_placement(std::move(placement), mesh);
+    for (RankMapping& mapping : mappings) add_mapping(std::move(mapping), mesh);
   }
 }
 
@@ -88,8 +88,8 @@ class Enumerator {
     for (const PartialLayout& trial : trials_of(mesh, own, with_host)) {
       auto layout = resolve(trial);
       if (!layout || !is_allowed(*layout, RulePart::sharding)) continue;
-      RankMapping placement{*layout, orders_of(trial, *layout)};
-      if (!placement.orders.empty()) add_placement(std::move(placement), own);
+      RankMapping mapping{*layout, orders_of(trial, *layout)};
+      if (!mapping.orders.empty()) add_mapping(std::move(mapping), own);
     }
     return own;
   }
@@ -106,12 +106,12 @@ class Enumerator {
                other.offload_optimizer == layout->offload_optimizer &&
                other.fsdp() >= layout->fsdp() && other.expert_fsdp() >= layout->expert_fsdp();
       };
-      if (std::ranges::any_of(own.placements, is_no_larger)) continue;
-      RankMapping placement{*layout, {layout->order}};
+      if (std::ranges::any_of(own.mappings, is_no_larger)) continue;
+      RankMapping mapping{*layout, {layout->order}};
       const bool offloads = layout->offload != Offload::none || layout->offload_optimizer;
       if ((offloads && layout->pp() > 1) || !takes_order(*layout))
-        placement.orders = orders_of(trial, *layout);
-      if (!placement.orders.empty()) own.placements.push_back(std::move(placement));
+        mapping.orders = orders_of(trial, *layout);
+      if (!mapping.orders.empty()) own.mappings.push_back(std::move(mapping));
     }
     return own;
   }
@@ -199,7 +199,7 @@ class Enumerator {
     return batchings;
   }
 
-  /// Placements are resolved with any batching that works.
+  /// Mappings are resolved with any batching that works.
   Trials trials_of(PartialLayout mesh, const MeshCandidates& own, bool with_host) {
     const Layout& any = own.batchings.front().front();
     mesh.micro_batch_size = any.micro_batch_size;
@@ -212,7 +212,7 @@ class Enumerator {
   }
 
   bool takes_order(const Layout& layout) {
-    return is_allowed(layout, RulePart::placement) && meets_expectations(plan_, layout);
+    return is_allowed(layout, RulePart::mapping) && meets_expectations(plan_, layout);
   }
 
   std::vector<AxisOrder> orders_of(const PartialLayout& trial, Layout layout) {
@@ -236,7 +236,7 @@ class Enumerator {
 
 int64_t MeshCandidates::orders() const {
   int64_t all = 0;
-  for (const RankMapping& placement : placements) all += std::ssize(placement.orders);
+  for (const RankMapping& mapping : mappings) all += std::ssize(mapping.orders);
   return all;
 }
 
@@ -259,13 +259,13 @@ Candidates enumerate_candidates(const Plan& plan, Breadth breadth, const Trials&
   Candidates candidates{.recomputes = recompute_choices(plan, rules)};
   for (const PartialLayout& mesh : meshes) {
     MeshCandidates own = enumerator.all_of(mesh, with_host);
-    if (!own.placements.empty()) candidates.meshes.push_back(std::move(own));
+    if (!own.mappings.empty()) candidates.meshes.push_back(std::move(own));
   }
   candidates.nearest_miss = std::move(enumerator.nearest_miss);
   if (candidates.recomputes.empty() && !candidates.meshes.empty()) {
     // Only a written `recompute` can be refused, and the meshes' layouts have it.
     candidates.nearest_miss.clear();
-    std::ignore = rules.allows(candidates.meshes.front().placements.front().layout,
+    std::ignore = rules.allows(candidates.meshes.front().mappings.front().layout,
                                RulePart::recompute, &candidates.nearest_miss);
   }
   if (breadth == Breadth::narrow && candidates.count() > kManyCandidates) narrow(candidates);
@@ -277,10 +277,10 @@ MeshCandidates smallest_candidates(const Plan& plan, const SearchRules& rules,
   return Enumerator(plan, rules).smallest_of(mesh);
 }
 
-void place(Layout& layout, const RankMapping& placement) {
-  const Layout& placed = placement.layout;
+void set_mapping(Layout& layout, const RankMapping& mapping) {
+  const Layout& placed = mapping.layout;
   layout.degrees = placed.degrees;
-  layout.order = placement.orders.front();
+  layout.order = mapping.orders.front();
   layout.device_order = placed.device_order;
   layout.zero = placed.zero;
   layout.hsdp = placed.hsdp;

@@ -11,7 +11,7 @@
 
 // A candidate is a layout that uses the whole cluster, keeps what the plan fixes, can be lowered
 // and breaks no rule of its framework. There are millions, so they are kept as products: on one
-// mesh, any batching goes with any choice of recomputation and any placement. A rule that names
+// mesh, any batching goes with any choice of recomputation and any mapping. A rule that names
 // keys of two of these is left for `RulePart::whole`, and what it refuses still counts as a
 // candidate.
 namespace meshwright {
@@ -26,20 +26,20 @@ struct RankMapping {
   std::vector<size_t> arrangements;  ///< Of each order.
 };
 
-/// The groups over which a layer communicates, with one placement and order that give them. Layers
+/// The groups over which a layer communicates, with one mapping and order that give them. Layers
 /// take the same time under all that do.
 struct Arrangement {
   std::array<Grouping, 5> layer_groups;
-  size_t placement;
+  size_t mapping;
   AxisOrder order;
 };
 
 struct MeshCandidates {
   std::vector<Batching> batchings;
-  std::vector<RankMapping> placements;
+  std::vector<RankMapping> mappings;
   std::vector<Arrangement> arrangements;
 
-  /// Of all placements together.
+  /// Of all mappings together.
   [[nodiscard]] int64_t orders() const;
 };
 
@@ -57,12 +57,12 @@ Candidates enumerate_candidates(const Plan& plan, Breadth breadth);
 Candidates enumerate_candidates(const Plan& plan, Breadth breadth, const Trials& meshes);
 
 /// Of one of `mesh_choices`, only what may be smallest: one batching, and of each kind of sharding
-/// the placement with the most shards. That has one order, unless others change what a host holds.
-/// There is no placement if the mesh has no layout.
+/// the mapping with the most shards. That has one order, unless others change what a host holds.
+/// There is no mapping if the mesh has no layout.
 MeshCandidates smallest_candidates(const Plan& plan, const SearchRules& rules,
                                    const PartialLayout& mesh);
 
-/// Gives a layout of a batching the keys of a placement on the same mesh, and its first order.
-void place(Layout& layout, const RankMapping& placement);
+/// Gives a layout of a batching the keys of a mapping on the same mesh, and its first order.
+void set_mapping(Layout& layout, const RankMapping& mapping);
 
 }  // namespace meshwright

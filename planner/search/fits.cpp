@@ -109,11 +109,11 @@ class FitFinder {
     };
     MeshCandidates own = smallest_candidates(plan_, rules_, mesh);
     bool has_layout = false;
-    for (const RankMapping& placement : own.placements | std::views::reverse) {
+    for (const RankMapping& mapping : own.mappings | std::views::reverse) {
       for (Layout& layout : own.batchings.front()) {
-        place(layout, placement);
+        set_mapping(layout, mapping);
         const Verdict verdict =
-            could_matter(layout) ? try_recomputes(layout, placement) : Verdict::too_large;
+            could_matter(layout) ? try_recomputes(layout, mapping) : Verdict::too_large;
         has_layout = has_layout || verdict != Verdict::refused;
         if (verdict != Verdict::fits) continue;
         fitting_.push_back(mesh);
@@ -125,10 +125,10 @@ class FitFinder {
 
   /// The order decides which stages share a node. This takes the first that fits, or else the best,
   /// and returns what the fullest node then holds.
-  double take_order_for_host(const StageSummaries& stages, const RankMapping& placement,
+  double take_order_for_host(const StageSummaries& stages, const RankMapping& mapping,
                              Layout& layout) const {
     std::pair least(kUnbounded, layout.order);
-    for (const AxisOrder& order : placement.orders) {
+    for (const AxisOrder& order : mapping.orders) {
       layout.order = order;
       least = std::min(least, {model_.host_bytes(stages, layout), order});
       if (least.first <= host_budget_) break;
@@ -137,7 +137,7 @@ class FitFinder {
     return least.first;
   }
 
-  Verdict try_recomputes(Layout& layout, const RankMapping& placement) {
+  Verdict try_recomputes(Layout& layout, const RankMapping& mapping) {
     Verdict verdict = Verdict::refused;
     for (const RecomputeChoice& choice : recomputes_ | std::views::reverse) {
       if (choice.fits_share) continue;
@@ -146,7 +146,7 @@ class FitFinder {
       verdict = Verdict::too_large;
       const StageSummaries stages = model_.summarize(layout);
       const double reserved = model_.reserved_bytes(stages, layout);
-      const double on_host = take_order_for_host(stages, placement, layout);
+      const double on_host = take_order_for_host(stages, mapping, layout);
       const bool fits_host = on_host <= host_budget_;
       if (!smallest_ || (fits_host ? !smallest_->fits_host || reserved < smallest_->reserved
                                    : !smallest_->fits_host && on_host < smallest_->on_host)) {

@@ -30,7 +30,7 @@ Diagnostics why_no_layout(const Plan& plan) {
   if (candidates.count() == 0) return candidates.nearest_miss;
   const MeshCandidates& mesh = candidates.meshes.front();
   Layout layout = mesh.batchings.front().front();
-  place(layout, mesh.placements.front());
+  set_mapping(layout, mesh.mappings.front());
   set_recompute(layout, candidates.recomputes.front());
   Diagnostics why;
   std::ignore = SearchRules(plan).allows(layout, RulePart::whole, &why);

@@ -12,7 +12,7 @@ namespace {
 constexpr auto kMeshNames = names("pp", "cfg", "ring", "ulysses", "tp", "sp", "ep", "etp",
                                   "expert_dp", "ranks_per_stage", "later_stages");
 constexpr auto kShardingNames = names("zero", "offload", "offload_optimizer");
-constexpr auto kPlacementNames =
+constexpr auto kMappingNames =
     names("dp", "dp_replicate", "dp_shard", "fsdp", "hsdp", "ranks_inside_pp");
 constexpr auto kBatchingNames = names(
     "micro_batch_size", "num_micro_batches", "schedule", "virtual_stages", "stages", "stage_layers",
@@ -23,7 +23,7 @@ RulePart part_of(std::span<const Condition> conditions) {
     return std::ranges::any_of(conditions, [&](const auto& each) { return each.mentions(name); });
   };
   const bool shards = std::ranges::any_of(kShardingNames, named);
-  const bool places = std::ranges::any_of(kPlacementNames, named);
+  const bool places = std::ranges::any_of(kMappingNames, named);
   const bool batches = std::ranges::any_of(kBatchingNames, named);
   const bool recomputes = named("recompute") || named("recompute_layers") ||
                           std::ranges::any_of(kNames<RecomputeModule>, [&](std::string_view each) {
@@ -34,7 +34,7 @@ RulePart part_of(std::span<const Condition> conditions) {
     return is_alone ? RulePart::recompute : RulePart::whole;
   }
   if (batches) return shards || places ? RulePart::whole : RulePart::batching;
-  return places ? RulePart::placement : RulePart::sharding;
+  return places ? RulePart::mapping : RulePart::sharding;
 }
 
 }  // namespace

@@ -12,14 +12,14 @@ namespace meshwright {
 /// What a rule is held against: the first of these that has every key that the rule names.
 enum class RulePart : uint8_t {
   sharding,   ///< The degrees, with `dp` undivided; `zero` and the offloads.
-  placement,  ///< Also the division of `dp`, `hsdp` and `order`.
+  mapping,    ///< Also the division of `dp`, `hsdp` and `order`.
   batching,   ///< The degrees, micro-batches, schedule and stages.
   recompute,  ///< `recompute` and `recompute_layers` alone.
   whole,
 };
 template <>
 inline constexpr auto kNames<RulePart> =
-    names("sharding", "placement", "batching", "recompute", "whole");
+    names("sharding", "mapping", "batching", "recompute", "whole");
 
 /// The rules and offers of a plan's framework that a search keeps to.
 class SearchRules {

@@ -90,8 +90,8 @@ class Worker {
     for (const WorkItem& work_item : task.work_items) {
       if (options_.stop.stop_requested()) return;
       Bounds bounds;
-      for (const RankMapping& placement : work_item.mesh->placements) {
-        bounds.may_fit.push_back(may_fit(placement, work_item.batching->front().micro_batch_size));
+      for (const RankMapping& mapping : work_item.mesh->mappings) {
+        bounds.may_fit.push_back(may_fit(mapping, work_item.batching->front().micro_batch_size));
       }
       if (std::ranges::count(bounds.may_fit, true) == 0) continue;
       std::vector<Candidate> candidates;
@@ -119,38 +119,38 @@ class Worker {
     bool is_fast_enough = true;  ///< With the current choice.
   };
 
-  /// What bounds the cost of each order of one placement. An exhaustive search has no passes.
+  /// What bounds the cost of each order of one mapping. An exhaustive search has no passes.
   struct Bounds {
-    std::vector<bool> may_fit;                            ///< By placement.
+    std::vector<bool> may_fit;                            ///< By mapping.
     std::vector<LayerPass> passes;                        ///< By arrangement.
     std::vector<LayerPass> plain_passes;                  ///< The same without recomputation.
     std::span<const LayerParameterWork> parameter_works;  ///< By order.
   };
 
-  [[nodiscard]] bool may_fit(const RankMapping& placement, int64_t micro_batch_size) const {
+  [[nodiscard]] bool may_fit(const RankMapping& mapping, int64_t micro_batch_size) const {
     return options_.exhaustive ||
-           model_.corrected({0, bound_.least(placement.layout, micro_batch_size)}).bytes <= budget_;
+           model_.corrected({0, bound_.least(mapping.layout, micro_batch_size)}).bytes <= budget_;
   }
 
   std::vector<LayerPass> passes_of(Layout layout, const MeshCandidates& mesh) {
     std::vector<LayerPass> passes;
     for (const Arrangement& arrangement : mesh.arrangements) {
-      place(layout, mesh.placements[arrangement.placement]);
+      set_mapping(layout, mesh.mappings[arrangement.mapping]);
       layout.order = arrangement.order;
       passes.push_back(model_.layer_pass(layout));
     }
     return passes;
   }
 
-  /// For all orders of all placements.
+  /// For all orders of all mappings.
   const std::vector<LayerParameterWork>& parameter_works_of(Layout layout,
                                                             const MeshCandidates& mesh) {
     auto& parameter_works = parameter_works_[{&mesh, layout.tp_sequence_parallel}];
     if (!parameter_works.empty()) return parameter_works;
-    for (const RankMapping& placement : mesh.placements) {
-      place(layout, placement);
-      const bool is_needed = may_fit(placement, 1);
-      for (const AxisOrder& order : placement.orders) {
+    for (const RankMapping& mapping : mesh.mappings) {
+      set_mapping(layout, mapping);
+      const bool is_needed = may_fit(mapping, 1);
+      for (const AxisOrder& order : mapping.orders) {
         layout.order = order;
         parameter_works.push_back(is_needed ? model_.layer_parameter_work(layout)
                                             : LayerParameterWork{});
@@ -181,38 +181,38 @@ class Worker {
     }
     if (prunes) bounds.parameter_works = parameter_works_of(candidates.front().layout, mesh);
     int64_t first = 0;
-    for (size_t i = 0; i < mesh.placements.size(); ++i) {
-      const RankMapping& placement = mesh.placements[i];
+    for (size_t i = 0; i < mesh.mappings.size(); ++i) {
+      const RankMapping& mapping = mesh.mappings[i];
       for (Candidate& candidate : candidates) {
         if (!bounds.may_fit[i]) break;
         if (choice.fits_share) {
-          try_least_share(candidate, placement, bounds, candidate.number + first, result);
+          try_least_share(candidate, mapping, bounds, candidate.number + first, result);
         } else if (candidate.is_fast_enough) {
-          try_placement(candidate, placement, bounds, candidate.number + first, result);
+          try_mapping(candidate, mapping, bounds, candidate.number + first, result);
         }
       }
-      first += std::ssize(placement.orders);
-      if (prunes) bounds.parameter_works = bounds.parameter_works.subspan(placement.orders.size());
+      first += std::ssize(mapping.orders);
+      if (prunes) bounds.parameter_works = bounds.parameter_works.subspan(mapping.orders.size());
     }
   }
 
-  void try_placement(Candidate& candidate, const RankMapping& placement, const Bounds& bounds,
-                     int64_t number, SweepResult& result) {
+  void try_mapping(Candidate& candidate, const RankMapping& mapping, const Bounds& bounds,
+                   int64_t number, SweepResult& result) {
     const TopK& top_k = result.top_k;
     Layout& layout = candidate.layout;
     std::optional<StageSummaries> stages;
     double bytes = 0;
-    for (size_t i = 0; i < placement.orders.size(); ++i) {
+    for (size_t i = 0; i < mapping.orders.size(); ++i) {
       const bool prunes = !options_.exhaustive;
       const LowerBound lower_bound =
-          prunes ? model_.corrected(candidate.lower_bound.of(
-                       bounds.passes[placement.arrangements[i]], bounds.parameter_works[i]))
+          prunes ? model_.corrected(candidate.lower_bound.of(bounds.passes[mapping.arrangements[i]],
+                                                             bounds.parameter_works[i]))
                  : LowerBound{};
       if (prunes && !top_k.could_enter(lower_bound.seconds, lower_bound.bytes)) continue;
-      place(layout, placement);
-      layout.order = placement.orders[i];
+      set_mapping(layout, mapping);
+      layout.order = mapping.orders[i];
       if (prunes && !top_k.could_enter(layout, lower_bound.seconds, lower_bound.bytes)) continue;
-      if (prunes && is_refused(layout, placement, i, result)) continue;
+      if (prunes && is_refused(layout, mapping, i, result)) continue;
       if (!stages) {
         stages = model_.summarize(layout);
         bytes = model_.reserved_bytes(*stages, layout);
@@ -222,7 +222,7 @@ class Worker {
       const double seconds = model_.step_seconds(*stages, layout);
       ++result.costed;
       if (top_k.could_enter(layout, seconds, bytes) &&
-          is_kept(*stages, layout, placement, i, result)) {
+          is_kept(*stages, layout, mapping, i, result)) {
         result.top_k.offer(layout, model_.cost(*stages, layout), number + static_cast<int64_t>(i));
       }
     }
@@ -236,32 +236,32 @@ class Worker {
   /// A layout that fits with `full` and not with `none` is also tried with `full` on the fewest
   /// layers that let it fit. Memory falls almost in a line between the two, so the count is looked
   /// for from one below where that line meets the budget. Any other layout has no such candidate.
-  void try_least_share(Candidate& candidate, const RankMapping& placement, const Bounds& bounds,
+  void try_least_share(Candidate& candidate, const RankMapping& mapping, const Bounds& bounds,
                        int64_t number, SweepResult& result) {
     const bool prunes = !options_.exhaustive;
-    if (!prunes) result.costed += std::ssize(placement.orders);
+    if (!prunes) result.costed += std::ssize(mapping.orders);
     Layout& layout = candidate.layout;
     const int64_t most = std::ranges::max(layout.stage_layers);
     int64_t count = 1;
     const auto could_enter = [&](size_t i) {
       if (!prunes) return true;
-      const size_t arrangement = placement.arrangements[i];
+      const size_t arrangement = mapping.arrangements[i];
       const LowerBound lower_bound = model_.corrected(candidate.lower_bound.of(
           blend(bounds.plain_passes[arrangement], bounds.passes[arrangement],
                 static_cast<double>(count) / static_cast<double>(most)),
           bounds.parameter_works[i]));
       if (lower_bound.bytes > budget_ || !result.top_k.could_enter(lower_bound.seconds, budget_))
         return false;
-      place(layout, placement);
+      set_mapping(layout, mapping);
       set_recompute(layout, {Recompute::full, {}, layer_share(count, most)});
       return result.top_k.could_enter(layout, lower_bound.seconds, budget_);
     };
     const auto any_could_enter = [&] {
       return count < most &&
-             std::ranges::any_of(std::views::iota(size_t{0}, placement.orders.size()), could_enter);
+             std::ranges::any_of(std::views::iota(size_t{0}, mapping.orders.size()), could_enter);
     };
     if (!any_could_enter()) return;
-    place(layout, placement);
+    set_mapping(layout, mapping);
     const double plain = reserved_with(layout, {});
     if (plain <= budget_) return;
     const double full = reserved_with(layout, {Recompute::full});
@@ -276,40 +276,40 @@ class Worker {
     }
 
     const StageSummaries stages = model_.summarize(layout);
-    for (size_t i = 0; i < placement.orders.size(); ++i) {
+    for (size_t i = 0; i < mapping.orders.size(); ++i) {
       if (!could_enter(i)) continue;
-      layout.order = placement.orders[i];
+      layout.order = mapping.orders[i];
       if (prunes) ++result.costed;
       if (result.top_k.could_enter(layout, model_.step_seconds(stages, layout), budget_) &&
-          is_kept(stages, layout, placement, i, result)) {
+          is_kept(stages, layout, mapping, i, result)) {
         result.top_k.offer(layout, model_.cost(stages, layout), number + static_cast<int64_t>(i),
                            /*fills_budget=*/true);
       }
     }
   }
 
-  bool is_kept(const StageSummaries& stages, const Layout& layout, const RankMapping& placement,
+  bool is_kept(const StageSummaries& stages, const Layout& layout, const RankMapping& mapping,
                size_t order, SweepResult& result) {
     return model_.host_bytes(stages, layout) <= host_budget_ &&
-           !is_refused(layout, placement, order, result) &&
+           !is_refused(layout, mapping, order, result) &&
            (!options_.faults_of || options_.faults_of(layout).empty());
   }
 
-  bool is_refused(const Layout& layout, const RankMapping& placement, size_t order,
+  bool is_refused(const Layout& layout, const RankMapping& mapping, size_t order,
                   SweepResult& result) {
     return !rules_.allows(layout, RulePart::whole, &result.refusal) ||
-           has_faults(placement, order, layout.tp_sequence_parallel, result);
+           has_faults(mapping, order, layout.tp_sequence_parallel, result);
   }
 
-  /// The rules of `faults_of` look at groups, so one verdict serves a placement under all its
+  /// The rules of `faults_of` look at groups, so one verdict serves a mapping under all its
   /// batchings.
-  bool has_faults(const RankMapping& placement, size_t order, bool splits_tokens,
+  bool has_faults(const RankMapping& mapping, size_t order, bool splits_tokens,
                   SweepResult& result) {
     if (!options_.faults_of) return false;
-    const auto [verdict, is_new] = verdicts_.try_emplace({&placement, order, splits_tokens});
+    const auto [verdict, is_new] = verdicts_.try_emplace({&mapping, order, splits_tokens});
     if (is_new) {
-      Layout layout = placement.layout;
-      layout.order = placement.orders[order];
+      Layout layout = mapping.layout;
+      layout.order = mapping.orders[order];
       layout.tp_sequence_parallel = layout.tp_sequence_parallel && splits_tokens;
       verdict->second = options_.faults_of(layout);
     }
@@ -332,7 +332,7 @@ class Worker {
 
 bool is_one_mesh(const Candidates& candidates) {
   const auto degrees = [](const MeshCandidates& mesh) {
-    const Layout& layout = mesh.placements.front().layout;
+    const Layout& layout = mesh.mappings.front().layout;
     return std::tuple(layout.pp(), layout.cfg(), layout.sp(), layout.tp(), layout.ep);
   };
   return std::ranges::all_of(candidates.meshes, [&](const MeshCandidates& mesh) {

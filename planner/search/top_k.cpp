@@ -11,7 +11,7 @@ bool TopK::Entry::beats(const Entry& other) const {
          std::tuple(other.seconds(), other.bytes(), other.number);
 }
 
-TopK::Family TopK::family_of(const Layout& layout) const {
+TopK::Kind TopK::kind_of_layout(const Layout& layout) const {
   if (one_mesh_) {
     int64_t modules = 0;
     for (const bool is_listed : layout.recompute_modules.values)
@@ -40,9 +40,8 @@ size_t TopK::band_of(double bytes) const {
 }
 
 bool TopK::could_join_front(double seconds, double bytes) const {
-  const auto& state_block = bands_[band_of(bytes)];
-  return seconds <= kSlowest * fastest_.front()->seconds() &&
-         (!state_block || seconds <= state_block->seconds());
+  const auto& best = bands_[band_of(bytes)];
+  return seconds <= kSlowest * fastest_.front()->seconds() && (!best || seconds <= best->seconds());
 }
 
 bool TopK::could_enter(double seconds, double bytes) const {
@@ -53,7 +52,7 @@ bool TopK::could_enter(double seconds, double bytes) const {
 
 bool TopK::could_enter(const Layout& layout, double seconds, double bytes) const {
   if (!could_enter(seconds, bytes)) return false;
-  const auto rival = std::ranges::find(fastest_, family_of(layout), &Entry::family);
+  const auto rival = std::ranges::find(fastest_, kind_of_layout(layout), &Entry::kind);
   return rival == fastest_.end() || seconds <= (*rival)->seconds() ||
          could_join_front(seconds, bytes);
 }
@@ -61,15 +60,15 @@ bool TopK::could_enter(const Layout& layout, double seconds, double bytes) const
 void TopK::offer(const Layout& layout, const Cost& cost, int64_t number, bool fills_budget) {
   if (!could_enter(layout, cost.time.step, cost.memory.reserved)) return;
   add(std::make_shared<const Entry>(
-      Entry{{layout, cost}, family_of(layout), number, fills_budget}));
+      Entry{{layout, cost}, kind_of_layout(layout), number, fills_budget}));
 }
 
 void TopK::add(const std::shared_ptr<const Entry>& entry) {
   const size_t band = band_of(entry->fills_budget ? budget_ : entry->bytes());
-  for (auto& state_block : bands_ | std::views::drop(band)) {
-    if (!state_block || entry->beats(*state_block)) state_block = entry;
+  for (auto& best : bands_ | std::views::drop(band)) {
+    if (!best || entry->beats(*best)) best = entry;
   }
-  if (const auto rival = std::ranges::find(fastest_, entry->family, &Entry::family);
+  if (const auto rival = std::ranges::find(fastest_, entry->kind, &Entry::kind);
       rival != fastest_.end()) {
     if (!entry->beats(**rival)) return;
     fastest_.erase(rival);

@@ -38,10 +38,10 @@ class TopK {
   /// unless it is so much slower than the best. Recomputing everything costs a third.
   static constexpr double kSlowest = 1.5;
 
-  using Family = std::array<int64_t, 9>;
+  using Kind = std::array<int64_t, 9>;
   struct Entry {
     RankedLayout ranked;
-    Family family;
+    Kind kind;
     int64_t number;
     bool fills_budget;
 
@@ -51,7 +51,7 @@ class TopK {
   };
   using Entries = std::vector<std::shared_ptr<const Entry>>;
 
-  [[nodiscard]] Family family_of(const Layout& layout) const;
+  [[nodiscard]] Kind kind_of_layout(const Layout& layout) const;
   [[nodiscard]] size_t band_of(double bytes) const;
   [[nodiscard]] bool could_join_front(double seconds, double bytes) const;
   void add(const std::shared_ptr<const Entry>& entry);
@@ -59,7 +59,7 @@ class TopK {
   int64_t top_;
   double budget_;
   bool one_mesh_;
-  Entries fastest_;                                         ///< In order, one of each family.
+  Entries fastest_;                                         ///< In order, one of each kind.
   std::array<std::shared_ptr<const Entry>, kBands> bands_;  ///< The fastest up to each.
 };
 

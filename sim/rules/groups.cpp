@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <map>
+#include <optional>
+#include <set>
 #include <utility>
 
 #include <fmt/format.h>
@@ -15,8 +17,34 @@ constexpr std::string_view kHelp = "correct the layer or pass that emits the op"
 
 std::string place_of(const Block& block) { return block.name.empty() ? "" : " in " + block.name; }
 
-void check_collective(const Op& op, const Block& block, const Mesh& mesh, Rank rank,
-                      Diagnostics& diagnostics) {
+/// Two members of a group, among those of `rank`'s role, for which a size differs. The size follows
+/// a rank's index in another group, so each member of that leads to a group to look at.
+std::optional<std::pair<Rank, Rank>> find_unequal(const LocalInt& size, const Grouping& grouping,
+                                                  const Program& program, Rank rank,
+                                                  int64_t& visits) {
+  const auto over = size.varies_over();
+  if (!over) return std::nullopt;
+  const Mesh& mesh = program.mesh;
+  std::set<Rank> seen;
+  for (const Rank one : mesh[*over].members(rank)) {
+    ++visits;
+    if (!grouping.has(one) || &program.role_of(one) != &program.role_of(rank) ||
+        !seen.insert(grouping.member(one, 0)).second)
+      continue;
+    visits += grouping.size();
+    for (const Rank other : grouping.members(one)) {
+      if (size.on(mesh, other) != size.on(mesh, one)) return std::pair(one, other);
+    }
+  }
+  if (visits <= limits::kClassVisits) return std::nullopt;
+  throw Failure(Diagnostic{.rule = "input.limit",
+                           .message = "too many collectives have sizes that differ between ranks",
+                           .help = "put what repeats in a block"});
+}
+
+void check_collective(const Op& op, const Block& block, const Program& program, Rank rank,
+                      int64_t& visits, Diagnostics& diagnostics) {
+  const Mesh& mesh = program.mesh;
   const auto& collective = op.get<Collective>();
   const Grouping& grouping = mesh[collective.group];
   const auto report = [&](std::string rule, const std::string& fault, std::vector<Rank> ranks) {
@@ -45,15 +73,14 @@ void check_collective(const Op& op, const Block& block, const Mesh& mesh, Rank r
            fmt::format("cannot turn {} into {}", sizes(source, rank), sizes(result, rank)), {rank});
     return;
   }
-  if (std::ranges::none_of(source,
-                           [](const Size& s) { return s.bound().varies_over().has_value(); }))
-    return;
-  for (const Rank member : grouping.members(rank)) {
-    if (sizes(source, member) == sizes(source, rank)) continue;
+  for (const Size& size : source) {
+    const auto unequal = find_unequal(size.bound(), grouping, program, rank, visits);
+    if (!unequal) continue;
+    const auto [one, other] = *unequal;
     report("shape.collective",
-           fmt::format("gets {} from rank {} but {} from rank {}", sizes(source, rank), rank,
-                       sizes(source, member), member),
-           {rank, member});
+           fmt::format("gets {} from rank {} but {} from rank {}", sizes(source, one), one,
+                       sizes(source, other), other),
+           {one, other});
     return;
   }
 }
@@ -85,6 +112,7 @@ bool check_peer(const Op& op, const Block& block, const Mesh& mesh, Rank rank,
 
 void check_groups(const Program& program, const RankClasses& classes, Diagnostics& diagnostics) {
   std::map<const Block*, int32_t> last_checked_for;
+  int64_t visits = 0;
   for (int32_t index = 0; index < classes.size(); ++index) {
     const Rank rank = classes.rank(index);
     for (const Unit& unit : classes.role(index).code->units) {
@@ -96,7 +124,7 @@ void check_groups(const Program& program, const RankClasses& classes, Diagnostic
           if (!is_communication(op.kind) || op.kind == OpKind::copy) continue;
           if (check_peer(op, block, program.mesh, rank, diagnostics) && is_new &&
               !is_transfer(op.kind)) {
-            check_collective(op, block, program.mesh, rank, diagnostics);
+            check_collective(op, block, program, rank, visits, diagnostics);
           }
         }
       }

@@ -15,11 +15,13 @@
 namespace meshwright {
 namespace {
 
+using StrippedBlocks = std::map<const Block*, std::shared_ptr<const Block>>;
+
 /// The code with only the ops that cross classes, and the waits that may be theirs.
-std::shared_ptr<const RoleCode> skeleton_of(const RoleCode& code, const RankClasses& classes) {
+std::shared_ptr<const RoleCode> skeleton_of(const RoleCode& code, const RankClasses& classes,
+                                            StrippedBlocks& stripped) {
   const auto crosses = [&](const Op& op) { return classes.crosses(op); };
   RoleCode skeleton = code;
-  std::map<const Block*, std::shared_ptr<const Block>> stripped;
   for (Unit& unit : skeleton.units) {
     auto& shared = stripped[unit.block.get()];
     // The ops of a flat body are known by their numbers.
@@ -53,12 +55,17 @@ Slot handle_slot(const Instruction& instruction) {
   return instruction.slot(handle_of(*instruction.op));
 }
 
-bool match(const Instruction& a, const Instruction& b) {
+bool match(const Instruction& a, Rank rank_a, const Instruction& b, Rank rank_b, const Mesh& mesh) {
   const Value& ours = a.value(handle_of(*a.op));
   const Value& theirs = b.value(handle_of(*b.op));
-  return (is_transfer(a.op->kind) || a.op->kind == b.op->kind) &&
-         (ours.shape == theirs.shape || a.op->kind == OpKind::exchange_rows) &&
-         ours.dtype == theirs.dtype && a.call.micro_batch == b.call.micro_batch;
+  if (ours.dtype != theirs.dtype) return false;
+  if (!is_transfer(a.op->kind)) {
+    return a.op->kind == b.op->kind &&
+           (ours.shape == theirs.shape || a.op->kind == OpKind::exchange_rows);
+  }
+  return std::ranges::equal(ours.shape, theirs.shape, [&](const Size& one, const Size& other) {
+    return one.bound().on(mesh, rank_a) == other.bound().on(mesh, rank_b);
+  });
 }
 
 /// Whether a send and a receive are of neighbouring chunks. The pipeline wraps round between them.
@@ -71,13 +78,15 @@ bool join_neighbours(const Instruction& a, const Instruction& b, const Mesh& mes
 
 class Matcher {
  public:
-  Matcher(const Program& program, RankClasses& classes) : mesh_(program.mesh), classes_(classes) {
+  Matcher(const Program& program, RankClasses& classes)
+      : mesh_(program.mesh), is_pipeline_(program.roles_over == Group::pp), classes_(classes) {
     std::map<const RoleCode*, std::shared_ptr<const RoleCode>> skeletons;
+    StrippedBlocks stripped;
     for (int32_t index = 0; index < classes.size(); ++index) {
       Role& role = roles_.emplace_back(Role{.schedule = classes.role(index).schedule});
       const RoleCode& whole = *classes.role(index).code;
       auto& skeleton = skeletons[&whole];
-      if (!skeleton) skeleton = skeleton_of(whole, classes);
+      if (!skeleton) skeleton = skeleton_of(whole, classes, stripped);
       role.code = skeleton;
       progress_.push_back({Cursor(role)});
     }
@@ -134,10 +143,12 @@ class Matcher {
     const bool has_chunks = roles_[first_index].code->chunks.size() > 1;
     for (const auto& [index, queue] : queues) {
       if (index == first_index) continue;
-      if (!match(first.front(), queue.front()) ||
-          (has_chunks && !join_neighbours(first.front(), queue.front(), mesh_))) {
-        mismatch_ = mismatch(classes_.rank(first_index), first.front(), classes_.rank(index),
-                             queue.front());
+      const Instruction& a = first.front();
+      const Instruction& b = queue.front();
+      const bool is_out_of_step = is_pipeline_ && (a.call.micro_batch != b.call.micro_batch ||
+                                                   (has_chunks && !join_neighbours(a, b, mesh_)));
+      if (is_out_of_step || !match(a, classes_.rank(first_index), b, classes_.rank(index), mesh_)) {
+        mismatch_ = mismatch(classes_.rank(first_index), a, classes_.rank(index), b);
         return;
       }
     }
@@ -199,6 +210,7 @@ class Matcher {
   }
 
   const Mesh& mesh_;
+  bool is_pipeline_;  ///< Its stages must also agree on the micro-batch and the chunk.
   RankClasses& classes_;
   std::deque<Role> roles_;  ///< By class.
   std::vector<Progress> progress_;

@@ -42,7 +42,7 @@ Diagnostic on_two_nodes(Diagnostic fault, Group group, Rank stray, int64_t islan
   fault.help =
       group == Group::ep || group == Group::etp
           ? fmt::format("make ep × etp a divisor of {}, and keep a stage's ranks together", island)
-      : group > Group::tp
+      : !is_axis(group)
           ? fmt::format("make its size, with that of the axes inside it, a divisor of {}", island)
           : fmt::format(
                 "use a `{0}` that divides {1} together with the axes inside it, or move `{0}` "
@@ -61,7 +61,7 @@ void check_placement(const Layout& layout, const Cluster& cluster, Diagnostics& 
     return first_stray(mesh[group], island, mesh.world_size());
   };
   const auto warn = [&](Group group, Rank stray, std::string rule) {
-    const bool has_key = group <= Group::tp || group == Group::ep || group == Group::etp;
+    const bool has_key = is_axis(group) || group == Group::ep || group == Group::etp;
     diagnostics.push_back(
         on_two_nodes({.rule = std::move(rule),
                       .key = has_key ? fmt::format("layout.{}", name_of(group)) : "layout",

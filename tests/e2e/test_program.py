@@ -44,3 +44,22 @@ def test_bad_text_and_a_missing_cluster_are_refused(meshwright):
     misspelt = MENDED.replace("wait(%bias)", "wait(%bais)")
     assert meshwright.faults("check", "-", input=misspelt, status=2) == [("input.value", 8)]
     assert "cluster.gpu" in meshwright("explain", "-", input=MENDED, status=2).stderr
+
+
+MAKE = '%x: fp32[8], %y: fp32[8] = opaque {name = "make"}\n'
+
+
+@pytest.mark.parametrize(
+    ("ops", "status", "rule"),
+    [
+        (f"{MAKE}all_reduce[%x] all_reduce[%y] wait(%x, %y)", 2, "input.value"),
+        (f"{MAKE}%z: fp32[32] = all_gather(%x) wait(%x)", 2, "input.value"),
+        (f"{MAKE}release(%x) release(%x)", 2, "input.value"),
+        ("%x: fp32[world(4, 4, 4, 8)] all_reduce[%x] {group = tp} wait(%x)", 1, "shape.collective"),
+    ],
+)
+def test_a_program_that_would_be_misjudged_is_refused(meshwright, ops, status, rule):
+    text = f"program ranks 4\ngroup tp = 2:1\nrole [0..3] {{\n{ops}\n}}"
+    assert [found for found, _ in meshwright.faults("check", "-", input=text, status=status)] == [
+        rule
+    ]

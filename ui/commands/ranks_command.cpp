@@ -58,7 +58,7 @@ std::string groups_text(const Mesh& mesh) {
         Group::ulysses, Group::tp, Group::sp, Group::dp_sp, Group::fsdp, Group::fsdp_replicate,
         Group::ep, Group::etp, Group::expert_dp, Group::expert_fsdp}) {
     const Grouping& grouping = mesh[group];
-    if (grouping.size() == 1 || (group >= Group::ep && mesh[Group::ep].size() == 1)) continue;
+    if (grouping.size() == 1 || (is_expert_group(group) && mesh[Group::ep].size() == 1)) continue;
     const bool is_asked_for = group == Group::ep || group == Group::etp;
     if (!is_asked_for && std::ranges::find(shown, grouping) != shown.end()) continue;
     shown.push_back(grouping);

@@ -95,7 +95,7 @@ std::vector<PeerGroup> peer_groups(const Picture& picture, const Coloring& color
   if (coloring.kind == Coloring::members) return {{coloring.group}};
   std::vector<PeerGroup> groups;
   for (const Group group : distinct_groups(picture)) {
-    if (group <= Group::tp) groups.push_back({group, color_of(group)});
+    if (is_axis(group)) groups.push_back({group, color_of(group)});
   }
   return groups;
 }

@@ -88,7 +88,7 @@ std::vector<Group> distinct_groups(const Picture& picture) {
   std::vector<Group> groups;
   for (const Group group : every<Group>()) {
     if (group == kFirstInternalGroup) break;
-    if (mesh[group].size() == 1 || (group >= Group::ep && picture.layout.ep == 1)) continue;
+    if (mesh[group].size() == 1 || (is_expert_group(group) && picture.layout.ep == 1)) continue;
     const auto is_same = [&](Group other) { return mesh[other] == mesh[group]; };
     if (group == Group::ep || std::ranges::none_of(groups, is_same)) groups.push_back(group);
   }
@@ -121,7 +121,7 @@ std::vector<std::pair<std::string, std::string>> facts_of(const Picture& picture
       {"place",
        fmt::format("node {}, GPU {}", rank / cluster.gpus_per_node, rank % cluster.gpus_per_node)}};
   for (const Group group : distinct_groups(picture)) {
-    if (group > Group::tp && group != Group::ep) continue;
+    if (!is_axis(group) && group != Group::ep) continue;
     facts.emplace_back(name_of(group),
                        fmt::format("{} of {}", mesh[group].index_of(rank), mesh[group].size()));
   }

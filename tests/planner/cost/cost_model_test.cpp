@@ -190,7 +190,7 @@ TEST_CASE("the cost of a random job's program is that of its summary") {
   }
 }
 
-TEST_CASE("the parts of a random job's step add up, and its floor is below it") {
+TEST_CASE("the parts of a random job's step add up, and its lower bound is below it") {
   const auto seed = GENERATE(range(0, 60));
   const std::string plan = random_plan(seed);
   CAPTURE(seed, plan);

@@ -162,7 +162,7 @@ TEST_CASE("a sequence is dealt out ring by ring, whatever the order") {
   }
 }
 
-TEST_CASE("any seating is found again from its groups") {
+TEST_CASE("any device order is found again from its groups") {
   const auto seed = GENERATE(range(0, 50));
   CAPTURE(seed);
   Layout layout = random_mesh(seed);

@@ -4,6 +4,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <nlohmann/json.hpp>
 
+#include "planner/lower/schedule.h"
 #include "planner/plan/plan.h"
 #include "planner/plan/schema.h"
 #include "planner/plan/write_plan.h"
@@ -58,6 +59,7 @@ TEST_CASE("a row of the layout's table is in the keys of the caches that it affe
           (part == Affects::sharding || part == Affects::passes));
     CHECK((keys_affecting<Affects::stages>(other) != keys_affecting<Affects::stages>(usual)) ==
           (part == Affects::stages));
+    CHECK((pipeline_of(other, {}) != pipeline_of(usual, {})) == (part == Affects::calls));
   });
 }
 

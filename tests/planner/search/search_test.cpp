@@ -65,7 +65,8 @@ TEST_CASE("pruning changes neither the ranking nor the front") {
   CHECK(search(plan, {.top = 1}).layouts.front().layout == all.layouts.front().layout);
 }
 
-TEST_CASE("every candidate resolves to itself, passes its framework and lies above its floor") {
+TEST_CASE(
+    "every candidate resolves to itself, passes its framework and lies above its lower bound") {
   const Plan plan = diverse_plan(GENERATE(2, 3, 4));
   CostModel model(recipe_of(plan), plan.cluster.value());
   const Candidates candidates = enumerate_candidates(plan, Breadth::usual);
@@ -76,9 +77,9 @@ TEST_CASE("every candidate resolves to itself, passes its framework and lies abo
   for (int draw = 0; draw < 60; ++draw) {
     const MeshCandidates& mesh = any(candidates.meshes);
     Layout layout = any(any(mesh.batchings));
-    const RankMapping& placement = any(mesh.placements);
-    place(layout, placement);
-    layout.order = any(placement.orders);
+    const RankMapping& mapping = any(mesh.mappings);
+    set_mapping(layout, mapping);
+    layout.order = any(mapping.orders);
     set_recompute(layout, any(candidates.recomputes));
     if (!rules.allows(layout, RulePart::whole)) continue;
 
