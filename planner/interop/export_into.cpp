@@ -90,7 +90,7 @@ void compare_jobs(const Dialect& dialect, const Retargeted& exported, const Impo
 }
 
 /// A fault that only steers the choice of changes. What is left of it is costed afterwards.
-constexpr std::string_view kRuntimeChanges = "mesh.runtime";
+constexpr std::string_view kRuntimeChanges = "runtime";
 
 void compare_runtimes(const Facts& before, const Facts& after, Diagnostics& diagnostics) {
   for (const auto& each : before.items()) {
