@@ -55,6 +55,9 @@ def assert_same_step(folder, model, loss):
     copy = shutil.copytree(folder, folder.with_name("gradients"))
     (copy / "grads.safetensors").replace(next(copy.glob("*model.safetensors")))
     saved = dict(load(copy).named_parameters())
+    # What a last layer makes of FLUX's prompt reaches no loss.
+    for weight in model.parameters():
+        weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad
     # A key's bias has no gradient but for rounding.
     floor = 1e-6 * max(weight.grad.abs().max() for weight in model.parameters())
     for name, weight in model.named_parameters():
