@@ -265,11 +265,13 @@ bool matches(std::string_view signature, const Op& op) {
 }  // namespace op_table
 }  // namespace
 
+// NOLINTBEGIN(bugprone-throwing-static-initialization): the compiler computes both.
 constinit const std::array<std::string_view, kOpKinds> kOpNames = op_table::column(
     [](const OpDefinition& each) { return each.signature.substr(0, each.signature.find(' ')); });
 
 constinit const std::array<OpTraits, kOpKinds> kOpTraits =
     op_table::column([](const OpDefinition& each) { return each.traits; });
+// NOLINTEND(bugprone-throwing-static-initialization)
 
 const OpDefinition& definition_of(OpKind kind) {
   return op_table::kEntries[static_cast<size_t>(kind)];

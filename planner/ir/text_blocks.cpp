@@ -83,7 +83,7 @@ ValueId BlockReader::value(bool may_declare) {
   }
   size_t id = block_.values.size();
   std::from_chars(name.data() + 1, name.data() + name.size(), id);
-  if (id >= static_cast<size_t>(limits::kProgramValues - values_)) {
+  if (std::cmp_greater_equal(id, limits::kProgramValues - values_)) {
     tokens_.fail(
         "input.limit",
         fmt::format("a program has at most {} values", format_count(limits::kProgramValues)),

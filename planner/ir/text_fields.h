@@ -79,9 +79,9 @@ constexpr std::string_view field_name(std::string_view list, size_t index) {
 template <class Struct, class Visit>
 void for_each_field(Struct& value, Visit visit) {
   using Own = Fields<std::remove_const_t<Struct>>;
-  static const std::remove_const_t<Struct> kDefaults{};
+  static const std::remove_const_t<Struct> usual{};
   const auto fields = Own::of(value);
-  const auto defaults = Own::of(kDefaults);
+  const auto defaults = Own::of(usual);
   [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
     (visit(field_name(Own::kList, Own::kSpecial + kIndex), std::get<Own::kSpecial + kIndex>(fields),
            std::get<Own::kSpecial + kIndex>(defaults)),

@@ -38,8 +38,7 @@ class Parser {
                                   &Parser::role};
     while (!tokens_.peek().empty()) (this->*kReaders[tokens_.one_of(kStatements, "a statement")])();
     has_role_.resize(program_.mesh[program_.roles_over].size());
-    if (const auto idle = std::find(has_role_.begin(), has_role_.end(), false);
-        idle != has_role_.end()) {
+    if (const auto idle = std::ranges::find(has_role_, false); idle != has_role_.end()) {
       refuse(fmt::format("member {} of {} has no role", idle - has_role_.begin(),
                          program_.mesh.name(program_.roles_over)),
              "give it one, which may be empty: `role [3] {}`");

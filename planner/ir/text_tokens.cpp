@@ -87,9 +87,9 @@ size_t Tokens::one_of(std::span<const std::string_view> known, std::string_view 
 
 int64_t Tokens::integer(int64_t least, int64_t most) {
   int64_t value = 0;
-  const char* last = next_.data() + next_.size();
-  const auto [end, error] = std::from_chars(next_.data(), last, value);
-  if (error == std::errc::invalid_argument || end != last) fail_to_find("a whole number");
+  const auto [end, error] = std::from_chars(next_.data(), next_.data() + next_.size(), value);
+  if (error == std::errc::invalid_argument || end != next_.data() + next_.size())
+    fail_to_find("a whole number");
   const std::string_view token = take();
   if (error != std::errc{} || value < least || value > most) {
     fail("input.value", fmt::format("{} is out of range", quote(token)),
@@ -111,8 +111,8 @@ std::string Tokens::quoted() {
   std::string words;
   for (size_t i = 1; i < token.size(); ++i) {
     if (token[i] == '"') return words;
-    if (token[i] == '\\' && ++i == token.size()) break;
-    if (static_cast<unsigned char>(token[i]) < ' ') break;
+    if (token[i] == '\\') ++i;
+    if (i == token.size() || static_cast<unsigned char>(token[i]) < ' ') break;
     words += token[i];
   }
   fail("input.syntax", "this name has no closing quote, or has a control character",

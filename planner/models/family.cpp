@@ -31,13 +31,13 @@ std::map<std::string_view, Family>& families() {
 }
 
 std::span<const std::string_view> family_names() {
-  static const auto kFamilyNames = [] {
+  static const auto listed = [] {
     std::vector<std::string_view> all;
     all.reserve(families().size());
     for (const auto& [name, family] : families()) all.push_back(name);
     return all;
   }();
-  return kFamilyNames;
+  return listed;
 }
 
 const ConfigType* find_config_type(std::string_view name) {

@@ -71,7 +71,7 @@ std::span<const std::string_view> family_names();
 /// Registers a family when the library is loaded.
 template <class T>
 struct FamilyOf {
-  explicit FamilyOf(std::span<const ConfigType> types) {
+  explicit FamilyOf(std::span<const ConfigType> types) noexcept {
     families()[T().family] = {
         [] { return std::make_unique<T>(); },
         [](const Part& part) { return std::make_unique<T>(dynamic_cast<const T&>(part)); }, types};

@@ -301,7 +301,7 @@ constexpr auto kFluxTypes = std::to_array<ConfigType>({
        num_layers: 19, num_single_layers: 38, num_attention_heads: 24, attention_head_dim: 128})"},
 });
 
-const FamilyOf<Flux> kFluxFamily(kFluxTypes);
+const FamilyOf<Flux> flux_family(kFluxTypes);
 
 }  // namespace
 }  // namespace meshwright

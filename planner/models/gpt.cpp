@@ -247,7 +247,7 @@ constexpr auto kGptTypes = std::to_array<ConfigType>({
        hidden_act: gelu})"},
 });
 
-const FamilyOf<Gpt> kGptFamily(kGptTypes);
+const FamilyOf<Gpt> gpt_family(kGptTypes);
 
 }  // namespace
 }  // namespace meshwright

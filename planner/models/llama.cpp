@@ -439,7 +439,7 @@ constexpr auto kLlamaTypes = std::to_array<ConfigType>({
        num_experts: 60, num_experts_per_tok: 4, moe_intermediate_size: 1408, norm_topk_prob: true})"},
 });
 
-const FamilyOf<Llama> kLlamaFamily(kLlamaTypes);
+const FamilyOf<Llama> llama_family(kLlamaTypes);
 
 }  // namespace
 }  // namespace meshwright

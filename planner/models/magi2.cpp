@@ -198,7 +198,7 @@ struct Magi2 final : Architecture {
   }
 };
 
-const FamilyOf<Magi2> kMagi2Family(std::span<const ConfigType>{});
+const FamilyOf<Magi2> magi2_family(std::span<const ConfigType>{});
 
 }  // namespace
 }  // namespace meshwright

@@ -251,7 +251,7 @@ constexpr auto kWanTypes = std::to_array<ConfigType>({
        out_channels: 16, qk_norm: true, cross_attn_norm: true})"},
 });
 
-const FamilyOf<Wan> kWanFamily(kWanTypes);
+const FamilyOf<Wan> wan_family(kWanTypes);
 
 }  // namespace
 }  // namespace meshwright

@@ -73,7 +73,7 @@ KernelFunction* reference_kernel(OpKind kind) {
     case OpKind::fill: return kernels::fill;
     case OpKind::reserve: return kernels::reserve;
     case OpKind::cast: return kernels::cast;
-    case OpKind::accumulate: return kernels::accumulate;
+    case OpKind::accumulate:
     case OpKind::minimize: return kernels::accumulate;
     case OpKind::divide: return kernels::divide;
     case OpKind::sum_squares: return kernels::sum_squares;

@@ -1,8 +1,6 @@
 #include "sim/local/kernels/reference.h"
 
-namespace meshwright {
-
-namespace kernels {
+namespace meshwright::kernels {
 
 Tensors fill(const KernelCall& call) {
   const Value& output = call.output();
@@ -51,6 +49,4 @@ Tensors adamw(const KernelCall& call) {
   return {};
 }
 
-}  // namespace kernels
-
-}  // namespace meshwright
+}  // namespace meshwright::kernels
