@@ -194,14 +194,15 @@ TEST_CASE_METHOD(Explored, "what is typed on the way to a value leaves no trace"
 
 TEST_CASE_METHOD(Explored, "what is saved stays on screen, and opens again") {
   open(open_job() + "layout: {tp: 4}\n");
-  session.save("plan.yaml");
-  const std::string saved = read_file("plan.yaml");
+  const std::string file = path("plan.yaml");
+  session.save(file);
+  const std::string saved = read_file(file);
   session.keep({});
   settle();
   CHECK(session.text() == saved);
   edit({{"cluster.nodes", "2x"}});
-  CHECK_THROWS_AS(session.save("plan.yaml"), Failure);
-  CHECK(read_file("plan.yaml") == saved);
+  CHECK_THROWS_AS(session.save(file), Failure);
+  CHECK(read_file(file) == saved);
 }
 
 TEST_CASE_METHOD(Explored, "a cancelled search gives nothing, and can be started again") {
