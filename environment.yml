@@ -46,4 +46,5 @@ dependencies:
   - types-pyyaml
   - safetensors
   - transformers=5.9
+  - accelerate
   - diffusers=0.35

@@ -10,7 +10,10 @@ foreach(library IN LISTS libraries)
 endforeach()
 install(TARGETS ${libraries} EXPORT MeshwrightTargets LIBRARY COMPONENT runtime)
 install(TARGETS meshwright RUNTIME COMPONENT runtime)
-foreach(part meshwright_runtime meshwright_rank meshwright_engine meshwright-rank meshwright_explorer)
+install(DIRECTORY sim/record/python/ DESTINATION ${CMAKE_INSTALL_LIBDIR}/meshwright-recorder
+  COMPONENT runtime FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE)
+foreach(part meshwright_preload
+    meshwright_runtime meshwright_rank meshwright_engine meshwright-rank meshwright_explorer)
   if(TARGET ${part})
     install(TARGETS ${part} DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT runtime)
   endif()
@@ -39,7 +42,7 @@ if(SKBUILD)
 endif()
 
 install(DIRECTORY planner sim exec DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/meshwright
-  FILES_MATCHING PATTERN *.h REGEX "/(sim/local/kernels|sim/local/runtime|exec/rank)$" EXCLUDE)
+  FILES_MATCHING PATTERN *.h REGEX "/(sim/local/kernels|sim/local/runtime|sim/record/python|sim/record/preload|exec/rank)$" EXCLUDE)
 install(DIRECTORY configs/ DESTINATION ${CMAKE_INSTALL_DATADIR}/meshwright)
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/meshwright)
 

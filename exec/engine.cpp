@@ -3,15 +3,10 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
+#include "planner/base/files.h"
+
 namespace meshwright {
 namespace {
-
-/// The modules and the rank program lie beside this library, wherever that is.
-std::filesystem::path library_folder() {
-  Dl_info self{};
-  dladdr(reinterpret_cast<void*>(&engine), &self);
-  return std::filesystem::absolute(self.dli_fname).parent_path();
-}
 
 const Engine* load_engine() {
   const void* table = load_module("meshwright_engine");

@@ -27,7 +27,7 @@ target_link_libraries(meshwright_planner
 target_compile_options(meshwright_planner PRIVATE -fno-semantic-interposition)
 target_link_options(meshwright_planner PRIVATE LINKER:-Bsymbolic-functions)
 set_target_properties(meshwright_planner PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
-target_link_libraries(meshwright_planner PRIVATE Threads::Threads)
+target_link_libraries(meshwright_planner PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 # Some distributions' target links a compiled toml++, which a wheel would then have to carry.
 target_include_directories(meshwright_planner SYSTEM PRIVATE
   $<TARGET_PROPERTY:tomlplusplus::tomlplusplus,INTERFACE_INCLUDE_DIRECTORIES>)

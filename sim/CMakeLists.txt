@@ -1,5 +1,7 @@
 # What needs no tensor: the rules, the twin, the test data and the comparison.
+file(GLOB recording CONFIGURE_DEPENDS record/*.cpp record/dumps/*.cpp record/program/*.cpp)
 add_library(meshwright_sim SHARED
+  ${recording}
   check.cpp
   local/checkpoint.cpp
   local/parity.cpp
@@ -28,6 +30,12 @@ add_library(meshwright_sim SHARED
   local/twin.cpp
 )
 target_link_libraries(meshwright_sim PUBLIC meshwright_planner)
+
+# What runs in the user's interpreter is found beside the libraries.
+file(MAKE_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/record/python
+  ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/meshwright-recorder SYMBOLIC)
+add_subdirectory(record/preload)
 
 if(NOT MESHWRIGHT_TORCH)
   return()

@@ -21,10 +21,13 @@ add_subdirectory(gui)
 add_library(meshwright_commands STATIC
   commands/answer.cpp
   commands/check_command.cpp
+  commands/check_script_command.cpp
   commands/convert_commands.cpp
   commands/run_commands.cpp
   commands/diagnostic_text.cpp
   commands/explain_command.cpp
+  commands/explain_script_command.cpp
+  commands/hang_command.cpp
   commands/output.cpp
   commands/plan_command.cpp
   commands/program_commands.cpp

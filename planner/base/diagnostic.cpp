@@ -34,4 +34,22 @@ void throw_if_errors(const Diagnostics& diagnostics) {
   if (has_errors(diagnostics)) throw Failure(diagnostics);
 }
 
+std::string format_ranks(std::vector<Rank> ranks) {
+  constexpr int kMostRuns = 8;
+  std::ranges::sort(ranks);
+  ranks.erase(std::ranges::unique(ranks).begin(), ranks.end());
+  std::string text = ranks.size() == 1 ? "rank " : "ranks ";
+  size_t first = 0;
+  for (int run = 0; run < kMostRuns && first < ranks.size(); ++run) {
+    size_t last = first;
+    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
+    if (last == first + 1) last = first;
+    text += (run > 0 ? ", " : "") + std::to_string(ranks[first]);
+    if (last > first) text += "-" + std::to_string(ranks[last]);
+    first = last + 1;
+  }
+  if (first < ranks.size()) text += " and " + std::to_string(ranks.size() - first) + " more";
+  return text;
+}
+
 }  // namespace meshwright

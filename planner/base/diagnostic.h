@@ -14,6 +14,13 @@ using Rank = int64_t;
 
 enum class Severity : uint8_t { error, warning };
 
+/// A line of the user's own code, and the ranks that were at it.
+struct Site {
+  std::string file;
+  int line = 0;
+  std::vector<Rank> ranks;
+};
+
 /// One finding about a plan. It is data: the command line, CI formats and tests render it.
 struct Diagnostic {
   std::string rule;     ///< `area.name`
@@ -23,6 +30,7 @@ struct Diagnostic {
   Severity severity = Severity::error;
   std::vector<Rank> ranks;
   int line = 0;  ///< From 1; 0 when no line of the file is to blame.
+  std::vector<Site> sites;
 };
 
 using Diagnostics = std::vector<Diagnostic>;
@@ -31,6 +39,10 @@ using Diagnostics = std::vector<Diagnostic>;
 using KeyLines = std::map<std::string, int, std::less<>>;
 
 std::string_view area(const Diagnostic& diagnostic);
+
+/// `rank 3`, `ranks 0, 2-5`. A long list is cut short.
+std::string format_ranks(std::vector<Rank> ranks);
+
 bool has_errors(std::span<const Diagnostic> diagnostics);
 
 /// Gives each diagnostic without a line that of its key, or of the nearest enclosing key written.

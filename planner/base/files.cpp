@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -148,6 +149,12 @@ void try_writing(const fs::path& path) try {
 void write_file(const fs::path& path, std::string contents) {
   const OutputFile file{path, std::move(contents)};
   write_files({&file, 1});
+}
+
+std::filesystem::path library_folder() {
+  Dl_info self{};
+  dladdr(reinterpret_cast<void*>(&library_folder), &self);
+  return std::filesystem::absolute(self.dli_fname).parent_path();
 }
 
 }  // namespace meshwright

@@ -38,6 +38,9 @@ class FilesRead {
 /// cannot be read.
 std::string head_of_file(const std::filesystem::path& path, int64_t bytes = int64_t{1} << 16);
 
+/// Where Meshwright's libraries are, with the modules, the rank program and the recorder.
+std::filesystem::path library_folder();
+
 struct OutputFile {
   std::filesystem::path path;
   std::string contents;

@@ -21,7 +21,8 @@ def texts_of(*patterns: str) -> str:
 
 
 def test_the_page_has_exactly_the_rules_that_the_program_can_emit():
-    sources = texts_of(*(f"{top}/**/*.[ch]*" for top in ("planner", "sim", "exec", "ui")))
+    tops = ("planner", "sim", "exec", "ui")
+    sources = texts_of(*(f"{top}/**/*.{kind}" for top in tops for kind in ("cpp", "h")))
     emitted = set(re.findall(rf'"((?:{"|".join(AREAS)})\.\w+)"', sources))
     framework_areas = re.findall(r"area: (\w+)", texts_of("configs/frameworks/*.yaml"))
     emitted |= {f"{area}.framework" for area in framework_areas}

@@ -134,9 +134,37 @@ void add_ranks(CLI::App& parent, Arguments& arguments) {
               command);
 }
 
+/// An option that means nothing without a script.
+void needs_script(CLI::Option* option, const Script& script) {
+  option->check([&script](const std::string&) {
+    return script.words.empty() ? "it needs `-- SCRIPT` at the end" : "";
+  });
+}
+
+void excludes_script(CLI::Option* option, const Script& script) {
+  option->check([&script](const std::string&) {
+    return script.words.empty() ? "" : "it does not go with `-- SCRIPT`";
+  });
+}
+
+void add_script_options(CLI::App& app, Script& script) {
+  needs_script(app.add_option("--python", script.python, "The script's interpreter")
+                   ->type_name("PATH")
+                   ->capture_default_str(),
+               script);
+  needs_script(app.add_flag("--network", script.uses_network, "Let the script reach other hosts"),
+               script);
+  app.usage(fmt::format("meshwright {} [OPTIONS] FILE... [-- SCRIPT [ARG...]]", app.get_name()));
+}
+
 void add_explain(CLI::App& parent, Arguments& arguments) {
   ExplainOptions& options = arguments.explain;
-  Command command{[&](const Plan& plan, auto&) { return explain_command(plan, options); },
+  const Script& script = arguments.script;
+  const auto explained = [&](const Plan& plan, auto&) {
+    return script.words.empty() ? explain_command(plan, options)
+                                : explain_script_command(plan, script, options);
+  };
+  Command command{explained,
                   {{"parameters", nullptr},
                    {"step_time_s", nullptr},
                    {"mfu", nullptr},
@@ -147,9 +175,11 @@ void add_explain(CLI::App& parent, Arguments& arguments) {
                     return Outputs{{options.html, OutputKind::page},
                                    {options.trace, OutputKind::trace}};
                   }};
-  command.answer_program = [&](const Program& program, const Plan& given) {
-    return explain_program_command(program, given, options);
-  };
+  if (script.words.empty()) {
+    command.answer_program = [&](const Program& program, const Plan& given) {
+      return explain_program_command(program, given, options);
+    };
+  }
   CLI::App& app = add_command(parent, arguments, "explain",
                               "Show where a layout's time and memory go", command);
   app.add_option("--html", options.html, "Write a page with the mesh, the costs and the timeline")
@@ -158,25 +188,84 @@ void add_explain(CLI::App& parent, Arguments& arguments) {
       ->type_name("FILE");
   app.add_flag("--program", options.program, "Print the ops of each rank, and not the report")
       ->excludes("--html", "--trace");
+  add_script_options(app, arguments.script);
 }
 
 void add_check(CLI::App& parent, Arguments& arguments) {
   CheckOptions& options = arguments.check;
-  const Command command{
-      .answer = [&](const Plan& plan,
-                    auto&) { return check_command(plan, options, arguments.strict); },
-      .blank = {{"skipped", std::vector(kAreas.begin() + 1, kAreas.end())},
-                {"parity", parity_json(nullptr, 0)}},
-      .outputs = [&] { return Outputs{{options.save, OutputKind::checkpoint}}; },
-      .is_check = true,
-      .takes_folders = true,
-      .answer_program = [&](const Program& program,
-                            auto&) { return check_program_command(program, options); }};
+  Command command{.answer = [&](const Plan& plan,
+                                auto&) { return check_command(plan, options, arguments.strict); },
+                  .blank = {{"skipped", std::vector(kAreas.begin() + 1, kAreas.end())},
+                            {"parity", parity_json(nullptr, 0)}},
+                  .outputs = [&] { return Outputs{{options.save, OutputKind::checkpoint}}; },
+                  .is_check = true,
+                  .takes_folders = true,
+                  .answer_program = [&](const Program& program,
+                                        auto&) { return check_program_command(program, options); }};
+  const Script& script = arguments.script;
+  ScriptCheckOptions& of_script = arguments.script_check;
+  if (!script.words.empty()) {
+    command.answer = [&](const Plan& plan, auto&) {
+      return check_script_command(plan, script, of_script, arguments.strict);
+    };
+    command.blank["collectives"] = 0;
+    command.takes_folders = false;
+    command.answer_program = nullptr;
+  }
   CLI::App& app = add_command(parent, arguments, "check",
                               "Verify a layout, and simulate every rank against one", command);
   add_choice(app, "--numeric", options.numeric, "Whether to simulate; auto does up to 1,024 ranks");
   app.add_option("--save", options.save, "Write the simulated model and step for transformers")
       ->type_name("DIR");
+  for (const char* flag : {"--numeric", "--save"}) excludes_script(app.get_option(flag), script);
+  add_script_options(app, arguments.script);
+  needs_script(app.add_option("--reference", of_script.reference,
+                              "The script's arguments on one rank, or `none` to skip that run")
+                   ->type_name("ARGS"),
+               script);
+  needs_script(app.add_option("--steps", of_script.steps, "Stop after this many optimizer steps")
+                   ->check(CLI::Range(1, 1'000'000)),
+               script);
+}
+
+void add_hang(CLI::App& parent, Arguments& arguments) {
+  CLI::App& app = *parent.add_subcommand("hang", "Find the rank that a hung job waits for");
+  app.add_option("dumps", arguments.dumps, "A folder of PyTorch's flight-recorder dumps")
+      ->type_name("DUMPS")
+      ->required();
+  app.add_option("file", arguments.files, "The job's plan or launch script, to name the axes")
+      ->type_name("FILE")
+      ->expected(0, 1);
+  add_choice(app, "--format", arguments.format, "text is for people", kCommonFormats);
+  app.add_flag("--strict", arguments.strict, "Fail on warnings too");
+  add_reading_options(app, arguments);
+  app.callback([&] {
+    arguments.name = "hang";
+    if (arguments.source) arguments.files = {"--command"};
+    const bool has_plan = !arguments.files.empty();
+    arguments.command = {.answer =
+                             [&, has_plan](const Plan& plan, auto&) {
+                               return hang_command(arguments.dumps, has_plan ? &plan : nullptr);
+                             },
+                         .blank = Json::object(),
+                         .file_is_optional = !has_plan};
+    if (!has_plan) arguments.files.emplace_back();
+  });
+}
+
+/// Moves what follows `--` into the script, for the commands that take one. CLI11 would read it
+/// as more files.
+void take_script(int& argc, char** argv, Script& script) {
+  const std::vector<std::string> words(argv, argv + argc);
+  const auto dashes = std::ranges::find(words, "--");
+  if (dashes == words.end() || (words[1] != "check" && words[1] != "explain")) return;
+  // Before plans alone, `--` only ends the options: `check -- -odd-name.yaml`.
+  const auto is_plan = [](const std::string& word) {
+    return word.ends_with(".yaml") || word.ends_with(".yml") || word.ends_with(".json");
+  };
+  if (std::all_of(dashes + 1, words.end(), is_plan)) return;
+  script.words.assign(dashes + 1, words.end());
+  argc = static_cast<int>(dashes - words.begin());
 }
 
 void add_ui(CLI::App& parent, Arguments& arguments) {
@@ -384,10 +473,12 @@ std::optional<int> parse_arguments(int argc, char** argv, Arguments& arguments) 
   CLI::App app("Plan, check and run the parallel layout of a large model.", "meshwright");
   app.set_version_flag("--version", MESHWRIGHT_VERSION);
   app.require_subcommand(1);
+  take_script(argc, argv, arguments.script);
   add_plan(app, arguments);
   add_ranks(app, arguments);
   add_explain(app, arguments);
   add_check(app, arguments);
+  add_hang(app, arguments);
   add_ui(app, arguments);
   add_import(app, arguments);
   add_export(app, arguments);

@@ -28,6 +28,9 @@ struct Arguments {
   PlanOptions plan;
   ExplainOptions explain;
   CheckOptions check;
+  Script script;  ///< Its words are those after `--`.
+  ScriptCheckOptions script_check;
+  std::string dumps;
   ExplorerOptions ui;
   ExportOptions exporting;
   std::string imported;  ///< Where `import` writes.

@@ -32,6 +32,10 @@ std::string add_case(Tree& suite, const FileReport& report, std::string_view nam
   const auto fault = std::ranges::find_if(
       found, [&](const Diagnostic& diagnostic) { return fails(diagnostic, strict); });
   if (fault != found.end()) {
+    if (!fault->sites.empty()) {
+      test.put("<xmlattr>.file", printable(fault->sites.front().file));
+      test.put("<xmlattr>.line", fault->sites.front().line);
+    }
     Tree& failure = test.put("failure", text);
     failure.put("<xmlattr>.type", fault->rule);
     failure.put("<xmlattr>.message", printable(fault->message));
@@ -87,23 +91,29 @@ std::string as_junit(const std::vector<FileReport>& reports, bool strict) {
 
 std::string as_github(const FileReport& report, bool strict) {
   std::string commands;
-  const auto annotate = [&](std::string_view level, int line, std::string_view title,
-                            std::string_view message) {
-    commands +=
-        fmt::format("::{} file={},{}title={}::{}\n", level, escaped(printable(report.file), ":,"),
-                    line > 0 ? fmt::format("line={},", line) : "", title, escaped(message));
+  const auto annotate = [&](std::string_view level, std::string_view file, int line,
+                            std::string_view title, std::string_view message) {
+    commands += fmt::format("::{} file={},{}title={}::{}\n", level, escaped(printable(file), ":,"),
+                            line > 0 ? fmt::format("line={},", line) : "", title, escaped(message));
   };
   for (const Diagnostic& diagnostic : report.diagnostics) {
-    annotate(fails(diagnostic, strict) ? "error" : "warning", diagnostic.line, diagnostic.rule,
-             fmt::format("{}\n{}", printable(diagnostic.message),
-                         fmt::join(notes_of(diagnostic), "\n")));
+    const char* level = fails(diagnostic, strict) ? "error" : "warning";
+    const std::string message =
+        fmt::format("{}\n{}", printable(diagnostic.message), fmt::join(notes_of(diagnostic), "\n"));
+    for (const auto& [file, line, ranks] : diagnostic.sites) {
+      annotate(level, file, line, diagnostic.rule,
+               fmt::format("{}\nat this line: {}", message, format_ranks(ranks)));
+    }
+    if (diagnostic.sites.empty())
+      annotate(level, report.file, diagnostic.line, diagnostic.rule, message);
   }
   std::vector<std::string> skipped;
   skipped.reserve(report.skipped.size());
   for (const auto& [area, why] : report.skipped) {
     skipped.push_back(fmt::format("{}: {}", area, printable(why)));
   }
-  if (!skipped.empty()) annotate("notice", 0, "skipped", fmt::to_string(fmt::join(skipped, "\n")));
+  if (!skipped.empty())
+    annotate("notice", report.file, 0, "skipped", fmt::to_string(fmt::join(skipped, "\n")));
   return commands;
 }
 

@@ -11,6 +11,7 @@
 #include "planner/plan/plan.h"
 #include "planner/search/search.h"
 #include "sim/check.h"
+#include "sim/record/script.h"
 #include "ui/commands/output.h"
 #include "ui/report/explorer.h"
 
@@ -42,6 +43,8 @@ Output explain_command(const Plan& plan, const ExplainOptions& options);
 /// `given` has what `--set` says.
 Output explain_program_command(const Program& program, const Plan& given,
                                const ExplainOptions& options);
+Output explain_script_command(const Plan& plan, const Script& script,
+                              const ExplainOptions& options);
 Output program_text_output(const Program& program);
 
 struct CheckOptions {
@@ -50,6 +53,12 @@ struct CheckOptions {
 };
 Output check_command(const Plan& plan, const CheckOptions& options, bool strict);
 Output check_program_command(const Program& program, const CheckOptions& options);
+
+Output check_script_command(const Plan& plan, const Script& script,
+                            const ScriptCheckOptions& options, bool strict);
+
+/// `dumps` is a folder, or one file in it. `plan` may be null.
+Output hang_command(const std::string& dumps, const Plan* plan);
 
 struct ExportOptions {
   std::string target;

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "planner/base/document.h"
+#include "planner/base/files.h"
 #include "planner/plan/rulebook.h"
 #include "ui/report/text.h"
 
@@ -64,6 +65,17 @@ std::string excerpt(std::string_view raw, const Diagnostic& diagnostic) {
                             std::string(std::min(key.size(), kWidestLine), '^'));
 }
 
+/// With the line itself, if the file is on this machine.
+std::string site_text(const Site& site) {
+  std::string text =
+      fmt::format(" --> {}:{}, {}\n", printable(site.file), site.line, format_ranks(site.ranks));
+  const std::string source = head_of_file(site.file, limits::kFileBytes);
+  std::string_view line = line_of(source, site.line);
+  line.remove_prefix(std::min(line.find_first_not_of(" \t"), line.size()));
+  if (!line.empty()) text += fmt::format("  | {:.{}}\n", printable(line), kWidestLine);
+  return text;
+}
+
 }  // namespace
 
 std::string_view name_of(Severity severity) {
@@ -90,10 +102,11 @@ std::string as_text(const Diagnostics& diagnostics, std::string_view file,
   std::string text;
   for (const Diagnostic& diagnostic : diagnostics) {
     const std::string number = diagnostic.line > 0 ? fmt::to_string(diagnostic.line) : "";
-    const std::string margin(number.size(), ' ');
+    const std::string margin(number.empty() && !diagnostic.sites.empty() ? 1 : number.size(), ' ');
     text += fmt::format("{}[{}]: {}\n", name_of(diagnostic.severity), diagnostic.rule,
                         printable(diagnostic.message));
-    if (!file.empty()) {
+    for (const Site& site : diagnostic.sites) text += site_text(site);
+    if (!file.empty() && (diagnostic.sites.empty() || diagnostic.line > 0)) {
       text +=
           fmt::format("{}--> {}{}{}\n", margin, printable(file), number.empty() ? "" : ":", number);
     }

@@ -28,13 +28,18 @@ int exit_status(const Output& output, bool strict) {
 Json diagnostics_json(const Diagnostics& diagnostics) {
   Json all = Json::array();
   for (const Diagnostic& diagnostic : diagnostics) {
+    Json sites = Json::array();
+    for (const auto& [file, line, ranks] : diagnostic.sites) {
+      sites.push_back({{"file", file}, {"line", line}, {"ranks", ranks}});
+    }
     all.push_back({{"rule", diagnostic.rule},
                    {"severity", name_of(diagnostic.severity)},
                    {"message", diagnostic.message},
                    {"effect", effect_of(diagnostic)},
                    {"help", diagnostic.help},
                    {"line", diagnostic.line > 0 ? Json(diagnostic.line) : Json()},
-                   {"ranks", diagnostic.ranks}});
+                   {"ranks", diagnostic.ranks},
+                   {"sites", sites}});
   }
   return all;
 }

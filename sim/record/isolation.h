@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+namespace meshwright {
+
+/// Environment variables under which a process and its children change no file outside `scratch`:
+/// they see their own changes, which are kept there. Unless `uses_network`, they reach no host.
+/// `scratch` is an empty folder, which the caller removes.
+std::map<std::string, std::string> isolated_environment(const std::filesystem::path& scratch,
+                                                        bool uses_network);
+
+}  // namespace meshwright
