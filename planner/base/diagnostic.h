@@ -15,7 +15,7 @@ using Rank = int64_t;
 enum class Severity : uint8_t { error, warning };
 
 /// A line of the user's own code, and the ranks that were at it.
-struct Site {
+struct CallSite {
   std::string file;
   int line = 0;
   std::vector<Rank> ranks;
@@ -30,7 +30,7 @@ struct Diagnostic {
   Severity severity = Severity::error;
   std::vector<Rank> ranks;
   int line = 0;  ///< From 1; 0 when no line of the file is to blame.
-  std::vector<Site> sites;
+  std::vector<CallSite> sites;
 };
 
 using Diagnostics = std::vector<Diagnostic>;

@@ -66,7 +66,7 @@ std::string excerpt(std::string_view raw, const Diagnostic& diagnostic) {
 }
 
 /// With the line itself, if the file is on this machine.
-std::string site_text(const Site& site) {
+std::string site_text(const CallSite& site) {
   std::string text =
       fmt::format(" --> {}:{}, {}\n", printable(site.file), site.line, format_ranks(site.ranks));
   const std::string source = head_of_file(site.file, limits::kFileBytes);
@@ -105,7 +105,7 @@ std::string as_text(const Diagnostics& diagnostics, std::string_view file,
     const std::string margin(number.empty() && !diagnostic.sites.empty() ? 1 : number.size(), ' ');
     text += fmt::format("{}[{}]: {}\n", name_of(diagnostic.severity), diagnostic.rule,
                         printable(diagnostic.message));
-    for (const Site& site : diagnostic.sites) text += site_text(site);
+    for (const CallSite& site : diagnostic.sites) text += site_text(site);
     if (!file.empty() && (diagnostic.sites.empty() || diagnostic.line > 0)) {
       text +=
           fmt::format("{}--> {}{}{}\n", margin, printable(file), number.empty() ? "" : ":", number);
