@@ -7,7 +7,8 @@
 #include <nlohmann/json.hpp>
 
 #include "planner/base/diagnostic.h"
-#include "sim/record/script.h"
+#include "planner/mesh/mesh.h"
+#include "sim/record/interpreter.h"
 
 namespace meshwright {
 
@@ -27,6 +28,7 @@ struct RecordOptions {
   /// The ranks that run; all if it is empty. The hub matches sends and receives between them. The
   /// recorder must itself answer any op that needs another rank.
   std::vector<Rank> ranks;
+  const Mesh* mesh = nullptr;  ///< To name groups by their axes.
 };
 
 struct Recording {
@@ -34,10 +36,16 @@ struct Recording {
   int64_t collectives = 0;   ///< That ended, each counted once; a send with its receive is one.
   std::vector<Rank> silent;  ///< The ranks that took part in none with another rank.
   std::vector<std::vector<Observation>> observations;  ///< By rank that ran, in order.
+  std::string tracebacks;
 };
 
 /// Runs the script's ranks until all have ended, or none can go on. What the script writes is
 /// discarded, and no process outlives the call.
 Recording record(const Script& script, const RecordOptions& options);
+
+/// The same, as one of several runs that share their imports. It prints no traceback.
+Recording record(Interpreter& interpreter, const Script& script, const RecordOptions& options);
+
+Diagnostic too_large_to_run(std::string_view why);
 
 }  // namespace meshwright

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,6 +15,8 @@ struct Script {
   std::vector<std::string> words;  ///< A file or `-m MODULE`, and its arguments.
   std::string python = "python3";
   bool uses_network = false;
+  /// Called often while it runs, if set. It may throw, to end the run.
+  std::function<void()> on_tick;
 };
 
 struct ScriptCheckOptions {

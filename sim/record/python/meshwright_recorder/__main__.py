@@ -1,0 +1,57 @@
+"""The first process. It outlives the others, and ends them when Meshwright hangs up or dies.
+
+It is run by path, and must parse under any Python 3, to say that one is too old.
+"""
+
+import contextlib
+import ctypes
+import os
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+# As sim/record/interpreter.cpp numbers them.
+CONTROL, LIFELINE = 3, 4
+PR_SET_CHILD_SUBREAPER = 36
+
+
+def children() -> "list[int]":
+    found = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+                found.append(int(stat.parent.name))
+    return found
+
+
+def end_descendants() -> None:
+    """Orphans become this process's children, also those that began a session of their own."""
+    for child in children():
+        with contextlib.suppress(OSError):
+            os.killpg(child, signal.SIGKILL)
+    while children():
+        for child in children():
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
+
+
+def main() -> None:
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    if os.fork() == 0:
+        os.close(LIFELINE)
+        os.setpgid(0, 0)
+        from meshwright_recorder.server import serve
+
+        serve(CONTROL)
+    os.close(CONTROL)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    os.read(LIFELINE, 1)
+    end_descendants()
+    shutil.rmtree(sys.argv[1], ignore_errors=True)
+
+
+if __name__ == "__main__":
+    sys.path[0] = str(Path(__file__).parents[1])
+    main()
