@@ -90,7 +90,8 @@ void post_op(Hub& hub, Rank rank, Frame& request) {
   HostedRank& hosted = hub.ranks.at(rank);
   const std::string group = request.head.at("group");
   const std::vector<Rank>& members = hosted.groups.at(group).members;
-  Communicator& communicator = hub.communicators.try_emplace({group, members}, members).first->second;
+  HostedGroup& communicator =
+      hub.communicators.try_emplace({group, members}, members).first->second;
   QueuedOp& queued = hosted.ops[request.head.at("number")];
   queued = {posted_op(rank, request.head, std::move(request.payload)), &communicator, group};
   if (!queued.op.is_send_or_receive()) {

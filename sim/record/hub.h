@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "planner/mesh/mesh.h"
-#include "sim/record/communicator.h"
+#include "sim/record/hosted_group.h"
 #include "sim/record/key_store.h"
 #include "sim/record/recording.h"
 
@@ -22,7 +22,7 @@ struct MadeGroup {
 
 struct QueuedOp {
   PostedOp op;
-  Communicator* communicator = nullptr;
+  HostedGroup* communicator = nullptr;
   std::string group;
   int64_t sequence = 0;  ///< Among the rank's collectives in that group.
 };
@@ -30,8 +30,8 @@ struct QueuedOp {
 struct HostedRank {
   enum State : uint8_t { running, waiting, paused, ended, failed, died };
   State state = running;
-  Frame request;    ///< While it is waiting, what for. Once it has failed, how.
-  CallSite site;    ///< The last that is known.
+  Frame request;  ///< While it is waiting, what for. Once it has failed, how.
+  CallSite site;  ///< The last that is known.
   bool has_communicated = false;
   std::map<std::string, MadeGroup> groups;
   std::map<std::string, int64_t> sequences;  ///< By group.
@@ -52,9 +52,10 @@ struct Hub {
   const RecordOptions& options;
   std::map<Rank, HostedRank> ranks;
   /// By name and members: ranks that disagree on a group do not meet in it.
-  std::map<std::pair<std::string, std::vector<Rank>>, Communicator> communicators;
+  std::map<std::pair<std::string, std::vector<Rank>>, HostedGroup> communicators;
   KeyStore store;
-  /// Collectives of two groups that some rank had in flight together, and where it began the second.
+  /// Collectives of two groups that some rank had in flight together, and where it began the
+  /// second.
   std::map<std::pair<Collective, Collective>, CallSite> overlaps;
   std::vector<Answer> answers;  ///< For the caller to send, and clear.
   Diagnostics diagnostics;      ///< Of faults that stop no rank.

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "sim/record/channel.h"
+#include "sim/record/local_socket.h"
 
 namespace meshwright {
 

@@ -69,7 +69,8 @@ std::string counts_text(const std::vector<int64_t>& counts) {
                               : fmt::format("{} × {}", counts.size(), format_count(counts[0]));
   }
   constexpr size_t kMostShown = 8;
-  return fmt::format("[{}{}]", fmt::join(std::span(counts).first(std::min(counts.size(), kMostShown)), ", "),
+  return fmt::format("[{}{}]",
+                     fmt::join(std::span(counts).first(std::min(counts.size(), kMostShown)), ", "),
                      counts.size() > kMostShown ? ", ..." : "");
 }
 
@@ -81,8 +82,9 @@ CallSite call_site(const nlohmann::json& site, Rank rank) {
 
 void add_site(std::vector<CallSite>& sites, const CallSite& site) {
   if (site.file.empty()) return;
-  const auto known = std::ranges::find_if(
-      sites, [&](const CallSite& each) { return each.line == site.line && each.file == site.file; });
+  const auto known = std::ranges::find_if(sites, [&](const CallSite& each) {
+    return each.line == site.line && each.file == site.file;
+  });
   std::vector<Rank>& ranks = (known == sites.end() ? sites.emplace_back(site) : *known).ranks;
   ranks.insert(ranks.end(), site.ranks.begin(), site.ranks.end());
   std::ranges::sort(ranks);

@@ -35,10 +35,10 @@ struct Activity {
   double cpu_seconds = 0;
 };
 
-bool has_idled(Activity& last, const Hub& hub, const Interpreter& interpreter) {
+bool has_idled(Activity& last, const Hub& hub, const ForkServer& server) {
   const auto now = RunClock::now();
   if (now - last.sampled < std::chrono::seconds(1)) return false;
-  const double cpu_seconds = interpreter.cpu_seconds();
+  const double cpu_seconds = server.cpu_seconds();
   const bool computes = hub.polls == last.polls && cpu_seconds - last.cpu_seconds > kIdleCpuShare;
   const bool is_active = hub.advances > last.advances || computes;
   last = {now, is_active ? now : last.active, hub.advances, hub.polls, cpu_seconds};
@@ -47,7 +47,8 @@ bool has_idled(Activity& last, const Hub& hub, const Interpreter& interpreter) {
 
 void serve_ranks(Hub& hub, std::span<const ForkedRank> forked) {
   for (const Hub::Answer& answer : std::exchange(hub.answers, {})) {
-    std::ranges::find(forked, answer.rank, &ForkedRank::rank)->channel.write(answer.head, answer.payload);
+    std::ranges::find(forked, answer.rank, &ForkedRank::rank)
+        ->channel.write(answer.head, answer.payload);
   }
   std::vector<pollfd> channels;
   for (const ForkedRank& each : forked) {
@@ -75,7 +76,7 @@ void ask_for_sites(Hub& hub, std::span<const ForkedRank> forked) {
 
 /// Returns a fault if it had to give up on ranks that were still running.
 std::optional<Diagnostic> run_ranks(Hub& hub, std::span<const ForkedRank> forked,
-                                    const Interpreter& interpreter, const Script& script) {
+                                    const ForkServer& server, const Script& script) {
   const int64_t spare = spare_host_bytes();
   const int64_t reserve = std::min(kReservedBytes, spare / 4);
   Activity activity;
@@ -85,10 +86,11 @@ std::optional<Diagnostic> run_ranks(Hub& hub, std::span<const ForkedRank> forked
     next_tick = RunClock::now() + kTick;
     if (script.on_tick) script.on_tick();
     if (spare_host_bytes() < reserve) {
-      return too_large_to_run(fmt::format("the {} that were free ran out",
-                                          format_quantity(static_cast<double>(spare), Dimension::bytes)));
+      return too_large_to_run(
+          fmt::format("the {} that were free ran out",
+                      format_quantity(static_cast<double>(spare), Dimension::bytes)));
     }
-    if (has_idled(activity, hub, interpreter)) {
+    if (has_idled(activity, hub, server)) {
       ask_for_sites(hub, forked);
       return diagnose_idle(hub, static_cast<double>(kIdleLimit.count()));
     }
@@ -101,11 +103,12 @@ std::optional<Diagnostic> run_ranks(Hub& hub, std::span<const ForkedRank> forked
 Diagnostic too_large_to_run(std::string_view why) {
   return {.rule = "input.limit",
           .message = fmt::format("the script's ranks are too large for this machine: {}", why),
-          .help = "shrink the model with the script's arguments, as a layout's faults show at any "
-                  "size; `meshwright explain PLAN -- SCRIPT` takes the full size"};
+          .help =
+              "shrink the model with the script's arguments, as a layout's faults show at any "
+              "size; `meshwright explain PLAN -- SCRIPT` takes the full size"};
 }
 
-Recording record(Interpreter& interpreter, const Script& script, const RecordOptions& options) {
+Recording record(ForkServer& server, const Script& script, const RecordOptions& options) {
   std::vector<Rank> ranks = options.ranks;
   if (ranks.empty()) {
     ranks.resize(options.world_size);
@@ -115,21 +118,26 @@ Recording record(Interpreter& interpreter, const Script& script, const RecordOpt
   for (const Rank rank : ranks) hub.ranks[rank];
   const int64_t per_node = options.ranks_per_node > 0 ? options.ranks_per_node : options.world_size;
   const std::vector<ForkedRank> forked =
-      interpreter.fork_ranks({{"words", script.words},
-                              {"recorder", options.recorder},
-                              {"settings", options.settings},
-                              {"ranks", ranks},
-                              {"world_size", options.world_size},
-                              {"ranks_per_node", std::min(per_node, options.world_size)}});
-  const auto given_up = run_ranks(hub, forked, interpreter, script);
+      server.fork_ranks({{"words", script.words},
+                         {"recorder", options.recorder},
+                         {"settings", options.settings},
+                         {"ranks", ranks},
+                         {"world_size", options.world_size},
+                         {"ranks_per_node", std::min(per_node, options.world_size)}});
+  const auto given_up = run_ranks(hub, forked, server, script);
   std::map<Rank, int> statuses;
-  for (const int status : interpreter.end_ranks(forked)) statuses.emplace(ranks[statuses.size()], status);
+  for (const int status : server.end_ranks(forked))
+    statuses.emplace(ranks[statuses.size()], status);
 
   // A rank that has thrown is the cause of the others' idling, too.
-  const bool has_failure = std::ranges::any_of(hub.ranks, [](const auto& entry) { return entry.second.state == HostedRank::failed; });
+  const bool has_failure = std::ranges::any_of(
+      hub.ranks, [](const auto& entry) { return entry.second.state == HostedRank::failed; });
   Recording recording{.collectives = hub.collectives};
-  recording.diagnostics = given_up && !has_failure ? Diagnostics{*given_up} : diagnose_end(hub, statuses, recording.tracebacks);
-  recording.diagnostics.insert(recording.diagnostics.end(), hub.diagnostics.begin(), hub.diagnostics.end());
+  recording.diagnostics = given_up && !has_failure
+                              ? Diagnostics{*given_up}
+                              : diagnose_end(hub, statuses, recording.tracebacks);
+  recording.diagnostics.insert(recording.diagnostics.end(), hub.diagnostics.begin(),
+                               hub.diagnostics.end());
   for (const Rank rank : ranks) {
     if (!hub.ranks[rank].has_communicated) recording.silent.push_back(rank);
     recording.observations.push_back(std::move(hub.ranks[rank].observations));
@@ -138,8 +146,8 @@ Recording record(Interpreter& interpreter, const Script& script, const RecordOpt
 }
 
 Recording record(const Script& script, const RecordOptions& options) {
-  Interpreter interpreter(script, options.recorder, options.settings);
-  Recording recording = record(interpreter, script, options);
+  ForkServer server(script, options.recorder, options.settings);
+  Recording recording = record(server, script, options);
   std::fputs(recording.tracebacks.c_str(), stderr);
   return recording;
 }

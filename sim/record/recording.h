@@ -8,7 +8,7 @@
 
 #include "planner/base/diagnostic.h"
 #include "planner/mesh/mesh.h"
-#include "sim/record/interpreter.h"
+#include "sim/record/fork_server.h"
 
 namespace meshwright {
 
@@ -44,7 +44,7 @@ struct Recording {
 Recording record(const Script& script, const RecordOptions& options);
 
 /// The same, as one of several runs that share their imports. It prints no traceback.
-Recording record(Interpreter& interpreter, const Script& script, const RecordOptions& options);
+Recording record(ForkServer& server, const Script& script, const RecordOptions& options);
 
 Diagnostic too_large_to_run(std::string_view why);
 

@@ -6,6 +6,7 @@
 
 #include <boost/tokenizer.hpp>
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include "planner/base/spelling.h"
 #include "planner/plan/resolve.h"

@@ -51,9 +51,12 @@ Diagnostics failures_of(const Hub& hub, const std::map<Rank, int>& statuses, std
     } else if (hosted.state == HostedRank::failed) {
       const nlohmann::json& ending = hosted.request.head;
       const std::string error = ending.at("error");
-      key = fmt::format("{}:{} {}", hosted.site.file, hosted.site.line, error.substr(0, error.find(':')));
+      key = fmt::format("{}:{} {}", hosted.site.file, hosted.site.line,
+                        error.substr(0, error.find(':')));
       tracebacks.try_emplace(key, ending.at("traceback"));
-      fault = {.rule = "device.rank_failed", .message = "threw " + error, .help = "the traceback is above"};
+      fault = {.rule = "device.rank_failed",
+               .message = "threw " + error,
+               .help = "the traceback is above"};
       if (ending.at("refusal") == "unsupported") {
         fault = {.rule = "input.unsupported",
                  .message = "cannot run here: " + error.substr(error.find(' ') + 1),
@@ -87,19 +90,23 @@ std::optional<Diagnostic> disputed_group(const Hub& hub) {
     for (const auto& [name, made] : entry.second.groups) by_name[name].push_back(&made);
   }
   for (const auto& [name, all] : by_name) {
-    const auto shared = std::ranges::find_if(all, [](const MadeGroup* each) { return each->members.size() > 1; });
+    const auto shared =
+        std::ranges::find_if(all, [](const MadeGroup* each) { return each->members.size() > 1; });
     if (shared == all.end()) continue;
     const MadeGroup& one = **shared;
     for (const MadeGroup* other : all) {
-      const bool is_apart = other->members.size() == 1 && std::ranges::count(one.members, other->members[0]) == 0;
+      const bool is_apart =
+          other->members.size() == 1 && std::ranges::count(one.members, other->members[0]) == 0;
       if (other->members == one.members || is_apart) continue;
       Diagnostic fault{
           .rule = "schedule.new_group",
-          .message = fmt::format("the group that PyTorch names {} has {} on rank {}, but {} on rank {}",
-                                 quote(name.substr(name.find('/') + 1)), format_ranks(one.members),
-                                 one.site.ranks[0], format_ranks(other->members), other->site.ranks[0]),
-          .help = "groups are named by a count, so every rank must call `new_group` for every "
-                  "group, in one order, member or not",
+          .message =
+              fmt::format("the group that PyTorch names {} has {} on rank {}, but {} on rank {}",
+                          quote(name.substr(name.find('/') + 1)), format_ranks(one.members),
+                          one.site.ranks[0], format_ranks(other->members), other->site.ranks[0]),
+          .help =
+              "groups are named by a count, so every rank must call `new_group` for every "
+              "group, in one order, member or not",
           .ranks = {one.site.ranks[0], other->site.ranks[0]}};
       std::ranges::sort(fault.ranks);
       add_site(fault.sites, one.site);
@@ -113,21 +120,25 @@ std::optional<Diagnostic> disputed_group(const Hub& hub) {
 std::optional<Diagnostic> mismatch_of(const Hub& hub) {
   std::optional<Diagnostic> fault;
   for (const auto& entry : hub.communicators) {
-    const Communicator& communicator = entry.second;
+    const HostedGroup& communicator = entry.second;
     const auto ops = communicator.mismatched();
     if (ops.empty()) continue;
     std::map<std::string, std::vector<Rank>> callers;
-    for (const PostedOp* op : ops) callers[describe(*op, communicator.members())].push_back(op->rank);
+    for (const PostedOp* op : ops)
+      callers[describe(*op, communicator.members())].push_back(op->rank);
     std::vector<std::string> clauses;
     clauses.reserve(callers.size());
     for (const auto& [call, ranks] : callers) {
-      clauses.push_back(fmt::format("{} call{} {}", format_ranks(ranks), ranks.size() == 1 ? "s" : "", call));
+      clauses.push_back(
+          fmt::format("{} call{} {}", format_ranks(ranks), ranks.size() == 1 ? "s" : "", call));
     }
     if (!fault) {
       fault = {.rule = "schedule.mismatch",
-               .message = fmt::format("in {}, {}", group_text(hub, communicator.members()), joined_clauses(clauses)),
-               .help = "every member must make the same calls in the same order, with equal sizes "
-                       "and types; look for a branch that only some ranks take"};
+               .message = fmt::format("in {}, {}", group_text(hub, communicator.members()),
+                                      joined_clauses(clauses)),
+               .help =
+                   "every member must make the same calls in the same order, with equal sizes "
+                   "and types; look for a branch that only some ranks take"};
     }
     for (const PostedOp* op : ops) {
       fault->ranks.push_back(op->rank);
@@ -150,16 +161,19 @@ RankWait wait_of(const Hub& hub, const HostedRank& hosted) {
   const nlohmann::json& head = hosted.request.head;
   if (head.at("verb") == "store") {
     const std::string key = head.at("key");
-    return {fmt::format("for the store's key {}, which no rank sets", quote(key.substr(key.find('/') + 1)))};
+    return {fmt::format("for the store's key {}, which no rank sets",
+                        quote(key.substr(key.find('/') + 1)))};
   }
   const QueuedOp& queued = hosted.ops.at(head.at("number"));
-  const Communicator& communicator = *queued.communicator;
+  const HostedGroup& communicator = *queued.communicator;
   const PostedOp& op = communicator.running_before(queued.op);
   std::string text = "in " + describe(op, communicator.members());
   if (&op != &queued.op) text += fmt::format(", with its {} queued behind that", queued.op.kind);
   const std::vector<Rank> absent = communicator.absent_from(op);
   if (op.is_send_or_receive()) return {text, absent};
-  return {fmt::format("{} in {}, for {}", text, group_text(hub, communicator.members()), format_ranks(absent)), absent};
+  return {fmt::format("{} in {}, for {}", text, group_text(hub, communicator.members()),
+                      format_ranks(absent)),
+          absent};
 }
 
 /// Follows the waits from the first waiting rank, to a cycle or to a rank that is not waiting.
@@ -187,7 +201,8 @@ std::optional<Diagnostic> deadlock_of(const Hub& hub) {
         fault.message += fmt::format(", but the script has ended on {}", format_ranks(gone));
       }
       fault.ranks = gone.empty() ? std::vector{path.back()} : gone;
-      fault.help = "look for a branch that only some ranks take, or a loop that ends sooner on some";
+      fault.help =
+          "look for a branch that only some ranks take, or a loop that ends sooner on some";
       return fault;
     }
     if (const auto start = std::ranges::find(path, wait.absent[0]); start != path.end()) {
@@ -195,8 +210,9 @@ std::optional<Diagnostic> deadlock_of(const Hub& hub) {
       fault.message = joined_clauses(clauses);
       fault.ranks.assign(start, path.end());
       std::ranges::sort(fault.ranks);
-      fault.help = "use groups in one order on every rank, and put sends and receives that "
-                   "depend on each other into one `batch_isend_irecv`";
+      fault.help =
+          "use groups in one order on every rank, and put sends and receives that "
+          "depend on each other into one `batch_isend_irecv`";
       return fault;
     }
     path.push_back(wait.absent[0]);
@@ -205,8 +221,10 @@ std::optional<Diagnostic> deadlock_of(const Hub& hub) {
 
 }  // namespace
 
-Diagnostics diagnose_end(const Hub& hub, const std::map<Rank, int>& statuses, std::string& printed) {
-  if (Diagnostics failures = failures_of(hub, statuses, printed); !failures.empty()) return failures;
+Diagnostics diagnose_end(const Hub& hub, const std::map<Rank, int>& statuses,
+                         std::string& printed) {
+  if (Diagnostics failures = failures_of(hub, statuses, printed); !failures.empty())
+    return failures;
   for (const auto find : {disputed_group, mismatch_of, deadlock_of}) {
     if (const auto fault = find(hub)) return {*fault};
   }
@@ -222,7 +240,8 @@ Diagnostic diagnose_idle(const Hub& hub, double seconds) {
     if (hosted.state == HostedRank::waiting) waiting.push_back(rank);
     if (hosted.state <= HostedRank::waiting) add_site(fault.sites, hosted.site);
   }
-  fault.message = fmt::format("{} only slept or polled for {} s", format_ranks(fault.ranks), seconds);
+  fault.message =
+      fmt::format("{} only slept or polled for {} s", format_ranks(fault.ranks), seconds);
   if (!waiting.empty()) fault.message += fmt::format(", with {} waiting", format_ranks(waiting));
   return fault;
 }

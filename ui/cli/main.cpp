@@ -58,7 +58,9 @@ Answer answer_file(size_t index, const Arguments& arguments) {
   // Ranks say for themselves how far they are, and so does a window.
   const bool has_window = arguments.name == "ui" && arguments.ui.screenshot.empty();
   std::optional<ProgressDisplay> display;
-  if (arguments.command.worker_group == nullptr && !has_window) display.emplace();
+  const bool has_ranks =
+      arguments.command.worker_group != nullptr || !arguments.script.words.empty();
+  if (!has_ranks && !has_window) display.emplace();
   return answer(arguments.command, {file, arguments.source, arguments.reading});
 }
 

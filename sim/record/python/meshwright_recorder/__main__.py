@@ -11,7 +11,7 @@ import signal
 import sys
 from pathlib import Path
 
-# As sim/record/interpreter.cpp numbers them.
+# As sim/record/fork_server.cpp numbers them.
 CONTROL, LIFELINE = 3, 4
 PR_SET_CHILD_SUBREAPER = 36
 

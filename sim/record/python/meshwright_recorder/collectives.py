@@ -19,7 +19,9 @@ from torch.distributed import distributed_c10d as c10d
 from meshwright_recorder import devices, groups, link, sites
 from meshwright_recorder.patching import Function, wrap
 
-REDUCTIONS = {int(value): name.lower() for name, value in dist.ReduceOp.RedOpType.__members__.items()}  # type: ignore[attr-defined]
+REDUCTIONS = {
+    int(value): name.lower() for name, value in dist.ReduceOp.RedOpType.__members__.items()
+}  # type: ignore[attr-defined]
 
 
 @dataclass
@@ -93,7 +95,9 @@ def bytes_of(tensor: Tensor) -> bytes:
 def _is_called_by_user() -> bool:
     files = (frame.f_code.co_filename for frame in sites.frames())
     plumbing = ("distributed_c10d.py", "c10d_logger.py", "overrides.py", "_ops.py")
-    caller = next(file for file in files if not (sites.is_recorder(file) or file.endswith(plumbing)))
+    caller = next(
+        file for file in files if not (sites.is_recorder(file) or file.endswith(plumbing))
+    )
     return sites.owner(caller) == sites.USER
 
 
@@ -177,67 +181,124 @@ def _sizes(tensors: list[Tensor]) -> list[int]:
 
 
 def _gathered(group: dist.ProcessGroup, output: Tensor, given: Tensor) -> Op:
-    _require(output.numel() == given.numel() * group.size(), "an all-gather's output must be the group's size times its input")
+    _require(
+        output.numel() == given.numel() * group.size(),
+        "an all-gather's output must be the group's size times its input",
+    )
     return Op("all_gather", group, [given], [output], [given.numel()] * group.size())
 
 
 def _scattered(group: dist.ProcessGroup, output: Tensor, given: Tensor, reduction: str) -> Op:
-    _require(given.numel() == output.numel() * group.size(), "a reduce-scatter's input must be the group's size times its output")
+    _require(
+        given.numel() == output.numel() * group.size(),
+        "a reduce-scatter's input must be the group's size times its output",
+    )
     counts = [output.numel()] * group.size()
     return Op("reduce_scatter", group, [given], [output], counts, reduction=reduction)
 
 
 def _splits(tensor: Tensor, rows: list[int], size: int) -> list[int]:
     if not rows:
-        _require(len(tensor) % size == 0, "the group's size must divide an all-to-all's first dimension")
+        _require(
+            len(tensor) % size == 0, "the group's size must divide an all-to-all's first dimension"
+        )
         return [tensor.numel() // size] * size
-    _require(len(rows) == size and sum(rows) == len(tensor), "an all-to-all's splits must be one for each member, and add up to its first dimension")
+    _require(
+        len(rows) == size and sum(rows) == len(tensor),
+        "an all-to-all's splits must be one for each member, and add up to its first dimension",
+    )
     return [count * (tensor.numel() // max(len(tensor), 1)) for count in rows]
 
 
-def _ops_of(name: str, group: dist.ProcessGroup, given: dict[str, Any], first: Any, second: Any) -> list[Op]:
+def _ops_of(
+    name: str, group: dist.ProcessGroup, given: dict[str, Any], first: Any, second: Any
+) -> list[Op]:
     """`first` and `second` are the op's leading arguments, whose names vary."""
     reduction = REDUCTIONS[given["reduce_op"].op()] if "reduce_op" in given else ""
     root, tag = given.get("root_rank", -1), given.get("tag", 0)
     is_root, size = root == group.rank(), group.size()
     match name:
         case "allreduce_" | "allreduce_coalesced_":
-            return [Op("all_reduce", group, [t], [t], [t.numel()], reduction=reduction) for t in first]
+            return [
+                Op("all_reduce", group, [t], [t], [t.numel()], reduction=reduction) for t in first
+            ]
         case "reduce_":
             outputs = first if is_root else []
-            return [Op("reduce", group, first, outputs, _sizes(first), peer=root, reduction=reduction)]
+            return [
+                Op("reduce", group, first, outputs, _sizes(first), peer=root, reduction=reduction)
+            ]
         case "broadcast_":
-            return [Op("broadcast", group, first if is_root else [], first, _sizes(first), peer=root)]
+            return [
+                Op("broadcast", group, first if is_root else [], first, _sizes(first), peer=root)
+            ]
         case "allgather_":
-            _require(len(first[0]) == size and first[0][group.rank()].numel() == second[0].numel(), "an all-gather needs an output for each member, and this rank's of its input's size")
+            _require(
+                len(first[0]) == size and first[0][group.rank()].numel() == second[0].numel(),
+                "an all-gather needs an output for each member, and this rank's of its input's size",
+            )
             return [Op("all_gather", group, second, first[0], _sizes(first[0]))]
         case "allgather_coalesced_":
             columns = zip(second, zip(*first, strict=True), strict=True)
-            return [Op("all_gather", group, [t], list(out), _sizes(list(out))) for t, out in columns]
+            return [
+                Op("all_gather", group, [t], list(out), _sizes(list(out))) for t, out in columns
+            ]
         case "_allgather_base_":
             return [_gathered(group, first, second)]
         case "allgather_into_tensor_coalesced_":
             return [_gathered(group, *pair) for pair in zip(first, second, strict=True)]
         case "reduce_scatter_":
-            _require(len(second[0]) == size and second[0][group.rank()].numel() == first[0].numel(), "a reduce-scatter needs an input for each member, and this rank's of its output's size")
-            return [Op("reduce_scatter", group, second[0], first, _sizes(second[0]), reduction=reduction)]
+            _require(
+                len(second[0]) == size and second[0][group.rank()].numel() == first[0].numel(),
+                "a reduce-scatter needs an input for each member, and this rank's of its output's size",
+            )
+            return [
+                Op(
+                    "reduce_scatter",
+                    group,
+                    second[0],
+                    first,
+                    _sizes(second[0]),
+                    reduction=reduction,
+                )
+            ]
         case "_reduce_scatter_base_":
             return [_scattered(group, first, second, reduction)]
         case "reduce_scatter_tensor_coalesced_":
-            return [_scattered(group, out, t, reduction) for out, t in zip(first, second, strict=True)]
+            return [
+                _scattered(group, out, t, reduction) for out, t in zip(first, second, strict=True)
+            ]
         case "gather_":
-            return [Op("gather", group, second, first[0] if is_root else [], _sizes(second), peer=root)]
+            return [
+                Op("gather", group, second, first[0] if is_root else [], _sizes(second), peer=root)
+            ]
         case "gather_into_tensor_":
-            return [Op("gather", group, [second], [first] if is_root else [], [second.numel()], peer=root)]
+            return [
+                Op(
+                    "gather",
+                    group,
+                    [second],
+                    [first] if is_root else [],
+                    [second.numel()],
+                    peer=root,
+                )
+            ]
         case "scatter_":
             inputs = second[0] if is_root else []
-            _require(not is_root or _sizes(inputs) == _sizes(first) * size, "a scatter needs an input for each member, of the output's size")
+            _require(
+                not is_root or _sizes(inputs) == _sizes(first) * size,
+                "a scatter needs an input for each member, of the output's size",
+            )
             return [Op("scatter", group, inputs, first, _sizes(first), peer=root)]
         case "alltoall_":
-            _require(len(first) == len(second) == size, "an all-to-all needs an input and an output for each member")
+            _require(
+                len(first) == len(second) == size,
+                "an all-to-all needs an input and an output for each member",
+            )
             return [Op("all_to_all", group, second, first, _sizes(second), _sizes(first))]
         case "alltoall_base_":
-            _require(first.is_contiguous() and second.is_contiguous(), "NCCL needs contiguous tensors")
+            _require(
+                first.is_contiguous() and second.is_contiguous(), "NCCL needs contiguous tensors"
+            )
             sent = _splits(second, given["input_split_sizes"], size)
             expected = _splits(first, given["output_split_sizes"], size)
             return [Op("all_to_all", group, [second], [first], sent, expected)]
@@ -260,10 +321,19 @@ def _kernel(name: str, schema: torch.FunctionSchema) -> Callable[..., Any]:
             ops = _ops_of(name, group, given, args[0], args[1])
             for op in ops:
                 tensors = op.inputs + op.outputs
-                _require(all(each.dtype == op.dtype for each in tensors), "a collective's tensors must be of one type")
-                _require(op.peer < group.size(), f"a group of {group.size()} has no member {op.peer}")
+                _require(
+                    all(each.dtype == op.dtype for each in tensors),
+                    "a collective's tensors must be of one type",
+                )
+                _require(
+                    op.peer < group.size(), f"a group of {group.size()} has no member {op.peer}"
+                )
             works = [post(op) for op in ops]
-        work = works[0] if len(works) == 1 else Work(list(args[0]), sum((each.numbers for each in works), ()))
+        work = (
+            works[0]
+            if len(works) == 1
+            else Work(list(args[0]), sum((each.numbers for each in works), ()))
+        )
         if not schema.returns:
             work.wait()
             return None
@@ -289,14 +359,21 @@ def _batch_isend_irecv(_: Function, p2p_op_list: list[dist.P2POp]) -> list[Any]:
     c10d._check_p2p_op_list(p2p_op_list)
     with _batched():
         works = [
-            op.op(op.tensor, group=op.group, tag=op.tag, **{"group_dst" if op.op is dist.isend else "group_src": op.group_peer})
+            op.op(
+                op.tensor,
+                group=op.group,
+                tag=op.tag,
+                **{"group_dst" if op.op is dist.isend else "group_src": op.group_peer},
+            )
             for op in p2p_op_list
         ]
     return [work for work in works if work is not None]
 
 
 @contextmanager
-def _coalescing(original: Function, group: Any = None, device: Any = None, async_ops: bool = False) -> Iterator[Any]:
+def _coalescing(
+    original: Function, group: Any = None, device: Any = None, async_ops: bool = False
+) -> Iterator[Any]:
     """With a device, the backend would gather what is posted inside into one work."""
     first = next(_numbers)
     with _batched(), original(group, None, async_ops) as manager:

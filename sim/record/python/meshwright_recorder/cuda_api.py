@@ -39,7 +39,9 @@ def _set_device(device: Any) -> None:
     global _index
     index = device if isinstance(device, int) else torch.device(device).index
     if index is not None and index >= device_count():
-        raise RuntimeError(f"CUDA error: invalid device ordinal: {index}, on a node of {device_count()}")
+        raise RuntimeError(
+            f"CUDA error: invalid device ordinal: {index}, on a node of {device_count()}"
+        )
     if index is not None and index >= 0:
         _index = index
 
@@ -164,7 +166,11 @@ def install() -> None:
                 answer_outside_torch(module, name, answer)
     answer_outside_torch(torch.cuda.nccl, "version", constant((2, 28, 9)))
     answer_outside_torch(torch.backends.cuda, "is_built", constant(True))
-    answer_outside_torch(torch, "get_device_module", lambda device=None: torch.cpu if str(device) == "cpu" else torch.cuda)
+    answer_outside_torch(
+        torch,
+        "get_device_module",
+        lambda device=None: torch.cpu if str(device) == "cpu" else torch.cuda,
+    )
     _complete_streams()
     vars(torch.cuda).update(Stream=Stream, Event=Event, device=_DeviceContext, graph=_no_graphs)
     for name in ("Float", "Double", "Half", "BFloat16", "Long", "Int", "Byte", "Bool"):

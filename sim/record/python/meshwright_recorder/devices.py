@@ -134,7 +134,14 @@ def _with_mode(original: Function, /, *args: Any, **kwargs: Any) -> Any:
 
 def _install_autocast() -> None:
     @wrap(torch.autocast, "__init__")
-    def _(original: Function, self: Any, device_type: str, dtype: Any = None, *args: Any, **kwargs: Any) -> None:
+    def _(
+        original: Function,
+        self: Any,
+        device_type: str,
+        dtype: Any = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
         if is_cuda(device_type):
             device_type, dtype = "cpu", dtype or torch.float16
         original(self, device_type, dtype, *args, **kwargs)
@@ -145,7 +152,9 @@ def _install_autocast() -> None:
         real = getattr(torch, name)
         answer = lambda device_type="cuda", real=real: real(on_cpu(device_type))  # noqa: E731
         cuda_api.answer_outside_torch(torch, name, answer)
-    cuda_api.answer_outside_torch(torch, "get_autocast_gpu_dtype", lambda: torch.get_autocast_dtype("cpu"))
+    cuda_api.answer_outside_torch(
+        torch, "get_autocast_gpu_dtype", lambda: torch.get_autocast_dtype("cpu")
+    )
 
 
 def _install_arguments() -> None:
@@ -170,21 +179,25 @@ def _install_arguments() -> None:
         original(*args, **{**kwargs, "device_id": CPU})
 
     @wrap(torch, "load")
-    def _(original: Function, file: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
+    def _(
+        original: Function, file: Any, map_location: Any = None, *args: Any, **kwargs: Any
+    ) -> Any:
         """What was saved from a GPU would go back to one."""
         return original(file, "meta" if str(map_location) == "meta" else CPU, *args, **kwargs)
 
 
 def install() -> None:
-    handlers.update({
-        Tensor.is_cuda.__get__: _is_cuda,  # type: ignore[attr-defined]
-        Tensor.device.__get__: _device,  # type: ignore[attr-defined]
-        Tensor.type: _type,
-        Tensor.cpu: _to_host,
-        Tensor.pin_memory: lambda _, args, __: args[0].clone(),
-        Tensor.is_pinned: constant(True),
-        torch.device: _new_device,
-    })
+    handlers.update(
+        {
+            Tensor.is_cuda.__get__: _is_cuda,  # type: ignore[attr-defined]
+            Tensor.device.__get__: _device,  # type: ignore[attr-defined]
+            Tensor.type: _type,
+            Tensor.cpu: _to_host,
+            Tensor.pin_memory: lambda _, args, __: args[0].clone(),
+            Tensor.is_pinned: constant(True),
+            torch.device: _new_device,
+        }
+    )
     # It parses its argument before any mode sees the call.
     Tensor.record_stream = constant(None)  # type: ignore[method-assign]
     wrap(torch.autograd, "_engine_run_backward")(_with_mode)
@@ -193,5 +206,10 @@ def install() -> None:
     _install_arguments()
     cuda_api.install()
     generators.install()
-    for text in (".*pin_memory.*", ".*GradScaler.*", "Warning only once for all operators", ".*Overriding a previously registered kernel"):
+    for text in (
+        ".*pin_memory.*",
+        ".*GradScaler.*",
+        "Warning only once for all operators",
+        ".*Overriding a previously registered kernel",
+    ):
         warnings.filterwarnings("ignore", text)

@@ -10,16 +10,38 @@ import torch
 from torch import Tensor, nn
 
 
-def flash_attn_func(q: Tensor, k: Tensor, v: Tensor, dropout_p: float = 0.0, softmax_scale: float | None = None, causal: bool = False, window_size: tuple[int, int] = (-1, -1), softcap: float = 0.0, alibi_slopes: Tensor | None = None, deterministic: bool = False, return_attn_probs: bool = False) -> Any:
+def flash_attn_func(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    dropout_p: float = 0.0,
+    softmax_scale: float | None = None,
+    causal: bool = False,
+    window_size: tuple[int, int] = (-1, -1),
+    softcap: float = 0.0,
+    alibi_slopes: Tensor | None = None,
+    deterministic: bool = False,
+    return_attn_probs: bool = False,
+) -> Any:
     """Tensors are [batch, token, head, feature]. Masks align the last query with the last key."""
     q, k, v = (each.transpose(1, 2) for each in (q, k, v))
     queries, keys = q.shape[2], k.shape[2]
     left, right = window_size[0], 0 if causal else window_size[1]
     is_plain = left < 0 and (right < 0 or (right == 0 and queries == keys))
     if is_plain and not softcap and alibi_slopes is None and not return_attn_probs:
-        return nn.functional.scaled_dot_product_attention(
-            q, k, v, dropout_p=dropout_p, is_causal=right == 0, scale=softmax_scale, enable_gqa=q.shape[1] != k.shape[1]
-        ).transpose(1, 2).contiguous()
+        return (
+            nn.functional.scaled_dot_product_attention(
+                q,
+                k,
+                v,
+                dropout_p=dropout_p,
+                is_causal=right == 0,
+                scale=softmax_scale,
+                enable_gqa=q.shape[1] != k.shape[1],
+            )
+            .transpose(1, 2)
+            .contiguous()
+        )
 
     k, v = (each.repeat_interleave(q.shape[1] // each.shape[1], 1) for each in (k, v))
     scores = (q @ k.mT).float() * (softmax_scale or q.shape[-1] ** -0.5)
@@ -35,10 +57,26 @@ def flash_attn_func(q: Tensor, k: Tensor, v: Tensor, dropout_p: float = 0.0, sof
     return (output, scores.logsumexp(-1), None) if return_attn_probs else output
 
 
-def flash_attn_varlen_func(q: Tensor, k: Tensor, v: Tensor, cu_seqlens_q: Tensor, cu_seqlens_k: Tensor, max_seqlen_q: int, max_seqlen_k: int, *args: Any, **kwargs: Any) -> Any:
-    bounds = zip(itertools.pairwise(cu_seqlens_q.tolist()), itertools.pairwise(cu_seqlens_k.tolist()), strict=True)
+def flash_attn_varlen_func(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    cu_seqlens_q: Tensor,
+    cu_seqlens_k: Tensor,
+    max_seqlen_q: int,
+    max_seqlen_k: int,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    bounds = zip(
+        itertools.pairwise(cu_seqlens_q.tolist()),
+        itertools.pairwise(cu_seqlens_k.tolist()),
+        strict=True,
+    )
     results = [
-        flash_attn_func(q[None, slice(*of_q)], k[None, slice(*of_k)], v[None, slice(*of_k)], *args, **kwargs)
+        flash_attn_func(
+            q[None, slice(*of_q)], k[None, slice(*of_k)], v[None, slice(*of_k)], *args, **kwargs
+        )
         for of_q, of_k in bounds
     ]
     if isinstance(results[0], Tensor):
@@ -57,9 +95,13 @@ def flash_attn_kvpacked_func(q: Tensor, kv: Tensor, *args: Any, **kwargs: Any) -
     return flash_attn_func(q, k, v, *args, **kwargs)
 
 
-def flash_attn_varlen_qkvpacked_func(qkv: Tensor, cu_seqlens: Tensor, max_seqlen: int, *args: Any, **kwargs: Any) -> Any:
+def flash_attn_varlen_qkvpacked_func(
+    qkv: Tensor, cu_seqlens: Tensor, max_seqlen: int, *args: Any, **kwargs: Any
+) -> Any:
     q, k, v = qkv.unbind(1)
-    return flash_attn_varlen_func(q, k, v, cu_seqlens, cu_seqlens, max_seqlen, max_seqlen, *args, **kwargs)
+    return flash_attn_varlen_func(
+        q, k, v, cu_seqlens, cu_seqlens, max_seqlen, max_seqlen, *args, **kwargs
+    )
 
 
 def flash_attn_varlen_kvpacked_func(q: Tensor, kv: Tensor, *args: Any, **kwargs: Any) -> Any:
@@ -72,7 +114,9 @@ class _Finder:
 
     NAMES = ("flash_attn", "flash_attn.flash_attn_interface")
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+    def find_spec(
+        self, name: str, path: Any = None, target: Any = None
+    ) -> importlib.machinery.ModuleSpec | None:
         if name not in self.NAMES or sys._getframe(2).f_code.co_name == "find_spec":
             return None
         return importlib.machinery.ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
@@ -81,7 +125,9 @@ class _Finder:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        functions = {name: each for name, each in globals().items() if name.startswith("flash_attn")}
+        functions = {
+            name: each for name, each in globals().items() if name.startswith("flash_attn")
+        }
         vars(module).update(functions, __version__="2.8.3")
 
 

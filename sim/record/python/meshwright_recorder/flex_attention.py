@@ -9,10 +9,14 @@ from torch.nn.attention import flex_attention as flex
 from meshwright_recorder.patching import Function, edit_arguments, wrap
 
 
-def _over_indices(function: Function, leading: tuple[int, ...], shape: torch.Size, *scores: Tensor) -> Tensor:
+def _over_indices(
+    function: Function, leading: tuple[int, ...], shape: torch.Size, *scores: Tensor
+) -> Tensor:
     """`function` is written for one batch, head, query and key."""
     for axis in reversed(range(4)):
-        function = torch.vmap(function, (*leading, *(0 if each == axis else None for each in range(4))))
+        function = torch.vmap(
+            function, (*leading, *(0 if each == axis else None for each in range(4)))
+        )
     with torch._dynamo._trace_wrapped_higher_order_op.TransformGetItemToIndex():  # type: ignore[no-untyped-call]
         return function(*scores, *(torch.arange(size) for size in shape))  # type: ignore[no-any-return]
 
@@ -25,9 +29,24 @@ def _allowed(block_mask: Any, shape: torch.Size) -> Tensor:
     return listed & _over_indices(block_mask.mask_mod, (), shape)  # type: ignore[no-any-return]
 
 
-def _dense(_: Function, query: Tensor, key: Tensor, value: Tensor, score_mod: Any = None, block_mask: Any = None, scale: float | None = None, enable_gqa: bool = False, return_lse: bool = False, kernel_options: Any = None, *, return_aux: Any = None) -> Any:
+def _dense(
+    _: Function,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    score_mod: Any = None,
+    block_mask: Any = None,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+    return_lse: bool = False,
+    kernel_options: Any = None,
+    *,
+    return_aux: Any = None,
+) -> Any:
     if enable_gqa:
-        key, value = (each.repeat_interleave(query.shape[1] // each.shape[1], 1) for each in (key, value))
+        key, value = (
+            each.repeat_interleave(query.shape[1] // each.shape[1], 1) for each in (key, value)
+        )
     scores = (query @ key.mT).float() * (query.shape[-1] ** -0.5 if scale is None else scale)
     if score_mod is not None:
         scores = _over_indices(score_mod, (0,), scores.shape, scores)

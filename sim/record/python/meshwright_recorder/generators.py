@@ -15,10 +15,25 @@ from meshwright_recorder import cuda_api
 from meshwright_recorder.patching import Function, wrap
 
 FACTORIES = (torch.rand, torch.randn, torch.randint, torch.randperm, torch.normal)
-OF_A_TENSOR = (torch.rand_like, torch.randn_like, torch.randint_like, torch.bernoulli, torch.multinomial)
+OF_A_TENSOR = (
+    torch.rand_like,
+    torch.randn_like,
+    torch.randint_like,
+    torch.bernoulli,
+    torch.multinomial,
+)
 IN_PLACE = (Tensor.normal_, Tensor.uniform_, Tensor.bernoulli_, Tensor.random_, Tensor.exponential_)
-DROPOUTS = (nn.functional.dropout, nn.functional.dropout1d, nn.functional.dropout2d, nn.functional.dropout3d, nn.functional.alpha_dropout, torch.dropout)
-_INTO_A_TENSOR = frozenset((*OF_A_TENSOR, *IN_PLACE, nn.init.normal_, nn.init.uniform_, nn.init.kaiming_uniform_))
+DROPOUTS = (
+    nn.functional.dropout,
+    nn.functional.dropout1d,
+    nn.functional.dropout2d,
+    nn.functional.dropout3d,
+    nn.functional.alpha_dropout,
+    torch.dropout,
+)
+_INTO_A_TENSOR = frozenset(
+    (*OF_A_TENSOR, *IN_PLACE, nn.init.normal_, nn.init.uniform_, nn.init.kaiming_uniform_)
+)
 
 _Generator = torch.Generator
 _gpu = _Generator()
@@ -34,10 +49,14 @@ def mark_on_gpu(tensor: Tensor) -> None:
         vars(tensor.untyped_storage())["is_on_gpu"] = True
 
 
-def draws_on_gpu(func: Function, args: tuple[Any, ...], kwargs: dict[str, Any], asks_for_cuda: bool) -> bool:
+def draws_on_gpu(
+    func: Function, args: tuple[Any, ...], kwargs: dict[str, Any], asks_for_cuda: bool
+) -> bool:
     if func in _INTO_A_TENSOR:
         tensor = args[0] if args else kwargs.get("tensor")
-        return type(tensor) in (Tensor, nn.Parameter) and "is_on_gpu" in vars(tensor.untyped_storage())
+        return type(tensor) in (Tensor, nn.Parameter) and "is_on_gpu" in vars(
+            tensor.untyped_storage()
+        )
     return func in DROPOUTS or (asks_for_cuda and func in FACTORIES)
 
 

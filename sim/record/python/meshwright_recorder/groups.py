@@ -38,7 +38,9 @@ class HubStore(dist.Store):
         self.host, self.port = host_name, port
         _stores.append(self)
 
-    def _ask(self, action: str, key: str, value: bytes = b"", **more: Any) -> tuple[link.Head, bytes]:
+    def _ask(
+        self, action: str, key: str, value: bytes = b"", **more: Any
+    ) -> tuple[link.Head, bytes]:
         head = {"action": action, "key": f"{self.port}/{key}", "site": sites.user_site(), **more}
         answer, payload = link.ask("store", head, value)
         return answer, bytes(payload)
@@ -52,7 +54,9 @@ class HubStore(dist.Store):
     def add(self, key: str, value: int) -> int:
         return int(self._ask("add", key, amount=value)[1])
 
-    def compare_set(self, key: str, expected_value: str | bytes, desired_value: str | bytes) -> bytes:
+    def compare_set(
+        self, key: str, expected_value: str | bytes, desired_value: str | bytes
+    ) -> bytes:
         expected = _as_bytes(expected_value)
         return self._ask("swap", key, expected + _as_bytes(desired_value), split=len(expected))[1]
 
@@ -78,7 +82,9 @@ def name_at_hub(group: dist.ProcessGroup) -> str:
     return _groups[group.group_name][0]
 
 
-def _rendezvous(url: str, rank: int = -1, world_size: int = -1, **_: Any) -> Iterator[tuple[dist.Store, int, int]]:
+def _rendezvous(
+    url: str, rank: int = -1, world_size: int = -1, **_: Any
+) -> Iterator[tuple[dist.Store, int, int]]:
     yield (
         HubStore(port=int(os.environ["MASTER_PORT"])),
         link.rank() if rank < 0 else rank,
@@ -90,7 +96,16 @@ def _make_backend(options: Any, _: Any) -> Any:
     return FakeProcessGroup._create_internal(options.group_rank, options.group_size)
 
 
-def _make_group(original: Function, size: int, place: int | None, ranks: list[int], backend: str, store: dist.Store, name: str, **options: Any) -> Any:
+def _make_group(
+    original: Function,
+    size: int,
+    place: int | None,
+    ranks: list[int],
+    backend: str,
+    store: dist.Store,
+    name: str,
+    **options: Any,
+) -> Any:
     global _generation
     if not ranks:
         _generation += 1
@@ -105,11 +120,16 @@ def _make_group(original: Function, size: int, place: int | None, ranks: list[in
         shown = "nccl" if backend == dist.Backend.UNDEFINED else backend
         c10d._world.pg_map[group] = (shown, own_store)
         _groups[name] = (f"{_generation}/{name}", list(ranks or range(size)))
-        link.send("group", {"name": _groups[name][0], "ranks": _groups[name][1], "site": sites.user_site()})
+        link.send(
+            "group",
+            {"name": _groups[name][0], "ranks": _groups[name][1], "site": sites.user_site()},
+        )
     return group, own_store
 
 
-def _split_group(parent_pg: Any = None, split_ranks: Any = None, group_desc: str | None = None, **_: Any) -> Any:
+def _split_group(
+    parent_pg: Any = None, split_ranks: Any = None, group_desc: str | None = None, **_: Any
+) -> Any:
     """PyTorch's own wants an accelerator."""
     parent = parent_pg or c10d._get_default_group()
     for places in split_ranks:
@@ -127,7 +147,9 @@ class _NcclOptions:
 
 
 def install() -> None:
-    dist.Backend.register_backend(BACKEND, _make_backend, extended_api=True, devices=["cpu", "cuda"])
+    dist.Backend.register_backend(
+        BACKEND, _make_backend, extended_api=True, devices=["cpu", "cuda"]
+    )
     wrap(c10d, "_new_process_group_helper")(_make_group)
     for name in ("init_process_group", "new_group"):
         edit_arguments(c10d, name, dist, device_id=constant(None))
@@ -135,6 +157,8 @@ def install() -> None:
     for module in (c10d, dist):
         vars(module).update(rendezvous=_rendezvous, split_group=_split_group)
     vars(dist).update(TCPStore=HubStore, is_nccl_available=constant(True))
-    vars(dist).setdefault("ProcessGroupNCCL", type("ProcessGroupNCCL", (), {"Options": _NcclOptions}))
+    vars(dist).setdefault(
+        "ProcessGroupNCCL", type("ProcessGroupNCCL", (), {"Options": _NcclOptions})
+    )
     # The wrapper that this level adds would talk to its peers over Gloo.
     torch.distributed.set_debug_level(dist.DebugLevel.OFF)

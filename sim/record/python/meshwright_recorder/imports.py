@@ -41,11 +41,15 @@ def _source_of(module: str, folders: list[str]) -> Path | None:
         spec = importlib.machinery.PathFinder.find_spec(part, folders)
         if spec is None:
             return None
-        folders = list(getattr(spec.submodule_search_locations, "_path", spec.submodule_search_locations) or [])
+        folders = list(
+            getattr(spec.submodule_search_locations, "_path", spec.submodule_search_locations) or []
+        )
     return Path(spec.origin) if spec and spec.origin and spec.origin.endswith(".py") else None
 
 
-def _leading_imports(file: Path, folder: Path, seen: set[Path]) -> Iterator[tuple[str, list[str]] | None]:
+def _leading_imports(
+    file: Path, folder: Path, seen: set[Path]
+) -> Iterator[tuple[str, list[str]] | None]:
     """Modules and the names taken from them. None where the code may change what an import does."""
     seen.add(file)
     for node in ast.parse(file.read_bytes()).body:

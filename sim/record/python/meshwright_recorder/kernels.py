@@ -15,7 +15,9 @@ def _compile(original: Function, model: Any = None, **options: Any) -> Any:
     return original(model, backend="eager", disable=options.get("disable", False))
 
 
-def _add_param_group(original: Function, self: torch.optim.Optimizer, param_group: dict[str, Any]) -> None:
+def _add_param_group(
+    original: Function, self: torch.optim.Optimizer, param_group: dict[str, Any]
+) -> None:
     original(self, param_group)
     if self.param_groups[-1].get("capturable"):
         self.param_groups[-1]["capturable"] = False
@@ -34,12 +36,13 @@ class _Sum(torch.autograd.Function):
 
 
 def _sync_batch_norm(original: Function, self: nn.SyncBatchNorm, x: Tensor) -> Any:
-    if not (self.training and dist.is_initialized()):
+    if not self.training:
         return original(self, x)
     columns = x.transpose(0, 1).flatten(1).double()
     count = columns.new_full((len(columns),), columns.shape[1])
     local = torch.stack([count, columns.sum(1), columns.square().sum(1)])
-    count, total, squares = _Sum.apply(local, self.process_group)  # type: ignore[no-untyped-call]
+    whole = _Sum.apply(local, self.process_group) if dist.is_initialized() else local  # type: ignore[no-untyped-call]
+    count, total, squares = whole
     mean = total / count
     variance = squares / count - mean.square()
     if self.running_mean is not None and self.running_var is not None:

@@ -1,4 +1,4 @@
-"""A rank's connection to the hub. sim/record/channel.h has the other end, and the framing."""
+"""A rank's connection to the hub. sim/record/local_socket.h has the other end, and the framing."""
 
 import json
 import os

@@ -1,32 +1,32 @@
-#include "sim/record/communicator.h"
+#include "sim/record/hosted_group.h"
 
 #include <algorithm>
 
 namespace meshwright {
 
-Communicator::Communicator(std::vector<Rank> members) : members_(std::move(members)) {
+HostedGroup::HostedGroup(std::vector<Rank> members) : members_(std::move(members)) {
   for (int64_t place = 0; place < std::ssize(members_); ++place) places_[members_[place]] = place;
 }
 
-Communicator::Places Communicator::stream_of(const PostedOp& op) const {
+HostedGroup::Places HostedGroup::stream_of(const PostedOp& op) const {
   return {places_.at(op.rank), op.is_send_or_receive() && op.batch < 0 ? op.peer : -1};
 }
 
-Communicator::Places Communicator::route_of(const PostedOp& op) const {
+HostedGroup::Places HostedGroup::route_of(const PostedOp& op) const {
   const int64_t own = places_.at(op.rank);
   return op.kind == "send" ? Places{own, op.peer} : Places{op.peer, own};
 }
 
-bool Communicator::is_running(const PostedOp& op) const {
+bool HostedGroup::is_running(const PostedOp& op) const {
   const PostedOp* head = streams_.at(stream_of(op)).front();
   return head == &op || (op.batch >= 0 && head->batch == op.batch);
 }
 
-const PostedOp& Communicator::running_before(const PostedOp& op) const {
+const PostedOp& HostedGroup::running_before(const PostedOp& op) const {
   return is_running(op) ? op : *streams_.at(stream_of(op)).front();
 }
 
-std::vector<PostedOp*> Communicator::running_collectives() const {
+std::vector<PostedOp*> HostedGroup::running_collectives() const {
   std::vector<PostedOp*> heads;
   for (const auto& [stream, queue] : streams_) {
     if (!queue.front()->is_send_or_receive()) heads.push_back(queue.front());
@@ -34,7 +34,7 @@ std::vector<PostedOp*> Communicator::running_collectives() const {
   return heads;
 }
 
-std::vector<PostedOp*> Communicator::running_pair(const Route& route) const {
+std::vector<PostedOp*> HostedGroup::running_pair(const Route& route) const {
   if (route.sends.empty() || route.receives.empty() || !is_running(*route.sends.front()) ||
       !is_running(*route.receives.front())) {
     return {};
@@ -42,18 +42,19 @@ std::vector<PostedOp*> Communicator::running_pair(const Route& route) const {
   return {route.sends.front(), route.receives.front()};
 }
 
-bool Communicator::all_agree(const std::vector<PostedOp*>& ops) const {
+bool HostedGroup::all_agree(const std::vector<PostedOp*>& ops) const {
   // Only in an all-to-all does agreement with one member say nothing of the others.
   const size_t firsts = !ops.empty() && ops[0]->kind == "all_to_all" ? ops.size() : 1;
   for (size_t a = 0; a < firsts; ++a) {
     for (size_t b = a; b < ops.size(); ++b) {
-      if (!agree(*ops[a], places_.at(ops[a]->rank), *ops[b], places_.at(ops[b]->rank))) return false;
+      if (!agree(*ops[a], places_.at(ops[a]->rank), *ops[b], places_.at(ops[b]->rank)))
+        return false;
     }
   }
   return true;
 }
 
-std::vector<PostedOp*> Communicator::next_to_end() const {
+std::vector<PostedOp*> HostedGroup::next_to_end() const {
   if (auto heads = running_collectives(); heads.size() == members_.size() && all_agree(heads)) {
     return heads;
   }
@@ -63,7 +64,7 @@ std::vector<PostedOp*> Communicator::next_to_end() const {
   return {};
 }
 
-std::vector<std::vector<PostedOp*>> Communicator::post(PostedOp& op) {
+std::vector<std::vector<PostedOp*>> HostedGroup::post(PostedOp& op) {
   streams_[stream_of(op)].push_back(&op);
   if (op.is_send_or_receive()) {
     Route& route = routes_[route_of(op)];
@@ -88,7 +89,7 @@ std::vector<std::vector<PostedOp*>> Communicator::post(PostedOp& op) {
   return ended;
 }
 
-std::vector<const PostedOp*> Communicator::mismatched() const {
+std::vector<const PostedOp*> HostedGroup::mismatched() const {
   if (const auto heads = running_collectives(); !all_agree(heads)) {
     return {heads.begin(), heads.end()};
   }
@@ -98,7 +99,7 @@ std::vector<const PostedOp*> Communicator::mismatched() const {
   return {};
 }
 
-std::vector<Rank> Communicator::absent_from(const PostedOp& op) const {
+std::vector<Rank> HostedGroup::absent_from(const PostedOp& op) const {
   if (op.is_send_or_receive()) return {members_[op.peer]};
   std::vector<Rank> absent = members_;
   for (const PostedOp* head : running_collectives()) std::erase(absent, head->rank);

@@ -1,4 +1,4 @@
-#include "sim/record/interpreter.h"
+#include "sim/record/fork_server.h"
 
 #include <algorithm>
 #include <csignal>
@@ -30,7 +30,8 @@ constexpr int kLifelineDescriptor = 4;
   throw Failure(Diagnostic{
       .rule = "input.python",
       .message = fmt::format("the interpreter {} {}", quote(script.python), why),
-      .help = "name the Python that runs your job with `--python`; it needs PyTorch 2.11 or newer"});
+      .help =
+          "name the Python that runs your job with `--python`; it needs PyTorch 2.11 or newer"});
 }
 
 std::filesystem::path make_scratch() {
@@ -44,11 +45,12 @@ std::filesystem::path make_scratch() {
   return std::filesystem::canonical(name);
 }
 
-std::vector<std::string> environment_of(const Script& script, const std::filesystem::path& scratch) {
+std::vector<std::string> environment_of(const Script& script,
+                                        const std::filesystem::path& scratch) {
   std::map<std::string, std::string> variables = isolated_environment(scratch, script.uses_network);
   // A real GPU's context would not survive the fork.
-  variables.insert({{"CUDA_VISIBLE_DEVICES", ""}, {"HIP_VISIBLE_DEVICES", ""},
-                    {"OMP_NUM_THREADS", "1"}});
+  variables.insert(
+      {{"CUDA_VISIBLE_DEVICES", ""}, {"HIP_VISIBLE_DEVICES", ""}, {"OMP_NUM_THREADS", "1"}});
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
     const std::string_view name = text.substr(0, text.find('='));
@@ -70,7 +72,7 @@ std::vector<char*> as_argv(std::vector<std::string>& words) {
 
 /// In a session of its own, so that only the lifeline ends it, and Ctrl-C prints no traceback.
 pid_t spawn_watchdog(const Script& script, const std::filesystem::path& scratch,
-                     const Channel& control, const Channel& lifeline) {
+                     const LocalSocket& control, const LocalSocket& lifeline) {
   const auto program = library_folder() / "meshwright-recorder/meshwright_recorder/__main__.py";
   std::vector<std::string> words{script.python, program, scratch};
   std::vector<std::string> environment = environment_of(script, scratch);
@@ -78,7 +80,8 @@ pid_t spawn_watchdog(const Script& script, const std::filesystem::path& scratch,
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   // By way of a number above both, as either may now have the other's.
-  const int spare = std::max({control.descriptor(), lifeline.descriptor(), kLifelineDescriptor}) + 1;
+  const int spare =
+      std::max({control.descriptor(), lifeline.descriptor(), kLifelineDescriptor}) + 1;
   posix_spawn_file_actions_adddup2(&actions, lifeline.descriptor(), spare);
   posix_spawn_file_actions_adddup2(&actions, control.descriptor(), spare + 1);
   posix_spawn_file_actions_adddup2(&actions, spare, kLifelineDescriptor);
@@ -101,13 +104,13 @@ pid_t spawn_watchdog(const Script& script, const std::filesystem::path& scratch,
 
 }  // namespace
 
-Interpreter::Interpreter(const Script& script, const std::string& recorder,
-                         const nlohmann::json& settings)
+ForkServer::ForkServer(const Script& script, const std::string& recorder,
+                       const nlohmann::json& settings)
     : script_(script), scratch_(make_scratch()) {
   try {
     {
-      auto [control, their_control] = Channel::pair();
-      auto [lifeline, their_lifeline] = Channel::pair();
+      auto [control, their_control] = LocalSocket::pair();
+      auto [lifeline, their_lifeline] = LocalSocket::pair();
       watchdog_ = spawn_watchdog(script, scratch_, their_control, their_lifeline);
       control_ = std::move(control);
       lifeline_ = std::move(lifeline);
@@ -122,9 +125,9 @@ Interpreter::Interpreter(const Script& script, const std::string& recorder,
   }
 }
 
-Interpreter::~Interpreter() { shut_down(); }
+ForkServer::~ForkServer() { shut_down(); }
 
-void Interpreter::shut_down() {
+void ForkServer::shut_down() {
   lifeline_ = {};
   control_ = {};
   while (watchdog_ > 0 && waitpid(watchdog_, nullptr, 0) < 0 && errno == EINTR) {
@@ -133,13 +136,13 @@ void Interpreter::shut_down() {
   std::filesystem::remove_all(scratch_, is_gone);
 }
 
-nlohmann::json Interpreter::answer() {
+nlohmann::json ForkServer::answer() {
   auto frame = control_.read();
   if (!frame) refuse_interpreter(script_, "ended without an answer; its output is above");
   return std::move(frame->head);
 }
 
-std::vector<ForkedRank> Interpreter::fork_ranks(const nlohmann::json& order) {
+std::vector<ForkedRank> ForkServer::fork_ranks(const nlohmann::json& order) {
   if (std::exchange(has_run_, true)) {
     std::error_code is_in_use;
     for (const auto& entry : std::filesystem::directory_iterator(scratch_)) {
@@ -150,7 +153,7 @@ std::vector<ForkedRank> Interpreter::fork_ranks(const nlohmann::json& order) {
   control_.write(order);
   std::vector<ForkedRank> ranks;
   for (const Rank rank : order.at("ranks")) {
-    auto [ours, theirs] = Channel::pair();
+    auto [ours, theirs] = LocalSocket::pair();
     control_.pass(theirs);
     ranks.push_back({.rank = rank, .channel = std::move(ours)});
   }
@@ -159,13 +162,13 @@ std::vector<ForkedRank> Interpreter::fork_ranks(const nlohmann::json& order) {
   return ranks;
 }
 
-std::vector<int> Interpreter::end_ranks(std::span<const ForkedRank> ranks) {
+std::vector<int> ForkServer::end_ranks(std::span<const ForkedRank> ranks) {
   for (const ForkedRank& rank : ranks) kill(rank.pid, SIGKILL);
   control_.write(nlohmann::json::object());
   return answer().at("statuses");
 }
 
-double Interpreter::cpu_seconds() const {
+double ForkServer::cpu_seconds() const {
   // In proc(5)'s numbers, counted here from the field after the command's name.
   constexpr int kSession = 6 - 3;
   constexpr int kUserTime = 14 - 3;

@@ -7,7 +7,7 @@
 #include <sys/types.h>
 
 #include "planner/base/diagnostic.h"
-#include "sim/record/channel.h"
+#include "sim/record/local_socket.h"
 #include "sim/record/script.h"
 
 namespace meshwright {
@@ -15,18 +15,18 @@ namespace meshwright {
 struct ForkedRank {
   Rank rank = 0;
   pid_t pid = 0;
-  Channel channel;
+  LocalSocket channel;
 };
 
 /// The user's Python, as a server that forks ranks. It and all that it starts end with this, or
 /// with this process, however that dies.
-class Interpreter {
+class ForkServer {
  public:
   /// Returns once PyTorch and the script's libraries are imported, and `recorder` is prepared.
-  Interpreter(const Script& script, const std::string& recorder, const nlohmann::json& settings);
-  Interpreter(const Interpreter&) = delete;
-  Interpreter& operator=(const Interpreter&) = delete;
-  ~Interpreter();
+  ForkServer(const Script& script, const std::string& recorder, const nlohmann::json& settings);
+  ForkServer(const ForkServer&) = delete;
+  ForkServer& operator=(const ForkServer&) = delete;
+  ~ForkServer();
 
   /// `order` is what rank.py reads. The ranks see no file that an earlier run wrote.
   std::vector<ForkedRank> fork_ranks(const nlohmann::json& order);
@@ -44,8 +44,8 @@ class Interpreter {
   Script script_;
   std::filesystem::path scratch_;
   pid_t watchdog_ = 0;
-  Channel control_;
-  Channel lifeline_;
+  LocalSocket control_;
+  LocalSocket lifeline_;
   bool has_run_ = false;
 };
 

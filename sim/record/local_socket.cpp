@@ -1,4 +1,4 @@
-#include "sim/record/channel.h"
+#include "sim/record/local_socket.h"
 
 #include <array>
 #include <cerrno>
@@ -34,16 +34,16 @@ void send_all(int descriptor, std::string_view bytes) {
 
 }  // namespace
 
-Channel& Channel::operator=(Channel&& other) noexcept {
-  const Channel old(std::exchange(descriptor_, std::exchange(other.descriptor_, -1)));
+LocalSocket& LocalSocket::operator=(LocalSocket&& other) noexcept {
+  const LocalSocket old(std::exchange(descriptor_, std::exchange(other.descriptor_, -1)));
   return *this;
 }
 
-Channel::~Channel() {
+LocalSocket::~LocalSocket() {
   if (descriptor_ >= 0) close(descriptor_);
 }
 
-std::pair<Channel, Channel> Channel::pair() {
+std::pair<LocalSocket, LocalSocket> LocalSocket::pair() {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     throw Failure(Diagnostic{
@@ -51,10 +51,10 @@ std::pair<Channel, Channel> Channel::pair() {
         .message = fmt::format("a rank cannot be started: {}", std::strerror(errno)),
         .help = "raise this user's limit on open files (`ulimit -n`), or check fewer ranks"});
   }
-  return {Channel(ends[0]), Channel(ends[1])};
+  return {LocalSocket(ends[0]), LocalSocket(ends[1])};
 }
 
-std::optional<Frame> Channel::read() const {
+std::optional<Frame> LocalSocket::read() const {
   FrameSizes sizes{};
   if (!receive_all(descriptor_, sizes.data(), sizeof sizes)) return std::nullopt;
   std::string head(sizes[0], '\0');
@@ -66,7 +66,7 @@ std::optional<Frame> Channel::read() const {
   return Frame{nlohmann::json::parse(head), std::move(payload)};
 }
 
-void Channel::write(const nlohmann::json& head, std::string_view payload) const {
+void LocalSocket::write(const nlohmann::json& head, std::string_view payload) const {
   const std::string text = head.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   const FrameSizes sizes{text.size(), payload.size()};
   send_all(descriptor_,
@@ -74,7 +74,7 @@ void Channel::write(const nlohmann::json& head, std::string_view payload) const 
   send_all(descriptor_, payload);
 }
 
-void Channel::pass(const Channel& passed) const {
+void LocalSocket::pass(const LocalSocket& passed) const {
   char byte = 0;
   iovec data{&byte, 1};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> rights{};

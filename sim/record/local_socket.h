@@ -16,14 +16,14 @@ struct Frame {
 };
 
 /// One end of a pair of local sockets. python/meshwright_recorder/link.py has the other.
-class Channel {
+class LocalSocket {
  public:
-  Channel() = default;
-  Channel(Channel&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
-  Channel& operator=(Channel&& other) noexcept;
-  ~Channel();
+  LocalSocket() = default;
+  LocalSocket(LocalSocket&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
+  LocalSocket& operator=(LocalSocket&& other) noexcept;
+  ~LocalSocket();
 
-  static std::pair<Channel, Channel> pair();
+  static std::pair<LocalSocket, LocalSocket> pair();
 
   [[nodiscard]] int descriptor() const { return descriptor_; }
 
@@ -34,10 +34,10 @@ class Channel {
   void write(const nlohmann::json& head, std::string_view payload = {}) const;
 
   /// Gives the process at the other end a copy of `passed`.
-  void pass(const Channel& passed) const;
+  void pass(const LocalSocket& passed) const;
 
  private:
-  explicit Channel(int descriptor) : descriptor_(descriptor) {}
+  explicit LocalSocket(int descriptor) : descriptor_(descriptor) {}
 
   int descriptor_ = -1;
 };

@@ -15,9 +15,9 @@ namespace meshwright {
 /// unbatched sends and receives with a peer share another. An op runs when it heads its stream, or
 /// is in the batch that does. The n-th send to a peer meets that peer's n-th receive from here,
 /// whatever their tags.
-class Communicator {
+class HostedGroup {
  public:
-  explicit Communicator(std::vector<Rank> members);
+  explicit HostedGroup(std::vector<Rank> members);
 
   [[nodiscard]] const std::vector<Rank>& members() const { return members_; }
 

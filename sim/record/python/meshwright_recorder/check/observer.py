@@ -1,0 +1,187 @@
+"""Tells the hub what one of the ranks read and computed.
+
+Heads are for the rules, and hold digests. Payloads are for the single rank, and hold the values of
+the first steps.
+"""
+
+import io
+import math
+import pickle
+from collections import Counter
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.data import DistributedSampler
+
+from meshwright_recorder import link, sites
+from meshwright_recorder.check import parameters, precision, trees
+from meshwright_recorder.check.parameters import Piece
+from meshwright_recorder.check.steps import END_OF_EPOCH, Arguments, Source, Update
+from meshwright_recorder.patching import Function
+
+# Of each kind of event, so that a loop with no optimizer does not fill the hub.
+MOST_EVENTS = 4096
+
+
+@cache
+def _directions() -> Tensor:
+    return torch.randn(2, 2**16, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+
+
+def sketch(values: Tensor) -> list[float] | None:
+    """The norm and two random projections, whose differences estimate a distance."""
+    directions = _directions()
+    width = min(len(values), directions.shape[1]) or 1
+    folded = torch.nn.functional.pad(values.double(), (0, -len(values) % width)).view(-1, width)
+    found = torch.cat([values.double().norm()[None], directions[:, :width] @ folded.sum(0)])
+    return found.tolist() if found.isfinite().all() else None
+
+
+def part_of(piece: Piece) -> str:
+    """Equal for pieces that are the same part of what their ranks call that name."""
+    index = piece.index
+    return f"{piece.shape} {trees.digest(index) if isinstance(index, Tensor) else index}"
+
+
+def _described(piece: Piece) -> link.Head:
+    return {
+        "name": piece.name,
+        "part": part_of(piece),
+        "sketch": sketch(piece.values),
+        "is_whole": piece.is_whole,
+        "is_constant": not len(piece.values) or bool((piece.values == piece.values[0]).all()),
+    }
+
+
+def _sampler_of(loader: Any) -> link.Head | None:
+    sampler = getattr(
+        getattr(loader, "batch_sampler", None), "sampler", getattr(loader, "sampler", None)
+    )
+    if type(sampler) is not DistributedSampler:
+        return None
+    return {
+        "shards": sampler.num_replicas,
+        "seed": sampler.seed + sampler.epoch if sampler.shuffle else 0,
+    }
+
+
+class Observer:
+    def __init__(self, settings: link.Head) -> None:
+        self.last_step: int = settings["steps"]
+        self.kept_steps: int = settings["kept_steps"]
+        self.budget: int = settings["kept_bytes"]
+        self.step = 0
+        self.counts: Counter[str] = Counter()
+        self.unused: set[int] = set()  # Loaders that were read since the last forward pass.
+        self.sent_weights = -1
+
+    def _tell(self, what: str, head: link.Head, values: dict[str, Any]) -> None:
+        self.counts[what] += 1
+        is_kept = self.step < self.kept_steps
+        # Later steps are sampled ever more rarely: copies that have drifted stay apart.
+        is_sampled = what == "update" and (self.step < 64 or self.step.bit_count() <= 2)
+        if not is_sampled and (
+            self.step >= max(self.kept_steps, 4) or self.counts[what] > MOST_EVENTS
+        ):
+            return
+        head = {"what": what, "step": self.step, "site": sites.user_site(), **head}
+        payload = io.BytesIO()
+        if is_kept:
+            try:
+                torch.save({**head, **values}, payload)
+            except (pickle.PicklingError, AttributeError, TypeError):
+                payload = io.BytesIO()
+        self.budget -= payload.tell()
+        link.tell(head, payload.getvalue())
+
+    def before_forward(self, step: int) -> None:
+        pass
+
+    def model_inputs(self, arguments: Arguments) -> Arguments:
+        given = [each.detach().clone() for each in trees.tensors(arguments)]
+        first = given[0] if given else torch.zeros(0)
+        head = {
+            "digest": trees.digest(given),
+            "rows": first.shape[0] if first.dim() else 0,
+            "loaders": sorted(self.unused),
+        }
+        self.unused.clear()
+        self._tell("inputs", head, {"values": given})
+        return arguments
+
+    def model_output(self, output: Any) -> None:
+        pass
+
+    def loss_target(self, target: Tensor) -> Tensor:
+        self._tell("target", {}, {"values": parameters.local(target).clone()})
+        return target
+
+    def batch(self, source: Source, read: Function) -> Any:
+        batch = read()
+        is_end = isinstance(batch, str) and batch == END_OF_EPOCH
+        indices = source.indices.popleft() if source.indices and not is_end else None
+        has_indices = isinstance(indices, list) and all(each is not None for each in indices)
+        with torch._C.DisableTorchFunction():
+            given = trees.tensors(batch)
+            head = {
+                "loader": source.number,
+                "is_end": is_end,
+                "digest": trees.digest(batch),
+                "indices": trees.digest([str(each) for each in indices or ()])
+                if has_indices
+                else "",
+                "rows": given[0].shape[0] if given and given[0].dim() else 0,
+                "sampler": _sampler_of(source.loader),
+            }
+            self._tell(
+                "batch", head, {"values": batch, "samples": indices if has_indices else None}
+            )
+        self.unused.add(source.number)
+        return batch
+
+    def draw(self, line: str, value: Tensor, is_training: bool) -> Tensor:
+        head = {
+            "line": line,
+            "is_training": is_training,
+            "digest": trees.digest(value),
+            "dimensions": value.dim(),
+            "count": value.numel(),
+        }
+        self._tell("draw", head, {"values": value.clone()})
+        return value
+
+    def update(self, update: Update) -> None:
+        self.step = update.step
+        is_first, self.sent_weights = self.sent_weights < update.step, update.step
+        held = [
+            each
+            for each in update.weights
+            if is_first and (each.tensor.requires_grad or update.step == 0)
+        ]
+        if any(each.tensor.dtype in precision.NARROW for each in held):
+            precision.note(precision.ROUNDING)
+        weights = [each.piece for each in held]
+        head = {
+            "weights": [_described(each) for each in weights],
+            "gradients": [_described(each) for each in update.gradients],
+            "unnamed": update.unnamed,
+            "clips": [
+                [norm if math.isfinite(norm) else -1, min(limit, 1e300)]
+                for norm, limit in update.clips
+            ],
+        }
+        buffers = [each.piece.copied() for each in parameters.buffers()] if update.step == 0 else []
+        self._tell(
+            "update", head, {"weights": weights, "gradients": update.gradients, "buffers": buffers}
+        )
+
+    def after_update(self, step: int, is_complete: bool) -> None:
+        if not is_complete and not 0 < self.last_step <= step:
+            return
+        self.step = step + 1
+        if self.budget < 0:
+            self.kept_steps = min(self.kept_steps, self.step)
+        if 0 < self.last_step <= self.step:
+            link.pause()

@@ -1,0 +1,231 @@
+"""Gives the single rank the samples that the ranks read.
+
+`source` is where they are put in: at the data `loader`, at the random `draws`, or at the model's
+`inputs` and the loss's targets. Each of the ranks' batches is joined with those that the other data
+ranks read at that time. With `is_dealt` they come one after another instead, for a script that
+keeps its global batch by accumulating more of them.
+"""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from meshwright_recorder import link
+from meshwright_recorder.check import trees
+from meshwright_recorder.check.placement import Groups
+from meshwright_recorder.check.steps import END_OF_EPOCH, Arguments, Source
+from meshwright_recorder.patching import Function
+
+Event = dict[str, Any]
+Key = tuple[Any, ...]
+
+
+def _key(event: Event) -> Key:
+    return event["what"], event.get("loader"), event.get("line")
+
+
+def _checksum(values: list[Tensor]) -> float:
+    return float(values[0].double().abs().sum()) if values else 0.0
+
+
+class Replay:
+    def __init__(self, events: list[list[Event]], groups: Groups, how: link.Head) -> None:
+        self.source: str = how["source"]
+        self.is_dealt: bool = how["is_dealt"]
+        self.groups = groups
+        self.recorded: list[dict[Key, list[Event]]] = [defaultdict(list) for _ in events]
+        for rank, own in enumerate(events):
+            for event in own:
+                self.recorded[rank][_key(event)].append(event)
+        self.data_ranks: list[list[int]] = [[] for _ in groups["dp"][0]]
+        for rank, group in enumerate(groups["dp"]):
+            self.data_ranks[group.index(rank)].append(rank)
+        for peers in self.data_ranks:
+            peers.sort(key=lambda rank: groups["pp"][rank].index(rank))
+        self.loaders = {
+            number for own in events for each in own for number in each.get("loaders", ())
+        }
+        self.counts: Counter[Key] = Counter()
+        self.doubts: set[str] = set()  # Why a mismatch may be no fault of the script's.
+        self.checksum = 0.0
+        self.has_labels = False
+
+    def _readers(self, key: Key) -> list[int]:
+        """One rank for each data rank, or none if some data rank had no such event."""
+        found = [
+            next((rank for rank in peers if key in self.recorded[rank]), -1)
+            for peers in self.data_ranks
+        ]
+        return [] if -1 in found else found
+
+    def _next(self, key: Key) -> list[tuple[int, int]]:
+        """The ranks whose events make up this one, each with its number. None if there are no more."""
+        readers, count = self._readers(key), self.counts[key]
+        self.counts[key] += 1
+        if self.is_dealt and readers:
+            readers, count = [readers[count % len(readers)]], count // len(readers)
+        is_there = all(count < len(self.recorded[rank][key]) for rank in readers)
+        return [(rank, count) for rank in readers] if is_there else []
+
+    def _events(self, key: Key) -> list[Event]:
+        return [self.recorded[rank][key][number] for rank, number in self._next(key)]
+
+    def batch(self, source: Source, read: Function) -> Any:
+        key = ("batch", source.number, None)
+        if self.source != "loader" or source.number not in self.loaders:
+            return read()
+        events = self._events(key)
+        if not events or any(each["is_end"] for each in events):
+            if self.is_dealt:
+                self.counts[key] += -self.counts[key] % len(self.data_ranks)
+            return END_OF_EPOCH
+        # Each rank may read the global batch, and take its slice.
+        if len({each["digest"] for each in events}) == 1:
+            return events[0]["values"]
+        if all(each["samples"] for each in events) and self._collates(source.loader, events):
+            return self._collated(
+                source.loader, [index for each in events for index in each["samples"]]
+            )
+        return trees.join([each["values"] for each in events])
+
+    @staticmethod
+    def _collated(loader: Any, indices: list[Any]) -> Any:
+        return loader.collate_fn([loader.dataset[index] for index in indices])
+
+    def _collates(self, loader: Any, events: list[Event]) -> bool:
+        """Whether this loader makes the ranks' batches of their indices. It then also pads rightly."""
+        try:
+            return all(
+                trees.digest(self._collated(loader, each["samples"])) == each["digest"]
+                for each in events
+            )
+        except Exception:
+            return False
+
+    def _across_peers(self, key: Key, rank: int, number: int, wanted: torch.Size) -> Tensor:
+        """A draw of one data rank, whose `sp` or `tp` peers may each have drawn their own tokens."""
+        own: Tensor = self.recorded[rank][key][number]["values"]
+        for axis in ("sp", "tp"):
+            peers = self.groups[axis][rank]
+            for dimension in range(1, min(own.dim(), len(wanted))):
+                if len(peers) > 1 and own.shape[dimension] * len(peers) == wanted[dimension]:
+                    self.doubts.add(
+                        "noise is drawn shard by shard, so the order of its tokens is a guess"
+                    )
+                    return torch.cat(
+                        [self.recorded[peer][key][number]["values"] for peer in peers], dimension
+                    )
+        return own
+
+    def draw(self, line: str, value: Tensor, is_training: bool) -> Tensor:
+        key = ("draw", None, line)
+        chosen = self._next(key)
+        if not chosen or not (is_training or self.source == "draws"):
+            return value
+        parts = [self._across_peers(key, rank, number, value.shape) for rank, number in chosen]
+        if parts[0].shape == value.shape:
+            if all(torch.equal(each, parts[0]) for each in parts):
+                return parts[0]
+            if (
+                self.source != "loader"
+                and value.dim()
+                and all(each.shape == value.shape for each in parts)
+            ):
+                return torch.cat(parts)
+        for dimension in range(value.dim()):
+            others = {
+                each.shape[:dimension] + each.shape[dimension + 1 :] for each in (*parts, value)
+            }
+            if (
+                len(others) == 1
+                and sum(each.shape[dimension] for each in parts) == value.shape[dimension]
+            ):
+                return torch.cat(parts, dimension)
+        if is_training:
+            self.doubts.add(f"the ranks' random numbers of {line} cannot be joined")
+        return value
+
+    def model_inputs(self, arguments: Arguments) -> Arguments:
+        events = self._events(("inputs", None, None))
+        own = trees.tensors(arguments)
+        if self.source == "inputs" and events:
+            if any(len(each["values"]) != len(own) for each in events):
+                raise trees.CannotJoinError("the model takes other arguments on one rank")
+            columns = zip(own, zip(*(each["values"] for each in events), strict=True), strict=True)
+            rows = events[0]["rows"]
+            own = [
+                given
+                if given.requires_grad
+                # A mask or positions may be shared by all the samples.
+                else parts[0]
+                if not parts[0].dim() or len(parts[0]) != rows
+                else trees.join(parts)
+                for given, parts in columns
+            ]
+            arguments = trees.with_tensors(arguments, iter(own))
+        self.checksum += _checksum(own)
+        return arguments
+
+    def model_output(self, output: Any) -> None:
+        self.has_labels |= any(
+            each.dim() == 0 and each.requires_grad for each in trees.tensors(output)
+        )
+
+    def loss_target(self, target: Tensor) -> Tensor:
+        events = self._events(("target", None, None))
+        if self.source != "inputs" or not events:
+            return target
+        self.has_labels = True
+        joined: Tensor = trees.join([each["values"] for each in events])
+        return joined
+
+    def _in_first_step(self, rank: int, key: Key) -> list[Event]:
+        return [each for each in self.recorded[rank].get(key, ()) if each["step"] == 0]
+
+    def _read_as_many(self, key: Key) -> bool:
+        if not (readers := self._readers(key)):
+            return False
+        theirs, own = len(self._in_first_step(readers[0], key)), self.counts[key]
+        if not self.is_dealt:
+            return own == theirs
+        # A loader may be read one batch ahead.
+        return any(
+            own - ahead == len(readers) * (theirs - ahead) for ahead in (0, 1) if theirs > ahead
+        )
+
+    def _has_the_ranks_inputs(self) -> bool:
+        """Peers have copies of their data rank's inputs, or parts."""
+        key = ("inputs", None, None)
+        copies, parts, seen = 0.0, 0.0, set()
+        for peers in self.data_ranks:
+            first_stage = [rank for rank in peers if self.groups["pp"][rank][0] == rank]
+            for rank in first_stage:
+                events = self._in_first_step(rank, key)
+                total = sum(_checksum(each["values"]) for each in events)
+                digests = tuple(each["digest"] for each in events)
+                copies += total if rank == first_stage[0] else 0
+                parts += 0 if digests in seen else total
+                seen.add(digests)
+        return any(abs(self.checksum - each) <= 1e-5 * each for each in (copies, parts))
+
+    def why_other_samples(self) -> str:
+        """At the first update: empty if this rank has had the samples that the ranks had."""
+        if self.source == "loader":
+            if all(self._read_as_many(("batch", number, None)) for number in self.loaders):
+                return ""
+            return "one rank reads another number of batches in a step than the ranks do"
+        if self.source == "draws":
+            return (
+                ""
+                if self._has_the_ranks_inputs()
+                else "one rank reads other samples than the ranks do"
+            )
+        if not self._read_as_many(("inputs", None, None)):
+            return "one rank calls the model another number of times in a step than the ranks do"
+        return (
+            ""
+            if self.has_labels
+            else "the labels come from no DataLoader, and go into no loss of torch.nn"
+        )
