@@ -1,10 +1,84 @@
 #include "sim/record/isolation.h"
 
+#include <cstdlib>
+
+#include <fmt/format.h>
+
+#include "planner/base/diagnostic.h"
+#include "planner/base/files.h"
+#include "sim/record/preload/variables.h"
+
 namespace meshwright {
+namespace {
+
+// A Unix socket's path has 107 characters, and PyTorch and multiprocessing add up to 35 to TMPDIR.
+constexpr size_t kLongestTemporaryFolder = 70;
+
+/// The loader splits LD_PRELOAD at these, or expands them, and has no way to quote.
+bool can_be_preloaded(const std::filesystem::path& library) {
+  return library.native().find_first_of(" :$") == std::string::npos;
+}
+
+/// The loader only warns of a library that it cannot load, and the script would run unprotected.
+std::filesystem::path preload_library(const std::filesystem::path& scratch) {
+  const std::filesystem::path library = library_folder() / "libmeshwright_preload.so";
+  std::error_code error;
+  if (!std::filesystem::is_regular_file(library, error)) {
+    throw Failure(Diagnostic{
+        .rule = "input.isolation",
+        .message = fmt::format("`{}` is missing, so the script could overwrite files",
+                               library.string()),
+        .help = "install Meshwright again"});
+  }
+  if (can_be_preloaded(library)) return library;
+  const std::filesystem::path link = scratch / library.filename();
+  std::filesystem::create_symlink(library, link, error);
+  if (!error && can_be_preloaded(link)) return link;
+  throw Failure(Diagnostic{
+      .rule = "input.isolation",
+      .message = fmt::format("neither `{}` nor `{}` can be named in LD_PRELOAD", library.string(),
+                             link.string()),
+      .help = "set TMPDIR to a folder whose path has no space, colon or dollar sign"});
+}
+
+/// With these, libraries do without the network, where they would otherwise fail or wait for it.
+std::map<std::string, std::string> offline_variables() {
+  return {
+      {"WANDB_MODE", "disabled"},
+      {"COMET_MODE", "offline"},
+      {"COMET_START_ONLINE", "0"},
+      {"NEPTUNE_MODE", "offline"},
+      {"SWANLAB_MODE", "disabled"},
+      {"CLEARML_OFFLINE_MODE", "1"},
+      {"HF_HUB_OFFLINE", "1"},
+      {"HF_DATASETS_OFFLINE", "1"},
+      {"TRANSFORMERS_OFFLINE", "1"},
+      {"HF_HUB_DISABLE_TELEMETRY", "1"},
+      // A proxy on the loopback address would carry requests to other hosts.
+      {"no_proxy", "*"},
+      {"NO_PROXY", "*"},
+  };
+}
+
+}  // namespace
 
 std::map<std::string, std::string> isolated_environment(const std::filesystem::path& scratch,
-                                                        bool) {
-  return {{"TMPDIR", scratch}};
+                                                        bool uses_network) {
+  const std::filesystem::path folder = std::filesystem::canonical(scratch);
+  std::map<std::string, std::string> variables;
+  if (!uses_network) variables = offline_variables();
+  variables[preload::kScratchVariable] = folder;
+  variables[preload::kNetworkVariable] = uses_network ? "1" : "0";
+
+  // Ours comes last, as it calls the kernel and would leave out a library after it.
+  const char* theirs = std::getenv("LD_PRELOAD");
+  const std::string ours = preload_library(folder);
+  variables["LD_PRELOAD"] = theirs != nullptr ? fmt::format("{} {}", theirs, ours) : ours;
+
+  // What is written to /tmp lands in scratch too, though a static program cannot write there.
+  const std::string temporary = folder / preload::kTemporaryFolder;
+  variables["TMPDIR"] = temporary.size() <= kLongestTemporaryFolder ? temporary : "/tmp";
+  return variables;
 }
 
 }  // namespace meshwright
