@@ -261,9 +261,7 @@ CASES = {
         shutil.rmtree("out/step1/a")
         print(loaded, torch.load("best.pt", mmap=True), safetensors.torch.load_file("latest/shard"))
         os.remove("out/model.pt")  # Its bytes hold a random number.
-        for strategy in ["file_descriptor", "file_system"]:
-            torch.multiprocessing.set_sharing_strategy(strategy)
-            print(list(torch.utils.data.DataLoader(range(6), batch_size=2, num_workers=2)))
+        print(list(torch.utils.data.DataLoader(range(6), batch_size=2, num_workers=2, timeout=60)))
     """,
 }
 

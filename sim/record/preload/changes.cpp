@@ -232,13 +232,15 @@ long rename_entry(int from_folder, const char* from, int to_folder, const char* 
   if (lock.result() < 0) return lock.result();
   Entry source;
   Entry target;
-  long result = look_up_existing(from_folder, from, AT_SYMLINK_NOFOLLOW, source);
+  long result = look_up(from_folder, from, AT_SYMLINK_NOFOLLOW, source);
   if (result == 0) result = look_up(to_folder, to, AT_SYMLINK_NOFOLLOW, target);
   if (result < 0) return result;
+  if (!source.exists()) return -ENOENT;
   if (is_system_entry(source) || is_system_entry(target)) return -EXDEV;
   if (target.exists() && flags != 0) return -EEXIST;
   if (source.path == target.path.c_str()) return 0;
   if (is_within(target.path.c_str(), source.path.c_str())) return -EINVAL;
+  if (is_within(source.path.c_str(), target.path.c_str())) return -ENOTEMPTY;
 
   if (target.exists()) result = check_removal(target, source.is_folder());
   if (result == 0) result = copy_parents(target);
