@@ -55,7 +55,9 @@ def precompile(header: Path) -> None:
 
 
 def is_clean(build: Path, source: Path, header: Path) -> bool:
-    extra = [f"--extra-arg={flag}" for flag in [*FLAGS, "-include-pch", f"{header}.pch"]]
+    # The preloaded library is built without exceptions, which the precompiled headers have.
+    precompiled = [] if "preload" in source.parts else ["-include-pch", f"{header}.pch"]
+    extra = [f"--extra-arg={flag}" for flag in [*FLAGS, *precompiled]]
     command = ["clang-tidy", "-p", str(build), "--quiet", f"--config-file={CONFIG}", *extra]
     return subprocess.run([*command, str(source)], check=False).returncode == 0
 

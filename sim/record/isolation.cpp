@@ -21,24 +21,24 @@ bool can_be_preloaded(const std::filesystem::path& library) {
 
 /// The loader only warns of a library that it cannot load, and the script would run unprotected.
 std::filesystem::path preload_library(const std::filesystem::path& scratch) {
-  const std::filesystem::path library = library_folder() / "libmeshwright_preload.so";
+  std::filesystem::path library = library_folder() / "libmeshwright_preload.so";
   std::error_code error;
   if (!std::filesystem::is_regular_file(library, error)) {
     throw Failure(Diagnostic{
         .rule = "input.isolation",
-        .message = fmt::format("`{}` is missing, so the script could overwrite files",
-                               library.string()),
+        .message =
+            fmt::format("`{}` is missing, so the script could overwrite files", library.string()),
         .help = "install Meshwright again"});
   }
   if (can_be_preloaded(library)) return library;
-  const std::filesystem::path link = scratch / library.filename();
+  std::filesystem::path link = scratch / library.filename();
   std::filesystem::create_symlink(library, link, error);
   if (!error && can_be_preloaded(link)) return link;
-  throw Failure(Diagnostic{
-      .rule = "input.isolation",
-      .message = fmt::format("neither `{}` nor `{}` can be named in LD_PRELOAD", library.string(),
-                             link.string()),
-      .help = "set TMPDIR to a folder whose path has no space, colon or dollar sign"});
+  throw Failure(
+      Diagnostic{.rule = "input.isolation",
+                 .message = fmt::format("neither `{}` nor `{}` can be named in LD_PRELOAD",
+                                        library.string(), link.string()),
+                 .help = "set TMPDIR to a folder whose path has no space, colon or dollar sign"});
 }
 
 /// With these, libraries do without the network, where they would otherwise fail or wait for it.

@@ -95,7 +95,7 @@ def isolated(project, variables):
 
 @pytest.fixture
 def compare(tmp_path, isolated):
-    """The code must print what it does without isolation, and a later process see the same files."""
+    """The code must print the same as without isolation, and leave the same files to be seen."""
 
     def run(code):
         twin = fill(tmp_path / "twin")

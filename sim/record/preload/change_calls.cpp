@@ -87,8 +87,9 @@ MESHWRIGHT_REPLACE(int, mkfifo, (const char* path, mode_t mode)) {
 }
 
 MESHWRIGHT_REPLACE(int, symlinkat, (const char* target, int folder, const char* path)) {
-  return to_libc(create_entry(
-      folder, path, [&](const Path& real) { return kernel(SYS_symlinkat, target, AT_FDCWD, real); }));
+  return to_libc(create_entry(folder, path, [&](const Path& real) {
+    return kernel(SYS_symlinkat, target, AT_FDCWD, real);
+  }));
 }
 MESHWRIGHT_REPLACE(int, symlink, (const char* target, const char* path)) {
   return replace_symlinkat(target, AT_FDCWD, path);

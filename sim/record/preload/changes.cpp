@@ -1,8 +1,8 @@
 #include "sim/record/preload/changes.h"
 
-#include <sys/file.h>
-
 #include <cstdio>
+
+#include <sys/file.h>
 
 #include "sim/record/preload/listing.h"
 

@@ -43,7 +43,8 @@ long take_snapshot(DIR* stream) {
   Entry folder;
   if (look_up(descriptor, "", AT_EMPTY_PATH, folder) < 0) return 0;
   if (!folder.in_upper && folder.exists()) return 0;
-  if (folder.passes_through && !is_within(folder.path.c_str(), settings().scratch.c_str())) return 0;
+  if (folder.passes_through && !is_within(folder.path.c_str(), settings().scratch.c_str()))
+    return 0;
   if (descriptor >= snapshots.size()) return -EMFILE;
   auto* snapshot = static_cast<Snapshot*>(calloc(1, sizeof(Snapshot)));
   if (snapshot == nullptr) return -ENOMEM;
@@ -90,7 +91,8 @@ MESHWRIGHT_REPLACE(dirent64*, readdir, (DIR * stream)) {
 MESHWRIGHT_REPLACE(int, readdir_r, (DIR * stream, dirent64* copy, dirent64** result)) {
   if (snapshot_of(stream) == nullptr) return MESHWRIGHT_NEXT(readdir_r)(stream, copy, result);
   const dirent64* record = replace_readdir(stream);
-  if (record != nullptr) memcpy(copy, record, offsetof(dirent64, d_name) + strlen(record->d_name) + 1);
+  if (record != nullptr)
+    memcpy(copy, record, offsetof(dirent64, d_name) + strlen(record->d_name) + 1);
   *result = record != nullptr ? copy : nullptr;
   return 0;
 }

@@ -1,20 +1,20 @@
 #pragma once
 
-#include <dlfcn.h>
-
 #include <atomic>
 #include <cerrno>
 
+#include <dlfcn.h>
+
 /// Starts the definition of a function that takes the place of libc's `name`. Its C++ name differs,
 /// since what the headers declare varies with glibc's version and with fortification.
-#define MESHWRIGHT_REPLACE(result, name, parameters)                                      \
+#define MESHWRIGHT_REPLACE(result, name, parameters)                                     \
   extern "C" [[gnu::visibility("default")]] result replace_##name parameters asm(#name); \
   result replace_##name parameters
 
 /// Exports a replacement under a second name. On 64-bit Linux, `open64` is `open`.
-#define MESHWRIGHT_ALIAS(other, name)                                                       \
-  extern "C" [[gnu::visibility("default"), gnu::alias(#name)]] decltype(replace_##name) \
-      replace_##other asm(#other)
+#define MESHWRIGHT_ALIAS(other, name)      \
+  extern "C" [[gnu::visibility("default"), \
+               gnu::alias(#name)]] decltype(replace_##name) replace_##other asm(#other)
 
 /// The function that a replacement hides.
 #define MESHWRIGHT_NEXT(name) ::meshwright::preload::hidden_by<replace_##name>(#name)

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <cerrno>
+
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-#include <cerrno>
 
 #include "sim/record/preload/path.h"
 

@@ -1,8 +1,8 @@
 // Has the kernel refuse what does not come through libc: the writes of static programs, and raw
 // system calls. The numbers are those of <linux/landlock.h>, which older headers lack.
-#include <sys/prctl.h>
-
 #include <cstdint>
+
+#include <sys/prctl.h>
 
 #include "sim/record/preload/kernel.h"
 #include "sim/record/preload/settings.h"

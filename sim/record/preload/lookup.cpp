@@ -1,5 +1,7 @@
 #include "sim/record/preload/lookup.h"
 
+#include <cstdint>
+
 #include "sim/record/preload/settings.h"
 
 namespace meshwright::preload {
@@ -58,6 +60,27 @@ bool is_nameless(const Entry& link, const Path& target) {
   if (!is_within(link.path.c_str(), "/proc")) return false;
   const char* text = target.c_str();
   return *text == '/' ? strstr(text, " (deleted)") != nullptr : strchr(text, ':') != nullptr;
+}
+
+/// Where the upper tree has ended, one call can show that the folders ahead are real and are no
+/// links. Goes down those that start `rest`, which starts with a slash, and gives what is left.
+const char* skip_real_folders(Entry& entry, const char* rest) {
+  // openat2 and RESOLVE_NO_SYMLINKS, from Linux 5.6.
+  constexpr long kOpenWithRules = 437;
+  constexpr std::array<uint64_t, 3> kRules = {O_PATH | O_DIRECTORY | O_CLOEXEC, 0, 4};
+  const char* last = strrchr(rest, '/');
+  if (last == nullptr || last == rest || last[1] == '\0') return rest;
+  for (const char* odd : {"//", "/./", "/../"}) {
+    if (strstr(rest, odd) != nullptr) return rest;
+  }
+  const size_t size = last - rest;
+  Path ahead(entry.path.c_str());
+  if (is_changed_in_place(ahead.append(rest, size).c_str())) return rest;
+  ahead.assign(entry.lower.c_str()).append(rest, size);
+  const Descriptor folder(kernel(kOpenWithRules, AT_FDCWD, ahead, kRules.data(), sizeof(kRules)));
+  if (folder.get() < 0) return rest;
+  for (Path* path : {&entry.path, &entry.upper, &entry.lower}) path->append(rest, size);
+  return last;
 }
 
 long make_absolute(int folder, const char* path, Path& whole) {
@@ -128,7 +151,8 @@ long look_up(int folder, const char* path, int flags, Entry& entry) {
     entry.ends_in_slash = *rest == '/';
     const char* name = rest + strspn(rest, "/");
     const size_t size = strcspn(name, "/");
-    if (size == 0) return entry.ends_in_slash && entry.exists() && !entry.is_folder() ? -ENOTDIR : 0;
+    if (size == 0)
+      return entry.ends_in_slash && entry.exists() && !entry.is_folder() ? -ENOTDIR : 0;
     if (!entry.is_folder()) return entry.exists() ? -ENOTDIR : -ENOENT;
     rest = name + size;
     entry.ends_in_dot = size == 1 && *name == '.';
@@ -139,7 +163,11 @@ long look_up(int folder, const char* path, int flags, Entry& entry) {
     if (size == 2 && after(name, "..") != nullptr) {
       entry.path.ascend();
     } else {
+      const bool was_in_upper = entry.in_upper;
       if (const long result = descend(entry, name, size); result < 0) return result;
+      if (was_in_upper && !entry.in_upper && entry.is_folder()) {
+        rest = skip_real_folders(entry, rest);
+      }
       if (entry.type != S_IFLNK || (*rest == '\0' && (flags & AT_SYMLINK_NOFOLLOW) != 0)) continue;
       if (++links > kMostLinks) return -ELOOP;
       if (const long result = real_link_target(entry.location(), target); result < 0) return result;

@@ -1,5 +1,6 @@
-// The functions of libc that look up a host. Its resolver sends queries from inside libc, so without
-// the network it is given only numbers. This host's own names stand for the loopback address.
+// The functions of libc that look up a host. Its resolver sends queries from inside libc, so
+// without the network it is given only numbers. This host's own names stand for the loopback
+// address.
 #include <arpa/inet.h>
 #include <netdb.h>
 
@@ -20,7 +21,8 @@ bool names_this_host(const char* name) {
 bool allow_name(const char*& name, int family) {
   if (settings().uses_network || name == nullptr) return true;
   in6_addr number;
-  if (inet_pton(AF_INET, name, &number) == 1 || inet_pton(AF_INET6, name, &number) == 1) return true;
+  if (inet_pton(AF_INET, name, &number) == 1 || inet_pton(AF_INET6, name, &number) == 1)
+    return true;
   if (!names_this_host(name)) {
     report_refusal(name);
     return false;

@@ -1,9 +1,9 @@
 // The functions of libc that open a file. Those that libc builds on `open` call it directly, so
 // each needs its own replacement.
-#include <sys/mman.h>
-
 #include <cstdarg>
 #include <cstdio>
+
+#include <sys/mman.h>
 
 #include "sim/record/preload/changes.h"
 #include "sim/record/preload/interpose.h"

@@ -1,8 +1,8 @@
 // The functions of libc that start a program or load a library. The run may have written it, and a
 // child that is given an environment of its own must be isolated too.
-#include <spawn.h>
-
 #include <cstdlib>
+
+#include <spawn.h>
 
 #include "sim/record/preload/changes.h"
 #include "sim/record/preload/interpose.h"

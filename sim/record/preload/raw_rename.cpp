@@ -1,14 +1,14 @@
 // safetensors 0.8 writes a temporary file through libc, and then renames it with a system call of
-// its own, as Rust's `tempfile` does. The kernel would not find that file. So a seccomp filter turns
-// such a call into SIGSYS, whose handler renames in the script's tree.
+// its own, as Rust's `tempfile` does. The kernel would not find that file. So a seccomp filter
+// turns such a call into SIGSYS, whose handler renames in the script's tree.
+#include <bit>
+#include <cstddef>
+
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <ucontext.h>
-
-#include <bit>
-#include <cstddef>
 
 #include "sim/record/preload/changes.h"
 
@@ -42,20 +42,21 @@ void rename_for_caller(int, siginfo_t* signal, void* context) {
     return std::bit_cast<const char*>(call_argument(state, index));
   };
   const int call = signal->si_syscall;
-  result_register(state) =
-      call != SYS_renameat && call != SYS_renameat2
-          ? -ENOSYS
-          : rename_entry(number(0), text(1), number(2), text(3),
-                         call == SYS_renameat2 ? number(4) : 0);
+  result_register(state) = call != SYS_renameat && call != SYS_renameat2
+                               ? -ENOSYS
+                               : rename_entry(number(0), text(1), number(2), text(3),
+                                              call == SYS_renameat2 ? number(4) : 0);
 }
 
 [[gnu::constructor]] void trap_raw_renames() {
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_sigaction = rename_for_caller;
   action.sa_flags = SA_SIGINFO;
   if (sigaction(SIGSYS, &action, nullptr) < 0) return;
 
-  const auto load = [](unsigned offset) { return sock_filter{BPF_LD | BPF_W | BPF_ABS, 0, 0, offset}; };
+  const auto load = [](unsigned offset) {
+    return sock_filter{BPF_LD | BPF_W | BPF_ABS, 0, 0, offset};
+  };
   const auto skip = [](unsigned value, unsigned char if_equal, unsigned char otherwise) {
     return sock_filter{BPF_JMP | BPF_JEQ | BPF_K, if_equal, otherwise, value};
   };

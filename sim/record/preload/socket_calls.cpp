@@ -1,9 +1,9 @@
 // The functions of libc that take a socket's address. One of another host is refused, and the path
 // of a Unix socket is in the same tree as any file.
+#include <cstddef>
+
 #include <arpa/inet.h>
 #include <sys/un.h>
-
-#include <cstddef>
 
 #include "sim/record/preload/changes.h"
 #include "sim/record/preload/interpose.h"
@@ -16,7 +16,8 @@ constexpr socklen_t kPathOffset = offsetof(sockaddr_un, sun_path);
 
 /// The unspecified address also leads to this host.
 bool is_this_host(in_addr address) {
-  return address.s_addr == INADDR_ANY || ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+  return address.s_addr == INADDR_ANY ||
+         ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
 
 bool is_this_host(const in6_addr& address) {

@@ -52,7 +52,8 @@ MESHWRIGHT_ALIAS(stat64, stat);
 MESHWRIGHT_ALIAS(lstat64, lstat);
 
 // Programs built against glibc before 2.33 call these, with a version of the structure first.
-MESHWRIGHT_REPLACE(int, __fxstatat, (int, int folder, const char* path, Status* status, int flags)) {
+MESHWRIGHT_REPLACE(int, __fxstatat,
+                   (int, int folder, const char* path, Status* status, int flags)) {
   return replace_fstatat(folder, path, status, flags);
 }
 MESHWRIGHT_REPLACE(int, __xstat, (int, const char* path, Status* status)) {
@@ -131,10 +132,11 @@ MESHWRIGHT_ALIAS(__readlink_chk, readlink);
 MESHWRIGHT_ALIAS(__realpath_chk, realpath);
 
 /// Replaces a function whose first parameter is `path` by libc's own at the entry's location.
-#define MESHWRIGHT_REDIRECT(result, name, flags, parameters, ...)                                 \
-  MESHWRIGHT_REPLACE(result, name, parameters) {                                                  \
-    return at_location(AT_FDCWD, path, flags,                                                     \
-                       [&](const char* real) { return MESHWRIGHT_NEXT(name)(real, __VA_ARGS__); }); \
+#define MESHWRIGHT_REDIRECT(result, name, flags, parameters, ...)     \
+  MESHWRIGHT_REPLACE(result, name, parameters) {                      \
+    return at_location(AT_FDCWD, path, flags, [&](const char* real) { \
+      return MESHWRIGHT_NEXT(name)(real, __VA_ARGS__);                \
+    });                                                               \
   }
 
 MESHWRIGHT_REDIRECT(int, statfs, 0, (const char* path, void* status), status)
