@@ -16,7 +16,10 @@ namespace meshwright::preload {
 using Status = struct stat;
 
 inline long to_register(long number) { return number; }
-inline long to_register(const void* pointer) { return reinterpret_cast<long>(pointer); }
+template <class Value>
+long to_register(Value* pointer) {
+  return reinterpret_cast<long>(pointer);
+}
 inline long to_register(const Path& path) { return to_register(path.c_str()); }
 
 /// Makes a system call, and leaves `errno` as it was.

@@ -33,7 +33,8 @@ class Path {
   }
   Path& append_number(size_t number) {
     if (number >= 10) append_number(number / 10);
-    return append("0123456789" + number % 10, 1);
+    const char digit = static_cast<char>('0' + number % 10);
+    return append(&digit, 1);
   }
   Path& descend(const char* name, size_t limit = PATH_MAX) {
     if (empty() || text_[size_ - 1] != '/') append("/");

@@ -17,7 +17,7 @@ const char* own_file = "";
 
 [[gnu::constructor]] void note_own_file() {
   Dl_info self{};
-  if (dladdr(&own_file, &self) != 0) own_file = self.dli_fname;
+  if (dladdr(reinterpret_cast<void*>(&note_own_file), &self) != 0) own_file = self.dli_fname;
 }
 
 /// Whether the kernel would find another file at `path` than the script does, which is then at
