@@ -132,6 +132,7 @@ void ForkServer::shut_down() {
   control_ = {};
   while (watchdog_ > 0 && waitpid(watchdog_, nullptr, 0) < 0 && errno == EINTR) {
   }
+  discard_changes(scratch_);
   std::error_code is_gone;
   std::filesystem::remove_all(scratch_, is_gone);
 }
@@ -143,13 +144,7 @@ nlohmann::json ForkServer::answer() {
 }
 
 std::vector<ForkedRank> ForkServer::fork_ranks(const nlohmann::json& order) {
-  if (std::exchange(has_run_, true)) {
-    std::error_code is_in_use;
-    for (const auto& entry : std::filesystem::directory_iterator(scratch_)) {
-      std::filesystem::remove_all(entry.path(), is_in_use);
-    }
-    isolated_environment(scratch_, script_.uses_network);
-  }
+  if (std::exchange(has_run_, true)) discard_changes(scratch_);
   control_.write(order);
   std::vector<ForkedRank> ranks;
   for (const Rank rank : order.at("ranks")) {

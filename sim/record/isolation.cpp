@@ -81,4 +81,18 @@ std::map<std::string, std::string> isolated_environment(const std::filesystem::p
   return variables;
 }
 
+void discard_changes(const std::filesystem::path& scratch) {
+  std::error_code is_gone;
+  // Each is a link to shared memory, which a killed worker may have left.
+  for (const auto& entry : std::filesystem::directory_iterator(scratch / "shared", is_gone)) {
+    std::filesystem::remove(std::filesystem::read_symlink(entry, is_gone), is_gone);
+  }
+  // preload/settings.cpp makes these, but only as a process starts.
+  for (const char* folder :
+       {"upper", "upper/dev", "shared", "sockets", preload::kTemporaryFolder}) {
+    std::filesystem::remove_all(scratch / folder, is_gone);
+    std::filesystem::create_directory(scratch / folder, is_gone);
+  }
+}
+
 }  // namespace meshwright

@@ -12,4 +12,7 @@ namespace meshwright {
 std::map<std::string, std::string> isolated_environment(const std::filesystem::path& scratch,
                                                         bool uses_network);
 
+/// Forgets what was written, so that the processes see the real files again.
+void discard_changes(const std::filesystem::path& scratch);
+
 }  // namespace meshwright

@@ -8,6 +8,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import varlen
+
+from meshwright_recorder.devices import UnsupportedError
+from meshwright_recorder.patching import Function, wrap
 
 
 def flash_attn_func(
@@ -78,6 +82,7 @@ def flash_attn_varlen_func(
             q[None, slice(*of_q)], k[None, slice(*of_k)], v[None, slice(*of_k)], *args, **kwargs
         )
         for of_q, of_k in bounds
+        if of_q[0] < of_q[1]
     ]
     if isinstance(results[0], Tensor):
         return torch.cat(results, 1)[0]
@@ -109,6 +114,29 @@ def flash_attn_varlen_kvpacked_func(q: Tensor, kv: Tensor, *args: Any, **kwargs:
     return flash_attn_varlen_func(q, k, v, *args, **kwargs)
 
 
+def _varlen_attn(
+    _: Function, query: Tensor, key: Tensor, value: Tensor, *bounds: Any, **options: Any
+) -> Any:
+    """PyTorch's own name for the same kernel."""
+    names = ("cu_seq_q", "cu_seq_k", "max_q", "max_k")
+    bounds = (*bounds, *(options[name] for name in names[len(bounds) :]))
+    if options.get("block_table") is not None or options.get("seqused_k") is not None:
+        raise UnsupportedError("attention over a paged cache has no stand-in")
+    return_aux = options.get("return_aux")
+    wants_lse = return_aux is not None and return_aux.lse
+    window = options.get("window_size", (-1, -1))
+    result = flash_attn_varlen_func(
+        query,
+        key,
+        value,
+        *bounds,
+        softmax_scale=options.get("scale"),
+        window_size=window,
+        return_attn_probs=wants_lse,
+    )
+    return result[:2] if wants_lse else result
+
+
 class _Finder:
     """Serves an import, but not a library that only looks whether the package is installed."""
 
@@ -133,3 +161,4 @@ class _Finder:
 
 def install() -> None:
     sys.meta_path.insert(0, _Finder())
+    wrap(varlen, "varlen_attn")(_varlen_attn)

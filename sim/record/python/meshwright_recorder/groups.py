@@ -5,6 +5,7 @@ collectives.py takes the ops before they get there.
 """
 
 import os
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -160,5 +161,6 @@ def install() -> None:
     vars(dist).setdefault(
         "ProcessGroupNCCL", type("ProcessGroupNCCL", (), {"Options": _NcclOptions})
     )
+    warnings.filterwarnings("ignore", "Attempted to get default timeout for nccl")
     # The wrapper that this level adds would talk to its peers over Gloo.
     torch.distributed.set_debug_level(dist.DebugLevel.OFF)

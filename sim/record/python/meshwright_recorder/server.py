@@ -7,6 +7,7 @@ import re
 import socket
 import sys
 import traceback
+from pathlib import Path
 from typing import NoReturn
 
 from meshwright_recorder import link
@@ -15,6 +16,8 @@ OLDEST_TORCH = (2, 11)
 
 
 def why_unusable() -> str:
+    if "libmeshwright_preload" not in Path("/proc/self/maps").read_text(errors="replace"):
+        return "ignores LD_PRELOAD, so the script could overwrite your files"
     try:
         import torch
     except ImportError as error:

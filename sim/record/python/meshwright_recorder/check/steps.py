@@ -66,6 +66,7 @@ class _Loop:
     is_quiet: bool = False  # Inside a loader or a listener, nothing is an event.
     update: Update | None = None
     clips: list[tuple[float, float]] = field(default_factory=list)
+    loader_numbers: Iterator[int] = field(default_factory=itertools.count)
 
 
 _loop = _Loop()
@@ -192,6 +193,8 @@ def _watch_optimizers(listener: Listener) -> None:
     @wrap(Optimizer, "__init__")
     def _(original: Function, self: Optimizer, /, *args: Any, **kwargs: Any) -> None:
         original(self, *args, **kwargs)
+        if not _loop.optimizers:
+            _watch_frameworks(listener)
         _loop.optimizers.append(weakref.ref(self))
         with _as_recorder():
             parameters.add_models_of(tensors_of(self))
@@ -230,42 +233,44 @@ def _watch_optimizers(listener: Listener) -> None:
     optimizers.register_optimizer_step_post_hook(after)
 
 
-def _watch_clips() -> None:
-    def noted(
-        original: Function,
-        parameters: Any,
-        max_norm: float,
-        total_norm: Any,
-        *args: Any,
-        **kwargs: Any,
-    ) -> Any:
-        with _as_recorder():
-            whole = total_norm.full_tensor() if hasattr(total_norm, "full_tensor") else total_norm
-            _loop.clips.append((float(whole), float(max_norm)))
-        return original(parameters, max_norm, total_norm, *args, **kwargs)
+def _note_clip(
+    original: Function, parameters: Any, max_norm: float, total_norm: Any, *args: Any, **kwargs: Any
+) -> Any:
+    with _as_recorder():
+        whole = total_norm.full_tensor() if hasattr(total_norm, "full_tensor") else total_norm
+        _loop.clips.append((float(whole), float(max_norm)))
+    return original(parameters, max_norm, total_norm, *args, **kwargs)
 
-    wrap(nn.utils.clip_grad, "_clip_grads_with_norm_")(noted)
-    wrap(nn.utils, "clip_grads_with_norm_")(noted)
+
+def _watch_frameworks(listener: Listener) -> None:
+    """Called with the first optimizer, by when they have been imported."""
     if megatron := sys.modules.get("megatron.core.optimizer.optimizer"):
-        wrap(megatron, "clip_grad_by_total_norm_fp32")(noted)
+        wrap(megatron, "clip_grad_by_total_norm_fp32")(_note_clip)
+    if torchtitan := sys.modules.get("torchtitan.components.data.loader"):
+
+        @wrap(torchtitan.GrainDataLoader, "__iter__")
+        def _(original: Function, self: Any) -> Iterator[Any]:
+            source, batches = _source_of(self), original(self)
+            return iter(lambda: _next_batch(listener, source, lambda: next(batches)), None)
+
+
+def _source_of(loader: Any) -> Source:
+    if "_meshwright_number" not in vars(loader):
+        vars(loader)["_meshwright_number"] = next(_loop.loader_numbers)
+    return Source(loader._meshwright_number, loader)
 
 
 def _watch_loaders(listener: Listener) -> None:
-    numbers = itertools.count()
-
     @wrap(dataloader.DataLoader, "__init__")
     def _(original: Function, self: Any, /, *args: Any, **kwargs: Any) -> None:
         original(self, *args, **kwargs)
-        vars(self)["_meshwright_number"] = next(numbers)
+        _source_of(self)
 
     iterator = dataloader._BaseDataLoaderIter
 
     @wrap(iterator, "__init__")
     def _(original: Function, self: Any, loader: Any, /, *args: Any, **kwargs: Any) -> None:
-        # torchdata's loader does not call its base's constructor.
-        if "_meshwright_number" not in vars(loader):
-            vars(loader)["_meshwright_number"] = next(numbers)
-        self._meshwright_source = Source(loader._meshwright_number, loader)
+        self._meshwright_source = _source_of(loader)
         with _quiet():
             original(self, loader, *args, **kwargs)
 
@@ -283,10 +288,10 @@ def _watch_loaders(listener: Listener) -> None:
 
     @wrap(iterator, "__next__")
     def _(original: Function, self: Any) -> Any:
-        return next_batch(listener, self._meshwright_source, lambda: original(self))
+        return _next_batch(listener, self._meshwright_source, lambda: original(self))
 
 
-def next_batch(listener: Listener, source: Source, read: Function) -> Any:
+def _next_batch(listener: Listener, source: Source, read: Function) -> Any:
     def read_or_end() -> Any:
         try:
             return read()
@@ -328,6 +333,7 @@ def _watch_draws(listener: Listener) -> None:
 def install(listener: Listener) -> None:
     _watch_models(listener)
     _watch_optimizers(listener)
-    _watch_clips()
+    wrap(nn.utils.clip_grad, "_clip_grads_with_norm_")(_note_clip)
+    wrap(nn.utils, "clip_grads_with_norm_")(_note_clip)
     _watch_loaders(listener)
     _watch_draws(listener)
