@@ -1,9 +1,12 @@
 """Runs the fuzzers side by side. Status 1 if one finds something, which it saves in the build."""
 
 import argparse
+import json
+import pickle
 import re
 import subprocess
 import sys
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -20,7 +23,43 @@ def plans() -> list[str]:
     return [*texts, '{"model": {"from": "llama3-8b", "name": "\\ud83e\\udd99"}}']
 
 
-SEEDS = {
+def dump(rank: int, ops: list[str], backend: str = "nccl", first: int = 0) -> dict[str, object]:
+    """A flight-recorder dump of one of three ranks, in which only the first op has finished."""
+    entries = [
+        {"record_id": first + at, "pg_id": 0, "process_group": ("0", "default_pg")}
+        | {"collective_seq_id": 1 + at * (" " not in op and op != "coalesced")}
+        | {"p2p_seq_id": int(" " in op or op == "coalesced")}
+        | {"profiling_name": f"{backend}:{op}", "retired": at == 0}
+        | {"state": "scheduled" if at else "completed", "input_dtypes": ["Float"]}
+        | {"input_sizes": [[4]], "output_sizes": [[4]]}
+        | {"frames": [{"filename": "a.py", "line": at + 1}]}
+        for at, op in enumerate(["all_reduce", *ops])
+    ]
+    configs = {"0": {"desc": "default_pg", "ranks": "[0, 1, 2]"}}
+    configs["1"] = {"desc": "tp", "ranks": f"[{rank}]"}
+    status = {"last_enqueued_collective": 2, "last_completed_collective": 1}
+    top = {"version": "2.10", "pg_config": configs, "pg_status": {"0": status, "1": status}}
+    return top | {"entries": entries}
+
+
+def dumped_jobs() -> list[bytes]:
+    """The dumps of each job, joined as dumps.cpp splits them."""
+    jobs = [
+        [dump(0, ["all_reduce"]), dump(1, ["broadcast"]), dump(2, [])],
+        [dump(0, ["send 0->1", "recv 0<-2", "coalesced"]), dump(1, ["recv 1<-0"])],
+        [dump(0, ["all_to_all"], first=7), dump(1, ["all_to_all"], first=9)],
+        [dump(0, ["barrier"], "gloo"), dump(1, [], "gloo")],
+    ]
+    forms = [
+        partial(pickle.dumps, protocol=2),
+        partial(pickle.dumps, protocol=4),
+        lambda value: json.dumps(value).encode(),
+    ]
+    return [b"@@".join(map(form, job)) for job in jobs for form in forms]
+
+
+SEEDS: dict[str, Sequence[str | bytes]] = {
+    "dumps": dumped_jobs(),
     "plan": [*plans(), "layout: &a {<<: [{dp: &n 2}, {tp: *n}]}\r\n---\n"],
     "expression": ["(rank // 2) % -b + 0x1F * 1_0", "least - most ** a"],
     "import": [
@@ -45,7 +84,7 @@ def fuzz(name: str, build: Path, seconds: int, timeout: int) -> bool:
     corpus = build / "corpus" / name
     corpus.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(SEEDS[name]):
-        (corpus / f"seed-{number}").write_text(seed)
+        (corpus / f"seed-{number}").write_bytes(seed.encode() if isinstance(seed, str) else seed)
     flags = [f"-max_total_time={seconds}", f"-timeout={timeout}", "-rss_limit_mb=2048"]
     command = [f"{build}/bin/fuzz_{name}", str(corpus), f"-artifact_prefix={build}/{name}-", *flags]
     done = subprocess.run(command, input=b"", capture_output=True, check=False)

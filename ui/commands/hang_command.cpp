@@ -36,9 +36,9 @@ Json waits_json(const dumps::DumpedJob& job, std::span<const dumps::Wait> waits)
 }
 
 std::string waits_text(const dumps::DumpedJob& job, std::span<const dumps::Wait> waits) {
-  const std::string read = fmt::format("Read {} of a job of {}",
-                                       format_count(std::ssize(job.dumps), "dump"),
-                                       format_count(job.world_size, "rank"));
+  const std::string read =
+      fmt::format("Read {} of a job of {}", format_count(std::ssize(job.dumps), "dump"),
+                  format_count(job.world_size, "rank"));
   if (waits.empty()) return read + ": no op is pending in them.\n";
   std::vector<Row> rows{{"waiting", "in", "for"}};
   for (const dumps::Wait& wait : waits.first(std::min(waits.size(), kMostWaitsShown))) {

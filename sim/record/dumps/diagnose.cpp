@@ -55,18 +55,9 @@ std::string describe_op(const DumpedJob& job, const Channel& channel, const Op& 
                      group.members[channel.peer], describe_group(group));
 }
 
-/// Without those of its ranks that are awaited too: they have queued the op, and not started it.
-std::vector<RankOp> arrived(const Wait& wait) {
-  if (wait.channel.direction != Direction::collective) return wait.waiting;
-  const std::set<Rank> awaited(wait.awaited.begin(), wait.awaited.end());
-  std::vector<RankOp> ops = wait.waiting;
-  std::erase_if(ops, [&](const RankOp& each) { return awaited.contains(each.rank); });
-  return ops;
-}
-
 std::string describe_waiters(const DumpedJob& job, const Cause& cause) {
   return clauses(cause.waits, "; ", [&](const Wait* wait) {
-    return fmt::format("{} in {}", subject(ranks_in(arrived(*wait)), "waits", "wait"),
+    return fmt::format("{} in {}", subject(ranks_in(wait->waiting), "waits", "wait"),
                        describe_wait(job, *wait));
   });
 }
@@ -76,7 +67,8 @@ std::string describe_last_op(const DumpedJob& job, Rank rank) {
   const Op* last = nullptr;
   Channel its_channel;
   for (const auto& [channel, queue] : job.dumps.at(rank).queues) {
-    if (queue.recent.empty() || (last != nullptr && last->position > queue.recent.back().position)) {
+    if (queue.recent.empty() ||
+        (last != nullptr && last->position > queue.recent.back().position)) {
       continue;
     }
     last = &queue.recent.back();
@@ -105,19 +97,18 @@ std::string describe_mismatch(const DumpedJob& job, const Wait& wait) {
                                                                       callers.end());
   std::ranges::stable_sort(fewest_first, {}, [](const auto& each) { return each.second.size(); });
   const bool is_collective = wait.channel.direction == Direction::collective;
-  return fmt::format("{} {}, {}",
-                     is_collective ? fmt::format("as op #{} of", wait.waiting[0].op->number) : "in",
-                     describe_group(job.group(wait.channel.group)),
-                     clauses(fewest_first, ", but ", [](const auto& each) {
-                       return fmt::format("{} {}", subject(each.second, "calls", "call"), each.first);
-                     }));
+  return fmt::format(
+      "{} {}, {}", is_collective ? fmt::format("as op #{} of", wait.waiting[0].op->number) : "in",
+      describe_group(job.group(wait.channel.group)),
+      clauses(fewest_first, ", but ", [](const auto& each) {
+        return fmt::format("{} {}", subject(each.second, "calls", "call"), each.first);
+      }));
 }
 
 Diagnostic finding(const Cause& cause, std::string rule, std::string message, std::string help) {
   std::vector<RankOp> ops;
   for (const Wait* wait : cause.waits) {
-    const std::vector<RankOp> there =
-        rule == "schedule.mismatch" ? wait->issued : arrived(*wait);
+    const std::vector<RankOp>& there = rule == "schedule.mismatch" ? wait->issued : wait->waiting;
     ops.insert(ops.end(), there.begin(), there.end());
   }
   return {.rule = std::move(rule),
@@ -130,8 +121,9 @@ Diagnostic finding(const Cause& cause, std::string rule, std::string message, st
 Diagnostic absent_finding(const DumpedJob& job, const Cause& cause) {
   return finding(
       cause, "schedule.absent",
-      fmt::format("{} for no other rank, but never came: {}{}", subject(cause.ranks, "waits", "wait"),
-                  describe_waiters(job, cause), describe_last_op(job, cause.ranks[0])),
+      fmt::format("{} for no other rank, but never came: {}{}",
+                  subject(cause.ranks, "waits", "wait"), describe_waiters(job, cause),
+                  describe_last_op(job, cause.ranks[0])),
       fmt::format("read the log and the stack (`py-spy dump`) of {}: look for an exception, a "
                   "branch that skips the op, a blocked data loader or a stuck kernel",
                   format_ranks(cause.ranks)));
@@ -177,8 +169,9 @@ Diagnostic unfinished_finding(const DumpedJob& job, const Cause& cause) {
             .message = fmt::format("{}, but the dumps do not list that group's members, so the "
                                    "one that is missing cannot be named",
                                    describe_waiters(job, {{}, {wait}})),
-            .help = "Gloo's recorder shows a member only once it has used the group: call "
-                    "`barrier` on each new group",
+            .help =
+                "Gloo's recorder shows a member only once it has used the group: call "
+                "`barrier` on each new group",
             .sites = sites_of(wait->waiting)};
   }
   return finding(
@@ -190,15 +183,15 @@ Diagnostic unfinished_finding(const DumpedJob& job, const Cause& cause) {
 
 void add_warnings(const DumpedJob& job, Diagnostics& diagnostics) {
   if (const std::vector<Rank> lost = ranks_without_dump(job); !lost.empty()) {
-    const std::string cut =
-        job.cut_short.empty()
-            ? ""
-            : fmt::format(" (empty or cut short: {})", format_ranks(job.cut_short));
-    diagnostics.push_back({.rule = "input.missing_dumps",
-                           .message = fmt::format("{} no dump{}, so what is pending there is unknown",
-                                                  subject(lost, "has", "have"), cut),
-                           .help = "copy the dumps of every node into the folder",
-                           .severity = Severity::warning});
+    const std::string cut = job.cut_short.empty() ? ""
+                                                  : fmt::format(" (empty or cut short: {})",
+                                                                format_ranks(job.cut_short));
+    diagnostics.push_back(
+        {.rule = "input.missing_dumps",
+         .message = fmt::format("{} no dump{}, so what is pending there is unknown",
+                                subject(lost, "has", "have"), cut),
+         .help = "copy the dumps of every node into the folder",
+         .severity = Severity::warning});
   }
   if (std::ranges::any_of(job.catalog.groups, &ProcessGroup::is_gloo)) {
     diagnostics.push_back(
@@ -225,8 +218,8 @@ std::vector<Rank> ranks_in(std::span<const RankOp> ops) {
   return ranks;
 }
 
-std::vector<Site> sites_of(std::span<const RankOp> ops) {
-  std::vector<Site> sites;
+std::vector<CallSite> sites_of(std::span<const RankOp> ops) {
+  std::vector<CallSite> sites;
   std::map<std::pair<std::string_view, int>, size_t> indices;
   for (const auto& [rank, op] : ops) {
     const Call& call = op->call;
@@ -235,7 +228,7 @@ std::vector<Site> sites_of(std::span<const RankOp> ops) {
     if (is_new) sites.push_back({std::string(call.file), call.line});
     sites[found->second].ranks.push_back(rank);
   }
-  for (Site& site : sites) {
+  for (CallSite& site : sites) {
     std::ranges::sort(site.ranks);
     site.ranks.erase(std::ranges::unique(site.ranks).begin(), site.ranks.end());
   }

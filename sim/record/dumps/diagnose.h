@@ -17,7 +17,7 @@ std::string describe_wait(const DumpedJob& job, const Wait& wait);
 std::vector<Rank> ranks_in(std::span<const RankOp> ops);
 
 /// Of the ops that have frames, in order of appearance.
-std::vector<Site> sites_of(std::span<const RankOp> ops);
+std::vector<CallSite> sites_of(std::span<const RankOp> ops);
 
 std::vector<Rank> ranks_without_dump(const DumpedJob& job);
 

@@ -46,6 +46,18 @@ std::vector<std::vector<Entry>> calls_of(Entries entries) {
   return calls;
 }
 
+/// `onlyActive` drops the entry that ends a finished batch and keeps its ops, which look pending.
+void require_whole_batches(Entries entries) {
+  const auto is_gap = [](const Entry& entry, const Entry& next) {
+    return entry.direction != Direction::collective && next.record > entry.record + 1;
+  };
+  if (std::ranges::adjacent_find(entries, is_gap) == entries.end()) return;
+  throw Failure(Diagnostic{
+      .rule = "input.dumps",
+      .message = "it omits finished ops, so it does not show which sends and receives are pending",
+      .help = "dump with `onlyActive=False`"});
+}
+
 /// The name of each local id. Entries tell it for the groups that are still in the buffer. For the
 /// others: local ids and numeric names both count groups in the order in which they were made.
 std::map<int64_t, std::string_view> names_by_local_id(const Trace& trace) {
@@ -83,6 +95,7 @@ class DumpBuilder {
     const auto& entries = trace_.entries;
     dump_.is_whole = entries.empty() ? trace_.statuses.empty()
                                      : entries.back().record == std::ssize(entries) - 1;
+    require_whole_batches(entries);
     int64_t position = 0;
     for (const auto& call : calls_of(entries)) add_call(call, position++);
     if (!dump_.is_whole) add_dropped_ops();
@@ -153,7 +166,9 @@ class DumpBuilder {
     const auto names = names_by_local_id(trace_);
     std::map<int64_t, const Entry*> oldest;
     std::set<int64_t> with_finished;
+    std::set<int64_t> with_transfers;
     for (const Entry& entry : trace_.entries) {
+      if (entry.transfer_number > 0) with_transfers.insert(entry.local_id);
       oldest.try_emplace(entry.local_id, &entry);
       if (entry.has_finished) with_finished.insert(entry.local_id);
     }
@@ -168,16 +183,15 @@ class DumpBuilder {
       const size_t index = group_named(name->second, "");
       dump_.local_ids[index] = id;
       const int64_t next = status.finished + 1;
-      const bool is_dropped =
-          status.enqueued >= next &&
-          (first == nullptr || (first->collective_number != next && first->transfer_number != next));
-      if (catalog_.groups[index].has_transfers) {
-        if (is_dropped && (first == nullptr || first->collective_number + first->transfer_number >
-                                                   next)) {
+      if (first != nullptr && with_transfers.contains(id)) {
+        const bool is_next = first->transfer_number == next || first->collective_number == next;
+        if (first == trace_.entries.data() && !is_next && status.enqueued >= next) {
           refuse_overwritten();
         }
         continue;
       }
+      const bool is_dropped =
+          status.enqueued >= next && (first == nullptr || first->collective_number > next);
       Queue& queue = dump_.queues[{index}];
       queue.finished = first != nullptr && !is_dropped ? first->collective_number - 1 : next - 1;
       if (is_dropped) queue.pending.insert(queue.pending.begin(), {.number = next, .position = -1});

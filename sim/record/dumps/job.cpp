@@ -54,11 +54,11 @@ void require_one_world(const DumpedJob& job, const Mesh* mesh) {
     if (!group.is_default() || !group.is_listed || std::ssize(group.members) == job.world_size) {
       continue;
     }
-    refuse_job(fmt::format("a dump is of a job of {}, but {} {}",
-                           format_count(std::ssize(group.members), "rank"),
-                           mesh != nullptr ? "the plan has" : "others show",
-                           format_count(job.world_size)),
-               "give the dumps of one run, and the plan of that run");
+    refuse_job(
+        fmt::format("a dump is of a job of {}, but {} {}",
+                    format_count(std::ssize(group.members), "rank"),
+                    mesh != nullptr ? "the plan has" : "others show", format_count(job.world_size)),
+        "give the dumps of one run, and the plan of that run");
   }
   if (mesh != nullptr && mesh->world_size() != job.world_size) {
     refuse_job(fmt::format("the dumps show {}, but the plan has {}",
@@ -104,6 +104,23 @@ std::string axis_of(const ProcessGroup& group, const Mesh& mesh) {
   add_first({tp, pp, dp, dp_shard, dp_replicate, cfg, ring, ulysses, sp, fsdp, dp_sp});
   if (mesh[ep].size() > 1) add_first({ep, etp, expert_dp, expert_fsdp});
   return fmt::to_string(fmt::join(names, " or "));
+}
+
+/// Where the buffer has none of a group's ops, their count comes from `pg_status`, whose numbers
+/// may be those of sends and receives.
+void discard_mixed_counts(DumpedJob& job) {
+  for (auto& [rank, dump] : job.dumps) {
+    for (auto& [channel, queue] : dump.queues) {
+      if (!job.group(channel.group).has_transfers || !queue.recent.empty()) continue;
+      if (queue.pending.empty()) {
+        queue.finished = 0;
+      } else if (queue.pending[0].position < 0) {
+        refuse_job(
+            fmt::format("the ring buffer of rank {} has dropped its oldest pending op", rank),
+            "raise TORCH_FR_BUFFER_SIZE, and run the job again");
+      }
+    }
+  }
 }
 
 /// Gloo retires an op that times out as if it had finished. It cannot have if it is the rank's last
@@ -183,6 +200,7 @@ DumpedJob assemble_job(Catalog catalog, std::vector<DumpFile> files, const Mesh*
   std::erase_if(job.cut_short, [&](Rank rank) { return rank >= job.world_size; });
   require_one_world(job, mesh);
   complete_members(job);
+  discard_mixed_counts(job);
   for (size_t index = 0; index < job.catalog.groups.size(); ++index) {
     ProcessGroup& group = job.catalog.groups[index];
     if (mesh != nullptr) group.axis = axis_of(group, *mesh);

@@ -44,11 +44,11 @@ enum class Opcode : uint8_t {
 
 /// The name of an opcode that imports or calls something, else nothing.
 std::string_view calling_opcode(uint8_t code) {
-  constexpr std::pair<uint8_t, std::string_view> kCalling[] = {  // NOLINT(*-avoid-c-arrays)
-      {'c', "GLOBAL"},  {0x93, "STACK_GLOBAL"}, {'R', "REDUCE"},  {'b', "BUILD"},
-      {'i', "INST"},    {'o', "OBJ"},           {0x81, "NEWOBJ"}, {0x92, "NEWOBJ_EX"},
-      {0x82, "EXT1"},   {0x83, "EXT2"},         {0x84, "EXT4"},   {'P', "PERSID"},
-      {'Q', "BINPERSID"}};
+  constexpr std::pair<uint8_t, std::string_view> kCalling[] = {
+      // NOLINT(*-avoid-c-arrays)
+      {'c', "GLOBAL"}, {0x93, "STACK_GLOBAL"}, {'R', "REDUCE"},     {'b', "BUILD"}, {'i', "INST"},
+      {'o', "OBJ"},    {0x81, "NEWOBJ"},       {0x92, "NEWOBJ_EX"}, {0x82, "EXT1"}, {0x83, "EXT2"},
+      {0x84, "EXT4"},  {'P', "PERSID"},        {'Q', "BINPERSID"}};
   for (const auto& [known, name] : kCalling) {
     if (known == code) return name;
   }

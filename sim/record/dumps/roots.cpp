@@ -72,21 +72,14 @@ Edges graph_of(const DumpedJob& job, std::span<const Wait> waits) {
   for (size_t at = 0; at < waits.size(); ++at) {
     const Wait& wait = waits[at];
     for (const RankOp& each : wait.waiting) {
-      if (!wait.is_ready() || !held.contains(each.rank)) edges[waits.size() + each.rank].push_back(at);
+      if (!wait.is_ready() || !held.contains(each.rank))
+        edges[waits.size() + each.rank].push_back(at);
     }
     if (!wait.differing.empty()) continue;
     for (const Rank rank : wait.awaited) edges[at].push_back(waits.size() + rank);
     if (!wait.is_ready()) continue;
     // An op that all have reached waits for whatever holds up any of them.
-    for (const RankOp& each : wait.waiting) edges[at].push_back(waits.size() + each.rank);
-    if (wait.channel.direction != Direction::collective) {
-      const RankOp& peer = wait.issued.back();
-      const Dump& dump = job.dumps.at(peer.rank);
-      if (std::ranges::any_of(dump.queues,
-                              [&](const auto& each) { return each.second.pending.data() == peer.op; })) {
-        edges[at].push_back(waits.size() + peer.rank);
-      }
-    }
+    for (const Rank rank : wait.pending) edges[at].push_back(waits.size() + rank);
   }
   return edges;
 }
@@ -96,7 +89,6 @@ void add_closed_components(const Edges& edges, std::span<const Wait> waits, Root
     std::ranges::sort(component);
     Cause found;
     bool is_ready = true;
-    bool is_unstarted = true;  // Each awaited rank has queued the op itself.
     for (const size_t node : component) {
       if (node >= waits.size()) {
         found.ranks.push_back(static_cast<Rank>(node - waits.size()));
@@ -105,9 +97,8 @@ void add_closed_components(const Edges& edges, std::span<const Wait> waits, Root
       const Wait& wait = waits[node];
       found.waits.push_back(&wait);
       is_ready &= wait.is_ready();
-      is_unstarted &= wait.channel.direction == Direction::collective && found.waits.size() == 1;
     }
-    Cause& cause = is_ready ? roots.unfinished : is_unstarted ? roots.absent : roots.deadlocked;
+    Cause& cause = is_ready ? roots.unfinished : roots.deadlocked;
     cause.ranks.insert(cause.ranks.end(), found.ranks.begin(), found.ranks.end());
     cause.waits.insert(cause.waits.end(), found.waits.begin(), found.waits.end());
   }

@@ -128,6 +128,9 @@ class TraceReader {
 
   /// `nccl:all_reduce`, `nccl:send 0->1` or `nccl:recv 1<-0`.
   static void read_title(std::string_view title, Entry& entry) {
+    if (title.starts_with("c10d:")) {
+      refuse_dump("it is from FlightRecorderHook, which does not record when an op finishes");
+    }
     entry.is_gloo = title.starts_with("gloo:");
     const std::string_view op = title.substr(title.find(':') + 1);
     entry.call.name = op.substr(0, op.find(' '));

@@ -16,7 +16,8 @@ namespace {
 void add_reached_ops(const Dump& dump, std::set<const Op*>& reached) {
   int64_t last_finished = std::numeric_limits<int64_t>::min();
   for (const auto& [channel, queue] : dump.queues) {
-    if (!queue.recent.empty()) last_finished = std::max(last_finished, queue.recent.back().position);
+    if (!queue.recent.empty())
+      last_finished = std::max(last_finished, queue.recent.back().position);
   }
   int64_t front = std::numeric_limits<int64_t>::max();
   for (const auto& [channel, queue] : dump.queues) {
@@ -39,6 +40,9 @@ const Op* op_numbered(const Queue* queue, int64_t number) {
   }
   return nullptr;
 }
+
+/// If a peer's op has started then timing is on, and this one's GPU has not reached it.
+bool is_only_scheduled(const Op& op) { return !op.has_started && op.position >= 0; }
 
 /// Some members of these can finish before others have come.
 bool has_root(std::string_view name) {
@@ -85,9 +89,12 @@ bool is_unbalanced_all_to_all(const std::vector<RankOp>& issued) {
 Wait collective_wait(const DumpedJob& job, const std::set<const Op*>& reached, Wait wait) {
   const ProcessGroup& group = job.group(wait.channel.group);
   const Op& own = *wait.waiting[0].op;
-  // With timing on, an op that is only scheduled has not been reached by its GPU.
   const bool is_timed =
       std::ranges::any_of(wait.waiting, [](const RankOp& each) { return each.op->has_started; });
+  if (is_timed) {
+    std::erase_if(wait.waiting, [](const RankOp& each) { return is_only_scheduled(*each.op); });
+  }
+  for (const RankOp& each : wait.waiting) wait.pending.push_back(each.rank);
   bool has_finished_somewhere = false;
   for (const Rank rank : group.members) {
     const Queue* queue = job.queue(rank, wait.channel);
@@ -97,7 +104,7 @@ Wait collective_wait(const DumpedJob& job, const std::set<const Op*>& reached, W
       wait.unknown.push_back(rank);
     } else if (queue != nullptr && queue->finished >= own.number) {
       has_finished_somewhere = true;
-    } else if (!reached.contains(op) || (is_timed && !op->has_started && op->position >= 0)) {
+    } else if (!reached.contains(op) || (is_timed && is_only_scheduled(*op))) {
       wait.awaited.push_back(rank);
     }
   }
@@ -112,11 +119,12 @@ Wait collective_wait(const DumpedJob& job, const std::set<const Op*>& reached, W
 
 /// `p2p_seq_id` counts a rank's transfers with all its peers, so it pairs nothing. Two whole dumps
 /// are paired by counting within the pair; others, by taking the oldest that is pending.
-Wait transfer_wait(const DumpedJob& job, const std::set<const Op*>& reached, Wait wait,
-                   int64_t own_place) {
+std::optional<Wait> transfer_wait(const DumpedJob& job, const std::set<const Op*>& reached,
+                                  Wait wait, int64_t own_place) {
   const auto [rank, own] = wait.waiting[0];
   const Rank peer = job.group(wait.channel.group).members[wait.channel.peer];
   wait.issued = wait.waiting;
+  wait.pending = {rank};
   if (!job.dumps.contains(peer)) {
     wait.unknown = {peer};
     return wait;
@@ -125,18 +133,22 @@ Wait transfer_wait(const DumpedJob& job, const std::set<const Op*>& reached, Wai
   const Queue* queue = job.queue(
       peer, {wait.channel.group, is_send ? Direction::receive : Direction::send, own_place});
   const bool is_counted = job.dumps.at(rank).is_whole && job.dumps.at(peer).is_whole;
-  const Op* other = is_counted                                   ? op_numbered(queue, own->number)
+  const Op* other = is_counted                                    ? op_numbered(queue, own->number)
                     : queue != nullptr && !queue->pending.empty() ? queue->pending.data()
                                                                   : nullptr;
   const bool has_finished = is_counted && queue != nullptr && queue->finished >= own->number;
-  if (!has_finished && (!reached.contains(other) || (own->has_started && !other->has_started))) {
-    wait.awaited = {peer};
+  if (!has_finished) {
+    const bool is_reached = reached.contains(other);
+    if (is_reached && other->has_started && is_only_scheduled(*own)) return std::nullopt;
+    const bool has_come = is_reached && !(own->has_started && is_only_scheduled(*other));
+    (has_come ? wait.pending : wait.awaited).push_back(peer);
   }
   if (other == nullptr) return wait;
   wait.issued.push_back({peer, other});
   // A part of a pending batch may have finished, and its peer be at the next.
   const bool is_paired = is_counted || (!own->is_batched && !other->is_batched);
-  if (is_paired && (own->call.inputs != other->call.inputs || own->call.dtype != other->call.dtype)) {
+  if (is_paired &&
+      (own->call.inputs != other->call.inputs || own->call.dtype != other->call.dtype)) {
     wait.differing = {rank, peer};
   }
   return wait;
@@ -173,7 +185,9 @@ std::vector<Wait> find_waits(const DumpedJob& job) {
           place.emplace(member, std::ssize(place));
         }
       }
-      waits.push_back(transfer_wait(job, reached, {channel, {{rank, op}}}, place.at(rank)));
+      if (auto wait = transfer_wait(job, reached, {channel, {{rank, op}}}, place.at(rank))) {
+        waits.push_back(std::move(*wait));
+      }
     }
   }
   int64_t members = 0;

@@ -19,6 +19,7 @@ struct Wait {
   std::vector<RankOp> issued;   ///< By them and by their peers, reached or not.
   std::vector<Rank> awaited;    ///< Peers whose dumps show that they have not reached it.
   std::vector<Rank> unknown;    ///< Peers with no dump.
+  std::vector<Rank> pending;    ///< `waiting`, and a peer in the matching send or receive.
   std::vector<Rank> differing;  ///< Those to blame, if the issued ops do not match.
 
   /// Nothing in the dumps keeps it from finishing.
