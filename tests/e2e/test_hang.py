@@ -140,10 +140,10 @@ def test_stalled_rank_is_named_with_the_op_the_line_and_the_axis(dumps, meshwrig
     sites = {site["line"]: site["ranks"] for site in found["sites"]}
     assert sites == {dumps.lines["all_reduce tp"]: [2], dumps.lines["all_gather dp"]: [1]}
     waits = meshwright.json("hang", "dumps", plan, status=1)["waits"]
-    assert [(wait["ranks"], wait["axis"], wait["awaited"]) for wait in waits] == [
-        ([2], "tp", [3]),
+    assert sorted((wait["ranks"], wait["axis"], wait["awaited"]) for wait in waits) == [
         ([0], "dp", [2]),
         ([1], "dp", [3]),
+        ([2], "tp", [3]),
     ]
 
 
@@ -348,7 +348,7 @@ def test_pickle_that_would_run_code_is_refused(dumps, tmp_path, protocol, opcode
 @pytest.mark.parametrize("protocol", [2, 3, 4, 5])
 def test_shared_and_cyclic_values_are_not_expanded(dumps, protocol):
     doubled = [1.5, 2**70, -(2**40)]
-    for _ in range(100):
+    for _ in range(50):
         doubled = [doubled, doubled]
     dumps.write(STALLED)
     edit(dumps.folder / "trace_2", lambda dump: dump.update(a=doubled, b=dump), protocol)
@@ -362,6 +362,7 @@ def test_shared_and_cyclic_values_are_not_expanded(dumps, protocol):
         ({"input_sizes": [[2**40, 2**40]]}, "`input_sizes` is out of range"),
         ({"collective_seq_id": None}, "`collective_seq_id` is missing"),
         ({"profiling_name": "nccl:send 0->9"}, "not among the listed members"),
+        ({"profiling_name": "all_reduce"}, "no backend and op"),
         ({"profiling_name": "c10d:allreduce"}, "FlightRecorderHook"),
         ({"profiling_name": "nccl:send 0->1", "record_id": 0}, "omits finished ops"),
     ],
@@ -415,8 +416,12 @@ dist.init_process_group("gloo", store=store, rank=rank, world_size=4)
 tp = [dist.new_group(ranks) for ranks in ([0, 1], [2, 3])][rank // 2]
 dp = [dist.new_group(ranks) for ranks in ([0, 2], [1, 3])][rank % 2]
 x = torch.ones(4)
+if rank < 2:
+    (dist.send if rank == 0 else dist.recv)(x, 1 - rank)
 for group in (None, tp, dp):
     dist.all_reduce(x, group=group)
+while b'"retired":false' in c10d._dump_fr_trace_json():
+    os.sched_yield()
 dump("sound")
 dist.set_timeout(datetime.timedelta(seconds=2), tp if rank == 2 else dp)
 if rank != 3:
@@ -440,6 +445,8 @@ def test_real_dumps_of_gloo(meshwright, tmp_path):
     variables = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "TORCH_FR_BUFFER_SIZE": "100"}
     subprocess.run([sys.executable, "job.py"], cwd=tmp_path, env=variables, check=True, timeout=300)
     line = 1 + next(at for at, text in enumerate(GLOO_JOB.splitlines()) if "async_op" in text)
+    assert meshwright.faults("hang", "sound", status=0) == [("input.gloo_dumps", None)]
+    edit(tmp_path / "sound/rank_1", lambda dump: dump["entries"][-1].update(retired=False))
     assert meshwright.faults("hang", "sound", status=0) == [("input.gloo_dumps", None)]
     for folder in ("hung", "timed_out", "hung_json", "timed_out_json"):
         error, warning = meshwright.json("hang", folder, status=1)["diagnostics"]

@@ -121,9 +121,9 @@ Diagnostic finding(const Cause& cause, std::string rule, std::string message, st
 Diagnostic absent_finding(const DumpedJob& job, const Cause& cause) {
   return finding(
       cause, "schedule.absent",
-      fmt::format("{} for no other rank, but never came: {}{}",
-                  subject(cause.ranks, "waits", "wait"), describe_waiters(job, cause),
-                  describe_last_op(job, cause.ranks[0])),
+      fmt::format("{} not reached an op, and {} for no other rank: {}{}",
+                  subject(cause.ranks, "has", "have"), cause.ranks.size() == 1 ? "waits" : "wait",
+                  describe_waiters(job, cause), describe_last_op(job, cause.ranks[0])),
       fmt::format("read the log and the stack (`py-spy dump`) of {}: look for an exception, a "
                   "branch that skips the op, a blocked data loader or a stuck kernel",
                   format_ranks(cause.ranks)));

@@ -98,7 +98,8 @@ class DumpBuilder {
     require_whole_batches(entries);
     int64_t position = 0;
     for (const auto& call : calls_of(entries)) add_call(call, position++);
-    if (!dump_.is_whole) add_dropped_ops();
+    // Gloo's `pg_status` counts in other numbers than its entries.
+    if (!dump_.is_whole && std::ranges::none_of(entries, &Entry::is_gloo)) add_dropped_ops();
     for (auto& entry : dump_.queues) keep(entry.second);
     return std::move(dump_);
   }
@@ -148,6 +149,7 @@ class DumpBuilder {
 
   void add(const Channel& channel, const Op& op, const Entry& state) {
     Queue& queue = dump_.queues[channel];
+    queue.issued = op.number;
     if (!state.has_finished) {
       if (queue.pending.size() < kKeptInQueue) queue.pending.push_back(op);
       return;

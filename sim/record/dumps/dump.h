@@ -34,7 +34,8 @@ struct Channel {
 
 /// Only the few ops on either side of where the rank stands are kept.
 struct Queue {
-  int64_t finished = 0;  ///< The number of the last op that has.
+  int64_t issued = 0;    ///< The number of the last op.
+  int64_t finished = 0;  ///< Of the last that has finished.
   std::vector<Op> recent;
   std::vector<Op> pending;
 };

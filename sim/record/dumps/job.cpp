@@ -138,7 +138,7 @@ void reopen_timed_out_ops(DumpedJob& job, size_t index) {
       continue;
     }
     Queue& queue = found->second;
-    issued_by_all = std::min(issued_by_all, queue.finished + std::ssize(queue.pending));
+    issued_by_all = std::min(issued_by_all, queue.issued);
     if (queue.recent.empty()) continue;
     last_names[queue.finished].insert(queue.recent.back().call.name);
     queues.push_back(&queue);

@@ -134,7 +134,9 @@ class TraceReader {
     entry.is_gloo = title.starts_with("gloo:");
     const std::string_view op = title.substr(title.find(':') + 1);
     entry.call.name = op.substr(0, op.find(' '));
-    if (entry.call.name.empty()) refuse_dump("an entry has no name");
+    if (op.size() == title.size() || entry.call.name.empty()) {
+      refuse_dump(fmt::format("{} is no backend and op, as `nccl:all_reduce` is", quote(title)));
+    }
     if (entry.call.name != "send" && entry.call.name != "recv") return;
     entry.direction = entry.call.name == "send" ? Direction::send : Direction::receive;
     const std::string_view arrow = entry.direction == Direction::send ? "->" : "<-";

@@ -86,7 +86,8 @@ bool is_unbalanced_all_to_all(const std::vector<RankOp>& issued) {
   return excess != 0;
 }
 
-Wait collective_wait(const DumpedJob& job, const std::set<const Op*>& reached, Wait wait) {
+std::optional<Wait> collective_wait(const DumpedJob& job, const std::set<const Op*>& reached,
+                                    Wait wait) {
   const ProcessGroup& group = job.group(wait.channel.group);
   const Op& own = *wait.waiting[0].op;
   const bool is_timed =
@@ -114,6 +115,8 @@ Wait collective_wait(const DumpedJob& job, const std::set<const Op*>& reached, W
       is_unbalanced_all_to_all(wait.issued)) {
     wait.differing = group.members;
   }
+  // Gloo wakes the caller first and retires the op after, so a dump may fall between the two.
+  if (group.is_gloo && has_finished_somewhere && wait.is_ready()) return std::nullopt;
   return wait;
 }
 
@@ -194,7 +197,9 @@ std::vector<Wait> find_waits(const DumpedJob& job) {
   for (auto& [key, waiting] : collectives) {
     members += std::ssize(job.group(key.first).members);
     require_within(members, kMembers, "members of pending ops");
-    waits.push_back(collective_wait(job, reached, {{key.first}, std::move(waiting)}));
+    if (auto wait = collective_wait(job, reached, {{key.first}, std::move(waiting)})) {
+      waits.push_back(std::move(*wait));
+    }
   }
   return waits;
 }
