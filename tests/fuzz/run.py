@@ -6,7 +6,7 @@ import pickle
 import re
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -50,7 +50,7 @@ def dumped_jobs() -> list[bytes]:
         [dump(0, ["all_to_all"], first=7), dump(1, ["all_to_all"], first=9)],
         [dump(0, ["barrier"], "gloo"), dump(1, [], "gloo")],
     ]
-    forms = [
+    forms: list[Callable[[object], bytes]] = [
         partial(pickle.dumps, protocol=2),
         partial(pickle.dumps, protocol=4),
         lambda value: json.dumps(value).encode(),

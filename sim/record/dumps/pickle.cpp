@@ -1,6 +1,7 @@
 // Pickle is a stack machine; Python's `pickletools` describes its opcodes. PyTorch writes protocol
 // 2, and a dump that Python has saved again is in 4 or 5.
 
+#include <array>
 #include <utility>
 
 #include "sim/record/dumps/limits.h"
@@ -44,11 +45,21 @@ enum class Opcode : uint8_t {
 
 /// The name of an opcode that imports or calls something, else nothing.
 std::string_view calling_opcode(uint8_t code) {
-  constexpr std::pair<uint8_t, std::string_view> kCalling[] = {
-      // NOLINT(*-avoid-c-arrays)
-      {'c', "GLOBAL"}, {0x93, "STACK_GLOBAL"}, {'R', "REDUCE"},     {'b', "BUILD"}, {'i', "INST"},
-      {'o', "OBJ"},    {0x81, "NEWOBJ"},       {0x92, "NEWOBJ_EX"}, {0x82, "EXT1"}, {0x83, "EXT2"},
-      {0x84, "EXT4"},  {'P', "PERSID"},        {'Q', "BINPERSID"}};
+  constexpr auto kCalling = std::to_array<std::pair<uint8_t, std::string_view>>({
+      {'c', "GLOBAL"},
+      {0x93, "STACK_GLOBAL"},
+      {'R', "REDUCE"},
+      {'b', "BUILD"},
+      {'i', "INST"},
+      {'o', "OBJ"},
+      {0x81, "NEWOBJ"},
+      {0x92, "NEWOBJ_EX"},
+      {0x82, "EXT1"},
+      {0x83, "EXT2"},
+      {0x84, "EXT4"},
+      {'P', "PERSID"},
+      {'Q', "BINPERSID"},
+  });
   for (const auto& [known, name] : kCalling) {
     if (known == code) return name;
   }
