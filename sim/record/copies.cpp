@@ -99,7 +99,8 @@ CopyPairs copies_by_axis(const std::vector<StepsOfRank>& ranks, const Layout& la
       const bool any_starts_apart = std::ranges::any_of(own, starts_apart);
       for (const auto& entry : own) {
         const nlohmann::json& piece = *entry.second;
-        const bool is_whole = group == Group::tp && piece.at("is_whole");
+        const bool is_whole = (group == Group::tp && piece.at("is_whole")) ||
+                              piece.at("mesh_size") == layout.ranks_per_stage();
         const bool is_seeded_alike =
             any_starts_apart && !starts_apart(entry) && !piece.at("is_constant");
         if (!may_split || is_whole || is_seeded_alike) {

@@ -68,8 +68,9 @@ int64_t steps_in(const Recording& run, bool kept) {
 /// replay.py says what these are.
 struct ReplayMethod {
   std::string source;
-  bool is_dealt = false;
+  int64_t joined = 1;
   bool assumes_fused = false;
+  bool operator==(const ReplayMethod&) const = default;
 };
 
 std::vector<ReplayMethod> replay_methods(const Recording& run, const Layout& layout) {
@@ -78,8 +79,8 @@ std::vector<ReplayMethod> replay_methods(const Recording& run, const Layout& lay
                           [](const auto* each) { return !each->at("loaders").empty(); });
   std::vector<ReplayMethod> methods;
   for (const char* source : {has_loader ? "loader" : "draws", "inputs"}) {
-    methods.push_back({source});
-    if (layout.dp() > 1) methods.push_back({source, true});
+    methods.push_back({source, layout.dp()});
+    if (layout.dp() > 1) methods.push_back({source, 1});
   }
   return methods;
 }
@@ -122,13 +123,16 @@ std::string run_reference(const ScriptRuns& runs, Recording& run, bool is_exact,
   RecordOptions options = reference_options(runs, run, is_exact);
   const auto attempt = [&](const ReplayMethod& method) {
     options.settings["replay"] = {{"source", method.source},
-                                  {"is_dealt", method.is_dealt},
+                                  {"joined", method.joined},
                                   {"assumes_fused", method.assumes_fused}};
     return record(runs.server, one, options);
   };
-  std::optional<Recording> first_failure;
+  std::vector<std::pair<ReplayMethod, Recording>> failures;
   std::string why;
-  for (ReplayMethod method : replay_methods(run, runs.layout)) {
+  ReplayMethod fitting;
+  std::vector<ReplayMethod> methods = replay_methods(run, runs.layout);
+  for (auto next = methods.begin(); next != methods.end(); ++next) {
+    ReplayMethod method = *next;
     Recording reference = attempt(method);
     if (!observed(reference.observations[0], "compared").empty() &&
         !has_errors(reference.diagnostics)) {
@@ -143,13 +147,23 @@ std::string run_reference(const ScriptRuns& runs, Recording& run, bool is_exact,
       return {};
     }
     const auto told = observed(reference.observations[0], "other_samples");
-    if (!told.empty() && why.empty()) why = told[0]->at("why");
-    if (has_errors(reference.diagnostics) && !first_failure) first_failure = std::move(reference);
+    if (!told.empty()) {
+      if (why.empty()) why = told[0]->at("why");
+      if (fitting.source.empty()) fitting = {method.source, told[0]->at("joined")};
+      if (fitting.joined > 0 && std::ranges::count(methods, fitting) == 0) {
+        next = methods.insert(next + 1, fitting) - 1;
+      }
+    }
+    if (has_errors(reference.diagnostics)) failures.emplace_back(method, std::move(reference));
+  }
+  for (const auto& [method, failure] : failures) {
+    if (method != fitting) continue;
+    return fmt::format("given {} of the ranks' batches as one, {}; with `--reference`, let it accumulate them", method.joined, failure.diagnostics[0].message);
   }
   if (!why.empty()) return why;
-  if (!first_failure) return "on one rank the script made no optimizer step";
-  std::fputs(first_failure->tracebacks.c_str(), stderr);
-  report.diagnostics.push_back(failed_reference(one, *first_failure));
+  if (failures.empty()) return "on one rank the script made no optimizer step";
+  std::fputs(failures[0].second.tracebacks.c_str(), stderr);
+  report.diagnostics.push_back(failed_reference(one, failures[0].second));
   return "the script did not run on one rank";
 }
 

@@ -85,14 +85,14 @@ Diagnostic mismatch_in(const nlohmann::json& compared, const std::vector<PieceEr
     fault.message = fmt::format("{} is not finite, there or on a single rank", subject);
     fault.help = "look for a division by a count that is 0, or for weights that were never set";
   } else if (least.scale > 0 && most.scale < least.scale * 1.001) {
-    fault.message = fmt::format("{} is {:.4g} times a single rank's{}", subject, least.scale,
+    fault.message = fmt::format("{} is {:.5g} times a single rank's{}", subject, least.scale,
                                 degrees_equal_to(least.scale, layout));
     fault.help =
         "look at what divides the loss and these gradients: a sum where a mean is due, or "
         "the reverse, or a clip by another norm";
   } else if (least.scale > 0) {
     fault.message =
-        fmt::format("{} has a single rank's direction, but from {:.4g} to {:.4g} times its size",
+        fmt::format("{} has a single rank's direction, but from {:.4g} to {:.5g} times its size",
                     subject, least.scale, most.scale);
     fault.help = "look for a clip or a divisor that each rank computes from its own share";
   } else {
@@ -131,7 +131,7 @@ std::optional<Diagnostic> norm_mismatch(const Recording& run, const nlohmann::js
     if (!fault) {
       fault = {.rule = "parity.norm",
                .message = fmt::format(
-                   "in step {}, rank {} clips by a norm of {:.6g}: {:.4g} times a single rank's{}",
+                   "in step {}, rank {} clips by a norm of {:.6g}: {:.5g} times a single rank's{}",
                    compared.at("step").get<int64_t>() + 1, rank, norm, norm / reference,
                    degrees_equal_to(norm / reference, layout)),
                .help =

@@ -55,7 +55,9 @@ Diagnostics failures_of(const Hub& hub, const std::map<Rank, int>& statuses, std
                         error.substr(0, error.find(':')));
       tracebacks.try_emplace(key, ending.at("traceback"));
       fault = {.rule = "device.rank_failed",
-               .message = "threw " + error,
+               .message = error.starts_with("SystemExit")
+                              ? "exited with" + error.substr(error.find(' '))
+                              : "threw " + error,
                .help = "the traceback is above"};
       if (ending.at("refusal") == "unsupported") {
         fault = {.rule = "input.unsupported",

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import sys
 import time
 from collections import defaultdict
@@ -110,8 +111,18 @@ def _no_graphs(*_: Any, **__: Any) -> Any:
     raise UnsupportedError("CUDA graphs have no stand-in")
 
 
+def _is_available() -> bool:
+    """torchtitan's module for CUDA graphs asks, and runs eagerly if it is told no."""
+    caller = next(
+        frame for frame in sites.frames() if not sites.is_recorder(frame.f_code.co_filename)
+    )
+    return re.fullmatch(r"torchtitan\..*cuda_?graph", caller.f_globals.get("__name__", "")) is None
+
+
 def _answers() -> dict[str, Function]:
     answers: dict[str, Function] = {
+        "is_available": _is_available,
+        "graph_pool_handle": _no_graphs,
         "device_count": device_count,
         "set_device": _set_device,
         "set_device_index": _set_device,
@@ -132,7 +143,7 @@ def _answers() -> dict[str, Function]:
         "make_graphed_callables": lambda callables, *_, **__: callables,
     }
     for names, answer in [
-        ("is_available is_initialized is_bf16_supported is_tf32_supported", constant(True)),
+        ("is_initialized is_bf16_supported is_tf32_supported", constant(True)),
         ("current_device current_device_index current_device_idx", lambda: _index),
         ("mem_get_info get_memory_info", constant((PROPERTIES.total_memory,) * 2)),
         ("memory_allocated memory_reserved max_memory_allocated max_memory_reserved", constant(0)),

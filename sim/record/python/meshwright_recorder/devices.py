@@ -160,6 +160,7 @@ def _install_autocast() -> None:
 def _install_arguments() -> None:
     """These take a device without passing it to a tensor."""
     from torch.distributed import device_mesh, fsdp
+    from torch.distributed.pipelining.stage import _PipelineStageBase
     from torch.utils._device import DeviceContext
 
     def mapped(device: Any) -> Any:
@@ -170,6 +171,7 @@ def _install_arguments() -> None:
     edit_arguments(DeviceContext, "__init__", device=mapped)
     edit_arguments(device_mesh.DeviceMesh, "__init__", device_type=mapped)
     edit_arguments(device_mesh, "init_device_mesh", torch.distributed, device_type=mapped)
+    edit_arguments(_PipelineStageBase, "__init__", device=mapped)
     ddp = torch.nn.parallel.DistributedDataParallel
     edit_arguments(ddp, "__init__", device_ids=constant(None), output_device=constant(None))
     edit_arguments(fsdp.CPUOffloadPolicy, "__init__", pin_memory=constant(False))
@@ -209,6 +211,7 @@ def install() -> None:
     for text in (
         ".*pin_memory.*",
         ".*GradScaler.*",
+        "DTensor .* on cpu device mesh",
         "Warning only once for all operators",
         ".*Overriding a previously registered kernel",
     ):

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.attention import varlen
 
 from meshwright_recorder.devices import UnsupportedError
-from meshwright_recorder.patching import Function, wrap
+from meshwright_recorder.patching import Function, constant, wrap
 
 
 def flash_attn_func(
@@ -162,3 +162,4 @@ class _Finder:
 def install() -> None:
     sys.meta_path.insert(0, _Finder())
     wrap(varlen, "varlen_attn")(_varlen_attn)
+    vars(nn.attention)["activate_flash_attention_impl"] = constant(None)

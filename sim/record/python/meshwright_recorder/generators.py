@@ -86,6 +86,21 @@ def _seed_gpu(seed: int) -> None:
         _split().set_state(fresh)
 
 
+@contextmanager
+def _fork_rng(
+    _: Function, devices: Any = None, enabled: bool = True, *__: Any, **___: Any
+) -> Iterator[None]:
+    global _is_split
+    saved = torch.get_rng_state(), _gpu.get_state(), _is_split
+    try:
+        yield
+    finally:
+        if enabled:
+            torch.set_rng_state(saved[0])
+            _gpu.set_state(saved[1])
+            _is_split = saved[2]
+
+
 class _DefaultGenerators:
     def __getitem__(self, index: int) -> torch.Generator:
         return _split()
@@ -105,6 +120,8 @@ def install() -> None:
         global _is_split
         _is_split = False
         return original(seed)
+
+    wrap(torch.random, "fork_rng")(_fork_rng)
 
     def state(*_: Any, **__: Any) -> Tensor:
         return (_gpu if _is_split else torch.default_generator).get_state()

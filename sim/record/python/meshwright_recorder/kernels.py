@@ -1,5 +1,6 @@
 """Stand-ins for what has no kernel on the CPU."""
 
+import itertools
 from typing import Any
 
 import torch
@@ -57,7 +58,37 @@ def _sync_batch_norm(original: Function, self: nn.SyncBatchNorm, x: Tensor) -> A
     return y * self.weight.view(shape) + self.bias.view(shape) if self.affine else y
 
 
+_library = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
+
+
+def _add_products_with_out_dtype() -> None:
+    def kernel_for(product: Function) -> Function:
+        def kernel(*args: Any, out: Tensor | None = None, **scales: Any) -> Any:
+            result = product(*(each.to(args[-1]) for each in args[:-1]), **scales)
+            return result if out is None else out.resize_as_(result).copy_(result)
+
+        return kernel
+
+    for name, overload in itertools.product(
+        ("mm", "bmm", "addmm", "baddbmm"), ("dtype", "dtype_out")
+    ):
+        if not torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}.{overload}", "CPU"):
+            _library.impl(f"{name}.{overload}", kernel_for(getattr(torch, name)), "CPU")  # type: ignore[no-untyped-call]
+
+
+def _vector_norm(
+    x: Tensor, ord: float = 2, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
+) -> Tensor:
+    """The CPU's own adds squares one by one, and is off by 1e-4 where a GPU's tree is not."""
+    wide = x.cdouble() if x.is_complex() else x.double()
+    norm = torch.empty(0, dtype=torch.float64)
+    torch.ops.aten.linalg_vector_norm.out(wide.detach(), ord, dim, keepdim, out=norm)
+    return norm.to((dtype or x.dtype).to_real())
+
+
 def install() -> None:
+    _library.impl("linalg_vector_norm", _vector_norm, "CPU")  # type: ignore[no-untyped-call]
+    _add_products_with_out_dtype()
     torch.compiler.set_stance("force_eager")
     wrap(torch, "compile")(_compile)
     wrap(torch.optim.Optimizer, "add_param_group")(_add_param_group)

@@ -57,7 +57,13 @@ def refusal_of(error: BaseException) -> str:
     """Empty if the script is at fault."""
     if isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(error):
         return "too_large"
-    lacks_cuda = ("not compiled with CUDA", "no NVIDIA driver", "No CUDA GPUs are available")
+    lacks_cuda = (
+        "not compiled with CUDA",
+        "no NVIDIA driver",
+        "No CUDA GPUs are available",
+        "dummy base class",
+        "with arguments from the 'CPU' backend",
+    )
     is_unsupported = isinstance(error, devices.UnsupportedError)
     return "unsupported" if is_unsupported or any(each in str(error) for each in lacks_cuda) else ""
 
@@ -72,7 +78,7 @@ def failure_of(error: BaseException) -> link.Head:
     lines = [(frame.filename, frame.lineno or 0) for frame in reversed(report.stack)]
     if isinstance(error, SyntaxError) and error.filename:
         lines.insert(0, (error.filename, error.lineno or 0))
-    summary = f"{type(error).__name__}: {str(error).strip()}".partition("\n")[0]
+    summary = f"{type(error).__name__}: {str(error).strip()}".partition("\n")[0][:300]
     return {
         "error": summary.encode(errors="replace").decode(),
         "traceback": "".join(report.format()).encode(errors="replace").decode(),

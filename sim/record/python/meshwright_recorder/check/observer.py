@@ -51,6 +51,7 @@ def _described(piece: Piece) -> link.Head:
         "part": part_of(piece),
         "sketch": sketch(piece.values),
         "is_whole": piece.is_whole,
+        "mesh_size": piece.mesh_size,
         "is_constant": not len(piece.values) or bool((piece.values == piece.values[0]).all()),
     }
 

@@ -25,6 +25,7 @@ class Piece:
     # Megatron's word on a shard: its dimension, and how many fused matrices it holds parts of.
     split: tuple[int, int] | None = None
     is_whole: bool = False  # It is known to be no shard made by hand.
+    mesh_size: int = 1  # Of a DTensor.
 
     def copied(self) -> "Piece":
         return replace(self, values=self.values.detach().to(torch.float32, copy=True).flatten())
@@ -142,6 +143,7 @@ def _held_by(top: nn.Module) -> Iterator[Held]:
                 local(tensor).data,
                 split,
                 is_whole,
+                tensor.device_mesh.size() if isinstance(tensor, DTensor) else 1,
             )
             yield Held(piece, tensor)
 

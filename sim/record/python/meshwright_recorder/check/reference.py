@@ -164,7 +164,7 @@ class Reference(Replay):
             if update.step == 0:
                 self._tell_parts(update.weights)
                 if why := self.why_other_samples():
-                    link.tell({"what": "other_samples", "why": why})
+                    link.tell({"what": "other_samples", "why": why, "joined": self.fitting_join()})
                     link.stop()
             self._note_unloaded(update)
 

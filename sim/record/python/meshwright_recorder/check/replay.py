@@ -1,9 +1,9 @@
 """Gives the single rank the samples that the ranks read.
 
 `source` is where they are put in: at the data `loader`, at the random `draws`, or at the model's
-`inputs` and the loss's targets. Each of the ranks' batches is joined with those that the other data
-ranks read at that time. With `is_dealt` they come one after another instead, for a script that
-keeps its global batch by accumulating more of them.
+`inputs` and the loss's targets. The ranks' batches stand in one queue: each data rank's first, then
+each one's second. This rank gets `joined` of them at a time, as one batch. That is `dp` if it reads
+as often as they do, and 1 if it keeps the global batch by accumulating more.
 """
 
 from collections import Counter, defaultdict
@@ -33,7 +33,7 @@ def _checksum(values: list[Tensor]) -> float:
 class Replay:
     def __init__(self, events: list[list[Event]], groups: Groups, how: link.Head) -> None:
         self.source: str = how["source"]
-        self.is_dealt: bool = how["is_dealt"]
+        self.joined: int = how["joined"]
         self.groups = groups
         self.recorded: list[dict[Key, list[Event]]] = [defaultdict(list) for _ in events]
         for rank, own in enumerate(events):
@@ -48,6 +48,7 @@ class Replay:
             number for own in events for each in own for number in each.get("loaders", ())
         }
         self.counts: Counter[Key] = Counter()
+        self.queued: Counter[Key] = Counter()  # The place in the queue.
         self.doubts: set[str] = set()  # Why a mismatch may be no fault of the script's.
         self.checksum = 0.0
         self.has_labels = False
@@ -61,13 +62,14 @@ class Replay:
         return [] if -1 in found else found
 
     def _next(self, key: Key) -> list[tuple[int, int]]:
-        """The ranks whose events make up this one, each with its number. None if there are no more."""
-        readers, count = self._readers(key), self.counts[key]
+        """The ranks whose events make up this one, each with its number. Empty if there are no more."""
+        readers, first = self._readers(key), self.queued[key]
         self.counts[key] += 1
-        if self.is_dealt and readers:
-            readers, count = [readers[count % len(readers)]], count // len(readers)
-        is_there = all(count < len(self.recorded[rank][key]) for rank in readers)
-        return [(rank, count) for rank in readers] if is_there else []
+        self.queued[key] += self.joined
+        places = range(first, self.queued[key]) if readers else ()
+        chosen = [(readers[each % len(readers)], each // len(readers)) for each in places]
+        is_there = all(number < len(self.recorded[rank][key]) for rank, number in chosen)
+        return chosen if is_there else []
 
     def _events(self, key: Key) -> list[Event]:
         return [self.recorded[rank][key][number] for rank, number in self._next(key)]
@@ -77,12 +79,13 @@ class Replay:
         if self.source != "loader" or source.number not in self.loaders:
             return read()
         events = self._events(key)
-        if not events or any(each["is_end"] for each in events):
-            if self.is_dealt:
-                self.counts[key] += -self.counts[key] % len(self.data_ranks)
+        ends = [place for place, each in enumerate(events) if each["is_end"]]
+        if ends:
+            self.queued[key] += ends[0] - self.joined + len(self.data_ranks)
+        if ends or not events:
             return END_OF_EPOCH
         # Each rank may read the global batch, and take its slice.
-        if len({each["digest"] for each in events}) == 1:
+        if len(events) == len(self.data_ranks) and len({each["digest"] for each in events}) == 1:
             return events[0]["values"]
         if all(each["samples"] for each in events) and self._collates(source.loader, events):
             return self._collated(
@@ -184,16 +187,25 @@ class Replay:
     def _in_first_step(self, rank: int, key: Key) -> list[Event]:
         return [each for each in self.recorded[rank].get(key, ()) if each["step"] == 0]
 
-    def _read_as_many(self, key: Key) -> bool:
-        if not (readers := self._readers(key)):
-            return False
-        theirs, own = len(self._in_first_step(readers[0], key)), self.counts[key]
-        if not self.is_dealt:
-            return own == theirs
-        # A loader may be read one batch ahead.
-        return any(
-            own - ahead == len(readers) * (theirs - ahead) for ahead in (0, 1) if theirs > ahead
-        )
+    def fitting_join(self) -> int:
+        """With which this rank's reads in a step would use up the ranks'; 0 if there is none."""
+        keys: list[Key] = [("batch", number, None) for number in self.loaders]
+        found = set()
+        for key in keys if self.source == "loader" else [("inputs", None, None)]:
+            readers = self._readers(key)
+            theirs, own = (
+                len(self._in_first_step(readers[0], key)) if readers else 0,
+                self.counts[key],
+            )
+            # A loader may be read one batch ahead.
+            shares = [
+                len(readers) * (theirs - ahead) / (own - ahead)
+                for ahead in ((0, 1) if self.source == "loader" else (0,))
+                if min(theirs, own) > ahead
+            ]
+            whole = [int(each) for each in shares if each.is_integer()]
+            found.add(self.joined if self.joined in whole else next(iter(whole), 0))
+        return found.pop() if len(found) == 1 else 0
 
     def _has_the_ranks_inputs(self) -> bool:
         """Peers have copies of their data rank's inputs, or parts."""
@@ -213,7 +225,7 @@ class Replay:
     def why_other_samples(self) -> str:
         """At the first update: empty if this rank has had the samples that the ranks had."""
         if self.source == "loader":
-            if all(self._read_as_many(("batch", number, None)) for number in self.loaders):
+            if self.fitting_join() == self.joined:
                 return ""
             return "one rank reads another number of batches in a step than the ranks do"
         if self.source == "draws":
@@ -222,7 +234,7 @@ class Replay:
                 if self._has_the_ranks_inputs()
                 else "one rank reads other samples than the ranks do"
             )
-        if not self._read_as_many(("inputs", None, None)):
+        if self.fitting_join() != self.joined:
             return "one rank calls the model another number of times in a step than the ranks do"
         return (
             ""
