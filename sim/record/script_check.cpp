@@ -158,7 +158,9 @@ std::string run_reference(const ScriptRuns& runs, Recording& run, bool is_exact,
   }
   for (const auto& [method, failure] : failures) {
     if (method != fitting) continue;
-    return fmt::format("given {} of the ranks' batches as one, {}; with `--reference`, let it accumulate them", method.joined, failure.diagnostics[0].message);
+    return fmt::format(
+        "given {} of the ranks' batches as one, {}; with `--reference`, let it accumulate them",
+        method.joined, failure.diagnostics[0].message);
   }
   if (!why.empty()) return why;
   if (failures.empty()) return "on one rank the script made no optimizer step";

@@ -27,6 +27,9 @@ using Given = std::tuple<std::string, std::optional<std::string>, std::vector<st
 /// As JSON, and its diagnostics as text. Bytes, since they quote whatever the file holds.
 using Report = std::tuple<nb::bytes, nb::bytes>;
 
+/// A signal's handler has raised. It is no `std::exception`, which `answer` would report.
+struct Interrupted {};
+
 nb::bytes as_bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
 
 Input input_of(const Given& given) {
@@ -36,9 +39,11 @@ Input input_of(const Given& given) {
 
 Report report(const Command& command, const Input& input, bool strict = false) {
   Answer result;
-  {
+  try {
     const nb::gil_scoped_release others_may_run;
     result = answer(command, input);
+  } catch (const Interrupted&) {
+    throw nb::python_error();
   }
   return {as_bytes(as_json(result.output, input.file, strict)),
           as_bytes(diagnostics_text(result, input.file))};
@@ -69,6 +74,40 @@ Report check(const Given& given, std::optional<bool> numeric, bool strict) {
     return check_command(plan, options, strict);
   };
   return report({.answer = checked, .is_check = true}, input_of(given), strict);
+}
+
+/// The words after `--`, the interpreter, and whether it may use the network.
+using GivenScript = std::tuple<std::vector<std::string>, std::string, bool>;
+
+Script script_of(const GivenScript& given) {
+  const auto raise_if_interrupted = [] {
+    const nb::gil_scoped_acquire lock;
+    if (PyErr_CheckSignals() != 0) throw Interrupted{};
+  };
+  return {std::get<0>(given), std::get<1>(given), std::get<2>(given), raise_if_interrupted};
+}
+
+Report explain_script(const Given& given, const GivenScript& script) {
+  const auto explained = [&](const Plan& plan, auto&) {
+    return explain_script_command(plan, script_of(script), {});
+  };
+  return report({explained}, input_of(given));
+}
+
+Report check_script(const Given& given, const GivenScript& script,
+                    const std::optional<std::string>& reference, int64_t steps, bool strict) {
+  const auto checked = [&](const Plan& plan, auto&) {
+    return check_script_command(plan, script_of(script), {reference, steps}, strict);
+  };
+  return report({.answer = checked, .is_check = true}, input_of(given), strict);
+}
+
+Report hang(const std::string& dumps, const std::optional<Given>& given, bool strict) {
+  const auto found = [&](const Plan& plan, auto&) {
+    return hang_command(dumps, given ? &plan : nullptr);
+  };
+  return report({.answer = found, .file_is_optional = !given}, given ? input_of(*given) : Input{},
+                strict);
 }
 
 Report export_to(const Given& given, const std::string& target, const std::string& into) {
@@ -114,6 +153,10 @@ NB_MODULE(_native, module) {
   module.def("ranks", ranks, arg("given"));
   module.def("explain", explain, arg("given"));
   module.def("check", meshwright::cli::check, arg("given"), arg("numeric").none(), arg("strict"));
+  module.def("explain_script", explain_script, arg("given"), arg("script"));
+  module.def("check_script", meshwright::cli::check_script, arg("given"), arg("script"),
+             arg("reference").none(), arg("steps"), arg("strict"));
+  module.def("hang", hang, arg("dumps"), arg("given").none(), arg("strict"));
   module.def("export", export_to, arg("given"), arg("target"), arg("into"));
   module.def("fault", fault, arg("rule"), arg("message"), arg("help"), arg("ranks"));
   module.def("amended", amended, arg("given"), arg("section"), arg("changes"));

@@ -5,14 +5,27 @@ the command would fail, it raises a `PlanError`. `meshwright.testing` checks you
 """
 
 import os
+import shlex
+import sys
+from collections.abc import Sequence
 from typing import Unpack
 
 from meshwright import _native
 from meshwright._calls import Plan, PlanError, Reading, given, result_of
-from meshwright.reports import CheckReport, ExplainReport, ExportReport, PlanReport, RanksReport
+from meshwright.reports import (
+    CheckReport,
+    ExplainReport,
+    ExportReport,
+    PlanReport,
+    RanksReport,
+    Report,
+)
 
-__all__ = ["Plan", "PlanError", "check", "explain", "export", "plan", "ranks"]
+__all__ = ["Plan", "PlanError", "check", "explain", "export", "hang", "plan", "ranks"]
 __version__ = _native.version
+
+PathLike = str | os.PathLike[str]
+Words = str | Sequence[str | int | os.PathLike[str]]
 
 _MOST_LISTED = 10_000
 
@@ -40,21 +53,75 @@ def ranks(plan: Plan, **reading: Unpack[Reading]) -> RanksReport:
     return report
 
 
-def explain(plan: Plan, **reading: Unpack[Reading]) -> ExplainReport:
-    """Where a layout's time and memory go."""
-    report: ExplainReport = result_of(_native.explain(given(plan, **reading)))
+def _script(words: Words, python: PathLike | None, network: bool) -> tuple[list[str], str, bool]:
+    listed = shlex.split(words) if isinstance(words, str) else [str(each) for each in words]
+    if not listed:
+        raise ValueError("script names no file")
+    return listed, os.fspath(python or sys.executable), network
+
+
+def explain(
+    plan: Plan,
+    *,
+    script: Words | None = None,
+    python: PathLike | None = None,
+    network: bool = False,
+    **reading: Unpack[Reading],
+) -> ExplainReport:
+    """Where a layout's time and memory go; with `script`, those of your own code, as for `check`."""
+    source = given(plan, **reading)
+    if script is None:
+        answer = _native.explain(source)
+    else:
+        answer = _native.explain_script(source, _script(script, python, network))
+    report: ExplainReport = result_of(answer)
     return report
 
 
 def check(
-    plan: Plan, *, numeric: bool | None = None, strict: bool = False, **reading: Unpack[Reading]
+    plan: Plan,
+    *,
+    numeric: bool | None = None,
+    strict: bool = False,
+    script: Words | None = None,
+    reference: Words | None = None,
+    steps: int | None = None,
+    python: PathLike | None = None,
+    network: bool = False,
+    **reading: Unpack[Reading],
 ) -> CheckReport:
     """The static rules, then every rank against a single one.
 
     By default the numeric pass runs up to 1,024 ranks, in a build that has LibTorch. With `strict`,
     a warning raises too.
+
+    `script` is what follows `--` on the command line, and is run by this interpreter unless
+    `python` names another. `reference`, `steps` and `network` are the flags of those names.
     """
-    report: CheckReport = result_of(_native.check(given(plan, **reading), numeric, strict))
+    source = given(plan, **reading)
+    if script is None:
+        if (reference, steps, python, network) != (None, None, None, False):
+            raise TypeError("`reference`, `steps`, `python` and `network` need `script`")
+        answer = _native.check(source, numeric, strict)
+    else:
+        if numeric is not None:
+            raise TypeError("`numeric` does not go with `script`; see `reference`")
+        if steps is not None and steps < 1:
+            raise ValueError(f"steps must be 1 or more, not {steps}")
+        if reference is not None and not isinstance(reference, str):
+            reference = shlex.join(map(str, reference))
+        words = _script(script, python, network)
+        answer = _native.check_script(source, words, reference, steps or 0, strict)
+    report: CheckReport = result_of(answer)
+    return report
+
+
+def hang(
+    dumps: PathLike, plan: Plan | None = None, *, strict: bool = False, **reading: Unpack[Reading]
+) -> Report:
+    """Reads a folder of flight-recorder dumps. It raises, with the ranks at fault, if any wait."""
+    source = None if plan is None else given(plan, **reading)
+    report: Report = result_of(_native.hang(os.fspath(dumps), source, strict))
     return report
 
 

@@ -3,6 +3,12 @@
 from typing import Any, Literal, NotRequired, TypedDict
 
 
+class Site(TypedDict):
+    file: str
+    line: int
+    ranks: list[int]
+
+
 class Diagnostic(TypedDict):
     rule: str
     severity: Literal["error", "warning"]
@@ -11,6 +17,7 @@ class Diagnostic(TypedDict):
     help: str
     line: int | None
     ranks: list[int]
+    sites: list[Site]
     file: NotRequired[str]
 
 
@@ -68,6 +75,7 @@ class CheckReport(Report):
     layout: dict[str, Any]
     skipped: list[str]
     parity: Parity
+    collectives: NotRequired[int]
 
 
 class ExportReport(Report):

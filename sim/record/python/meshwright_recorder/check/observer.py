@@ -112,6 +112,9 @@ class Observer:
         self._tell("inputs", head, {"values": given})
         return arguments
 
+    def accumulate(self) -> int:
+        return 1
+
     def model_output(self, output: Any) -> None:
         pass
 

@@ -34,6 +34,7 @@ class Replay:
     def __init__(self, events: list[list[Event]], groups: Groups, how: link.Head) -> None:
         self.source: str = how["source"]
         self.joined: int = how["joined"]
+        self.accumulated = 1
         self.groups = groups
         self.recorded: list[dict[Key, list[Event]]] = [defaultdict(list) for _ in events]
         for rank, own in enumerate(events):
@@ -53,6 +54,11 @@ class Replay:
         self.checksum = 0.0
         self.has_labels = False
 
+    def accumulate(self) -> int:
+        """For a loop that can be made to read this many times as often, in place of any joining."""
+        self.accumulated = self.joined
+        return self.accumulated
+
     def _readers(self, key: Key) -> list[int]:
         """One rank for each data rank, or none if some data rank had no such event."""
         found = [
@@ -65,7 +71,7 @@ class Replay:
         """The ranks whose events make up this one, each with its number. Empty if there are no more."""
         readers, first = self._readers(key), self.queued[key]
         self.counts[key] += 1
-        self.queued[key] += self.joined
+        self.queued[key] += self.joined // self.accumulated
         places = range(first, self.queued[key]) if readers else ()
         chosen = [(readers[each % len(readers)], each // len(readers)) for each in places]
         is_there = all(number < len(self.recorded[rank][key]) for rank, number in chosen)
@@ -81,7 +87,7 @@ class Replay:
         events = self._events(key)
         ends = [place for place, each in enumerate(events) if each["is_end"]]
         if ends:
-            self.queued[key] += ends[0] - self.joined + len(self.data_ranks)
+            self.queued[key] += ends[0] - len(events) + len(self.data_ranks)
         if ends or not events:
             return END_OF_EPOCH
         # Each rank may read the global batch, and take its slice.
@@ -199,7 +205,7 @@ class Replay:
             )
             # A loader may be read one batch ahead.
             shares = [
-                len(readers) * (theirs - ahead) / (own - ahead)
+                self.accumulated * len(readers) * (theirs - ahead) / (own - ahead)
                 for ahead in ((0, 1) if self.source == "loader" else (0,))
                 if min(theirs, own) > ahead
             ]

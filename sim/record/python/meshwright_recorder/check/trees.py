@@ -88,8 +88,6 @@ def _padded(parts: Sequence[Tensor], key: Any) -> list[Tensor]:
 def join(trees: Sequence[Any], key: Any = None) -> Any:
     """One batch of the samples of all."""
     first = trees[0]
-    if isinstance(first, Tensor) and str(key).endswith("_token_counts"):  # As torchtitan has them.
-        return torch.stack(list(trees)).sum(0)
     if isinstance(first, Tensor) and first.dim():
         if len({each.shape[1:] for each in trees}) == 1:
             return torch.cat(list(trees))
