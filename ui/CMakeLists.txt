@@ -10,6 +10,7 @@ add_library(meshwright_report STATIC
   report/mesh_markup.cpp
   report/page.cpp
   report/picture.cpp
+  report/script_report.cpp
   report/timeline_markup.cpp
 )
 target_link_libraries(meshwright_report PUBLIC meshwright_sim)
@@ -27,6 +28,7 @@ add_library(meshwright_commands STATIC
   commands/diagnostic_text.cpp
   commands/explain_command.cpp
   commands/explain_script_command.cpp
+  commands/explanation_output.cpp
   commands/hang_command.cpp
   commands/output.cpp
   commands/plan_command.cpp

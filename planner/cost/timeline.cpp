@@ -57,9 +57,13 @@ void TimelineWriter::stall(int32_t index, double seconds, double until) {
 }
 
 void TimelineWriter::run(int32_t index, const Instruction& instruction, const Transit& span) {
+  if (instruction.unit->block->name.empty()) {
+    timeline_.stages[index].flat_ops.push_back({span.begin * pace_, span.end * pace_});
+  }
   if (span.end == span.begin || !open_[index].detailed) return;
   const Op& op = *instruction.op;
-  std::string name(name_of(op.kind));
+  std::string name(op.kind == OpKind::opaque ? op.get<Opaque>().name : "");
+  if (name.empty()) name = name_of(op.kind);
   if (is_communication(op.kind)) name += fmt::format(" {}", mesh_.name(group_of(op)));
   timeline_.stages[index].ops.push_back({std::move(name), std::string(name_of(op.stream)),
                                          describe(instruction, &mesh_), span.begin * pace_,

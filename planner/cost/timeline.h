@@ -29,6 +29,7 @@ struct StageTimeline {
   std::vector<CallSpan> calls;  ///< In order. The gaps are the pipeline's bubble.
   std::vector<TraceSpan> ops;   ///< On the streams that `kNames<Stream>` lists.
   std::vector<MemoryPoint> memory;
+  std::vector<Transit> flat_ops;  ///< When each op runs, if the role is one flat body.
 };
 
 /// A predicted step, simulated op by op and in full.

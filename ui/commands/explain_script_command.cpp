@@ -1,11 +1,75 @@
+#include <fmt/format.h>
+
+#include "planner/base/files.h"
+#include "sim/record/program/script_cost.h"
 #include "ui/commands/commands.h"
+#include "ui/commands/explanation_output.h"
+#include "ui/report/page.h"
+#include "ui/report/script_report.h"
 
 namespace meshwright::cli {
+namespace {
 
-Output explain_script_command(const Plan&, const Script&, const ExplainOptions&) {
-  throw Failure(Diagnostic{.rule = "input.unsupported",
-                           .message = "this is not built yet",
-                           .help = "give a plan alone"});
+Json lines_json(const std::vector<LineMemory>& lines, bool are_the_users) {
+  Json all = Json::array();
+  for (const auto& [at, by_use, within] : lines) {
+    Json line{{"file", at.file}, {"line", at.line}, {"bytes", whole(total(by_use))}};
+    if (are_the_users) line["within"] = lines_json(within, false);
+    all.push_back(line);
+  }
+  return all;
+}
+
+Json script_json(const Plan& plan, const Layout& layout, const report::ScriptReport& script) {
+  Json json{{"parameters", script.parameters ? Json(*script.parameters) : Json()}};
+  json.update(explanation_json(plan, layout, script.explanation));
+  if (!script.tokens) json["tokens_per_s"] = nullptr;
+  json["peak_lines"] = lines_json(script.lines, true);
+  json["stand_ins"] = script.stand_ins;
+  return json;
+}
+
+std::string script_text(const Plan& plan, const Layout& layout,
+                        const report::ScriptReport& script) {
+  const Explanation& explanation = script.explanation;
+  std::string text = fmt::format(
+      "{}as {}\n\n{}\n{}\nThe lines that hold most at the peak{}:\n{}",
+      describe_script(script, plan.cluster.value()), describe_mesh(layout), time_text(explanation),
+      memory_text(explanation, {}, plan.workload.extra_memory),
+      layout.pp() > 1 ? fmt::format(" of stage {}", explanation.cost.memory.stage) : "",
+      table(line_rows(script), "lrrl"));
+  if (!script.stand_ins.empty()) text += "\nStand-ins:\n";
+  for (const std::string& each : script.stand_ins) text += fmt::format("  {}\n", printable(each));
+  return text;
+}
+
+}  // namespace
+
+Output explain_script_command(const Plan& plan, const Script& script,
+                              const ExplainOptions& options) {
+  if (!plan.cluster) {
+    throw Failure(Diagnostic{.rule = "input.missing_key",
+                             .key = "cluster",
+                             .message = "the plan does not say what the script runs on",
+                             .help = "add a `cluster`, as in `cluster: {gpu: h100, nodes: 4}`"});
+  }
+  const Layout layout = layout_for_script(plan);
+  const ScriptProgram recorded = script_program(plan, layout, script);
+  if (options.program) return program_text_output(recorded.program);
+
+  const Explanation explanation = explain(recorded, *plan.cluster, plan.workload.extra_memory);
+  const report::ScriptReport shown{script.words[script.words.front().starts_with('-') ? 1 : 0],
+                                   recorded.parameters,
+                                   recorded.tokens,
+                                   explanation,
+                                   lines_at_peak(recorded, explanation.cost.memory.stage),
+                                   recorded.stand_ins};
+  if (!options.html.empty() || !options.trace.empty()) {
+    const Timeline timeline = timeline_of(recorded, *plan.cluster);
+    if (!options.trace.empty()) write_file(options.trace, chrome_trace(timeline));
+    if (!options.html.empty()) write_file(options.html, page_of(plan, layout, shown, timeline));
+  }
+  return {script_json(plan, layout, shown), script_text(plan, layout, shown), explanation.warnings};
 }
 
 }  // namespace meshwright::cli

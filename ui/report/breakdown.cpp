@@ -48,6 +48,14 @@ std::vector<Slice> slices_of(const StepTime& time) {
   return without_empty(std::move(slices), time.step);
 }
 
+std::vector<Slice> time_slices(const Explanation& explanation) {
+  std::vector<Slice> slices = slices_of(explanation.cost.time);
+  for (const auto& [group, further] : explanation.further_groups) {
+    slices.push_back({"waiting for " + further.name, further.exposed, color_of(group)});
+  }
+  return without_empty(std::move(slices), explanation.cost.time.step);
+}
+
 std::vector<Slice> use_legend(const Workload& workload) {
   std::vector<Slice> slices;
   for (const Use use : every<Use>()) {
@@ -74,10 +82,10 @@ bool is_slow_link(std::string_view cell) {
 std::vector<std::vector<std::string>> traffic_rows(const Explanation& explanation) {
   std::vector<cli::Row> rows{{"group", "ranks", "link", "sent", "busy", "exposed"}};
   for (const Traffic& traffic : explanation.traffic) {
-    rows.push_back({std::string(name_of(traffic.group)), format_count(traffic.members),
+    rows.push_back({std::string(explanation.name(traffic.group)), format_count(traffic.members),
                     std::string(name_of(traffic.farthest)), cli::bytes(traffic.bytes),
                     cli::seconds(traffic.seconds),
-                    cli::seconds(explanation.cost.time.exposed[traffic.group])});
+                    cli::seconds(explanation.exposed(traffic.group))});
   }
   return rows;
 }

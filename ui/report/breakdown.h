@@ -20,6 +20,8 @@ inline constexpr EnumTable<Use, Rgb> kUseColors{{kBlue, kCyan, kMint, kYellow}};
 
 /// Compute, the wait for each group, and the bubble. They add up to the step, and none is empty.
 std::vector<Slice> slices_of(const StepTime& time);
+/// With the groups that only a script has.
+std::vector<Slice> time_slices(const Explanation& explanation);
 
 /// They add up to what is reserved, and none is empty.
 std::vector<Slice> slices_of(const Memory& memory);

@@ -76,7 +76,7 @@ Paint paint_members(const Mesh& mesh, Group group, int64_t ranks) {
 
 std::vector<Coloring> colorings_of(const Picture& picture) {
   std::vector<Coloring> colorings;
-  const bool splits_data = picture.explanation && picture.layout.dp() > 1;
+  const bool splits_data = picture.explanation && picture.plan.model && picture.layout.dp() > 1;
   const std::vector<Group> groups = distinct_groups(picture);
   if (picture.layout.pp() > 1 || groups.empty()) colorings.push_back({Coloring::stage});
   if (splits_data) colorings.push_back({Coloring::data_shard});

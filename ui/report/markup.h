@@ -23,6 +23,7 @@ std::string tab_markup(std::string_view set, int64_t index, std::string_view lab
 
 std::string mesh_markup(const Picture& picture);
 std::string timeline_markup(const Picture& picture);
+std::string timeline_markup(const Picture& picture, const Timeline& timeline);
 
 std::string_view style_sheet();
 

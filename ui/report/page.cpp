@@ -69,7 +69,9 @@ std::string figures_markup(const Cost& cost, int64_t sampling_steps) {
                                memory.fits() ? "fits" : "does not fit"),
                    !memory.fits());
   markup += figure(cli::percent(cost.mfu), term_markup("MFU"));
-  markup += figure(cli::magnitude(cost.tokens_per_second), "tokens a second");
+  if (cost.tokens_per_second > 0) {
+    markup += figure(cli::magnitude(cost.tokens_per_second), "tokens a second");
+  }
   return R"(<section class="figures">)" + markup + "</section>\n";
 }
 
@@ -86,7 +88,7 @@ std::string traffic_table(const Explanation& explanation) {
 
 std::string time_markup(const Explanation& explanation) {
   const StepTime& time = explanation.cost.time;
-  const std::vector<Slice> slices = slices_of(time);
+  const std::vector<Slice> slices = time_slices(explanation);
   return fmt::format(
       R"({}<p class="faint">For a rank{}. Communication that is busy but not exposed is hidden )"
       R"(behind compute.</p><div class="halves">{}{}</div>)",
@@ -128,12 +130,27 @@ std::string warnings_markup(const Picture& picture) {
   return markup.empty() ? "" : section("Warnings", markup);
 }
 
-}  // namespace
+std::string lines_markup(const ScriptReport& script) {
+  std::vector<cli::Row> rows = line_rows(script);
+  for (cli::Row& row : rows) {
+    for (std::string& cell : row) {
+      cell = (cell.starts_with(' ') ? "&emsp;" : "") + escaped(cell);
+    }
+  }
+  return table(rows);
+}
 
-std::string page_of(const Plan& plan) {
-  const Picture picture = picture_of(plan);
+/// What a page has from a plan's model, or else from a script. The first three are plain text.
+struct PageSubject {
+  std::string name;
+  std::string summary;
+  std::string layout;
+  std::string after_memory;
+  std::string timeline;
+};
+
+std::string document_of(const Picture& picture, const PageSubject& subject) {
   const Explanation& explanation = picture.explanation.value();
-  const Model& model = plan.model.value();
   return fmt::format(
       R"(<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
@@ -144,14 +161,41 @@ std::string page_of(const Plan& plan) {
 <body><h1>{1}</h1><p>{3}</p><p class="faint">Predicted by Meshwright for {4}.</p>
 {5}</body></html>
 )",
-      escaped(model.name), describe_mesh(picture.layout), style_sheet(),
-      escaped(cli::describe_job(model, plan.workload, plan.cluster)),
-      describe_layout(picture.layout),
-      figures_markup(explanation.cost, plan.workload.steps) + warnings_markup(picture) +
+      escaped(subject.name), describe_mesh(picture.layout), style_sheet(), escaped(subject.summary),
+      subject.layout,
+      figures_markup(explanation.cost, picture.plan.workload.steps) + warnings_markup(picture) +
           section("Mesh", mesh_markup(picture)) + section("Time", time_markup(explanation)) +
-          section("Memory", memory_markup(explanation)) +
-          section("Timeline", timeline_markup(picture)) +
-          section("Plan", "<pre>" + escaped(plan.text) + "</pre>"));
+          section("Memory", memory_markup(explanation)) + subject.after_memory +
+          section("Timeline", subject.timeline) +
+          section("Plan", "<pre>" + escaped(picture.plan.text) + "</pre>"));
+}
+
+}  // namespace
+
+std::string page_of(const Plan& plan) {
+  const Picture picture = picture_of(plan);
+  const Model& model = plan.model.value();
+  return document_of(picture, {.name = model.name,
+                               .summary = cli::describe_job(model, plan.workload, plan.cluster),
+                               .layout = describe_layout(picture.layout),
+                               .timeline = timeline_markup(picture)});
+}
+
+std::string page_of(const Plan& plan, const Layout& layout, const ScriptReport& script,
+                    const Timeline& timeline) {
+  Picture picture{plan, layout, Mesh(layout), plan.cluster.value()};
+  picture.plan.model.reset();
+  picture.plan.workload = {};
+  picture.layout.num_micro_batches = 1;
+  picture.topology.emplace(picture.cluster);
+  picture.explanation = script.explanation;
+  picture.reasons = script.explanation.warnings;
+  std::string sections = section("Lines that hold most memory at the peak", lines_markup(script));
+  std::string stand_ins;
+  for (const std::string& each : script.stand_ins) stand_ins += "<p>" + escaped(each) + "</p>";
+  if (!stand_ins.empty()) sections += section("Stand-ins", stand_ins);
+  return document_of(picture, {script.name, describe_script(script, picture.cluster),
+                               describe_mesh(layout), sections, timeline_markup(picture, timeline)});
 }
 
 }  // namespace meshwright::report

@@ -3,11 +3,15 @@
 #include <string>
 
 #include "planner/plan/plan.h"
+#include "ui/report/script_report.h"
 
 namespace meshwright::report {
 
 /// One HTML file with the mesh, the breakdowns and the timeline. It has no script and loads
 /// nothing. The plan must be one that `explain` takes.
 std::string page_of(const Plan& plan);
+
+std::string page_of(const Plan& plan, const Layout& layout, const ScriptReport& script,
+                    const Timeline& timeline);
 
 }  // namespace meshwright::report

@@ -128,10 +128,12 @@ std::vector<std::pair<std::string, std::string>> facts_of(const Picture& picture
   if (!explanation) return facts;
 
   const int64_t stage = mesh[Group::pp].index_of(rank);
-  facts.emplace_back("layers", layers_of(layout, stage));
-  facts.emplace_back("data shard",
-                     fmt::format("{} of {}", value_on(plan.wiring, Wired::data_rank, mesh, rank),
-                                 value_on(plan.wiring, Wired::data_world, mesh, rank)));
+  if (plan.model) {
+    facts.emplace_back("layers", layers_of(layout, stage));
+    facts.emplace_back("data shard",
+                       fmt::format("{} of {}", value_on(plan.wiring, Wired::data_rank, mesh, rank),
+                                   value_on(plan.wiring, Wired::data_world, mesh, rank)));
+  }
   facts.emplace_back("memory", cli::bytes(explanation->stages[stage].reserved));
   return facts;
 }

@@ -17,6 +17,8 @@ size_t width_of(std::string_view text) {
   return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
 }
 
+}  // namespace
+
 std::string describe_cluster(const Cluster& cluster) {
   const std::string gpus =
       fmt::format("{} × {}", format_count(cluster.gpus), printable(cluster.gpu.name));
@@ -26,8 +28,6 @@ std::string describe_cluster(const Cluster& cluster) {
                      format_quantity(cluster.node_bandwidth(), Dimension::bandwidth), cluster.nics,
                      cluster.nic_bandwidth * 8e-9);
 }
-
-}  // namespace
 
 std::string printable(std::string_view text) {
   // The debug format knows which characters cannot be seen, but also escapes these harmless ones.

@@ -25,6 +25,7 @@ std::string percent(double share);
 /// `70.6 B`, `1.21 M`.
 std::string magnitude(double value);
 
+std::string describe_cluster(const Cluster& cluster);
 /// The model and the step, and on a second line the cluster if there is one.
 std::string describe_job(const Model& model, const Workload& workload,
                          const std::optional<Cluster>& cluster);

@@ -111,6 +111,10 @@ std::string timeline_markup(const Picture& picture) {
     const Diagnostic& why = failure.diagnostics().front();
     return fmt::format("<p>Not drawn: {}; {}.</p>", escaped(why.message), escaped(why.help));
   }
+  return timeline_markup(picture, timeline);
+}
+
+std::string timeline_markup(const Picture& picture, const Timeline& timeline) {
   return fmt::format(
       R"(<p class="faint">{} “Exposed” is where compute waits for communication. Bars too narrow )"
       R"(to draw are as tall as they are dense. {}</p>)"

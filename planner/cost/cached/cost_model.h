@@ -1,6 +1,9 @@
 #pragma once
 
+#include <map>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "planner/cost/cached/corrections.h"
@@ -117,6 +120,21 @@ struct Explanation {
   std::vector<Traffic> traffic;  ///< Of one rank of the busiest stage.
   double time_correction = 1;    ///< The factor that measured runs put on the time.
   Diagnostics warnings;
+
+  /// A script may use groups that are none of `Group`'s enumerators.
+  struct FurtherGroup {
+    std::string name;
+    double exposed = 0;
+  };
+  std::map<Group, FurtherGroup> further_groups;
+
+  [[nodiscard]] std::string_view name(Group group) const {
+    return further_groups.contains(group) ? further_groups.at(group).name : name_of(group);
+  }
+  [[nodiscard]] double exposed(Group group) const {
+    return further_groups.contains(group) ? further_groups.at(group).exposed
+                                          : cost.time.exposed[group];
+  }
 };
 
 Explanation explain(const Job& job, const Cluster& cluster);

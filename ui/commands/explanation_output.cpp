@@ -1,0 +1,122 @@
+#include "ui/commands/explanation_output.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "planner/plan/write_plan.h"
+#include "ui/report/text.h"
+
+namespace meshwright::cli {
+namespace {
+
+constexpr size_t kMostStagesShown = 16;
+
+EnumTable<Medium, double> bytes_by_link(const Explanation& explanation) {
+  EnumTable<Medium, double> sent;
+  for (const Traffic& traffic : explanation.traffic) {
+    for (const Medium link : every<Medium>()) sent[link] += traffic.bytes_by_link[link];
+  }
+  return sent;
+}
+
+std::string links_text(const Explanation& explanation) {
+  std::vector<std::string> links;
+  const auto sent = bytes_by_link(explanation);
+  for (const Medium link : every<Medium>()) {
+    if (sent[link] > 0) links.push_back(fmt::format("{} {}", name_of(link), bytes(sent[link])));
+  }
+  return links.empty() ? "" : fmt::format("  A rank sends over {}.\n", fmt::join(links, ", "));
+}
+
+}  // namespace
+
+std::string time_text(const Explanation& explanation) {
+  const StepTime& time = explanation.cost.time;
+  const bool has_stages = explanation.stages.size() > 1;
+  std::vector<Row> rows{{"", "time", "share", "ranks", "link", "sent", "busy"}};
+  const auto add = [&](std::string_view name, double part) -> Row& {
+    return rows.emplace_back(Row{std::string(name), seconds(part), percent(part / time.step)});
+  };
+  add("compute", time.compute - time.launching);
+  if (time.launching > 0) add("waiting for the host", time.launching);
+  for (const Traffic& traffic : explanation.traffic) {
+    Row& row =
+        add(fmt::format("waiting for {}", explanation.name(traffic.group)), explanation.exposed(traffic.group));
+    row.insert(row.end(), {fmt::to_string(traffic.members), std::string(name_of(traffic.farthest)),
+                           bytes(traffic.bytes), seconds(traffic.seconds)});
+  }
+  if (has_stages) add("pipeline bubble", time.bubble);
+  if (explanation.traffic.empty()) rows.front().resize(3);
+  const double tokens = explanation.cost.tokens_per_second;
+  return fmt::format(
+      "Step: {}, {} MFU{}{}\n{}{}", seconds(time.step),
+      percent(explanation.cost.mfu), tokens > 0 ? fmt::format(", {} tokens a second", magnitude(tokens)) : "",
+      has_stages ? fmt::format(". On the busiest stage, {}:", time.stage) : "",
+      table(rows, "lrrrlrr"), links_text(explanation));
+}
+
+std::string memory_text(const Explanation& explanation, std::span<const int64_t> stage_layers, double extra) {
+  const Memory& worst = explanation.cost.memory;
+  const auto& stages = explanation.stages;
+  std::vector<Row> rows{{"stage", "layers", "weights", "gradients", "optimizer", "activations",
+                         "allocated", "reserved"}};
+  if (stage_layers.empty()) rows.front().erase(rows.front().begin() + 1);
+  for (const Memory& memory : stages) {
+    const bool at_an_end = memory.stage < 2 || memory.stage + 2 >= std::ssize(stages);
+    if (stages.size() > kMostStagesShown && !at_an_end && memory.stage != worst.stage) {
+      if (rows.back().size() > 1) rows.push_back({"..."});
+      continue;
+    }
+    Row& row = rows.emplace_back(Row{fmt::to_string(memory.stage)});
+    if (!stage_layers.empty()) row.push_back(fmt::to_string(stage_layers[memory.stage]));
+    for (const double part : memory.by_use.values) row.push_back(bytes(part));
+    row.insert(row.end(), {bytes(memory.allocated), bytes(memory.reserved)});
+  }
+  return fmt::format(
+      "Memory: {} reserved of {} free, so it {}{}. At each stage's peak:\n{}{}",
+      bytes(worst.reserved), bytes(worst.available), worst.fits() ? "fits" : "DOES NOT FIT",
+      explanation.cost.host.bytes > 0 ? " the GPU" : "", table(rows, "rrrrrrrr"),
+      extra > 0 ? fmt::format("  Both totals include {} of extra_memory.\n", bytes(extra)) : "");
+}
+
+Json explanation_json(const Plan& plan, const Layout& layout, const Explanation& explanation) {
+  const Cost& cost = explanation.cost;
+  Json json{{"world_size", layout.world_size()},
+            {"layout", layout_keys(layout, plan.layout)},
+            {"step_time_s", cost.time.step},
+            {"mfu", cost.mfu},
+            {"tokens_per_s", cost.tokens_per_second},
+            {"memory_bytes", whole(cost.memory.allocated)},
+            {"reserved_bytes", whole(cost.memory.reserved)},
+            {"available_bytes", whole(cost.memory.available)},
+            {"host_bytes", whole(cost.host.bytes)},
+            {"host_available_bytes", whole(cost.host.available)},
+            {"host_memory_assumed", !plan.cluster.value().host_memory},
+            {"fits", cost.fits()},
+            {"time",
+             {{"stage", cost.time.stage},
+              {"compute_s", cost.time.compute},
+              {"launching_s", cost.time.launching},
+              {"bubble_s", cost.time.bubble},
+              {"groups", Json::object()}}}};
+  for (const Traffic& traffic : explanation.traffic) {
+    json["time"]["groups"][explanation.name(traffic.group)] = {
+        {"exposed_s", explanation.exposed(traffic.group)},
+        {"busy_s", traffic.seconds},
+        {"sent_bytes", whole(traffic.bytes)},
+        {"link", name_of(traffic.farthest)}};
+  }
+  json["time"]["correction"] = explanation.time_correction;
+  const auto sent = bytes_by_link(explanation);
+  for (const Medium link : every<Medium>()) json["sent_bytes"][name_of(link)] = whole(sent[link]);
+  for (const Memory& memory : explanation.stages) {
+    Json stage{{"memory_bytes", whole(memory.allocated)}};
+    for (const Use use : every<Use>()) {
+      stage[fmt::format("{}_bytes", name_of(use))] = whole(memory.by_use[use]);
+    }
+    json["stages"].push_back(stage);
+  }
+  return json;
+}
+
+}  // namespace meshwright::cli
