@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import calibrated
+import explain_script
 import long_context
 import search
 import simulate
@@ -28,6 +29,7 @@ BENCHMARKS = {
     "ring": Benchmark("`check` of Llama 405B on 1,024 ranks", long_context.measure_ring),
     "ulysses": Benchmark("`uaa` beside strict, on four ranks", long_context.measure_ulysses),
     "calibrated": Benchmark("`explain` after `calibrate`, beside `run`", calibrated.measure),
+    "explain-script": Benchmark("`explain` of a script, on fake tensors", explain_script.measure),
     "step": Benchmark("`run` beside eager PyTorch, fp32 on the CPU", step.measure_cpu),
     "ui": Benchmark("the explorer's window with 16,384 ranks", window.measure),
     "step-gpu": Benchmark(

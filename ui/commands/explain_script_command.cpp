@@ -2,6 +2,7 @@
 
 #include "planner/base/files.h"
 #include "sim/record/program/script_cost.h"
+#include "sim/rules/rules.h"
 #include "ui/commands/commands.h"
 #include "ui/commands/explanation_output.h"
 #include "ui/report/page.h"
@@ -9,6 +10,16 @@
 
 namespace meshwright::cli {
 namespace {
+
+/// The cost of stages that would hang means nothing.
+void require_matching(const Program& program) {
+  Diagnostics faults = verify(program);
+  for (Diagnostic& fault : faults) {
+    fault.key.clear();
+    fault.help += "; `meshwright check` of the script, with a small model, names the lines";
+  }
+  throw_if_errors(faults);
+}
 
 Json lines_json(const std::vector<LineMemory>& lines, bool are_the_users) {
   Json all = Json::array();
@@ -56,6 +67,7 @@ Output explain_script_command(const Plan& plan, const Script& script,
   const Layout layout = layout_for_script(plan);
   const ScriptProgram recorded = script_program(plan, layout, script);
   if (options.program) return program_text_output(recorded.program);
+  require_matching(recorded.program);
 
   const Explanation explanation = explain(recorded, *plan.cluster, plan.workload.extra_memory);
   const report::ScriptReport shown{script.words[script.words.front().starts_with('-') ? 1 : 0],

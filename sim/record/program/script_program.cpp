@@ -8,7 +8,6 @@
 #include "planner/base/limits.h"
 #include "planner/base/quantity.h"
 #include "sim/record/recording.h"
-#include "sim/rules/rules.h"
 
 namespace meshwright {
 namespace {
@@ -126,13 +125,6 @@ ScriptProgram script_program(const Plan& plan, const Layout& layout, const Scrip
   made.program.mesh = groups.mesh();
   made.warnings = recording.diagnostics;
   made.warnings.insert(made.warnings.end(), groups.warnings().begin(), groups.warnings().end());
-
-  Diagnostics faults = verify(made.program);
-  for (Diagnostic& fault : faults) {
-    fault.key.clear();
-    fault.help += "; `meshwright check` of the script, with a small model, names the lines";
-  }
-  throw_if_errors(faults);
   return made;
 }
 
