@@ -24,6 +24,8 @@ handlers: dict[Any, Handler] = {}
 # Edits of each argument of every function.
 argument_edits: list[Callable[[Any], Any]] = []
 on_synchronize = cuda_api.on_synchronize
+# Takes a tensor that the script has asked for on the GPU, and the call's first argument.
+put_on_gpu: Callable[[Tensor, Any], Tensor] = lambda result, _: result  # noqa: E731
 # Until the script puts a tensor on the GPU, none is said to be there.
 _has_used_cuda = False
 
@@ -116,6 +118,7 @@ class StandIn(TorchFunctionMode):
         else:
             result = handler(func, args, kwargs) if handler else func(*args, **kwargs)
         if asks_for_cuda and isinstance(result, Tensor):
+            result = put_on_gpu(result, args[0] if args else None)
             vars(result).pop("_is_on_host", None)
             generators.mark_on_gpu(result)
         return result
