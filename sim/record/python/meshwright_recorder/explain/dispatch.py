@@ -314,11 +314,11 @@ class Recorder(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if any(each is not Tensor for each in types):
-            return NotImplemented
         # DTensor finds the shapes of its results with PyTorch's fake tensors, at their whole size.
         if not self.is_on or torch._C._get_dispatch_mode(_FAKE_MODE) is not None:
             return func(*args, **kwargs)
+        if any(each is not Tensor for each in types):
+            return NotImplemented
         with torch._C.DisableTorchFunction():
             traits = _traits_of(func)
             result = self._route(func, traits, args, kwargs)
