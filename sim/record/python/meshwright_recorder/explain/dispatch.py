@@ -48,11 +48,12 @@ def _route(op: Any) -> str:
         return "call"
     if op.namespace in _COMPOSITE_NAMESPACES:
         return "open"
-    if has_kernel(op.name(), "CompositeImplicitAutograd") and not has_kernel(op.name(), "CUDA") and name != "_fused_rms_norm":
+    is_portable = not any(has_kernel(op.name(), device) for device in ("CPU", "CUDA"))
+    is_explicit = has_kernel(op.name(), "CompositeExplicitAutograd")
+    if is_portable and not is_explicit and has_kernel(op.name(), "CompositeImplicitAutograd"):
         return "open"
     if op.namespace != "aten":
-        is_portable = has_kernel(op.name(), "CompositeExplicitAutograd") and not has_kernel(op.name(), "CUDA")
-        return "open" if is_portable else "custom"
+        return "open" if is_portable and is_explicit else "custom"
     if name in ("resize_", "resize_as_"):
         return "resize"
     if op.is_view or torch.Tag.inplace_view in op.tags or name in _UNMARKED_VIEWS:
