@@ -23,7 +23,7 @@ def explain(meshwright: Meshwright, gpus: int, options: Json) -> Outcome:
 
 
 def peak_beside_allocator(meshwright: Meshwright, name: str, **more: object) -> Figure:
-    options = {"config": json.dumps(SMALL), "seq_len": 1024, **more}
+    options = {"config": json.dumps(SMALL), **more}
     ours = explain(meshwright, SMALL_WORLD, options).report["memory_bytes"]
     real = run_peer(SCRIPT, options | {"alone": SMALL_WORLD}, threads=1).report["memory_bytes"]
     measured = f"{ours / 2**20:.2f} MiB, real {real / 2**20:.2f}: {ours / real - 1:+.2%}"
@@ -34,5 +34,6 @@ def measure(meshwright: Meshwright) -> Iterator[Figure]:
     options = {"config": json.dumps(LLAMA_8B), "seq_len": 8192}
     runs = [explain(meshwright, 512, options) for _ in range(ROUNDS)]
     yield under("Llama 8B on 512, CPU time", seconds, least(runs, lambda run: run.cpu_s), 30)
-    yield peak_beside_allocator(meshwright, "peak in bf16")
-    yield peak_beside_allocator(meshwright, "peak in fp32, recomputed", dtype="float32", recompute=1)
+    # Most CPUs are slow in bf16.
+    yield peak_beside_allocator(meshwright, "peak in bf16", seq_len=64)
+    yield peak_beside_allocator(meshwright, "peak in fp32, recomputed", seq_len=2048, dtype="float32", recompute=1)

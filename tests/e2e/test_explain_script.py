@@ -55,7 +55,7 @@ def test_ddp_keeps_buckets_and_hides_their_all_reduces(explain, tmp_path):
     flags = ("--trace", "trace.json", "--html", "page.html")
     report = explain({"dp": 8}, 8, "mlp.py", "ddp", flags=flags)
     assert (report["world_size"], report["parameters"]) == (8, PARAMETERS)
-    assert sent(report) == {"dp": 2 * WEIGHTS * 7 / 8, "host": NARROW}
+    assert sent(report) == {"dp": 2 * WEIGHTS * 7 / 8}
     dp = report["time"]["groups"]["dp"]
     assert 0 < dp["exposed_s"] < dp["busy_s"] / 3
 
@@ -148,6 +148,7 @@ def test_the_text_names_the_lines(meshwright, command):
         ("scan", 2, "input.unsupported", "slow_forward", "cumsum"),
         ("compile", 2, "input.unsupported", "torch.compile", "super().forward"),
         ("threshold", 2, "input.unsupported", "tensor[mask]", "x[x > 0]"),
+        ("count", 2, "input.unsupported", "`item`", "x.sum(1) > 0"),
         ("pipeline", 1, "mesh.script_group", "pipeline", "dist.send"),
         ("one_step", 2, "input.no_step", "second optimizer step", None),
     ],

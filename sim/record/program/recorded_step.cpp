@@ -13,9 +13,6 @@
 namespace meshwright {
 namespace {
 
-/// The caching allocator rounds each size up to a multiple of this (`kMinBlockSize` in c10).
-constexpr int64_t kAllocationUnit = 512;
-
 template <class Enum>
 Enum enumerator_of(const nlohmann::json& name) {
   for (const Enum each : every<Enum>()) {
@@ -38,9 +35,9 @@ class StepBuilder {
 
   RecordedStep build() {
     for (const nlohmann::json& buffer : step_.at("buffers")) {
-      const int64_t bytes = ceil_div(buffer.at("bytes").get<int64_t>(), kAllocationUnit);
+      const int64_t bytes = buffer.at("bytes");
       const int64_t each = buffer.at("type").at(1);
-      Value value = value_of({bytes * kAllocationUnit / each}, buffer.at("type"));
+      Value value = value_of({ceil_div(bytes, each)}, buffer.at("type"));
       value.use = enumerator_of<Use>(buffer.at("use"));
       block_.add(std::move(value));
     }

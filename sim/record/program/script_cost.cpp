@@ -28,28 +28,34 @@ std::vector<OfClass> first_of_each_stage(std::vector<OfClass> classes, const Mes
 
 bool joins_stages(const Mesh& mesh, Group group, Rank rank) {
   const Grouping& pipeline = mesh[Group::pp];
-  return group != Group::host && std::ranges::any_of(mesh[group].members(rank), [&](Rank other) {
+  return std::ranges::any_of(mesh[group].members(rank), [&](Rank other) {
     return pipeline.index_of(other) != pipeline.index_of(rank);
   });
 }
 
-/// A wait for another stage that outlasts the transfers themselves is the pipeline's bubble.
+/// A wait for another stage that outlasts the transfers themselves is the pipeline's bubble. A batch
+/// is copied from the host on the compute stream, and counts as compute.
 Explanation time_on(const RankCost& rank, const Mesh& mesh, double step) {
-  Explanation seen{.traffic = rank.traffic};
+  Explanation seen;
   StepTime& time = seen.cost.time;
   time = {step, mesh[Group::pp].index_of(rank.rank), rank.compute + rank.launching, rank.launching};
-  double busy = time.compute;
+  double waiting = 0;
   for (const Traffic& traffic : rank.traffic) {
     double exposed = rank.exposed.at(traffic.group);
+    if (traffic.group == Group::host) {
+      time.compute += exposed;
+      continue;
+    }
+    seen.traffic.push_back(traffic);
     if (joins_stages(mesh, traffic.group, rank.rank)) exposed = std::min(exposed, traffic.seconds);
-    busy += exposed;
+    waiting += exposed;
     if (static_cast<size_t>(traffic.group) < kCount<Group>) {
       time.exposed[traffic.group] = exposed;
     } else {
       seen.further_groups[traffic.group] = {std::string(mesh.name(traffic.group)), exposed};
     }
   }
-  if (mesh[Group::pp].size() > 1) time.bubble = std::max(0.0, step - busy);
+  if (mesh[Group::pp].size() > 1) time.bubble = std::max(0.0, step - time.compute - waiting);
   return seen;
 }
 

@@ -21,6 +21,8 @@ class Model(nn.Linear):
             x = slow_forward(x)
         elif case == "threshold":
             x = x[x > 0]
+        elif case == "count":
+            x = x[: int((x.sum(1) > 0).sum())]
         elif case == "pipeline":
             dist.send(x, 1)
         return x

@@ -62,6 +62,8 @@ def deliver(outputs: list[Tensor], numbers: Tensor | None) -> None:
         return
     for each, part in zip(outputs, numbers.split(sizes), strict=True):  # type: ignore[no-untyped-call]
         each.detach().copy_(part.view(each.shape))
+        contents = fake.contents_of(each)
+        contents.is_known |= each.nbytes == contents.buffer.bytes
 
 
 def send(op: collectives.Op) -> None:

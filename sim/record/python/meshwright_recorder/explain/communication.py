@@ -222,7 +222,7 @@ def install(running_rank_of: list[int]) -> None:
     absent_ranks.running_rank_of = running_rank_of
     collectives.post = _note
     devices.put_on_gpu = _to_gpu
-    devices.handlers.update({Tensor.cpu: _to_host, Tensor.tolist: _to_python})
+    devices.handlers.update({Tensor.cpu: _to_host, Tensor.tolist: _to_python, Tensor.numpy: _to_python})
     wrap(fsdp.CPUOffloadPolicy, "__init__")(refuse_offload)
     wrap(torch.autograd.graph.save_on_cpu, "__init__")(refuse_offload)
 

@@ -270,6 +270,8 @@ def _run(op: Any, traits: Traits, args: tuple[Any, ...], kwargs: dict[str, Any],
     for each in made:
         buffers.append(trace.Buffer(each.untyped_storage().nbytes(), each.dtype, origin, is_on_gpu, use))
         fake.adopt(each, buffers[-1], *states.get(id(each), (True, is_known)))
+    if not is_known:
+        unknown_values.note_decisions(traits.name, read, made + changed)
     writes = [fake.contents_of(each).buffer for each in changed]
     for buffer in writes if traits.overwrites else ():
         if buffer.use == "activations":
@@ -318,7 +320,7 @@ class Recorder(TorchDispatchMode):
         # DTensor finds the shapes of its results with PyTorch's fake tensors, at their whole size.
         if not self.is_on or torch._C._get_dispatch_mode(_FAKE_MODE) is not None:
             return func(*args, **kwargs)
-        if any(each is not Tensor for each in types):
+        if any(each.__torch_dispatch__ is not Tensor.__torch_dispatch__ for each in types):
             return NotImplemented
         with torch._C.DisableTorchFunction():
             traits = _traits_of(func)

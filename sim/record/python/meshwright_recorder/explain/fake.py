@@ -30,12 +30,13 @@ _next_offset = 0
 class Contents:
     """What is known of a storage. It lives as long as the storage does."""
 
-    __slots__ = ("buffer", "is_known", "is_offloaded", "is_real")
+    __slots__ = ("buffer", "is_decision", "is_known", "is_offloaded", "is_real")
 
     def __init__(self, buffer: trace.Buffer, is_real: bool, is_known: bool) -> None:
         self.buffer = buffer
         self.is_real = is_real  # It has memory of its own,
         self.is_known = is_known  # and the numbers in it are those of a real run.
+        self.is_decision = False  # They are integers that unknown floats decide.
         self.is_offloaded = False  # It was copied from the GPU.
 
     def __del__(self) -> None:

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from . import trace
+
 
 class Layout(NamedTuple):
     shape: torch.Size
@@ -49,7 +51,10 @@ def results_of(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any], takes_dev
         if takes_device:
             named["device"] = torch.device("meta")
         named.pop("pin_memory", None)
-        _layouts[key] = _layout(op(*_on_meta(args), **named))
+        try:
+            _layouts[key] = _layout(op(*_on_meta(args), **named))
+        except NotImplementedError:
+            trace.refuse(f"PyTorch cannot tell the size of the result of `{op}` without its numbers", "cost the script without it")
     return _layouts[key]
 
 

@@ -30,17 +30,17 @@ def _begin_pass(phase: str) -> None:
 
 
 def _call_module(original: Function, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-    if _depth["forward"] or _depth["backward"]:
+    if trace.is_in_module or _depth["backward"]:
         return original(module, *args, **kwargs)
     if trace.phase != "forward" or id(module) in _called:
         _begin_pass("forward")
     _called.add(id(module))
     _roots[id(module)] = module
-    _depth["forward"] += 1
+    trace.is_in_module = True
     try:
         return original(module, *args, **kwargs)
     finally:
-        _depth["forward"] -= 1
+        trace.is_in_module = False
 
 
 def _run_backward(original: Function, /, *args: Any, **kwargs: Any) -> Any:

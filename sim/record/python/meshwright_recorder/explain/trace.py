@@ -38,6 +38,7 @@ class Buffer:
 most_events = 0
 # "forward" and "backward" last until the next pass, and "finish" is the optimizer's step.
 phase = ""
+is_in_module = False  # Within the forward pass of one that the script has called.
 is_recording = False
 model_flops = 0.0
 lookups: Counter[int] = Counter()  # By the rows of the table.

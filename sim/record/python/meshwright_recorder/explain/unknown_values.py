@@ -21,6 +21,7 @@ CHOICES = {
     "argmin": (1, None, 0),
 }
 _MOST_EXPERTS = 4096
+_TESTS = ("isnan", "isinf", "eq", "ne")
 
 
 def made_up(name: str, shape: Any, dtype: torch.dtype) -> Tensor:
@@ -54,6 +55,17 @@ def refuse_sizes(name: str) -> NoReturn:
     )
 
 
+def note_decisions(name: str, read: list[Tensor], written: list[Tensor]) -> None:
+    """A count of the scores over a threshold cannot be made up, as a test for overflow can."""
+    results = [each for each in written if not each.is_floating_point()]
+    if not results or name == "all":
+        return
+    decides = name not in _TESTS and any(each.is_floating_point() and each.numel() > FEW for each in read)
+    if decides or any(fake.contents_of(each).is_decision for each in read):
+        for contents in map(fake.contents_of, results):
+            contents.is_decision = not contents.is_known
+
+
 def note_read(tensor: Tensor) -> None:
     """The host reads the tensor."""
     contents = fake.contents_of(tensor)
@@ -61,7 +73,9 @@ def note_read(tensor: Tensor) -> None:
         trace.add({"is": "synchronize", "all": False})
     if contents.is_known:
         return
-    if tensor.is_floating_point() or tensor.numel() == 1:
+    if contents.is_decision and trace.is_in_module:
+        refuse_sizes("item" if tensor.numel() == 1 else "tolist")
+    if tensor.is_floating_point() or tensor.numel() == 1 or not trace.is_in_module:
         trace.stand_ins.add("a number that the script reads from the GPU, such as its loss, is made up")
     elif tensor.numel():
         refuse_sizes("tolist")
