@@ -92,8 +92,9 @@ def test_fsdp_over_tp_prefetches_and_recomputes(explain):
 def test_each_stage_of_a_pipeline_has_its_micro_batches_in_flight(explain):
     report = explain({"pp": 4, "dp": 2}, 8, "mlp.py", "pipeline", "--pp", "{pp}")
     assert report["parameters"] == PARAMETERS
-    kept = [stage["activations_bytes"] for stage in report["stages"]]
-    assert kept == sorted(kept, reverse=True)
+    # The first stage has no buffers to receive activations in.
+    _, second, third, last = (stage["activations_bytes"] for stage in report["stages"])
+    assert second > third > last
     assert held_by(report, "mlp.py", "inner = self.up(x)") >= 3 * 2 * WIDE / 4
     # 1F1B idles for pp - 1 of its micro-batches + pp - 1 turns.
     assert report["time"]["bubble_s"] / report["step_time_s"] == pytest.approx(3 / 7, abs=0.04)
@@ -113,6 +114,13 @@ def test_experts_are_balanced_and_the_program_costs_the_same(explain, meshwright
     again = meshwright.json("explain", "step.txt", "--set", "cluster.gpu=h100")
     assert again["memory_bytes"] == report["memory_bytes"]
     assert again["step_time_s"] == pytest.approx(report["step_time_s"])
+
+
+def test_a_group_that_the_plan_lacks_is_costed_under_a_name_of_its_own(explain, tmp_path):
+    report = explain({"dp_shard": 8}, 8, "experts.py", flags=("--html", "page.html"))
+    assert sent(report)["dp_shard_part"] == 2 * 4096 * 1024 * 4
+    assert [each["rule"] for each in report["diagnostics"]] == ["mesh.script_group"]
+    assert "waiting for dp_shard_part" in (tmp_path / "page.html").read_text()
 
 
 def test_ops_keep_what_they_would_on_a_gpu(explain, tmp_path):

@@ -62,7 +62,7 @@ def _weights_of(optimizer: torch.optim.Optimizer) -> list[Tensor]:
 
 
 def _model_weights() -> list[Tensor]:
-    found = [weight for root in _roots.values() for weight in root.parameters()]
+    found = [weight for root in _roots.values() for weight in nn.Module.parameters(root)]
     weights = found or [weight for each in _steps for weight in _weights_of(each)]
     return list({id(weight): weight for weight in weights}.values())
 
@@ -75,7 +75,7 @@ def _mark_uses(optimizer: torch.optim.Optimizer) -> None:
             if gradient is not None:
                 fake.mark(gradient, "gradients")
     for root in _roots.values():
-        for buffer in root.buffers():
+        for buffer in nn.Module.buffers(root):  # Megatron gives the name another meaning.
             fake.mark(buffer, "weights")
 
 
