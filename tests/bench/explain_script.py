@@ -9,7 +9,14 @@ from processes import PEERS, Json, Meshwright, Outcome, least, run_peer
 
 SCRIPT = "llama_fsdp.py"
 ROUNDS = 2
-SIZE_KEYS = ("vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads", "num_key_value_heads")
+SIZE_KEYS = (
+    "vocab_size",
+    "hidden_size",
+    "intermediate_size",
+    "num_hidden_layers",
+    "num_attention_heads",
+    "num_key_value_heads",
+)
 LLAMA_8B = dict(zip(SIZE_KEYS, (128256, 4096, 14336, 32, 32, 8), strict=True))
 SMALL = dict(zip(SIZE_KEYS, (4096, 512, 1408, 4, 8, 8), strict=True))
 SMALL_WORLD = 4
@@ -36,4 +43,6 @@ def measure(meshwright: Meshwright) -> Iterator[Figure]:
     yield under("Llama 8B on 512, CPU time", seconds, least(runs, lambda run: run.cpu_s), 30)
     # Most CPUs are slow in bf16.
     yield peak_beside_allocator(meshwright, "peak in bf16", seq_len=64)
-    yield peak_beside_allocator(meshwright, "peak in fp32, recomputed", seq_len=2048, dtype="float32", recompute=1)
+    yield peak_beside_allocator(
+        meshwright, "peak in fp32, recomputed", seq_len=2048, dtype="float32", recompute=1
+    )

@@ -72,13 +72,19 @@ def test_ddp_keeps_buckets_and_hides_their_all_reduces(explain, tmp_path):
     assert report["mfu"] * report["step_time_s"] * 989e12 == pytest.approx(flops, rel=0.01)
     assert flops / 67e12 < report["step_time_s"] < 2 * flops / 67e12
 
-    spans = {each["name"] for each in json.loads((tmp_path / "trace.json").read_text())["traceEvents"]}
+    spans = {
+        each["name"] for each in json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    }
     assert {"forward 0", "backward 0", "finish", "relu", "linear", "all_reduce dp"} <= spans
-    assert f"mlp.py:{line_of('mlp.py', 'inner = self.up(x)')}" in (tmp_path / "page.html").read_text()
+    assert (
+        f"mlp.py:{line_of('mlp.py', 'inner = self.up(x)')}" in (tmp_path / "page.html").read_text()
+    )
 
 
 def test_fsdp_over_tp_prefetches_and_recomputes(explain):
-    report = explain({"dp_shard": 64, "tp": 2}, 128, "mlp.py", "fsdp", "--tp", "{tp}", "--recompute")
+    report = explain(
+        {"dp_shard": 64, "tp": 2}, 128, "mlp.py", "fsdp", "--tp", "{tp}", "--recompute"
+    )
     assert report["parameters"] == PARAMETERS
     # Two gathers and a reduction of each weight; a sum in each pass of each layer but one.
     assert sent(report)["dp_shard"] == 3 * WEIGHTS / 2 * 63 / 64
@@ -101,7 +107,9 @@ def test_each_stage_of_a_pipeline_has_its_micro_batches_in_flight(explain):
     assert sent(report)["pp"] in (NARROW, 2 * NARROW)
 
 
-def test_experts_are_balanced_and_the_program_costs_the_same(explain, meshwright, command, tmp_path):
+def test_experts_are_balanced_and_the_program_costs_the_same(
+    explain, meshwright, command, tmp_path
+):
     layout = {"dp": 4, "tp": 2, "ep": 8}
     report = explain(layout, 8, "experts.py")
     tokens = 4096 * 1024 * 4

@@ -58,12 +58,13 @@ Output explain_command(const Plan& plan, const ExplainOptions& options) {
   if (!options.trace.empty()) {
     write_file(options.trace, chrome_trace(timeline_of(job, plan.cluster.value())));
   }
-  return {json_of(plan, job, explanation),
-          fmt::format("{}as {}\n\n{}{}\n{}{}", describe_job(job.model, job.workload, plan.cluster),
-                      describe_layout(job.layout), time_text(explanation),
-                      notes_text(job, explanation), memory_text(explanation, job.layout.stage_layers, job.workload.extra_memory),
-                      host_text(explanation.cost.host, plan.cluster.value())),
-          explanation.warnings};
+  return {
+      json_of(plan, job, explanation),
+      fmt::format("{}as {}\n\n{}{}\n{}{}", describe_job(job.model, job.workload, plan.cluster),
+                  describe_layout(job.layout), time_text(explanation), notes_text(job, explanation),
+                  memory_text(explanation, job.layout.stage_layers, job.workload.extra_memory),
+                  host_text(explanation.cost.host, plan.cluster.value())),
+      explanation.warnings};
 }
 
 }  // namespace meshwright::cli

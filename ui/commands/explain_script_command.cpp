@@ -43,12 +43,12 @@ Json script_json(const Plan& plan, const Layout& layout, const report::ScriptRep
 std::string script_text(const Plan& plan, const Layout& layout,
                         const report::ScriptReport& script) {
   const Explanation& explanation = script.explanation;
-  std::string text = fmt::format(
-      "{}as {}\n\n{}\n{}\nThe lines that hold most at the peak{}:\n{}",
-      describe_script(script, plan.cluster.value()), describe_mesh(layout), time_text(explanation),
-      memory_text(explanation, {}, plan.workload.extra_memory),
-      layout.pp() > 1 ? fmt::format(" of stage {}", explanation.cost.memory.stage) : "",
-      table(line_rows(script), "lrrl"));
+  std::string text =
+      fmt::format("{}as {}\n\n{}\n{}\nThe lines that hold most at the peak{}:\n{}",
+                  describe_script(script, plan.cluster.value()), describe_mesh(layout),
+                  time_text(explanation), memory_text(explanation, {}, plan.workload.extra_memory),
+                  layout.pp() > 1 ? fmt::format(" of stage {}", explanation.cost.memory.stage) : "",
+                  table(line_rows(script), "lrrl"));
   if (!script.stand_ins.empty()) text += "\nStand-ins:\n";
   for (const std::string& each : script.stand_ins) text += fmt::format("  {}\n", printable(each));
   return text;

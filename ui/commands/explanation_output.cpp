@@ -40,22 +40,23 @@ std::string time_text(const Explanation& explanation) {
   add("compute", time.compute - time.launching);
   if (time.launching > 0) add("waiting for the host", time.launching);
   for (const Traffic& traffic : explanation.traffic) {
-    Row& row =
-        add(fmt::format("waiting for {}", explanation.name(traffic.group)), explanation.exposed(traffic.group));
+    Row& row = add(fmt::format("waiting for {}", explanation.name(traffic.group)),
+                   explanation.exposed(traffic.group));
     row.insert(row.end(), {fmt::to_string(traffic.members), std::string(name_of(traffic.farthest)),
                            bytes(traffic.bytes), seconds(traffic.seconds)});
   }
   if (has_stages) add("pipeline bubble", time.bubble);
   if (explanation.traffic.empty()) rows.front().resize(3);
   const double tokens = explanation.cost.tokens_per_second;
-  return fmt::format(
-      "Step: {}, {} MFU{}{}\n{}{}", seconds(time.step),
-      percent(explanation.cost.mfu), tokens > 0 ? fmt::format(", {} tokens a second", magnitude(tokens)) : "",
-      has_stages ? fmt::format(". On the busiest stage, {}:", time.stage) : "",
-      table(rows, "lrrrlrr"), links_text(explanation));
+  return fmt::format("Step: {}, {} MFU{}{}\n{}{}", seconds(time.step),
+                     percent(explanation.cost.mfu),
+                     tokens > 0 ? fmt::format(", {} tokens a second", magnitude(tokens)) : "",
+                     has_stages ? fmt::format(". On the busiest stage, {}:", time.stage) : "",
+                     table(rows, "lrrrlrr"), links_text(explanation));
 }
 
-std::string memory_text(const Explanation& explanation, std::span<const int64_t> stage_layers, double extra) {
+std::string memory_text(const Explanation& explanation, std::span<const int64_t> stage_layers,
+                        double extra) {
   const Memory& worst = explanation.cost.memory;
   const auto& stages = explanation.stages;
   std::vector<Row> rows{{"stage", "layers", "weights", "gradients", "optimizer", "activations",

@@ -194,8 +194,9 @@ std::string page_of(const Plan& plan, const Layout& layout, const ScriptReport& 
   std::string stand_ins;
   for (const std::string& each : script.stand_ins) stand_ins += "<p>" + escaped(each) + "</p>";
   if (!stand_ins.empty()) sections += section("Stand-ins", stand_ins);
-  return document_of(picture, {script.name, describe_script(script, picture.cluster),
-                               describe_mesh(layout), sections, timeline_markup(picture, timeline)});
+  return document_of(picture,
+                     {script.name, describe_script(script, picture.cluster), describe_mesh(layout),
+                      sections, timeline_markup(picture, timeline)});
 }
 
 }  // namespace meshwright::report

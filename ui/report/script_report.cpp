@@ -40,7 +40,8 @@ std::string short_place(const SourceLine& at) {
 std::string describe_script(const ScriptReport& script, const Cluster& cluster) {
   std::string text = cli::printable(script.name);
   if (script.parameters) {
-    text += fmt::format(" ({} parameters)", cli::magnitude(static_cast<double>(*script.parameters)));
+    text +=
+        fmt::format(" ({} parameters)", cli::magnitude(static_cast<double>(*script.parameters)));
   }
   text += ", its second optimizer step";
   if (script.tokens) text += fmt::format(", of {}", format_count(*script.tokens, "token"));

@@ -56,7 +56,8 @@ class StepBuilder {
   void read(const nlohmann::json& event) {
     const auto& kind = event.at("is").get_ref<const std::string&>();
     if (kind == "allocate") return reserve(event);
-    if (kind == "free") return order_.append({OpKind::release, {event.at("buffer").get<ValueId>()}});
+    if (kind == "free")
+      return order_.append({OpKind::release, {event.at("buffer").get<ValueId>()}});
     if (kind == "kernel") return run(opaque(event));
     if (kind == "gemm") return reserve(event), run(gemm(event));
     if (kind == "attention") return reserve(event), run(attention(event));
@@ -132,7 +133,8 @@ class StepBuilder {
     Op op = event.at("backward") ? Op{OpKind::attention_grad, {o, q, k, v, o, lse}, {q, k, v}}
                                  : Op{OpKind::attention, {q, k, v}, {o, lse}};
     const double share = event.at("share");
-    op.attributes = Attention{.head_dim = head_dim, .keys = keys, .causal = share < 1, .share = share};
+    op.attributes =
+        Attention{.head_dim = head_dim, .keys = keys, .causal = share < 1, .share = share};
     op.variants[Variant::flash2] = !event.at("is_flash");
     return op;
   }

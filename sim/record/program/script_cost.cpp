@@ -33,8 +33,8 @@ bool joins_stages(const Mesh& mesh, Group group, Rank rank) {
   });
 }
 
-/// A wait for another stage that outlasts the transfers themselves is the pipeline's bubble. A batch
-/// is copied from the host on the compute stream, and counts as compute.
+/// A wait for another stage that outlasts the transfers themselves is the pipeline's bubble. A
+/// batch is copied from the host on the compute stream, and counts as compute.
 Explanation time_on(const RankCost& rank, const Mesh& mesh, double step) {
   Explanation seen;
   StepTime& time = seen.cost.time;

@@ -20,12 +20,11 @@ SourceLine source_line_of(const nlohmann::json& site) { return {site.at(0), site
 RecordOptions options_for(const Plan& plan, const Mesh& mesh) {
   const Grouping& pipeline = mesh[Group::pp];
   if (pipeline.size() > kMostRecordedStages) {
-    throw Failure(Diagnostic{
-        .rule = "input.limit",
-        .key = "layout.pp",
-        .message = fmt::format("a script of {} is too many processes to run",
-                               format_count(pipeline.size(), "stage")),
-        .help = fmt::format("use at most {}", kMostRecordedStages)});
+    throw Failure(Diagnostic{.rule = "input.limit",
+                             .key = "layout.pp",
+                             .message = fmt::format("a script of {} is too many processes to run",
+                                                    format_count(pipeline.size(), "stage")),
+                             .help = fmt::format("use at most {}", kMostRecordedStages)});
   }
   RecordOptions options{.recorder = "explain",
                         .world_size = mesh.world_size(),
@@ -40,15 +39,15 @@ RecordOptions options_for(const Plan& plan, const Mesh& mesh) {
   return options;
 }
 
-/// A rank that refuses stops, and leaves the others waiting. So refusals come before their findings.
+/// A rank that refuses stops, and leaves the others waiting. So refusals come before their
+/// findings.
 void throw_if_refused(const Recording& recording, const std::vector<Rank>& ranks) {
   for (size_t index = 0; index < recording.observations.size(); ++index) {
     for (const Observation& observation : recording.observations[index]) {
       if (!observation.head.contains("refusal")) continue;
       const nlohmann::json& refusal = observation.head["refusal"];
-      Diagnostic fault{.rule = refusal.at("rule"),
-                       .message = refusal.at("message"),
-                       .help = refusal.at("help")};
+      Diagnostic fault{
+          .rule = refusal.at("rule"), .message = refusal.at("message"), .help = refusal.at("help")};
       if (const auto [file, line] = source_line_of(refusal.at("site")); !file.empty()) {
         fault.sites = {{file, line, {ranks[index]}}};
       }
@@ -113,8 +112,10 @@ ScriptProgram script_program(const Plan& plan, const Layout& layout, const Scrip
     made.program.roles.push_back(flat_role({stage}, std::move(block)));
     made.roles.push_back({std::move(passes), origins_in(step)});
 
-    const auto own = parameters_in(step.at("parameters"), layout, groups.mesh()[Group::tp].members(rank));
-    made.parameters = own && made.parameters ? std::optional(*made.parameters + *own) : std::nullopt;
+    const auto own =
+        parameters_in(step.at("parameters"), layout, groups.mesh()[Group::tp].members(rank));
+    made.parameters =
+        own && made.parameters ? std::optional(*made.parameters + *own) : std::nullopt;
     // A sequence may be split before its lookup or after it.
     if (const int64_t tokens = step.at("tokens"); stage == 0 && tokens > 0 && layout.sp() == 1) {
       made.tokens = tokens * layout.dp();

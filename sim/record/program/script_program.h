@@ -39,7 +39,7 @@ struct ScriptProgram {
   std::optional<int64_t> parameters;
   /// In a step, on all ranks: the rows that are looked up in the largest embedding.
   std::optional<int64_t> tokens;
-  double model_flops = 0;  ///< Of one rank of each stage together, without recomputation.
+  double model_flops = 0;           ///< Of one rank of each stage together, without recomputation.
   std::set<std::string> stand_ins;  ///< Those that the step used, in words.
   Diagnostics warnings;
 };

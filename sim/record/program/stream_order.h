@@ -43,7 +43,7 @@ class StreamOrder {
 
  private:
   struct Dependencies {
-    size_t ops = 0;  ///< So many of `ops_` are complete,
+    size_t ops = 0;      ///< So many of `ops_` are complete,
     std::set<Id> works;  ///< and these.
   };
   void wait_for(const Dependencies& awaited, Id stream);

@@ -49,7 +49,7 @@ def allocator_peak(steps: Iterator[None]) -> int:
         next(steps)
         with torch.profiler.record_function("second step"):
             next(steps)
-    roots = profile.profiler.kineto_results.experimental_event_tree()  # type: ignore[union-attr]
+    roots = profile.profiler.kineto_results.experimental_event_tree()
     second = [event for event in roots if event.name == "second step"]
     return int(max(event.extra_fields.total_allocated for event in allocations(second)))
 

@@ -28,13 +28,19 @@ class Model(nn.Module):
         dist.all_to_all_single(arriving, counts)
         sent, received = (each.view(world, -1).sum(1).tolist() for each in (counts, arriving))
         rows = x[order // TOP_K]
-        rows = differentiable.all_to_all_single(x.new_empty(sum(received), WIDTH), rows, received, sent)
-        owners = torch.arange(len(self.experts), device="cuda").repeat(world).repeat_interleave(arriving)
+        rows = differentiable.all_to_all_single(
+            x.new_empty(sum(received), WIDTH), rows, received, sent
+        )
+        owners = (
+            torch.arange(len(self.experts), device="cuda").repeat(world).repeat_interleave(arriving)
+        )
         results = torch.empty_like(rows)
         for number, expert in enumerate(self.experts):
             assert (owners == number).sum() == TOKENS * TOP_K * world // EXPERTS
             results[owners == number] = expert(rows[owners == number])
-        rows = differentiable.all_to_all_single(x.new_empty(sum(sent), WIDTH), results, sent, received)
+        rows = differentiable.all_to_all_single(
+            x.new_empty(sum(sent), WIDTH), results, sent, received
+        )
         x = x.index_add(0, order // TOP_K, rows * gates.flatten()[order, None])
         return differentiable.all_reduce(self.down(self.up(x).relu()), group=tp)
 

@@ -3,9 +3,10 @@
 | module | job |
 |---|---|
 | `fake` | tensors that take no memory, and what is known of each storage |
-| `dispatch` | sees every op: computes it if it is small and its operands are known, or else skips it |
+| `dispatch`, `traits`, `shapes` | see every op, and compute it or make only its results |
+| `unknown_values` | what the script gets for a number that is not computed |
 | `work` | an op's FLOPs and bytes |
-| `communication` | answers collectives for the ranks that do not run |
+| `communication`, `absent_ranks` | record collectives, and answer for ranks that do not run |
 | `streams`, `steps` | CUDA's streams and events; the passes, and where the costed step lies |
 | `gpu_kernels`, `gpu_autocast` | make PyTorch take the GPU's path where the CPU's differs |
 | `origins` | the line behind an allocation, and code that a GPU would not run |
@@ -31,7 +32,7 @@ def prepare(settings: dict[str, Any]) -> None:
 def observe(settings: dict[str, Any]) -> Iterator[None]:
     from . import dispatch
 
-    mode = dispatch.Recorder()
+    mode = dispatch.Recorder()  # type: ignore[no-untyped-call]
     # A data loader's workers compute as they would.
     os.register_at_fork(after_in_child=lambda: setattr(mode, "is_on", False))
     with mode:

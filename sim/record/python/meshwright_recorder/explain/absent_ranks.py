@@ -5,7 +5,6 @@ pass each other their integers, which may be shapes or pickled objects, through 
 """
 
 import itertools
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cache
@@ -34,7 +33,9 @@ def _is_exchanged(op: collectives.Op) -> bool:
 
 
 def _numbers_in(tensors: list[Tensor]) -> Tensor | None:
-    if not tensors or not all(fake.contents_of(each).is_known and not each.requires_grad for each in tensors):
+    if not tensors or not all(
+        fake.contents_of(each).is_known and not each.requires_grad for each in tensors
+    ):
         return None
     return torch.cat([each.flatten() for each in tensors])
 
@@ -51,12 +52,20 @@ def _put(key: str, numbers: Tensor | None) -> None:
 def _get(key: str, dtype: torch.dtype) -> Tensor | None:
     if not (data := _store().get(key)):
         return None
-    return torch.frombuffer(bytearray(data[1:]), dtype=dtype) if data[1:] else torch.empty(0, dtype=dtype)
+    return (
+        torch.frombuffer(bytearray(data[1:]), dtype=dtype)
+        if data[1:]
+        else torch.empty(0, dtype=dtype)
+    )
 
 
 def deliver(outputs: list[Tensor], numbers: Tensor | None) -> None:
     sizes = [each.numel() for each in outputs]
-    if numbers is None or len(numbers) != sum(sizes) or not all(fake.contents_of(each).is_real for each in outputs):
+    if (
+        numbers is None
+        or len(numbers) != sum(sizes)
+        or not all(fake.contents_of(each).is_real for each in outputs)
+    ):
         for each in outputs:
             fake.contents_of(each).is_known = False
         return
@@ -87,7 +96,9 @@ def _contributions(op: collectives.Op) -> list[Tensor | None]:
     if others and _is_exchanged(op):
         key = _next_key(op, "all")
         _put(f"{key}/{link.rank()}", own)
-        givers = {running_rank_of[members[op.peer]]} if op.kind in ("broadcast", "scatter") else others
+        givers = (
+            {running_rank_of[members[op.peer]]} if op.kind in ("broadcast", "scatter") else others
+        )
         given = {each: _get(f"{key}/{each}", op.dtype) for each in givers & others if op.outputs}
     return [given.get(running_rank_of[each], own) for each in members]
 

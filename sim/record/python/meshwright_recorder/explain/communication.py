@@ -79,7 +79,7 @@ def _refuse_peer(peer: int) -> NoReturn:
     trace.refuse(
         f"rank {link.rank()} and rank {peer} pass tensors as the stages of a pipeline do, and by "
         "the plan they are not",
-        "give the plan the script's `pp` and `order`; within a stage, post each send with a receive",
+        "give the plan the script's `pp` and `order`; in a ring, post each send with a receive",
         "mesh.script_group",
     )
 
@@ -95,7 +95,10 @@ def _transfer(op: collectives.Op) -> list[Callable[[], None]]:
         if sends:
             return endings
         absent_ranks.deliver(op.outputs, None)
-        return [*endings, _start("shift", sum(op.counts), op.dtype, group=trace.group_number(members))]
+        return [
+            *endings,
+            _start("shift", sum(op.counts), op.dtype, group=trace.group_number(members)),
+        ]
     if absent_ranks.running_rank_of[peer] != peer:
         _refuse_peer(peer)
     wait = _start("send" if sends else "receive", sum(op.counts), op.dtype, peer=peer)
@@ -126,7 +129,12 @@ def _collective(ops: list[collectives.Op]) -> list[Callable[[], None]]:
         return []
     size = sum(_elements(op) * op.dtype.itemsize for op in ops)
     group = trace.group_number(groups.members(first.group))
-    wait = _start(_COSTED_AS.get(first.kind, first.kind), size // first.dtype.itemsize, first.dtype, group=group)
+    wait = _start(
+        _COSTED_AS.get(first.kind, first.kind),
+        size // first.dtype.itemsize,
+        first.dtype,
+        group=group,
+    )
     # NCCL's backend keeps the tensors of a collective until it is waited for.
     return [wait, ops.clear]
 
@@ -222,7 +230,9 @@ def install(running_rank_of: list[int]) -> None:
     absent_ranks.running_rank_of = running_rank_of
     collectives.post = _note
     devices.put_on_gpu = _to_gpu
-    devices.handlers.update({Tensor.cpu: _to_host, Tensor.tolist: _to_python, Tensor.numpy: _to_python})
+    devices.handlers.update(
+        {Tensor.cpu: _to_host, Tensor.tolist: _to_python, Tensor.numpy: _to_python}
+    )
     wrap(fsdp.CPUOffloadPolicy, "__init__")(refuse_offload)
     wrap(torch.autograd.graph.save_on_cpu, "__init__")(refuse_offload)
 

@@ -5,8 +5,6 @@ weight is unknown, however small the model.
 """
 
 import math
-from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import torch
@@ -15,77 +13,14 @@ from torch._C import DispatchKey, DispatchKeySet
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from . import communication, fake, origins, shapes, trace, unknown_values, work
+from .traits import Traits, traits_of
 
 _MOST_INTEGER_BYTES = 1 << 28
 # In a pass, floats may be on their way to a router's map. Elsewhere most will be weights.
 _MOST_FLOATS_IN_A_PASS = 1 << 22
 _MOST_FLOATS = 1 << 16
 _FAKE_MODE = torch._C._TorchDispatchModeKey.FAKE
-# Their kernels only call other ops, on any device.
-_COMPOSITE_NAMESPACES = ("fsdp", "_c10d_functional", "_c10d_functional_autograd", "_dtensor")
-_UNMARKED_VIEWS = ("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes")
-_OVERWRITES = ("copy_", "_foreach_copy_", "fill_", "zero_", "_foreach_zero_")
 _ACCUMULATES = ("detach", "add_", "copy_", "clone")
-
-
-@dataclass(frozen=True)
-class Traits:
-    name: str
-    route: str
-    changed: tuple[tuple[int, str], ...]  # The places and names of the arguments that it writes.
-    returned: tuple[tuple[int, str], ...]  # Those of them that it returns.
-    overwrites: bool
-    reads_data: bool
-    takes_device: bool
-    has_data_dependent_size: bool
-
-
-def _route(op: Any) -> str:
-    name, has_kernel = op._opname, torch._C._dispatch_has_kernel_for_dispatch_key
-    if op.namespace == "c10d":
-        return "communicate"
-    if op.namespace in ("profiler", "prim") or not torch._C._dispatch_has_kernel(op.name()):
-        return "call"
-    if op.namespace in _COMPOSITE_NAMESPACES:
-        return "open"
-    is_portable = not any(has_kernel(op.name(), device) for device in ("CPU", "CUDA"))
-    is_explicit = has_kernel(op.name(), "CompositeExplicitAutograd")
-    if is_portable and not is_explicit and has_kernel(op.name(), "CompositeImplicitAutograd"):
-        return "open"
-    if op.namespace != "aten":
-        return "open" if is_portable and is_explicit else "custom"
-    if name in ("resize_", "resize_as_"):
-        return "resize"
-    if op.is_view or torch.Tag.inplace_view in op.tags or name in _UNMARKED_VIEWS:
-        return "call"
-    if name in ("_local_scalar_dense", "equal", "allclose"):
-        return "read"
-    has_tensors = any("Tensor" in str(each.type) for each in op._schema.returns)
-    if not has_tensors and not op._schema.is_mutable:
-        return "assert" if "assert" in name or "check" in name else "call"
-    return "run"
-
-
-@cache
-def _traits_of(op: Any) -> Traits:
-    name, arguments = op._opname, op._schema.arguments
-    written = [(at, each) for at, each in enumerate(arguments) if each.alias_info and each.alias_info.is_write]
-    returned = [
-        (at, each.name)
-        for result in op._schema.returns
-        for at, each in written
-        if result.alias_info and result.alias_info.before_set == each.alias_info.before_set
-    ]
-    return Traits(
-        name,
-        _route(op),
-        tuple((at, each.name) for at, each in written),
-        tuple(returned),
-        overwrites=name in _OVERWRITES or any(each.is_out for each in arguments),
-        reads_data=not (name.startswith("new_") or name.endswith("_like")),
-        takes_device=any(each.name == "device" for each in arguments),
-        has_data_dependent_size=torch.Tag.dynamic_output_shape in op.tags,
-    )
 
 
 def _tensors_in(values: Any) -> list[Tensor]:
@@ -98,7 +33,9 @@ def _tensors_in(values: Any) -> list[Tensor]:
     return found
 
 
-def _named(places: tuple[tuple[int, str], ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+def _named(
+    places: tuple[tuple[int, str], ...], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> list[Any]:
     return [args[at] if at < len(args) else kwargs.get(name) for at, name in places]
 
 
@@ -116,7 +53,9 @@ def _has_few_numbers(tensor: Tensor) -> bool:
     return tensor.numel() <= unknown_values.FEW and fake.contents_of(tensor).is_real
 
 
-def _with_fixed_sizes(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, tuple[Any, ...]]:
+def _with_fixed_sizes(
+    op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Any, tuple[Any, ...]]:
     """An op with the same result, in which a known mask has become its indices."""
     name = op._opname
     if name == "index":
@@ -130,7 +69,7 @@ def _with_fixed_sizes(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
                 unknown_values.refuse_sizes("tensor[mask]")
         return op, (args[0], indices)
     if name == "masked_select" and _is_known(args[1]):
-        count = int(torch.broadcast_tensors(args[0], args[1])[1].sum())
+        count = int(torch.broadcast_tensors(args[0], args[1])[1].sum())  # type: ignore[no-untyped-call]
         return torch.ops.aten.new_empty.default, (args[0], [count])
     if kwargs.get("output_size") is None:
         unknown_values.refuse_sizes(name)
@@ -141,7 +80,7 @@ def _resize(tensor: Tensor, shape: Any) -> None:
     contents, size = fake.contents_of(tensor), math.prod(shape) * tensor.itemsize
     if size > contents.buffer.bytes and not (contents.is_real and _is_small(shape, tensor.dtype)):
         old = contents.buffer
-        tensor.set_(fake.storage_of(size))  # type: ignore[call-overload]
+        tensor.set_(fake.storage_of(size))
         buffer = trace.Buffer(size, tensor.dtype, origins.origin(), old.is_on_gpu, old.use)
         fake.adopt(tensor, buffer, is_real=False, is_known=False)
         trace.allocate([buffer])
@@ -181,10 +120,16 @@ def _skipped(name: str, layouts: Any, made: dict[int, tuple[bool, bool]]) -> Any
     return layouts
 
 
-def _skip(op: Any, traits: Traits, args: tuple[Any, ...], kwargs: dict[str, Any], made: dict[int, tuple[bool, bool]]) -> Any:
+def _skip(
+    op: Any,
+    traits: Traits,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    made: dict[int, tuple[bool, bool]],
+) -> Any:
     if traits.changed and len(traits.returned) == len(op._schema.returns):
         returned = _named(traits.returned, args, kwargs)
-        if traits.overwrites and traits.name not in _OVERWRITES and not all(map(Tensor.numel, returned)):
+        if traits.has_out and not all(map(Tensor.numel, returned)):
             layouts = shapes.layouts_in(shapes.results_of(op, args, kwargs, traits.takes_device))
             for tensor, layout in zip(returned, layouts, strict=True):
                 _resize(tensor, layout.shape)
@@ -204,19 +149,25 @@ def _skip(op: Any, traits: Traits, args: tuple[Any, ...], kwargs: dict[str, Any]
     return result
 
 
-def _can_compute(op: Any, traits: Traits, args: tuple[Any, ...], kwargs: dict[str, Any], changed: list[Tensor]) -> bool:
+def _can_compute(
+    op: Any, traits: Traits, args: tuple[Any, ...], kwargs: dict[str, Any], changed: list[Tensor]
+) -> bool:
     """Whether it is cheap to, given that its operands have numbers."""
     if work.is_arithmetic(traits.name) or traits.name.startswith("_fused"):
         return False
     if changed:
-        return all(fake.contents_of(each).is_real and _is_small(each.shape, each.dtype) for each in changed)
+        return all(
+            fake.contents_of(each).is_real and _is_small(each.shape, each.dtype) for each in changed
+        )
     if traits.has_data_dependent_size:
         return True
     layouts = shapes.layouts_in(shapes.results_of(op, args, kwargs, traits.takes_device))
     return all(_is_small(each.shape, each.dtype) for each in layouts)
 
 
-def _place(traits: Traits, operands: list[Tensor], changed: list[Tensor], made: list[Tensor]) -> bool:
+def _place(
+    traits: Traits, operands: list[Tensor], changed: list[Tensor], made: list[Tensor]
+) -> bool:
     """Whether the op runs on the GPU. If so its operands are there too, scalars aside.
 
     Every tensor says that it is on the CPU. Those that the script sent to the GPU are marked, and
@@ -224,7 +175,9 @@ def _place(traits: Traits, operands: list[Tensor], changed: list[Tensor], made: 
     """
     is_on_gpu = any(fake.contents_of(each).buffer.is_on_gpu for each in operands)
     if not is_on_gpu and trace.phase:
-        is_on_gpu = any(each.requires_grad for each in operands) if operands else any(map(Tensor.dim, made))
+        is_on_gpu = (
+            any(each.requires_grad for each in operands) if operands else any(map(Tensor.dim, made))
+        )
     if is_on_gpu:
         for each in changed if traits.name == "copy_" else operands:
             contents = fake.contents_of(each)
@@ -235,7 +188,9 @@ def _place(traits: Traits, operands: list[Tensor], changed: list[Tensor], made: 
     return is_on_gpu
 
 
-def _run(op: Any, traits: Traits, args: tuple[Any, ...], kwargs: dict[str, Any], operands: list[Tensor]) -> Any:
+def _run(
+    op: Any, traits: Traits, args: tuple[Any, ...], kwargs: dict[str, Any], operands: list[Tensor]
+) -> Any:
     changed = _tensors_in(_named(traits.changed, args, kwargs))
     overwritten = {id(each) for each in changed} if traits.overwrites else ()
     read = [each for each in operands if id(each) not in overwritten] if traits.reads_data else []
@@ -244,7 +199,9 @@ def _run(op: Any, traits: Traits, args: tuple[Any, ...], kwargs: dict[str, Any],
         all(map(_has_few_numbers, read))
         and not traits.has_data_dependent_size
         and traits.name not in unknown_values.CHOICES
-        and all(each.is_floating_point() or each.dtype == torch.bool or _is_known(each) for each in read)
+        and all(
+            each.is_floating_point() or each.dtype == torch.bool or _is_known(each) for each in read
+        )
     )
     states: dict[int, tuple[bool, bool]] = {}
     is_computed = has_numbers and _can_compute(op, traits, args, kwargs, changed)
@@ -262,13 +219,17 @@ def _run(op: Any, traits: Traits, args: tuple[Any, ...], kwargs: dict[str, Any],
         contents.is_known = is_known and (contents.is_known or is_whole)
         if is_computed and traits.overwrites:
             _note_growth(each)
-    made = [each for each in _tensors_in([result]) if "contents" not in vars(each.untyped_storage())]
+    made = [
+        each for each in _tensors_in([result]) if "contents" not in vars(each.untyped_storage())
+    ]
     is_on_gpu = _place(traits, operands, changed, made)
     use = "optimizer" if trace.phase == "finish" else communication.shared_use(read)
     origin = origins.origin() if made else (trace.NOWHERE, trace.NOWHERE)
     buffers = []
     for each in made:
-        buffers.append(trace.Buffer(each.untyped_storage().nbytes(), each.dtype, origin, is_on_gpu, use))
+        buffers.append(
+            trace.Buffer(each.untyped_storage().nbytes(), each.dtype, origin, is_on_gpu, use)
+        )
         fake.adopt(each, buffers[-1], *states.get(id(each), (True, is_known)))
     if not is_known:
         unknown_values.note_decisions(traits.name, read, made + changed)
@@ -307,12 +268,12 @@ def _is_accumulating_gradient() -> bool:
     return type(torch._C._current_autograd_node()).__name__ == "AccumulateGrad"
 
 
-class Recorder(TorchDispatchMode):
+class Recorder(TorchDispatchMode):  # type: ignore[no-untyped-call]
     is_on = True
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
-        """Nothing is compiled, so the guard that PyTorch would put around each call is only slow."""
+        """Nothing is compiled, so a guard around each call would only be slow."""
         return False
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -323,9 +284,13 @@ class Recorder(TorchDispatchMode):
         if any(each.__torch_dispatch__ is not Tensor.__torch_dispatch__ for each in types):
             return NotImplemented
         with torch._C.DisableTorchFunction():
-            traits = _traits_of(func)
+            traits = traits_of(func)
             result = self._route(func, traits, args, kwargs)
-            if trace.phase == "backward" and traits.name in _ACCUMULATES and _is_accumulating_gradient():
+            if (
+                trace.phase == "backward"
+                and traits.name in _ACCUMULATES
+                and _is_accumulating_gradient()
+            ):
                 fake.mark(result, "gradients")
             return result
 
@@ -341,8 +306,14 @@ class Recorder(TorchDispatchMode):
             operands = [each for each in operands if not each.is_meta]
         if is_meta:
             return op(*args, **kwargs)
-        if any(each.layout != torch.strided or each.is_nested for each in operands) or "sparse" in traits.name:
-            trace.refuse(f"`{op}` has a sparse or nested tensor, whose size depends on its numbers", "use dense tensors")
+        if (
+            any(each.layout != torch.strided or each.is_nested for each in operands)
+            or "sparse" in traits.name
+        ):
+            trace.refuse(
+                f"`{op}` has a sparse or nested tensor, whose size depends on its numbers",
+                "use dense tensors",
+            )
         match traits.route:
             case "run":
                 return _run(op, traits, args, kwargs, operands)

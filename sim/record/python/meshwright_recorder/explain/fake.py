@@ -51,7 +51,7 @@ def storage_of(size: int) -> UntypedStorage:
         _next_offset = 0
     address = _first_address + _next_offset
     _next_offset += size + -size % 512
-    return torch._C._construct_storage_from_data_pointer(address, _CPU, size)  # type: ignore[no-any-return]
+    return torch._C._construct_storage_from_data_pointer(address, _CPU, size)  # type: ignore[return-value]
 
 
 def empty(shape: Any, strides: Any, dtype: torch.dtype, size: int) -> Tensor:

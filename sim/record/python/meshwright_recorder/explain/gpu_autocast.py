@@ -11,10 +11,42 @@ from torch._C import DispatchKey, DispatchKeySet
 
 from meshwright_recorder.patching import Function
 
-_TO_16_BITS = ("conv", "_conv", "prelu", "add", "mv", "einsum", "linalg_vecdot", "linalg_multi_dot", "chain_matmul", "_scaled_dot")
-_TO_WIDEST = frozenset("addcdiv addcmul atan2 bilinear cross dot vdot grid_sampler index_put tensordot scatter_add".split())
+_TO_16_BITS = (
+    "conv",
+    "_conv",
+    "prelu",
+    "add",
+    "mv",
+    "einsum",
+    "linalg_vecdot",
+    "linalg_multi_dot",
+    "chain_matmul",
+    "_scaled_dot",
+)
+_TO_WIDEST = (
+    "addcdiv",
+    "addcmul",
+    "atan2",
+    "bilinear",
+    "cross",
+    "dot",
+    "vdot",
+    "grid_sampler",
+    "index_put",
+    "tensordot",
+    "scatter_add",
+)
 # These are asked for a result in fp32, unless the caller names a type.
-_RESULT_IN_FP32 = frozenset("prod softmax log_softmax cumprod cumsum linalg_vector_norm linalg_matrix_norm sum".split())
+_RESULT_IN_FP32 = (
+    "prod",
+    "softmax",
+    "log_softmax",
+    "cumprod",
+    "cumsum",
+    "linalg_vector_norm",
+    "linalg_matrix_norm",
+    "sum",
+)
 _AUTOCAST = DispatchKeySet(DispatchKey.AutocastCPU)
 _library = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
 
@@ -52,7 +84,11 @@ def _kernel(op: Any) -> Function:
 
 def install() -> None:
     of_cpu, of_cuda = (
-        {name.removeprefix("aten::") for name in torch._C._dispatch_get_registrations_for_dispatch_key(key) if name.startswith("aten::")}
+        {
+            name.removeprefix("aten::")
+            for name in torch._C._dispatch_get_registrations_for_dispatch_key(key)
+            if name.startswith("aten::")
+        }
         for key in ("AutocastCPU", "AutocastCUDA")
     )
     for name in of_cpu - of_cuda:

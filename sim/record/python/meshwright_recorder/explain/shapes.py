@@ -1,4 +1,4 @@
-"""The sizes of an op's results, from its kernel for the meta device. Layers repeat, so they are kept."""
+"""The sizes of an op's results, from its kernel for the meta device."""
 
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ class Layout(NamedTuple):
     bytes: int
 
 
+# Layers repeat, and most of those kernels are in Python.
 _layouts: dict[Any, Any] = {}
 
 
@@ -36,8 +37,12 @@ def _on_meta(value: Any) -> Any:
 
 def _layout(value: Any) -> Any:
     if isinstance(value, Tensor):
-        span = 1 + sum((size - 1) * step for size, step in zip(value.shape, value.stride(), strict=True))
-        return Layout(value.shape, value.stride(), value.dtype, span * value.itemsize if value.numel() else 0)
+        span = 1 + sum(
+            (size - 1) * step for size, step in zip(value.shape, value.stride(), strict=True)
+        )
+        return Layout(
+            value.shape, value.stride(), value.dtype, span * value.itemsize if value.numel() else 0
+        )
     if isinstance(value, list | tuple):
         return (list if isinstance(value, list) else tuple)(map(_layout, value))
     return value
@@ -54,7 +59,10 @@ def results_of(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any], takes_dev
         try:
             _layouts[key] = _layout(op(*_on_meta(args), **named))
         except NotImplementedError:
-            trace.refuse(f"PyTorch cannot tell the size of the result of `{op}` without its numbers", "cost the script without it")
+            trace.refuse(
+                f"PyTorch cannot tell the size of the result of `{op}` without its numbers",
+                "cost the script without it",
+            )
     return _layouts[key]
 
 

@@ -11,7 +11,10 @@ import torch
 from torch import Tensor, nn
 from torch.distributed.fsdp import FullyShardedDataParallel
 from torch.distributed.tensor import DTensor
-from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
 
 from meshwright_recorder.patching import Function, wrap
 
@@ -62,7 +65,9 @@ def _weights_of(optimizer: torch.optim.Optimizer) -> list[Tensor]:
 
 
 def _model_weights() -> list[Tensor]:
-    found = [weight for root in _roots.values() for weight in nn.Module.parameters(root)]
+    found: list[Tensor] = [
+        weight for root in _roots.values() for weight in nn.Module.parameters(root)
+    ]
     weights = found or [weight for each in _steps for weight in _weights_of(each)]
     return list({id(weight): weight for weight in weights}.values())
 
@@ -71,7 +76,10 @@ def _mark_uses(optimizer: torch.optim.Optimizer) -> None:
     for weight in _model_weights() + _weights_of(optimizer):
         fake.mark(weight, "weights")
         # Megatron keeps its gradients under another name.
-        for gradient in (weight.grad if weight.is_leaf else None, getattr(weight, "main_grad", None)):
+        for gradient in (
+            weight.grad if weight.is_leaf else None,
+            getattr(weight, "main_grad", None),
+        ):
             if gradient is not None:
                 fake.mark(gradient, "gradients")
     for root in _roots.values():
@@ -102,7 +110,9 @@ def _count_parameters() -> dict[str, Any]:
     names = {name for mesh in meshes.values() for name in mesh.mesh_dim_names or ()}
     return {
         **counts,
-        "mesh_ranks": sorted({rank for mesh in meshes.values() for rank in mesh.mesh.flatten().tolist()}),
+        "mesh_ranks": sorted(
+            {rank for mesh in meshes.values() for rank in mesh.mesh.flatten().tolist()}
+        ),
         "has_expert_mesh": any(name.startswith(("ep", "expert")) for name in names),
     }
 
@@ -139,7 +149,7 @@ def _after_step(optimizer: torch.optim.Optimizer, *_: Any) -> None:
             trace.end_step(_count_parameters())
         elif _steps[optimizer] > 2:
             trace.refuse(
-                "the script's optimizers take their steps at different rates, so no step is like the next",
+                "the script's optimizers step at different rates, so no step is like the next",
                 "step each optimizer once a step while you cost the script",
             )
 

@@ -1,4 +1,4 @@
-"""Streams and events. FSDP uses those of `torch.cpu` here, and the script's are derived from them."""
+"""Streams and events. FSDP uses those of `torch.cpu` here, and the script's derive from them."""
 
 import itertools
 from typing import Any

@@ -29,21 +29,30 @@ def made_up(name: str, shape: Any, dtype: torch.dtype) -> Tensor:
     return torch.full(shape, dtype.is_floating_point or name == "all", dtype=dtype)
 
 
-def even_choice(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], shape: Any) -> Tensor | None:
+def even_choice(
+    name: str, args: tuple[Any, ...], kwargs: dict[str, Any], shape: Any
+) -> Tensor | None:
     """Indices that name each of the scores' columns in turn, so that experts are balanced."""
     at, usual, _ = CHOICES[name]
     dim = args[at] if len(args) > at else kwargs.get("dim", usual)
     scores = args[0]
-    if type(dim) is not int or not scores.is_floating_point() or not scores.dim() or not scores.numel():
+    if (
+        type(dim) is not int
+        or not scores.is_floating_point()
+        or not scores.dim()
+        or not scores.numel()
+    ):
         return None
     columns = scores.shape[dim]
     rows = [size for each, size in enumerate(scores.shape) if each != dim % scores.dim()]
     each = math.prod(shape) // math.prod(rows)
     # Of a whole order, any number of leading places must be even.
     first = torch.arange(math.prod(rows))[:, None] * (1 if each == columns else each)
-    indices = ((first + torch.arange(each)) % columns).view(*rows, each)
+    indices: Tensor = ((first + torch.arange(each)) % columns).view(*rows, each)
     if columns <= _MOST_EXPERTS:
-        trace.stand_ins.add("a choice by scores, such as a router's, takes all in turn: experts are balanced")
+        trace.stand_ins.add(
+            "a choice by scores, such as a router's, takes all in turn: experts are balanced"
+        )
     return indices.movedim(-1, dim).reshape(shape).contiguous()
 
 
@@ -60,7 +69,9 @@ def note_decisions(name: str, read: list[Tensor], written: list[Tensor]) -> None
     results = [each for each in written if not each.is_floating_point()]
     if not results or name == "all":
         return
-    decides = name not in _TESTS and any(each.is_floating_point() and each.numel() > FEW for each in read)
+    decides = name not in _TESTS and any(
+        each.is_floating_point() and each.numel() > FEW for each in read
+    )
     if decides or any(fake.contents_of(each).is_decision for each in read):
         for contents in map(fake.contents_of, results):
             contents.is_decision = not contents.is_known
@@ -76,6 +87,8 @@ def note_read(tensor: Tensor) -> None:
     if contents.is_decision and trace.is_in_module:
         refuse_sizes("item" if tensor.numel() == 1 else "tolist")
     if tensor.is_floating_point() or tensor.numel() == 1 or not trace.is_in_module:
-        trace.stand_ins.add("a number that the script reads from the GPU, such as its loss, is made up")
+        trace.stand_ins.add(
+            "a number that the script reads from the GPU, such as its loss, is made up"
+        )
     elif tensor.numel():
         refuse_sizes("tolist")

@@ -103,13 +103,15 @@ def _attention(name: str, given: dict[str, Any]) -> tuple[trace.Event, float]:
         bounds = given["cum_seq_q"], given["cum_seq_k"]
         if not all(fake.contents_of(each).is_known for each in bounds):
             trace.refuse(
-                "the lengths of attention's packed sequences depend on numbers that are not computed",
+                "the lengths of packed sequences depend on numbers that are not computed",
                 "take them from the data loader",
             )
         steps = ([b - a for a, b in itertools.pairwise(each.tolist())] for each in bounds)
         lengths = list(zip(*steps, strict=True))
     before, after = (
-        side if (side := given.get(f"window_size_{end}")) is not None and side >= 0 else queries + keys
+        side
+        if (side := given.get(f"window_size_{end}")) is not None and side >= 0
+        else queries + keys
         for end in ("left", "right")
     )
     if given.get("is_causal"):
@@ -134,12 +136,20 @@ def _convolution_flops(given: dict[str, Any], written: list[Tensor]) -> float:
     return float(2 * passes * result.numel() * math.prod(given["weight"].shape[1:]))
 
 
-def kernel_of(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any], read: list[Tensor], written: list[Tensor]) -> tuple[trace.Event, float]:
+def kernel_of(
+    op: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    read: list[Tensor],
+    written: list[Tensor],
+) -> tuple[trace.Event, float]:
     """The event, and its FLOPs as MFU counts them. What is changed in place is in both lists."""
     name = op._opname
     event = {"is": "kernel", "name": name, "bytes": _traffic(name, read, written)}
     if name.startswith(_UNCOSTED) and name != "linalg_vector_norm" and event["bytes"] > 1 << 20:
-        trace.refuse(f"there is no rule for the cost of `aten.{name}`", "cost the script without it")
+        trace.refuse(
+            f"there is no rule for the cost of `aten.{name}`", "cost the script without it"
+        )
     if not is_arithmetic(name):
         return event, 0
     given = dict(zip((each.name for each in op._schema.arguments), args, strict=False)) | kwargs
