@@ -20,11 +20,20 @@ from typing import Any
 
 
 def prepare(settings: dict[str, Any]) -> None:
-    from . import communication, fake, gpu_autocast, gpu_kernels, steps, streams, trace
+    from . import (
+        absent_ranks,
+        communication,
+        fake,
+        gpu_autocast,
+        gpu_kernels,
+        steps,
+        streams,
+        trace,
+    )
 
     trace.most_events = settings["most_events"]
-    communication.install(settings["running_rank_of"])
-    for module in (fake, gpu_autocast, gpu_kernels, steps, streams):
+    absent_ranks.install(settings["running_rank_of"])
+    for module in (communication, fake, gpu_autocast, gpu_kernels, steps, streams):
         module.install()
 
 

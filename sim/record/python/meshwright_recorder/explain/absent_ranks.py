@@ -11,8 +11,10 @@ from functools import cache
 
 import torch
 from torch import Tensor
+from torch.distributed.fsdp._fully_shard import _fsdp_param
 
 from meshwright_recorder import collectives, groups, link
+from meshwright_recorder.patching import Function, wrap
 
 from . import fake
 
@@ -137,3 +139,15 @@ def complete(op: collectives.Op) -> None:
     given = _contributions(op)
     if op.outputs:
         deliver(op.outputs, _result(op, given))
+
+
+def _shards(_: Function, tensor: Tensor, num_chunks: int, dim: int) -> list[Tensor]:
+    """FSDP makes an empty tensor for each rank past a weight's last row: millions of ops in all."""
+    shards = tensor.chunk(num_chunks, dim)
+    return [*shards, *[shards[0].new_empty(0)] * (num_chunks - len(shards))]
+
+
+def install(running: list[int]) -> None:
+    running_rank_of[:] = running
+    if hasattr(_fsdp_param, "_chunk_with_empty"):
+        wrap(_fsdp_param, "_chunk_with_empty")(_shards)

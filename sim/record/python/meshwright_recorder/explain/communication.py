@@ -226,8 +226,7 @@ def _to_python(func: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     return func(*args, **kwargs)
 
 
-def install(running_rank_of: list[int]) -> None:
-    absent_ranks.running_rank_of = running_rank_of
+def install() -> None:
     collectives.post = _note
     devices.put_on_gpu = _to_gpu
     devices.handlers.update(
