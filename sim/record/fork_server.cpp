@@ -48,6 +48,10 @@ std::filesystem::path make_scratch() {
 std::vector<std::string> environment_of(const Script& script,
                                         const std::filesystem::path& scratch) {
   std::map<std::string, std::string> variables = isolated_environment(scratch, script.uses_network);
+  // For the watchdog to give to its child.
+  auto preload = variables.extract("LD_PRELOAD");
+  preload.key() = "MESHWRIGHT_PRELOAD";
+  variables.insert(std::move(preload));
   // A real GPU's context would not survive the fork.
   variables.insert(
       {{"CUDA_VISIBLE_DEVICES", ""}, {"HIP_VISIBLE_DEVICES", ""}, {"OMP_NUM_THREADS", "1"}});

@@ -192,6 +192,8 @@ GradientComparison compare_gradients(const Recording& run, const Recording& refe
   for (const nlohmann::json* compared : every_compared) {
     const int64_t step = compared->at("step");
     const bool is_first_optimizer = step >= result.steps;
+    // Once copies have parted, later steps only show that damage.
+    if (is_first_optimizer && !result.diagnostics.empty()) break;
     result.steps = step + 1;
     result.doubts = compared->at("doubts");
     result.has_fused = compared->at("has_fused");

@@ -170,7 +170,13 @@ RankWait wait_of(const Hub& hub, const HostedRank& hosted) {
   const HostedGroup& communicator = *queued.communicator;
   const PostedOp& op = communicator.running_before(queued.op);
   std::string text = "in " + describe(op, communicator.members());
-  if (&op != &queued.op) text += fmt::format(", with its {} queued behind that", queued.op.kind);
+  for (const auto& [number, later] : hosted.ops) {
+    const bool is_behind = later.communicator == &communicator && !later.op.is_done &&
+                           &later.op != &op && &communicator.running_before(later.op) == &op;
+    if (!is_behind) continue;
+    text += fmt::format(", with its {} queued behind that", later.op.kind);
+    break;
+  }
   const std::vector<Rank> absent = communicator.absent_from(op);
   if (op.is_send_or_receive()) return {text, absent};
   return {fmt::format("{} in {}, for {}", text, group_text(hub, communicator.members()),

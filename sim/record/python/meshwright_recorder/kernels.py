@@ -8,7 +8,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from meshwright_recorder import flash_attention, flex_attention
-from meshwright_recorder.patching import Function, wrap
+from meshwright_recorder.patching import Function, constant, wrap
 
 
 def _compile(original: Function, model: Any = None, **options: Any) -> Any:
@@ -93,5 +93,6 @@ def install() -> None:
     wrap(torch, "compile")(_compile)
     wrap(torch.optim.Optimizer, "add_param_group")(_add_param_group)
     wrap(nn.SyncBatchNorm, "forward")(_sync_batch_norm)
+    nn.parallel.DistributedDataParallel._passing_sync_batchnorm_handle = constant(None)  # type: ignore[method-assign]
     flash_attention.install()
     flex_attention.install()

@@ -94,6 +94,9 @@ def say_where(*_: object) -> None:
 
 def run_rank(order: link.Head) -> NoReturn:
     os.environ.update(launcher_variables(order["world_size"], order["ranks_per_node"]))
+    # Ranks share one stream, so each writes whole lines.
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(line_buffering=True, write_through=False)  # type: ignore[union-attr]
     faulthandler.enable()
     signal.signal(signal.SIGURG, say_where)
     reseed()

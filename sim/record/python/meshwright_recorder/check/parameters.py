@@ -111,13 +111,14 @@ def _paths(
 
 def _flat_shard(path: tuple[str, ...], unit: Any) -> Iterator[Held]:
     flat = unit._handle.flat_param
+    shard = getattr(flat, "_local_shard", flat.data)  # Before the first forward pass.
     for name, shape, part in zip(flat._fqns, flat._shapes, flat._shard_param_infos, strict=True):
         count = part.numel_in_shard if part.in_shard else 0
         start, offset = (part.intra_param_start_idx, part.offset_in_shard) if count else (0, 0)
         within = slice(offset, offset + count)
         words = [*path, *(word for word in name.split(".") if word not in WRAPPERS)]
         piece = Piece(
-            ".".join(words), tuple(shape), slice(start, start + count), flat._local_shard[within]
+            ".".join(words), tuple(shape), slice(start, start + count), shard[within]
         )
         yield Held(piece, flat, within)
 
