@@ -147,8 +147,9 @@ std::optional<Diagnostic> data_ranks_repeat(const RankPair& pair) {
   }
   for (const auto& [line, draws] : a.draws) {
     // A few numbers may be equal by chance, or on purpose, such as the choice of a bucket.
+    // A line that draws only once makes the data set.
     constexpr int64_t kTelling = 16;
-    if (draws[0]->at("count") >= kTelling && b.draws.contains(line) &&
+    if (draws.size() > 1 && draws[0]->at("count") >= kTelling && b.draws.contains(line) &&
         are_alike(draws, b.draws.at(line), "digest")) {
       return pair.fault("seed.noise_repeats", "draw the same random numbers",
                         "add the data-parallel rank to that generator's seed", *draws[0],

@@ -225,7 +225,7 @@ void check_observations(const ScriptRuns& runs, Recording& run, ScriptReport& re
   for (const auto* gaps : {&parity.not_checked, &parity.doubts}) {
     for (const std::string& gap : *gaps) not_checked["parity"].push_back(gap);
   }
-  if (report.parity && parity.steps < report.steps) {
+  if (outcome == ParityOutcome::agrees && parity.steps < report.steps) {
     not_checked["parity"].push_back(fmt::format("the steps after the first {}", parity.steps));
   }
   if (report.steps == 0)

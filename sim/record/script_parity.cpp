@@ -139,6 +139,7 @@ std::optional<Diagnostic> norm_mismatch(const Recording& run, const nlohmann::js
                    "does, the gradients had the wrong scale before the clip"};
     }
     fault->ranks.push_back(rank);
+    add_site(fault->sites, call_site(update->at("clips")[0][2], rank));
   }
   return fault;
 }
@@ -182,7 +183,7 @@ GradientComparison compare_gradients(const Recording& run, const Recording& refe
   std::vector<std::string> unloaded;
   const auto report = [&](Diagnostic fault, int64_t step) {
     if (std::ranges::count(result.diagnostics, fault.rule, &Diagnostic::rule) > 0) return;
-    for (const Rank rank : fault.ranks) {
+    for (const Rank rank : fault.sites.empty() ? fault.ranks : std::vector<Rank>()) {
       if (const auto* update = update_of(run, rank, step))
         add_site(fault.sites, call_site(update->at("site"), rank));
     }

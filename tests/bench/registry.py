@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import calibrated
+import check_script
 import explain_script
 import long_context
 import search
@@ -26,6 +27,7 @@ BENCHMARKS = {
     "search": Benchmark("`plan`, exhaustive and pruned", search.measure),
     "static": Benchmark("the static rules beside PyTorch's LocalTensorMode", static.measure),
     "simulate": Benchmark("`check` beside PyTorch's LocalTensorMode", simulate.measure),
+    "check-script": Benchmark("`check` of a script beside torchrun", check_script.measure),
     "ring": Benchmark("`check` of Llama 405B on 1,024 ranks", long_context.measure_ring),
     "ulysses": Benchmark("`uaa` beside strict, on four ranks", long_context.measure_ulysses),
     "calibrated": Benchmark("`explain` after `calibrate`, beside `run`", calibrated.measure),

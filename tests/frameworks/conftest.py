@@ -22,10 +22,11 @@ class Meshwright:
         self.program = program
         self.folder = folder
 
-    def __call__(self, *args, status=(0,)) -> dict:
+    def __call__(self, *args, script=(), status=(0,)) -> dict:
         """The JSON report on one file, with the exit status, one of `status`, under that name."""
+        after = ["--", *script] if script else []
         result = subprocess.run(
-            [self.program, *map(str, args), "--format", "json"],
+            [self.program, *map(str, [*args, "--format", "json", *after])],
             cwd=self.folder,
             capture_output=True,
             text=True,

@@ -63,7 +63,9 @@ if __name__ == "__main__":
     else:
         sys.path.insert(0, str(Path(__file__).parents[1]))
         # Python has put this folder first, where its modules would hide the user's.
-        sys.path[:] = [each for each in sys.path if Path(each).resolve() != Path(__file__).parent.resolve()]
+        sys.path[:] = [
+            each for each in sys.path if Path(each).resolve() != Path(__file__).parent.resolve()
+        ]
         from meshwright_recorder.server import serve
 
         serve(CONTROL)

@@ -156,13 +156,18 @@ def _answers() -> dict[str, Function]:
     return answers
 
 
-def _tensor_type(dtype: torch.dtype) -> Function:
-    def make(*args: Any, **_: Any) -> torch.Tensor:
-        if args and all(type(each) is int for each in args):
-            return torch.empty(args, dtype=dtype, device="cuda")
-        return torch.tensor(args[0] if args else [], dtype=dtype, device="cuda")
+class _TensorType(type):
+    """Of `torch.cuda.FloatTensor` and its like."""
 
-    return make
+    dtype: torch.dtype
+
+    def __call__(cls, *args: Any, **_: Any) -> torch.Tensor:
+        if args and all(type(each) is int for each in args):
+            return torch.empty(args, dtype=cls.dtype, device="cuda")
+        return torch.tensor(args[0] if args else [], dtype=cls.dtype, device="cuda")
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, torch.Tensor) and instance.dtype == cls.dtype
 
 
 class _DeviceContext(contextlib.nullcontext[None]):
@@ -186,7 +191,7 @@ def install() -> None:
     vars(torch.cuda).update(Stream=Stream, Event=Event, device=_DeviceContext, graph=_no_graphs)
     for name in ("Float", "Double", "Half", "BFloat16", "Long", "Int", "Byte", "Bool"):
         dtype = getattr(torch, f"{name}Tensor").dtype
-        setattr(torch.cuda, f"{name}Tensor", _tensor_type(dtype))
+        setattr(torch.cuda, f"{name}Tensor", _TensorType(f"{name}Tensor", (), {"dtype": dtype}))
     for name in ("range_push", "range_pop", "mark", "range_start", "range_end"):
         setattr(torch.cuda.nvtx, name, constant(0))
     vars(torch._C).setdefault("_cuda_clearCublasWorkspaces", constant(None))

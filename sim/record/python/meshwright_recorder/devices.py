@@ -66,6 +66,8 @@ def _device(func: Function, args: tuple[Any, ...], _: dict[str, Any]) -> Any:
 def _type(func: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if len(args) > 1 or kwargs:
         wanted = args[1] if len(args) > 1 else kwargs.get("dtype")
+        if isinstance(wanted, type) and hasattr(wanted, "dtype"):
+            return args[0].to(wanted.dtype)
         if not isinstance(wanted, str):
             return func(*args, **kwargs)
         return func(args[0], wanted.replace(".cuda.", "."))

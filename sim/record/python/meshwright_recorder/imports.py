@@ -5,8 +5,10 @@ import contextlib
 import importlib
 import importlib.machinery
 import sys
+import traceback
 from collections.abc import Iterator
 from pathlib import Path
+from types import SimpleNamespace
 
 # These are slow to import, and keep no rank's identity from then.
 SHARED = frozenset(
@@ -21,8 +23,11 @@ def import_torch() -> None:
 
     # A pool of threads does not survive a fork. torchrun gives a rank one thread, too.
     torch.set_num_threads(1)
-    for name in ("_dynamo", "distributed.fsdp", "distributed.tensor"):
+    for name in ("_dynamo", "distributed.fsdp", "distributed.tensor", "utils.serialization"):
         importlib.import_module(f"torch.{name}")
+    # DTensor makes a fake mode for each new op, and each would read every source on the stack.
+    fake_tensor = importlib.import_module("torch._subclasses.fake_tensor")
+    vars(fake_tensor)["traceback"] = SimpleNamespace(**vars(traceback) | {"extract_stack": list})
 
 
 def script_folder(words: list[str]) -> Path:

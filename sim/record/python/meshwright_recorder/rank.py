@@ -1,6 +1,7 @@
 """One rank: the script as `torchrun` would start it, and how it ended."""
 
 import atexit
+import contextlib
 import faulthandler
 import importlib
 import os
@@ -9,11 +10,15 @@ import signal
 import sys
 import threading
 import traceback
-from typing import NoReturn
+import warnings
+import zlib
+from pathlib import Path
+from typing import Any, NoReturn
 
 import torch
 
 from meshwright_recorder import collectives, devices, imports, link, sites
+from meshwright_recorder.patching import Function, wrap
 
 
 def launcher_variables(world: int, per_node: int) -> dict[str, str]:
@@ -92,11 +97,22 @@ def say_where(*_: object) -> None:
         link.send("at", {"site": sites.user_site()})
 
 
+def show_once_for_all(
+    show: Function, message: Any, category: type, file: str, line: int, *rest: Any
+) -> None:
+    """Each rank would print the same warning."""
+    name = zlib.crc32(f"{file} {line} {message}".encode(errors="replace"))
+    with contextlib.suppress(FileExistsError):
+        Path(os.environ["MESHWRIGHT_SCRATCH"], "tmp", f"warning-{name}").touch(exist_ok=False)
+        show(message, category, file, line, *rest)
+
+
 def run_rank(order: link.Head) -> NoReturn:
     os.environ.update(launcher_variables(order["world_size"], order["ranks_per_node"]))
     # Ranks share one stream, so each writes whole lines.
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(line_buffering=True, write_through=False)  # type: ignore[union-attr]
+    wrap(warnings, "showwarning")(show_once_for_all)
     faulthandler.enable()
     signal.signal(signal.SIGURG, say_where)
     reseed()

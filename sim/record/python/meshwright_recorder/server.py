@@ -1,5 +1,6 @@
 """The fork server: it imports PyTorch once, and each rank of each run is a fork of it."""
 
+import contextlib
 import gc
 import importlib
 import os
@@ -71,6 +72,9 @@ def serve(descriptor: int) -> NoReturn:
     # A rank that touched the collector's headers would copy every page of them.
     gc.freeze()
     gc.enable()
+    # Many ranks share few cores: long turns keep each one's caches warm.
+    with contextlib.suppress(OSError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     while True:
         order, _ = link.read(control)
         link.flush()

@@ -172,8 +172,8 @@ class Observer:
             "gradients": [_described(each) for each in update.gradients],
             "unnamed": update.unnamed,
             "clips": [
-                [norm if math.isfinite(norm) else -1, min(limit, 1e300)]
-                for norm, limit in update.clips
+                [norm if math.isfinite(norm) else -1, min(limit, 1e300), site]
+                for norm, limit, site in update.clips
             ],
         }
         buffers = [each.piece.copied() for each in parameters.buffers()] if update.step == 0 else []

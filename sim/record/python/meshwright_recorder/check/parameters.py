@@ -1,4 +1,4 @@
-"""A rank's parameters and gradients, as pieces of the tensors that the script names."""
+"""A rank's parameters, as pieces of the tensors that the script names."""
 
 import gc
 from collections.abc import Iterator
@@ -117,9 +117,7 @@ def _flat_shard(path: tuple[str, ...], unit: Any) -> Iterator[Held]:
         start, offset = (part.intra_param_start_idx, part.offset_in_shard) if count else (0, 0)
         within = slice(offset, offset + count)
         words = [*path, *(word for word in name.split(".") if word not in WRAPPERS)]
-        piece = Piece(
-            ".".join(words), tuple(shape), slice(start, start + count), shard[within]
-        )
+        piece = Piece(".".join(words), tuple(shape), slice(start, start + count), shard[within])
         yield Held(piece, flat, within)
 
 
@@ -191,73 +189,6 @@ def buffers() -> list[Held]:
             for top in _tops
         ]
     )
-
-
-def _local_gradient(tensor: Tensor) -> Tensor | None:
-    gradient = getattr(tensor, "decoupled_grad", tensor.grad)
-    if isinstance(gradient, DTensor) and isinstance(tensor, DTensor):
-        # A partial sum, which the optimizer would finish.
-        gradient = gradient.redistribute(placements=tensor.placements)
-    return None if gradient is None else local(gradient).to_dense().flatten()
-
-
-def _offset_in(part: Tensor, whole: Tensor) -> int | None:
-    offset = (part.data_ptr() - whole.data_ptr()) // whole.itemsize
-    is_inside = part.dtype == whole.dtype and 0 <= offset <= whole.numel() - part.numel()
-    return offset if is_inside and part.numel() else None
-
-
-def _offset_by_value(part: Tensor, whole: Tensor) -> int | None:
-    """A master copy rounds to its weight."""
-    part, whole = part.flatten().to(whole.dtype), whole.flatten()
-    starts = (whole[: max(len(whole) - len(part) + 1, 0)] == part[0]).nonzero().flatten().tolist()
-    fits = [start for start in starts[:8] if torch.equal(whole[start : start + len(part)], part)]
-    return fits[0] if len(fits) == 1 else None
-
-
-def _part(piece: Piece, offset: int, values: Tensor) -> Piece:
-    if isinstance(piece.index, slice):
-        start = piece.index.start + offset
-        return replace(piece, index=slice(start, start + len(values)), values=values)
-    return replace(piece, index=piece.index[offset : offset + len(values)], values=values)
-
-
-def _weight_under(tensor: Tensor, held: list[Held]) -> tuple[Held, int] | None:
-    """For an optimizer's tensor that is no parameter: a slice of one, or a master copy."""
-    own = local(tensor)
-    for each in held:
-        if (offset := _offset_in(own, each.piece.values)) is not None:
-            return each, offset
-    masters = [each for each in held if getattr(each.tensor, "main_param", None) is tensor]
-    found = [
-        (each, offset)
-        for each in masters or held
-        if own.numel() and (offset := _offset_by_value(own, each.piece.values)) is not None
-    ]
-    return found[0] if len(found) == 1 else None
-
-
-def gradients(tensors: list[Tensor], held: list[Held]) -> tuple[list[Piece], list[Tensor]]:
-    """Those of an optimizer's tensors, and the tensors that belong to no module."""
-    by_tensor: dict[int, list[Held]] = {}
-    for each in held:
-        by_tensor.setdefault(id(each.tensor), []).append(each)
-    pieces, loose = [], []
-    for tensor in tensors:
-        if (values := _local_gradient(tensor)) is None:
-            continue
-        if id(tensor) in by_tensor:
-            # A tied weight has several names, and a flat shard several weights.
-            holders = by_tensor[id(tensor)]
-            holders = holders if holders[0].within else holders[:1]
-            pieces += [
-                replace(each.piece, values=values[each.within or slice(None)]) for each in holders
-            ]
-        elif under := _weight_under(tensor, held):
-            pieces.append(_part(under[0].piece, under[1], values))
-        elif len(values):
-            loose.append(tensor)
-    return pieces, loose
 
 
 def loose_weight(tensor: Tensor, number: int) -> Held:

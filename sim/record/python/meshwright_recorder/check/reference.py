@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from meshwright_recorder import link
-from meshwright_recorder.check import parameters, placement, steps, trees
+from meshwright_recorder.check import gradients, parameters, placement, steps, trees
 from meshwright_recorder.check.parameters import Held, Piece
 from meshwright_recorder.check.replay import Event, Replay
 from meshwright_recorder.check.steps import Update
@@ -107,6 +107,8 @@ class Reference(Replay):
         if self.ready == (step, len(held)):
             return
         self.ready = step, len(held)
+        for optimizer in steps.live_optimizers():
+            gradients.trace(steps.tensors_of(optimizer), held)
         self.names = placement.names_on_one_rank(self.ranks, [each.piece.name for each in held])
         trained = {
             (rank, each.name)
@@ -198,7 +200,7 @@ class Reference(Replay):
                 "unloaded": sorted(self.unloaded),
                 "unnamed": update.unnamed,
                 "clips": [
-                    _finite(torch.tensor(norm, dtype=torch.float64)) for norm, _ in update.clips
+                    _finite(torch.tensor(norm, dtype=torch.float64)) for norm, *_ in update.clips
                 ],
                 "doubts": sorted(self.doubts),
                 "has_fused": self.has_fused,

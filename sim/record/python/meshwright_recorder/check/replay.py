@@ -131,6 +131,9 @@ class Replay:
     def draw(self, line: str, value: Tensor, is_training: bool) -> Tensor:
         key = ("draw", None, line)
         chosen = self._next(key)
+        # What is drawn before a loader's first batch is its data set.
+        if self.source == "loader" and not any(each[0] == "batch" for each in self.counts):
+            return value
         if not chosen or not (is_training or self.source == "draws"):
             return value
         parts = [self._across_peers(key, rank, number, value.shape) for rank, number in chosen]

@@ -16,12 +16,13 @@ from torch.optim import optimizer as optimizers
 from torch.utils.data import dataloader
 
 from meshwright_recorder import devices, generators, link, sites
-from meshwright_recorder.check import parameters
+from meshwright_recorder.check import gradients, parameters
 from meshwright_recorder.check.parameters import Held, Piece
 from meshwright_recorder.patching import Function, wrap
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 LOSSES = "cross_entropy nll_loss mse_loss l1_loss smooth_l1_loss huber_loss kl_div binary_cross_entropy binary_cross_entropy_with_logits"
+Clip = tuple[float, float, sites.Site]  # The norm, and its limit.
 END_OF_EPOCH = "end of epoch"
 
 
@@ -33,7 +34,7 @@ class Update:
     weights: list[Held]
     gradients: list[Piece]
     unnamed: int  # Tensors of the optimizer that could not be traced to a parameter.
-    clips: list[tuple[float, float]]  # Each norm, and its limit.
+    clips: list[Clip]
 
 
 @dataclass
@@ -66,7 +67,7 @@ class _Loop:
     optimizers_entered: int = 0
     is_quiet: bool = False  # Inside a loader or a listener, nothing is an event.
     update: Update | None = None
-    clips: list[tuple[float, float]] = field(default_factory=list)
+    clips: list[Clip] = field(default_factory=list)
     loader_numbers: Iterator[int] = field(default_factory=itertools.count)
 
 
@@ -168,7 +169,7 @@ def _capture(optimizer: Optimizer) -> None:
             _next_step()
         parameters.add_models_of(tensors_of(optimizer))
         live = all_weights()
-        pieces, loose = parameters.gradients(tensors_of(optimizer), live)
+        pieces, untraced = gradients.of_optimizer(tensors_of(optimizer), live)
         if _loop.update is None:
             frozen = [Held(each.piece.copied(), each.tensor) for each in live]
             _loop.update = Update(_loop.step, frozen, [], 0, _loop.clips)
@@ -176,7 +177,7 @@ def _capture(optimizer: Optimizer) -> None:
         names = {each.name for each in pieces}
         kept = [each for each in _loop.update.gradients if each.name not in names]
         _loop.update.gradients = kept + [each.copied() for each in pieces]
-        _loop.update.unnamed = len(loose)
+        _loop.update.unnamed = untraced
 
 
 def _is_step_complete() -> bool:
@@ -239,7 +240,7 @@ def _note_clip(
 ) -> Any:
     with _as_recorder():
         whole = total_norm.full_tensor() if hasattr(total_norm, "full_tensor") else total_norm
-        _loop.clips.append((float(whole), float(max_norm)))
+        _loop.clips.append((float(whole), float(max_norm), sites.user_site()))
     return original(parameters, max_norm, total_norm, *args, **kwargs)
 
 
