@@ -21,6 +21,7 @@ using PiecesByName = std::map<std::string, const nlohmann::json*>;
 struct StepOfRank {
   PiecesByName weights;
   PiecesByName gradients;
+  PiecesByName buffers;
   CallSite site;
 };
 using StepsOfRank = std::map<int64_t, StepOfRank>;
@@ -31,6 +32,7 @@ StepsOfRank steps_of(const std::vector<Observation>& observations, Rank rank) {
     StepOfRank& step = steps[update->at("step")];
     for (const auto& piece : update->at("weights")) step.weights[piece.at("name")] = &piece;
     for (const auto& piece : update->at("gradients")) step.gradients[piece.at("name")] = &piece;
+    for (const auto& piece : update->at("buffers")) step.buffers[piece.at("name")] = &piece;
     step.site = call_site(update->at("site"), rank);
   }
   return steps;
@@ -159,6 +161,33 @@ std::optional<Diagnostic> copies_apart(const std::vector<StepsOfRank>& ranks, co
   return fault;
 }
 
+/// Only a warning: a buffer may be meant to count each rank's own samples.
+std::optional<Diagnostic> buffers_apart(const std::vector<StepsOfRank>& ranks,
+                                        const Grouping& replicas) {
+  for (Rank rank = 0; rank < std::ssize(ranks); ++rank) {
+    const Rank first = replicas.member(rank, 0);
+    for (const auto& [step, own] : ranks[rank]) {
+      if (!ranks[first].contains(step)) continue;
+      const PiecesByName& theirs = ranks[first].at(step).buffers;
+      for (const auto& [name, piece] : own.buffers) {
+        if (!theirs.contains(name)) continue;
+        if (!pieces_differ(*piece, *theirs.at(name))) continue;
+        return Diagnostic{
+            .rule = "gradient.buffers_differ",
+            .message =
+                fmt::format("ranks {} and {} are replicas, but their buffer {} differs in step {}",
+                            first, rank, format_names({name}), step + 1),
+            .help =
+                "reduce what updates it over the replicas, or register it with `persistent=False` "
+                "if it is each rank's own",
+            .severity = Severity::warning,
+            .ranks = {first, rank}};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::vector<std::string> check_copies(const Recording& run, const Layout& layout, const Mesh& mesh,
@@ -169,6 +198,8 @@ std::vector<std::string> check_copies(const Recording& run, const Layout& layout
     ranks.push_back(steps_of(observations, std::ssize(ranks)));
     for (const auto& entry : ranks.back()) steps.insert(entry.first);
   }
+  if (const auto fault = buffers_apart(ranks, mesh[layout.ep > 1 ? Group::expert_dp : Group::dp]))
+    found.push_back(*fault);
   std::set<std::string> undecided;
   const CopyPairs pairs = parts.empty() ? copies_by_axis(ranks, layout, mesh, undecided)
                                         : copies_by_part(ranks, mesh, parts);

@@ -126,8 +126,7 @@ std::optional<Diagnostic> data_ranks_repeat(const RankPair& pair) {
   const bool feeds_whole_batch = !a.batches.empty() && !a.inputs.empty() &&
                                  a.inputs[0]->at("rows") == a.batches[0]->at("rows");
   const bool same_inputs = are_alike(a.inputs, b.inputs, "digest");
-  if (are_alike(a.batches, b.batches, has_indices(a) ? "indices" : "digest") &&
-      (same_inputs || feeds_whole_batch)) {
+  if (are_alike(a.batches, b.batches, "digest") && (same_inputs || feeds_whole_batch)) {
     return pair.fault("data.shared_shard", "read the same samples", help, *a.batches[0],
                       *b.batches[0]);
   }

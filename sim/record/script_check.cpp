@@ -9,6 +9,7 @@
 
 #include "planner/base/quantity.h"
 #include "sim/record/host_memory.h"
+#include "sim/record/reference_run.h"
 
 namespace meshwright {
 namespace {
@@ -65,110 +66,6 @@ int64_t steps_in(const Recording& run, bool kept) {
   return fewest.value_or(0);
 }
 
-/// replay.py says what these are.
-struct ReplayMethod {
-  std::string source;
-  int64_t joined = 1;
-  bool assumes_fused = false;
-  bool operator==(const ReplayMethod&) const = default;
-};
-
-std::vector<ReplayMethod> replay_methods(const Recording& run, const Layout& layout) {
-  const bool has_loader =
-      std::ranges::any_of(observed(run.observations[0], "inputs"),
-                          [](const auto* each) { return !each->at("loaders").empty(); });
-  std::vector<ReplayMethod> methods;
-  for (const char* source : {has_loader ? "loader" : "draws", "inputs"}) {
-    methods.push_back({source, layout.dp()});
-    if (layout.dp() > 1) methods.push_back({source, 1});
-  }
-  return methods;
-}
-
-RecordOptions reference_options(const ScriptRuns& runs, Recording& run, bool is_exact) {
-  RecordOptions options{.recorder = "check",
-                        .settings = settings_of(1, steps_in(run, true), is_exact, true)};
-  for (Rank rank = 0; rank < runs.layout.world_size(); ++rank) {
-    for (Observation& each : run.observations[rank]) {
-      if (each.payload.empty()) continue;
-      options.settings["payloads"].push_back(rank);
-      options.attachments.push_back(std::move(each.payload));
-    }
-    for (const Group group :
-         {Group::pp, Group::dp, Group::dp_shard, Group::fsdp, Group::sp, Group::ring,
-          Group::ulysses, Group::tp, Group::ep, Group::etp, Group::stage}) {
-      options.settings["groups"][std::string(name_of(group))].push_back(
-          runs.mesh[group].members(rank));
-    }
-  }
-  return options;
-}
-
-Diagnostic failed_reference(const Script& one, const Recording& reference) {
-  const Diagnostic& cause = reference.diagnostics.front();
-  if (cause.rule == "input.limit") return cause;
-  return {.rule = "input.reference",
-          .message = fmt::format("the ranks ran, but `{}` did not run on one rank: {}",
-                                 fmt::join(one.words, " "), cause.message),
-          .help =
-              "write each degree in braces, as in `--tp {tp}`, or give one rank's arguments "
-              "with `--reference`; `--reference none` skips this run",
-          .sites = cause.sites};
-}
-
-/// Tries each way to give one rank the ranks' samples, until one does. Returns why none did.
-std::string run_reference(const ScriptRuns& runs, Recording& run, bool is_exact,
-                          ScriptReport& report) {
-  const Script one = on_one_rank(runs.given, runs.layout, runs.options.reference);
-  RecordOptions options = reference_options(runs, run, is_exact);
-  const auto attempt = [&](const ReplayMethod& method) {
-    options.settings["replay"] = {{"source", method.source},
-                                  {"joined", method.joined},
-                                  {"assumes_fused", method.assumes_fused}};
-    return record(runs.server, one, options);
-  };
-  std::vector<std::pair<ReplayMethod, Recording>> failures;
-  std::string why;
-  ReplayMethod fitting;
-  std::vector<ReplayMethod> methods = replay_methods(run, runs.layout);
-  for (auto next = methods.begin(); next != methods.end(); ++next) {
-    ReplayMethod method = *next;
-    Recording reference = attempt(method);
-    if (!observed(reference.observations[0], "compared").empty() &&
-        !has_errors(reference.diagnostics)) {
-      report.parity = compare_gradients(run, reference, runs.layout);
-      if (report.parity->diagnostics.empty() || !report.parity->has_fused) return {};
-      method.assumes_fused = true;
-      GradientComparison fused = compare_gradients(run, attempt(method), runs.layout);
-      const bool is_closer =
-          std::pair(fused.mismatched.size(), fused.max_abs_diff) <
-          std::pair(report.parity->mismatched.size(), report.parity->max_abs_diff);
-      if (fused.tensors > 0 && is_closer) report.parity = std::move(fused);
-      return {};
-    }
-    const auto told = observed(reference.observations[0], "other_samples");
-    if (!told.empty()) {
-      if (why.empty()) why = told[0]->at("why");
-      if (fitting.source.empty()) fitting = {method.source, told[0]->at("joined")};
-      if (fitting.joined > 0 && std::ranges::count(methods, fitting) == 0) {
-        next = methods.insert(next + 1, fitting) - 1;
-      }
-    }
-    if (has_errors(reference.diagnostics)) failures.emplace_back(method, std::move(reference));
-  }
-  for (const auto& [method, failure] : failures) {
-    if (method != fitting) continue;
-    return fmt::format(
-        "given {} of the ranks' batches as one, {}; with `--reference`, let it accumulate them",
-        method.joined, failure.diagnostics[0].message);
-  }
-  if (!why.empty()) return why;
-  if (failures.empty()) return "on one rank the script made no optimizer step";
-  std::fputs(failures[0].second.tracebacks.c_str(), stderr);
-  report.diagnostics.push_back(failed_reference(one, failures[0].second));
-  return "the script did not run on one rank";
-}
-
 /// Returns why there is no comparison, if there is none.
 std::string compare_with_one_rank(const ScriptRuns& runs, Recording& written,
                                   ScriptReport& report) {
@@ -193,7 +90,14 @@ std::string compare_with_one_rank(const ScriptRuns& runs, Recording& written,
                          exact->diagnostics[0].message);
     }
   }
-  std::string why = run_reference(runs, exact ? *exact : written, exact.has_value(), report);
+  Recording& compared = exact ? *exact : written;
+  ReferenceOutcome outcome = compare_with_reference(
+      {runs.server, on_one_rank(runs.given, runs.layout, runs.options.reference),
+       settings_of(1, steps_in(compared, true), exact.has_value(), true), runs.layout, runs.mesh},
+      compared);
+  if (outcome.failure) report.diagnostics.push_back(*outcome.failure);
+  report.parity = std::move(outcome.comparison);
+  std::string why = outcome.why_none;
   if (!report.parity) return why;
   GradientComparison& parity = *report.parity;
   if (parity.tensors == 0 && parity.missing.empty() && parity.doubts.empty())
@@ -226,7 +130,7 @@ void check_observations(const ScriptRuns& runs, Recording& run, ScriptReport& re
     for (const std::string& gap : *gaps) not_checked["parity"].push_back(gap);
   }
   if (outcome == ParityOutcome::agrees && parity.steps < report.steps) {
-    not_checked["parity"].push_back(fmt::format("the steps after the first {}", parity.steps));
+    not_checked["parity"].push_back(fmt::format("the steps after step {}", parity.steps));
   }
   if (report.steps == 0)
     not_checked["gradient"].emplace_back("no optimizer of torch.optim made a step");

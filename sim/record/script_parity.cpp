@@ -197,7 +197,6 @@ GradientComparison compare_gradients(const Recording& run, const Recording& refe
     if (is_first_optimizer && !result.diagnostics.empty()) break;
     result.steps = step + 1;
     result.doubts = compared->at("doubts");
-    result.has_fused = compared->at("has_fused");
     unloaded = compared->at("unloaded");
     for (const auto& piece : compared->at("pieces")) {
       names.insert(piece.at("name").get<std::string>());

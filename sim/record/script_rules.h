@@ -44,7 +44,6 @@ struct GradientComparison {
   Diagnostics diagnostics;
   std::vector<std::string> not_checked;
   std::vector<std::string> doubts;  ///< Why a mismatch may be no fault of the script's.
-  bool has_fused = false;           ///< Some shard's name suggests that it fuses several matrices.
   ModelParts parts;
 };
 

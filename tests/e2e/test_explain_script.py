@@ -2,10 +2,10 @@
 
 import json
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
+from scripts import PYTHON
 
 SCRIPTS = Path(__file__).parents[1] / "scripts/explain"
 MIB = 2**20
@@ -21,7 +21,7 @@ def command(write_plan, tmp_path):
     def command(layout, gpus, script, *arguments, flags=()):
         shutil.copy(SCRIPTS / script, tmp_path)
         plan = write_plan(cluster={"gpu": "h100", "gpus": gpus}, layout=layout)
-        return ("explain", plan, "--python", sys.executable, *flags, "--", script, *arguments)
+        return ("explain", plan, "--python", PYTHON, *flags, "--", script, *arguments)
 
     return command
 

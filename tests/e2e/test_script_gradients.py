@@ -142,3 +142,26 @@ def test_a_script_that_cannot_run_on_one_rank_says_how_to_go_on(meshwright):
     found = rules_of(check(meshwright, {"pp": 2}, "stages.py", status=2))
     assert "`--reference`" in found["input.reference"]["help"]
     require_sound(check(meshwright, {"pp": 2}, "stages.py", "--reference=--pp 1"), 8)
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["numpy", "padded-stream", "beta", "numpy-timesteps", "flat-zero", "checkpointer", "evaluate"],
+)
+def test_any_form_of_loop_is_compared(meshwright, form):
+    require_sound(check(meshwright, {"dp": 2}, f"loops.py {form}"), 2)
+    found = rules_of(check(meshwright, {"dp": 2}, f"loops.py {form} sum", status=1))
+    assert "every gradient on ranks 0, 1 is 2 times" in found["parity.mismatch"]["message"]
+
+
+def test_a_buffer_that_drifts_is_warned_of(meshwright):
+    found = rules_of(check(meshwright, {"dp": 2}, "loops.py own-buffer"))
+    assert "`load` differs in step 2" in found["gradient.buffers_differ"]["message"]
+
+
+def test_padded_copied_and_fused_shards_are_put_together(meshwright):
+    require_sound(check(meshwright, {"tp": 4}, "cuts.py"), 5)
+
+
+def test_context_parallel_in_spawned_ranks(meshwright):
+    require_sound(check(meshwright, {"ring": 2}, "ring.py"), 2)

@@ -81,7 +81,8 @@ def test_no_process_or_folder_outlives_the_program(meshwright, start, tmp_path, 
 def test_a_model_that_cannot_fit_is_refused_before_it_is_written(meshwright):
     code = """
         model = torch.nn.Module()
-        for i in range(100_000): model.register_parameter(f"w{i}", torch.nn.Parameter(torch.empty(2**28)))
+        for i in range(100_000):
+            model.register_parameter(f"w{i}", torch.nn.Parameter(torch.empty(2**28)))
     """
     error = meshwright(*with_code(meshwright, code), status=2).stderr
     assert "too large for this machine" in error

@@ -62,13 +62,15 @@ FAULTS = {
         {3: [1], 4: [0]},
     ),
     "tags": (
-        "for tag in (1, 2):\n  if rank: dist.send(x, 0, tag=tag)\n  else: dist.recv(x, 1, tag=3 - tag)",
+        "for tag in (1, 2):\n  if rank: dist.send(x, 0, tag=tag)\n"
+        "  else: dist.recv(x, 1, tag=3 - tag)",
         "schedule.tags",
         "NCCL ignores tags",
         {4: [1], 5: [0]},
     ),
     "polling": (
-        "work = dist.irecv(x, 0) if rank else None\nwhile rank and not work.is_completed(): time.sleep(0.01)",
+        "work = dist.irecv(x, 0) if rank else None\n"
+        "while rank and not work.is_completed(): time.sleep(0.01)",
         "schedule.hang",
         "rank 1 only slept or polled",
         {4: [1]},

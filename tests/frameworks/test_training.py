@@ -31,7 +31,9 @@ def copy_without(package: Path, folder: Path, file: str, statement: str) -> None
 
 def check_megatron(meshwright, status):
     words = HERE / "megatron_train.py", "--tp={tp}", "--pp={pp}"
-    return check(meshwright, {"framework": "megatron", "layout": EIGHT_RANKS}, *words, status=status)
+    return check(
+        meshwright, {"framework": "megatron", "layout": EIGHT_RANKS}, *words, status=status
+    )
 
 
 def test_megatron_passes(meshwright):
@@ -88,7 +90,10 @@ def test_torchtitan_fails_without_the_sum_of_its_stages_norms(check_torchtitan, 
     parity, found = check_torchtitan(1)
     assert not parity["ok"]
     (site,) = found["parity.norm"]["sites"]
-    assert "clip_grads_with_norm_" in (tmp_path / site["file"]).read_text().splitlines()[site["line"] - 1]
+    assert (
+        "clip_grads_with_norm_"
+        in (tmp_path / site["file"]).read_text().splitlines()[site["line"] - 1]
+    )
 
 
 @pytest.mark.parametrize("stage", [0, 1, 2, 3])

@@ -13,7 +13,9 @@ namespace {
 
 constexpr auto kExamples =
     names("plan job.yaml --top 5 -o best.yaml", "ranks best.yaml", "explain best.yaml",
-          "check best.yaml --strict", "import launch.sh --set cluster.gpu=h100 -o job.yaml",
+          "check best.yaml --strict", "check plan.yaml -- train.py --tp {tp}",
+          "explain plan.yaml -- train.py", "hang dumps/ plan.yaml",
+          "import launch.sh --set cluster.gpu=h100 -o job.yaml",
           "export best.yaml --into launch.sh --diff", "ui job.yaml", "rules data",
           "schema > plan.schema.json", "run best.yaml --twin --verify",
           "bench collectives best.yaml --max-bytes 1MiB", "bench ulysses best.yaml",

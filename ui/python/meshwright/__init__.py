@@ -68,7 +68,7 @@ def explain(
     network: bool = False,
     **reading: Unpack[Reading],
 ) -> ExplainReport:
-    """Where a layout's time and memory go; with `script`, those of your own code, as for `check`."""
+    """Where a layout's time and memory go; with `script`, those of your own code."""
     source = given(plan, **reading)
     if script is None:
         answer = _native.explain(source)

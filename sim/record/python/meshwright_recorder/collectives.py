@@ -8,7 +8,6 @@ import ctypes
 import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -17,29 +16,8 @@ from torch import Tensor
 from torch.distributed import distributed_c10d as c10d
 
 from meshwright_recorder import devices, groups, link, sites
+from meshwright_recorder.c10d_ops import Op, ops_of, require
 from meshwright_recorder.patching import Function, wrap
-
-REDUCTIONS = {
-    int(value): name.lower() for name, value in dist.ReduceOp.RedOpType.__members__.items()
-}  # type: ignore[attr-defined]
-
-
-@dataclass
-class Op:
-    kind: str
-    group: dist.ProcessGroup
-    inputs: list[Tensor]
-    outputs: list[Tensor]
-    # Elements: one count, or one for each member. All members must agree, but in an all-to-all.
-    counts: list[int]
-    expected: list[int] = field(default_factory=list)  # From each member, in an all-to-all.
-    peer: int = -1  # The root, or the other end, by its place in the group.
-    reduction: str = ""
-    tag: int = 0
-
-    @property
-    def dtype(self) -> torch.dtype:
-        return next((each.dtype for each in self.inputs + self.outputs), torch.float32)
 
 
 class Work(dist.Work):
@@ -138,7 +116,7 @@ def _deliver(number: int, site: sites.Site, is_last: bool = False) -> None:
     op, _ = _pending.pop(number)
     if not payload or is_last:
         return
-    with torch._C.DisableTorchFunction(), torch.utils._python_dispatch._disable_current_modes():  # type: ignore[no-untyped-call]
+    with torch._C.DisableTorchFunction(), torch.utils._python_dispatch._disable_current_modes():
         flat = torch.frombuffer(payload, dtype=torch.uint8).view(_wire_type(op))
         if op.reduction == "avg":
             flat = flat / op.group.size()
@@ -170,147 +148,6 @@ def finish() -> None:
         _deliver(number, head["site"], is_last=True)
 
 
-def _require(condition: bool, message: str) -> None:
-    """What ProcessGroupNCCL checks before it launches anything."""
-    if not condition:
-        raise ValueError(message)
-
-
-def _sizes(tensors: list[Tensor]) -> list[int]:
-    return [each.numel() for each in tensors]
-
-
-def _gathered(group: dist.ProcessGroup, output: Tensor, given: Tensor) -> Op:
-    _require(
-        output.numel() == given.numel() * group.size(),
-        "an all-gather's output must be the group's size times its input",
-    )
-    return Op("all_gather", group, [given], [output], [given.numel()] * group.size())
-
-
-def _scattered(group: dist.ProcessGroup, output: Tensor, given: Tensor, reduction: str) -> Op:
-    _require(
-        given.numel() == output.numel() * group.size(),
-        "a reduce-scatter's input must be the group's size times its output",
-    )
-    counts = [output.numel()] * group.size()
-    return Op("reduce_scatter", group, [given], [output], counts, reduction=reduction)
-
-
-def _splits(tensor: Tensor, rows: list[int], size: int) -> list[int]:
-    if not rows:
-        _require(
-            len(tensor) % size == 0, "the group's size must divide an all-to-all's first dimension"
-        )
-        return [tensor.numel() // size] * size
-    _require(
-        len(rows) == size and sum(rows) == len(tensor),
-        "an all-to-all's splits must be one for each member, and add up to its first dimension",
-    )
-    return [count * (tensor.numel() // max(len(tensor), 1)) for count in rows]
-
-
-def _ops_of(
-    name: str, group: dist.ProcessGroup, given: dict[str, Any], first: Any, second: Any
-) -> list[Op]:
-    """`first` and `second` are the op's leading arguments, whose names vary."""
-    reduction = REDUCTIONS[given["reduce_op"].op()] if "reduce_op" in given else ""
-    root, tag = given.get("root_rank", -1), given.get("tag", 0)
-    is_root, size = root == group.rank(), group.size()
-    match name:
-        case "allreduce_" | "allreduce_coalesced_":
-            return [
-                Op("all_reduce", group, [t], [t], [t.numel()], reduction=reduction) for t in first
-            ]
-        case "reduce_":
-            outputs = first if is_root else []
-            return [
-                Op("reduce", group, first, outputs, _sizes(first), peer=root, reduction=reduction)
-            ]
-        case "broadcast_":
-            return [
-                Op("broadcast", group, first if is_root else [], first, _sizes(first), peer=root)
-            ]
-        case "allgather_":
-            _require(
-                len(first[0]) == size and first[0][group.rank()].numel() == second[0].numel(),
-                "an all-gather needs an output for each member, and this rank's of its input's size",
-            )
-            return [Op("all_gather", group, second, first[0], _sizes(first[0]))]
-        case "allgather_coalesced_":
-            columns = zip(second, zip(*first, strict=True), strict=True)
-            return [
-                Op("all_gather", group, [t], list(out), _sizes(list(out))) for t, out in columns
-            ]
-        case "_allgather_base_":
-            return [_gathered(group, first, second)]
-        case "allgather_into_tensor_coalesced_":
-            return [_gathered(group, *pair) for pair in zip(first, second, strict=True)]
-        case "reduce_scatter_":
-            _require(
-                len(second[0]) == size and second[0][group.rank()].numel() == first[0].numel(),
-                "a reduce-scatter needs an input for each member, and this rank's of its output's size",
-            )
-            return [
-                Op(
-                    "reduce_scatter",
-                    group,
-                    second[0],
-                    first,
-                    _sizes(second[0]),
-                    reduction=reduction,
-                )
-            ]
-        case "_reduce_scatter_base_":
-            return [_scattered(group, first, second, reduction)]
-        case "reduce_scatter_tensor_coalesced_":
-            return [
-                _scattered(group, out, t, reduction) for out, t in zip(first, second, strict=True)
-            ]
-        case "gather_":
-            return [
-                Op("gather", group, second, first[0] if is_root else [], _sizes(second), peer=root)
-            ]
-        case "gather_into_tensor_":
-            return [
-                Op(
-                    "gather",
-                    group,
-                    [second],
-                    [first] if is_root else [],
-                    [second.numel()],
-                    peer=root,
-                )
-            ]
-        case "scatter_":
-            inputs = second[0] if is_root else []
-            _require(
-                not is_root or _sizes(inputs) == _sizes(first) * size,
-                "a scatter needs an input for each member, of the output's size",
-            )
-            return [Op("scatter", group, inputs, first, _sizes(first), peer=root)]
-        case "alltoall_":
-            _require(
-                len(first) == len(second) == size,
-                "an all-to-all needs an input and an output for each member",
-            )
-            return [Op("all_to_all", group, second, first, _sizes(second), _sizes(first))]
-        case "alltoall_base_":
-            _require(
-                first.is_contiguous() and second.is_contiguous(), "NCCL needs contiguous tensors"
-            )
-            sent = _splits(second, given["input_split_sizes"], size)
-            expected = _splits(first, given["output_split_sizes"], size)
-            return [Op("all_to_all", group, [second], [first], sent, expected)]
-        case "send":
-            return [Op("send", group, first, [], _sizes(first), peer=given["dst"], tag=tag)]
-        case "recv_":
-            return [Op("recv", group, [], first, _sizes(first), peer=given["src"], tag=tag)]
-        case "recv_any_source_":
-            raise RuntimeError("NCCL cannot receive from any source: name `src`")
-    return [Op("barrier", group, [], [], [0])]
-
-
 def _kernel(name: str, schema: torch.FunctionSchema) -> Callable[..., Any]:
     names = [argument.name for argument in schema.arguments]
 
@@ -318,14 +155,14 @@ def _kernel(name: str, schema: torch.FunctionSchema) -> Callable[..., Any]:
         given = dict(zip(names, args, strict=False))
         group = dist.ProcessGroup.unbox(given["process_group"])
         with torch._C.DisableTorchFunction():
-            ops = _ops_of(name, group, given, args[0], args[1])
+            ops = ops_of(name, group, given, args[0], args[1])
             for op in ops:
                 tensors = op.inputs + op.outputs
-                _require(
+                require(
                     all(each.dtype == op.dtype for each in tensors),
                     "a collective's tensors must be of one type",
                 )
-                _require(
+                require(
                     op.peer < group.size(), f"a group of {group.size()} has no member {op.peer}"
                 )
             works = [post(op) for op in ops]
@@ -389,8 +226,8 @@ def _note_factor(original: Function, /, *args: Any, **kwargs: Any) -> Any:
     global _factor
     for argument in (*args, *kwargs.values()):
         reduction = getattr(argument, "reduceOp", argument)
-        if type(reduction) is dist.ReduceOp and reduction == dist.ReduceOp.PREMUL_SUM:
-            _factor = reduction.__getstate__()[1]  # type: ignore[index]
+        if type(reduction).__name__ == "ReduceOp" and reduction == dist.ReduceOp.PREMUL_SUM:
+            _factor = reduction.__getstate__()[1]
     return original(*args, **kwargs)
 
 

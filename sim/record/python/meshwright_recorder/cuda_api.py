@@ -180,7 +180,7 @@ def install() -> None:
         for module in (torch.cuda, torch.accelerator):
             if hasattr(module, name):
                 answer_outside_torch(module, name, answer)
-    answer_outside_torch(torch.cuda.nccl, "version", constant((2, 28, 9)))
+    torch.cuda.nccl.version = constant((2, 28, 9))
     answer_outside_torch(torch.backends.cuda, "is_built", constant(True))
     answer_outside_torch(
         torch,

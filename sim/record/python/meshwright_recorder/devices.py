@@ -197,7 +197,7 @@ def install() -> None:
     handlers.update(
         {
             Tensor.is_cuda.__get__: _is_cuda,  # type: ignore[attr-defined]
-            Tensor.device.__get__: _device,  # type: ignore[attr-defined]
+            Tensor.device.__get__: _device,
             Tensor.type: _type,
             Tensor.cpu: _to_host,
             Tensor.pin_memory: lambda _, args, __: args[0].clone(),

@@ -1,4 +1,4 @@
-"""`flash_attn`'s functions through `scaled_dot_product_attention`, whether it is installed or not."""
+"""`flash_attn`'s functions in PyTorch's own ops, whether it is installed or not."""
 
 import importlib.machinery
 import itertools

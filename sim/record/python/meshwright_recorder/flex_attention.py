@@ -17,7 +17,7 @@ def _over_indices(
         function = torch.vmap(
             function, (*leading, *(0 if each == axis else None for each in range(4)))
         )
-    with torch._dynamo._trace_wrapped_higher_order_op.TransformGetItemToIndex():  # type: ignore[no-untyped-call]
+    with torch._dynamo._trace_wrapped_higher_order_op.TransformGetItemToIndex():
         return function(*scores, *(torch.arange(size) for size in shape))  # type: ignore[no-any-return]
 
 

@@ -53,7 +53,7 @@ def draws_on_gpu(
     func: Function, args: tuple[Any, ...], kwargs: dict[str, Any], asks_for_cuda: bool
 ) -> bool:
     if func in _INTO_A_TENSOR:
-        tensor = args[0] if args else kwargs.get("tensor")
+        tensor: Any = args[0] if args else kwargs.get("tensor", kwargs.get("input"))
         return type(tensor) in (Tensor, nn.Parameter) and "is_on_gpu" in vars(
             tensor.untyped_storage()
         )

@@ -11,10 +11,11 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch._C._distributed_c10d import FakeProcessGroup
+from torch._C._distributed_c10d import DebugLevel, FakeProcessGroup, Store, set_debug_level
 from torch.distributed import distributed_c10d as c10d
 
 from meshwright_recorder import link, sites
+from meshwright_recorder.devices import UnsupportedError
 from meshwright_recorder.patching import Function, constant, edit_arguments, wrap
 
 BACKEND = "meshwright"
@@ -31,7 +32,7 @@ def _as_bytes(value: str | bytes) -> bytes:
     return value.encode() if isinstance(value, str) else bytes(value)
 
 
-class HubStore(dist.Store):
+class HubStore(Store):
     """It takes `TCPStore`'s arguments, and stores with one port share their keys."""
 
     def __init__(self, host_name: str = "127.0.0.1", port: int = 0, *_: Any, **__: Any) -> None:
@@ -85,7 +86,7 @@ def name_at_hub(group: dist.ProcessGroup) -> str:
 
 def _rendezvous(
     url: str, rank: int = -1, world_size: int = -1, **_: Any
-) -> Iterator[tuple[dist.Store, int, int]]:
+) -> Iterator[tuple[Store, int, int]]:
     yield (
         HubStore(port=int(os.environ["MASTER_PORT"])),
         link.rank() if rank < 0 else rank,
@@ -103,7 +104,7 @@ def _make_group(
     place: int | None,
     ranks: list[int],
     backend: str,
-    store: dist.Store,
+    store: Store,
     name: str,
     **options: Any,
 ) -> Any:
@@ -140,6 +141,19 @@ def _split_group(
     return None
 
 
+def _spawn(
+    fn: Function, args: tuple[Any, ...] = (), nprocs: int = 1, join: bool = True, *_: Any, **__: Any
+) -> None:
+    """A script that starts its own ranks: this process is one of them already."""
+    if (
+        nprocs != int(os.environ["LOCAL_WORLD_SIZE"]) and int(os.environ["WORLD_SIZE"]) > 1
+    ) or not join:
+        raise UnsupportedError(
+            f"the script spawns {nprocs} processes of its own, and not one for each rank of a node"
+        )
+    fn(int(os.environ["LOCAL_RANK"]), *args)
+
+
 class _NcclOptions:
     """Takes whatever a script sets on `ProcessGroupNCCL.Options`."""
 
@@ -157,10 +171,11 @@ def install() -> None:
     edit_arguments(c10d, "barrier", dist, device_ids=constant(None))
     for module in (c10d, dist):
         vars(module).update(rendezvous=_rendezvous, split_group=_split_group)
+    vars(torch.multiprocessing).update(spawn=_spawn, start_processes=_spawn)
     vars(dist).update(TCPStore=HubStore, is_nccl_available=constant(True))
     vars(dist).setdefault(
         "ProcessGroupNCCL", type("ProcessGroupNCCL", (), {"Options": _NcclOptions})
     )
     warnings.filterwarnings("ignore", "Attempted to get default timeout for nccl")
     # The wrapper that this level adds would talk to its peers over Gloo.
-    torch.distributed.set_debug_level(dist.DebugLevel.OFF)
+    set_debug_level(DebugLevel.OFF)

@@ -12,8 +12,24 @@ from types import SimpleNamespace
 
 # These are slow to import, and keep no rank's identity from then.
 SHARED = frozenset(
-    "accelerate datasets diffusers lightning megatron numpy pandas peft pytorch_lightning scipy "
-    "torch torchdata torchtitan torchvision transformers trl".split()
+    (
+        "accelerate",
+        "datasets",
+        "diffusers",
+        "lightning",
+        "megatron",
+        "numpy",
+        "pandas",
+        "peft",
+        "pytorch_lightning",
+        "scipy",
+        "torch",
+        "torchdata",
+        "torchtitan",
+        "torchvision",
+        "transformers",
+        "trl",
+    )
 )
 
 

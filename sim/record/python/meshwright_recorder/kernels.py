@@ -33,7 +33,7 @@ class _Sum(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return _Sum.apply(gradient, ctx.group), None  # type: ignore[no-untyped-call]
+        return _Sum.apply(gradient, ctx.group), None
 
 
 def _sync_batch_norm(original: Function, self: nn.SyncBatchNorm, x: Tensor) -> Any:
@@ -42,7 +42,7 @@ def _sync_batch_norm(original: Function, self: nn.SyncBatchNorm, x: Tensor) -> A
     columns = x.transpose(0, 1).flatten(1).double()
     count = columns.new_full((len(columns),), columns.shape[1])
     local = torch.stack([count, columns.sum(1), columns.square().sum(1)])
-    whole = _Sum.apply(local, self.process_group) if dist.is_initialized() else local  # type: ignore[no-untyped-call]
+    whole = _Sum.apply(local, self.process_group) if dist.is_initialized() else local
     count, total, squares = whole
     mean = total / count
     variance = squares / count - mean.square()
@@ -80,7 +80,7 @@ def _vector_norm(
     x: Tensor, ord: float = 2, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Tensor:
     """The CPU's own adds squares one by one, and is off by 1e-4 where a GPU's tree is not."""
-    wide = x.cdouble() if x.is_complex() else x.double()
+    wide = x.to(torch.promote_types(x.dtype, torch.float64))
     norm = torch.empty(0, dtype=torch.float64)
     torch.ops.aten.linalg_vector_norm.out(wide.detach(), ord, dim, keepdim, out=norm)
     return norm.to((dtype or x.dtype).to_real())

@@ -1,5 +1,7 @@
 """A rank's connection to the hub. sim/record/local_socket.h has the other end, and the framing."""
 
+from __future__ import annotations
+
 import json
 import os
 import socket

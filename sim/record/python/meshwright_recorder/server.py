@@ -25,7 +25,8 @@ def why_unusable() -> str:
         return f"cannot import PyTorch: {error}"
     version = tuple(int(part) for part in re.findall(r"\d+", torch.__version__)[:2])
     if version < OLDEST_TORCH:
-        return f"has PyTorch {torch.__version__}, and {'.'.join(map(str, OLDEST_TORCH))} is the oldest that works"
+        oldest = ".".join(map(str, OLDEST_TORCH))
+        return f"has PyTorch {torch.__version__}, and {oldest} is the oldest that works"
     return "" if torch.distributed.is_available() else "has a PyTorch without torch.distributed"
 
 

@@ -5,8 +5,8 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
-from meshwright_recorder import link
-from meshwright_recorder.check import observer, precision, reference, size, steps
+from meshwright_recorder import context_parallel, link
+from meshwright_recorder.check import fused, observer, precision, reference, size, steps
 
 SHOWN_BYTES = 2000
 
@@ -26,13 +26,15 @@ def _output_only_on_exit() -> Iterator[None]:
         except SystemExit as error:
             link.flush()
             output.seek(max(output.tell() - SHOWN_BYTES, 0))
-            error.add_note(output.read().decode(errors="replace"))
+            error.__notes__ = [output.read().decode(errors="replace")]
             raise
 
 
 @contextmanager
 def observe(settings: link.Head) -> Iterator[None]:
     size.limit_parameters(settings["spare_bytes"])
+    context_parallel.install()
+    fused.install()
     precision.install(is_exact=settings["is_exact"])
     is_reference = "replay" in settings
     steps.install(reference.Reference(settings) if is_reference else observer.Observer(settings))

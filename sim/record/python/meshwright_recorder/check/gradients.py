@@ -5,6 +5,7 @@ Such a tensor is a parameter, or else a slice or a master copy of one, or of a f
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -25,7 +26,7 @@ class Span:
 Buffer = tuple[Tensor, list[tuple[int, Piece]]]
 
 # A master copy can be told by its values only while it rounds to the weights.
-_spans = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+_spans: Any = WeakIdKeyDictionary()
 
 
 def _buffers(held: list[Held]) -> Iterator[Buffer]:
@@ -124,7 +125,7 @@ def trace(tensors: list[Tensor], held: list[Held]) -> None:
         each
         for each in tensors
         if id(each) not in known and local(each).numel() and not _spans.get(each)
-    ]  # type: ignore[no-untyped-call]
+    ]
     buffers = list(_buffers(held)) if others else []
     for tensor in others:
         _spans[tensor] = _trace(tensor, held, buffers, taken)

@@ -16,9 +16,9 @@ from torch import Tensor
 from torch.utils.data import DistributedSampler
 
 from meshwright_recorder import link, sites
-from meshwright_recorder.check import parameters, precision, trees
+from meshwright_recorder.check import fused, parameters, precision, trees
+from meshwright_recorder.check.loop import END_OF_EPOCH, Arguments, Source, Update
 from meshwright_recorder.check.parameters import Piece
-from meshwright_recorder.check.steps import END_OF_EPOCH, Arguments, Source, Update
 from meshwright_recorder.patching import Function
 
 # Of each kind of event, so that a loop with no optimizer does not fill the hub.
@@ -77,6 +77,8 @@ class Observer:
         self.counts: Counter[str] = Counter()
         self.unused: set[int] = set()  # Loaders that were read since the last forward pass.
         self.sent_weights = -1
+        self.frozen: dict[str, str] = {}  # The digest of each, as it was last sent.
+        self.was_evaluated = False
 
     def _tell(self, what: str, head: link.Head, values: dict[str, Any]) -> None:
         self.counts[what] += 1
@@ -109,14 +111,22 @@ class Observer:
             "loaders": sorted(self.unused),
         }
         self.unused.clear()
+        self.was_evaluated = False
         self._tell("inputs", head, {"values": given})
         return arguments
+
+    def evaluated(self) -> None:
+        self.was_evaluated = True
 
     def accumulate(self) -> int:
         return 1
 
     def model_output(self, output: Any) -> None:
         pass
+
+    def array(self, line: str, value: Tensor) -> Tensor:
+        self._tell("array", {"line": line}, {"values": value.clone()})
+        return value
 
     def loss_target(self, target: Tensor) -> Tensor:
         self._tell("target", {}, {"values": parameters.local(target).clone()})
@@ -140,9 +150,19 @@ class Observer:
                 "sampler": _sampler_of(source.loader),
             }
             self._tell(
-                "batch", head, {"values": batch, "samples": indices if has_indices else None}
+                "batch",
+                head,
+                {
+                    "values": batch,
+                    "samples": indices if has_indices else None,
+                    "items": source.items,
+                },
             )
-        self.unused.add(source.number)
+        if self.was_evaluated:  # What was read before fed no training.
+            self.unused.clear()
+        self.was_evaluated = False
+        if not is_end:
+            self.unused.add(source.number)
         return batch
 
     def draw(self, line: str, value: Tensor, is_training: bool) -> Tensor:
@@ -159,11 +179,18 @@ class Observer:
     def update(self, update: Update) -> None:
         self.step = update.step
         is_first, self.sent_weights = self.sent_weights < update.step, update.step
+        held = update.weights if is_first else []
+        frozen = {
+            each.piece.name: trees.digest(each.piece.values)
+            for each in held
+            if not each.tensor.requires_grad
+        }
         held = [
             each
-            for each in update.weights
-            if is_first and (each.tensor.requires_grad or update.step == 0)
+            for each in held
+            if frozen.get(each.piece.name, "") != self.frozen.get(each.piece.name)
         ]
+        self.frozen |= frozen
         if any(each.tensor.dtype in precision.NARROW for each in held):
             precision.note(precision.ROUNDING)
         weights = [each.piece for each in held]
@@ -176,10 +203,17 @@ class Observer:
                 for norm, limit, site in update.clips
             ],
         }
-        buffers = [each.piece.copied() for each in parameters.buffers()] if update.step == 0 else []
-        self._tell(
-            "update", head, {"weights": weights, "gradients": update.gradients, "buffers": buffers}
-        )
+        buffers = parameters.buffers() if is_first else []
+        head["buffers"] = [
+            _described(each.piece.copied()) for each in buffers if each.piece.is_whole
+        ]
+        values = {
+            "weights": weights,
+            "gradients": update.gradients,
+            "buffers": [each.piece.copied() for each in buffers if update.step == 0],
+            "sections": fused.sections(update.weights),
+        }
+        self._tell("update", head, values)
 
     def after_update(self, step: int, is_complete: bool) -> None:
         if not is_complete and not 0 < self.last_step <= step:

@@ -169,26 +169,26 @@ def weights() -> list[Held]:
     return _distinct([list(_held_by(top)) for top in _tops])
 
 
+def _buffers_of(top: nn.Module) -> Iterator[Held]:
+    for path, module in _paths(top):
+        for name, tensor in module._buffers.items():
+            if tensor is None or tensor.is_meta or not tensor.is_floating_point():
+                continue
+            # What a checkpoint holds once must be equal on all replicas. A batch norm's statistics
+            # are each rank's own by design.
+            is_own = name in module._non_persistent_buffers_set or name.startswith("running_")
+            piece = Piece(
+                ".".join((*path, name)),
+                tuple(tensor.shape),
+                _index_of(tensor),
+                local(tensor),
+                is_whole=not is_own,
+            )
+            yield Held(piece, tensor)
+
+
 def buffers() -> list[Held]:
-    return _distinct(
-        [
-            [
-                Held(
-                    Piece(
-                        ".".join((*path, name)),
-                        tuple(tensor.shape),
-                        _index_of(tensor),
-                        local(tensor),
-                    ),
-                    tensor,
-                )
-                for path, module in _paths(top)
-                for name, tensor in module._buffers.items()
-                if tensor is not None and not tensor.is_meta and tensor.is_floating_point()
-            ]
-            for top in _tops
-        ]
-    )
+    return _distinct([list(_buffers_of(top)) for top in _tops])
 
 
 def loose_weight(tensor: Tensor, number: int) -> Held:

@@ -39,8 +39,9 @@ def _switch_off(
                 args = (*args[:position], type(value)(0), *args[position + 1 :])
             elif is_exact and can_do_without:
                 kwargs = {**kwargs, name: type(value)(0)}
-        return func(*args, **kwargs)
+        return stand_in(func, args, kwargs) if stand_in else func(*args, **kwargs)
 
+    stand_in = devices.handlers.get(func)
     devices.handlers[func] = handler
 
 

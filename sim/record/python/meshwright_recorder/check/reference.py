@@ -1,5 +1,5 @@
-"""The single rank. It starts each step from the ranks' weights, and measures their gradients against
-its own; sim/record/script_parity.cpp judges the figures."""
+"""The single rank. It starts each step from the ranks' weights, and measures their gradients
+against its own; sim/record/script_parity.cpp judges the figures."""
 
 import io
 from collections import defaultdict
@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from meshwright_recorder import link
-from meshwright_recorder.check import gradients, parameters, placement, steps, trees
+from meshwright_recorder.check import fused, gradients, parameters, placement, steps, trees
+from meshwright_recorder.check.loop import Update
 from meshwright_recorder.check.parameters import Held, Piece
 from meshwright_recorder.check.replay import Event, Replay
-from meshwright_recorder.check.steps import Update
 
 
 def _finite(value: Tensor) -> float:
@@ -36,7 +36,7 @@ class Reference(Replay):
             events[rank].append(torch.load(io.BytesIO(link.fetch(number)), weights_only=False))
         super().__init__(events, settings["groups"], settings["replay"])
         self.last_step: int = settings["steps"]
-        self.assumes_fused: bool = settings["replay"]["assumes_fused"]
+        self.cuts: placement.Cuts = settings["replay"].get("cuts", {})
         # By kind and step, then by rank.
         self.pieces: dict[tuple[str, int], list[list[Piece]]] = defaultdict(
             lambda: [[] for _ in events]
@@ -46,12 +46,15 @@ class Reference(Replay):
                 for kind in ("weights", "gradients", "buffers"):
                     self.pieces[kind, event["step"]][rank] += event[kind]
         first = [{each.name: each for each in own} for own in self.pieces["weights", 0]]
-        self.ranks = placement.Ranks(first, settings["groups"])
+        sections: list[dict[str, list[int]]] = [
+            next((each["sections"] for each in own if each["what"] == "update"), {})
+            for own in events
+        ]
+        self.ranks = placement.Ranks(first, sections, settings["groups"])
         self.names: list[dict[str, str]] = []
         self.places: dict[tuple[int, str, tuple[int, ...]], Tensor | None] = {}
         self.loaded: dict[str, tuple[int, Tensor]] = {}  # By name: the step, and the values.
-        self.ready = (-1, 0)
-        self.has_fused = False
+        self.ready: tuple[int, list[str]] = (-1, [])
         self.checked_step = -1
         self.unloaded: set[str] = set()
 
@@ -61,8 +64,7 @@ class Reference(Replay):
         """The piece's indices in the whole, and its values, without padding."""
         key = (rank, piece.name, whole)
         if key not in self.places:
-            self.places[key] = placement.place(*key, self.ranks, self.assumes_fused)
-            self.has_fused |= piece.shape != whole and placement.fused_matrices(piece) > 1
+            self.places[key] = placement.place(*key, self.ranks, self.cuts)
         if (every := self.places[key]) is None:
             return None
         indices = every[piece.index]
@@ -104,9 +106,10 @@ class Reference(Replay):
 
     def before_forward(self, step: int) -> None:
         held = steps.all_weights()
-        if self.ready == (step, len(held)):
+        ready = step, [each.piece.name for each in held]
+        if self.ready == ready:
             return
-        self.ready = step, len(held)
+        self.ready = ready
         for optimizer in steps.live_optimizers():
             gradients.trace(steps.tensors_of(optimizer), held)
         self.names = placement.names_on_one_rank(self.ranks, [each.piece.name for each in held])
@@ -115,12 +118,15 @@ class Reference(Replay):
             for rank, own in enumerate(self.pieces["gradients", step])
             for each in own
         }
-        first, latest = self._by_name("weights", 0, held), self._by_name("weights", step, held)
+        # A frozen weight is sent only when it has changed.
+        latest: dict[str, list[tuple[int, Piece]]] = {}
+        for each_step in range(step + 1):
+            latest |= self._by_name("weights", each_step, held)
         for own in (each.piece for each in held):
             whole = torch.full((own.values.numel(),), torch.nan)
             # The last to be written wins: the lowest rank, among those that train this weight.
             pieces = sorted(
-                latest.get(own.name) or first[own.name],
+                latest.get(own.name, []),
                 key=lambda each: ((each[0], each[1].name) in trained, -each[0]),
             )
             for rank, piece in pieces:
@@ -145,14 +151,27 @@ class Reference(Replay):
         unknown = sorted(self._by_name("weights", 0, held).keys() - shapes.keys())
         link.tell({"what": "parts", "parts": parts, "only_on_ranks": unknown})
 
+    def _tell_guesses(self, held: list[Held]) -> None:
+        """What to try in place of this run's settings, should it find a mismatch."""
+        shapes = {each.piece.name: each.piece.shape for each in held}
+        cuts = placement.other_cuts(self.ranks, self.names, shapes, fused.sections(held))
+        guesses: list[link.Head] = [{"cuts": each} for each in cuts]
+        if self.source == "loader" and self.has_unreplayed_inputs():
+            self.doubts.add("the model's inputs depend on random numbers that are not PyTorch's")
+            guesses.append({"joins_arrays": True})
+        link.tell({"what": "guesses", "guesses": guesses})
+
     def _note_unloaded(self, update: Update) -> None:
         seen = set()
+        trained = {each.name for each in update.gradients}
         for each in update.weights:
             name, identity = each.piece.name, (id(each.tensor), str(each.within))
             step, values = self.loaded.get(name, (-1, each.piece.values))
-            if identity not in seen and (
-                step != update.step or not torch.equal(values, each.piece.values)
-            ):
+            # The script may update a frozen model at any time, as it does an average.
+            is_changed = each.tensor.requires_grad and not torch.equal(values, each.piece.values)
+            # A model that first appears after a step is only there to be evaluated.
+            matters = update.step == 0 or step >= 0 or name in trained
+            if matters and identity not in seen and (step != update.step or is_changed):
                 self.unloaded.add(name)
             seen.add(identity)
 
@@ -168,6 +187,7 @@ class Reference(Replay):
                 if why := self.why_other_samples():
                     link.tell({"what": "other_samples", "why": why, "joined": self.fitting_join()})
                     link.stop()
+                self._tell_guesses(update.weights)
             self._note_unloaded(update)
 
         theirs = self._by_name("gradients", update.step, update.weights)
@@ -203,7 +223,6 @@ class Reference(Replay):
                     _finite(torch.tensor(norm, dtype=torch.float64)) for norm, *_ in update.clips
                 ],
                 "doubts": sorted(self.doubts),
-                "has_fused": self.has_fused,
             }
         )
 

@@ -3,7 +3,8 @@
 `source` is where they are put in: at the data `loader`, at the random `draws`, or at the model's
 `inputs` and the loss's targets. The ranks' batches stand in one queue: each data rank's first, then
 each one's second. This rank gets `joined` of them at a time, as one batch. That is `dp` if it reads
-as often as they do, and 1 if it keeps the global batch by accumulating more.
+as often as they do, and 1 if it keeps the global batch by accumulating more. With
+`joins_arrays`, what the script takes from NumPy is joined too.
 """
 
 from collections import Counter, defaultdict
@@ -14,8 +15,8 @@ from torch import Tensor
 
 from meshwright_recorder import link
 from meshwright_recorder.check import trees
+from meshwright_recorder.check.loop import END_OF_EPOCH, Arguments, Source
 from meshwright_recorder.check.placement import Groups
-from meshwright_recorder.check.steps import END_OF_EPOCH, Arguments, Source
 from meshwright_recorder.patching import Function
 
 Event = dict[str, Any]
@@ -34,6 +35,7 @@ class Replay:
     def __init__(self, events: list[list[Event]], groups: Groups, how: link.Head) -> None:
         self.source: str = how["source"]
         self.joined: int = how["joined"]
+        self.joins_arrays: bool = how.get("joins_arrays", False)
         self.accumulated = 1
         self.groups = groups
         self.recorded: list[dict[Key, list[Event]]] = [defaultdict(list) for _ in events]
@@ -51,7 +53,7 @@ class Replay:
         self.counts: Counter[Key] = Counter()
         self.queued: Counter[Key] = Counter()  # The place in the queue.
         self.doubts: set[str] = set()  # Why a mismatch may be no fault of the script's.
-        self.checksum = 0.0
+        self.checksums: dict[int, float] = defaultdict(float)  # By tensor among the inputs.
         self.has_labels = False
 
     def accumulate(self) -> int:
@@ -68,7 +70,7 @@ class Replay:
         return [] if -1 in found else found
 
     def _next(self, key: Key) -> list[tuple[int, int]]:
-        """The ranks whose events make up this one, each with its number. Empty if there are no more."""
+        """The ranks whose events make up this one, each with its number; none at the end."""
         readers, first = self._readers(key), self.queued[key]
         self.counts[key] += 1
         self.queued[key] += self.joined // self.accumulated
@@ -97,14 +99,19 @@ class Replay:
             return self._collated(
                 source.loader, [index for each in events for index in each["samples"]]
             )
-        return trees.join([each["values"] for each in events])
+        try:
+            return trees.join([each["values"] for each in events])
+        except trees.CannotJoinError:
+            if not all(each["items"] for each in events):
+                raise
+            return source.loader.collate_fn([item for each in events for item in each["items"]])
 
     @staticmethod
     def _collated(loader: Any, indices: list[Any]) -> Any:
         return loader.collate_fn([loader.dataset[index] for index in indices])
 
     def _collates(self, loader: Any, events: list[Event]) -> bool:
-        """Whether this loader makes the ranks' batches of their indices. It then also pads rightly."""
+        """Whether this loader makes the ranks' batches of their indices, padding and all."""
         try:
             return all(
                 trees.digest(self._collated(loader, each["samples"])) == each["digest"]
@@ -114,7 +121,7 @@ class Replay:
             return False
 
     def _across_peers(self, key: Key, rank: int, number: int, wanted: torch.Size) -> Tensor:
-        """A draw of one data rank, whose `sp` or `tp` peers may each have drawn their own tokens."""
+        """A draw of one data rank, whose peers may each have drawn their own tokens."""
         own: Tensor = self.recorded[rank][key][number]["values"]
         for axis in ("sp", "tp"):
             peers = self.groups[axis][rank]
@@ -136,6 +143,16 @@ class Replay:
             return value
         if not chosen or not (is_training or self.source == "draws"):
             return value
+        return self._joined_like(value, key, chosen, is_training)
+
+    def array(self, line: str, value: Tensor) -> Tensor:
+        key = ("array", None, line)
+        chosen = self._next(key) if self.joins_arrays else []
+        return self._joined_like(value, key, chosen, True) if chosen else value
+
+    def _joined_like(
+        self, value: Tensor, key: Key, chosen: list[tuple[int, int]], is_needed: bool
+    ) -> Tensor:
         parts = [self._across_peers(key, rank, number, value.shape) for rank, number in chosen]
         if parts[0].shape == value.shape:
             if all(torch.equal(each, parts[0]) for each in parts):
@@ -155,8 +172,8 @@ class Replay:
                 and sum(each.shape[dimension] for each in parts) == value.shape[dimension]
             ):
                 return torch.cat(parts, dimension)
-        if is_training:
-            self.doubts.add(f"the ranks' random numbers of {line} cannot be joined")
+        if is_needed:
+            self.doubts.add(f"the ranks' random numbers of {key[2]} cannot be joined")
         return value
 
     def model_inputs(self, arguments: Arguments) -> Arguments:
@@ -177,8 +194,12 @@ class Replay:
                 for given, parts in columns
             ]
             arguments = trees.with_tensors(arguments, iter(own))
-        self.checksum += _checksum(own)
+        for place, each in enumerate(own):
+            self.checksums[place] += _checksum([each])
         return arguments
+
+    def evaluated(self) -> None:
+        pass
 
     def model_output(self, output: Any) -> None:
         self.has_labels |= any(
@@ -229,7 +250,33 @@ class Replay:
                 copies += total if rank == first_stage[0] else 0
                 parts += 0 if digests in seen else total
                 seen.add(digests)
-        return any(abs(self.checksum - each) <= 1e-5 * each for each in (copies, parts))
+        return any(abs(self.checksums[0] - each) <= 1e-5 * each for each in (copies, parts))
+
+    def has_unreplayed_inputs(self) -> bool:
+        """Whether an input that varies over the data ranks has other values here.
+
+        Tokens are left out, as they may be padded to another length, and so are inputs that a
+        script splits over peers, where a difference is its fault.
+        """
+        key = ("inputs", None, None)
+        events = [self._in_first_step(peers[0], key) for peers in self.data_ranks]
+        for peers, own in zip(self.data_ranks, events, strict=True):
+            digests = [each["digest"] for each in own]
+            first_stage = (rank for rank in peers if self.groups["pp"][rank][0] == rank)
+            if not own or any(
+                [each["digest"] for each in self._in_first_step(rank, key)] != digests
+                for rank in first_stage
+            ):
+                return False
+        for place, example in enumerate(events[0][0]["values"]):
+            sums = [sum(_checksum(each["values"][place:]) for each in own) for own in events]
+            if (
+                len(set(sums)) > 1
+                and (example.is_floating_point() or example.dim() == 1)
+                and abs(self.checksums[place] - sum(sums)) > 1e-5 * sum(sums)
+            ):
+                return True
+        return False
 
     def why_other_samples(self) -> str:
         """At the first update: empty if this rank has had the samples that the ranks had."""

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.distributed.fsdp._fully_shard import _fsdp_param
 
 from meshwright_recorder import collectives, groups, link
+from meshwright_recorder.c10d_ops import Op
 from meshwright_recorder.patching import Function, wrap
 
 from . import fake
@@ -29,7 +30,7 @@ def _store() -> groups.HubStore:
     return groups.HubStore(port=-1)
 
 
-def _is_exchanged(op: collectives.Op) -> bool:
+def _is_exchanged(op: Op) -> bool:
     """Every member must come to the same answer, so it cannot depend on what is known."""
     return not op.dtype.is_floating_point and not op.dtype.is_complex and op.kind != "barrier"
 
@@ -42,7 +43,7 @@ def _numbers_in(tensors: list[Tensor]) -> Tensor | None:
     return torch.cat([each.flatten() for each in tensors])
 
 
-def _next_key(op: collectives.Op, what: str) -> str:
+def _next_key(op: Op, what: str) -> str:
     name = f"{groups.name_at_hub(op.group)}/{what}"
     return f"{name}/{next(_counts[name])}"
 
@@ -77,21 +78,21 @@ def deliver(outputs: list[Tensor], numbers: Tensor | None) -> None:
         contents.is_known |= each.nbytes == contents.buffer.bytes
 
 
-def send(op: collectives.Op) -> None:
+def send(op: Op) -> None:
     if _is_exchanged(op):
         _put(_next_key(op, f"{op.group.rank()}>{op.peer}"), _numbers_in(op.inputs))
 
 
-def expect(op: collectives.Op) -> str:
+def expect(op: Op) -> str:
     """What `receive` needs, or nothing if no numbers will come."""
     return _next_key(op, f"{op.peer}>{op.group.rank()}") if _is_exchanged(op) else ""
 
 
-def receive(op: collectives.Op, key: str) -> None:
+def receive(op: Op, key: str) -> None:
     deliver(op.outputs, _get(key, op.dtype) if key else None)
 
 
-def _contributions(op: collectives.Op) -> list[Tensor | None]:
+def _contributions(op: Op) -> list[Tensor | None]:
     members, own = groups.members(op.group), _numbers_in(op.inputs)
     others = {each for each in members if running_rank_of[each] == each} - {link.rank()}
     given = {}
@@ -116,7 +117,7 @@ def _reduced(parts: list[Tensor], reduction: str) -> Tensor | None:
     return total / len(parts) if reduction == "avg" else total
 
 
-def _result(op: collectives.Op, given: list[Tensor | None]) -> Tensor | None:
+def _result(op: Op, given: list[Tensor | None]) -> Tensor | None:
     place, size = op.group.rank(), op.group.size()
     if op.kind in ("broadcast", "scatter"):
         root = given[op.peer]
@@ -134,7 +135,7 @@ def _result(op: collectives.Op, given: list[Tensor | None]) -> Tensor | None:
     return torch.cat(parts) if op.kind == "all_to_all" else _reduced(parts, op.reduction)
 
 
-def complete(op: collectives.Op) -> None:
+def complete(op: Op) -> None:
     """Writes the results of a collective, if they can be known."""
     given = _contributions(op)
     if op.outputs:

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.distributed import fsdp
 
 from meshwright_recorder import collectives, devices, groups, link
+from meshwright_recorder.c10d_ops import Op
 from meshwright_recorder.patching import Function, wrap
 
 from . import absent_ranks, fake, streams, trace, unknown_values
@@ -25,7 +26,7 @@ _COSTED_AS = {
     "barrier": "all_reduce",
 }
 _numbers = itertools.count()
-_posted: list[collectives.Op] = []
+_posted: list[Op] = []
 # DDP waits for these in C++, when the backward pass ends.
 _futures: list["Work"] = []
 # Sends less receives, among the ranks of this stage.
@@ -84,7 +85,7 @@ def _refuse_peer(peer: int) -> NoReturn:
     )
 
 
-def _transfer(op: collectives.Op) -> list[Callable[[], None]]:
+def _transfer(op: Op) -> list[Callable[[], None]]:
     global _unanswered
     members, sends = groups.members(op.group), op.kind == "send"
     peer = members[op.peer]
@@ -109,14 +110,14 @@ def _transfer(op: collectives.Op) -> list[Callable[[], None]]:
     return [wait, lambda: absent_ranks.receive(op, key)]
 
 
-def _elements(op: collectives.Op) -> int:
+def _elements(op: Op) -> int:
     """Of the whole tensor, for an op that cuts or joins one."""
     if op.kind in ("gather", "scatter"):
         return op.counts[0] * op.group.size()
     return max(sum(op.counts), sum(op.expected))
 
 
-def _collective(ops: list[collectives.Op]) -> list[Callable[[], None]]:
+def _collective(ops: list[Op]) -> list[Callable[[], None]]:
     """Ops that are coalesced are one kernel."""
     for op in ops:
         absent_ranks.complete(op)
@@ -139,7 +140,7 @@ def _collective(ops: list[collectives.Op]) -> list[Callable[[], None]]:
     return [wait, ops.clear]
 
 
-def _note(op: collectives.Op) -> collectives.Work:
+def _note(op: Op) -> collectives.Work:
     _posted.append(op)
     return collectives.Work([])
 
