@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from scripts import PYTHON
+from script_checks import PYTHON
 
 SCRIPTS = Path(__file__).parents[1] / "scripts/explain"
 MIB = 2**20

@@ -80,6 +80,7 @@ def test_a_diagnostic_has_the_line_the_cause_and_a_way_out(meshwright, tmp_path)
         "help": "did you mean `ulysses`?",
         "line": 3,
         "ranks": [],
+        "sites": [],
     }
 
 

@@ -24,6 +24,7 @@ def test_the_page_has_exactly_the_rules_that_the_program_can_emit():
     tops = ("planner", "sim", "exec", "ui")
     sources = texts_of(*(f"{top}/**/*.{kind}" for top in tops for kind in ("cpp", "h")))
     emitted = set(re.findall(rf'"((?:{"|".join(AREAS)})\.\w+)"', sources))
+    emitted -= {"memory.max", "memory.current", "memory.stat"}  # Files of a control group.
     framework_areas = re.findall(r"area: (\w+)", texts_of("configs/frameworks/*.yaml"))
     emitted |= {f"{area}.framework" for area in framework_areas}
     assert emitted - ENTRIES.keys() == set(), "add these to docs/rules.md"

@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from scripts import PYTHON, SCRIPTS, command
+from script_checks import PYTHON, SCRIPTS, command
 
 
 def check(meshwright, layout, words, *flags, status=0):

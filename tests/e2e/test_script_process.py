@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from jobs import descendants, is_alive, until
-from scripts import SCRIPTS, command, sites_of, with_code
+from script_checks import SCRIPTS, command, sites_of, with_code
 
 
 def test_the_script_changes_no_file_and_the_single_rank_sees_none_of_its(meshwright, tmp_path):

@@ -4,7 +4,7 @@ import json
 import xml.etree.ElementTree as ET
 
 import pytest
-from scripts import sites_of, with_code
+from script_checks import sites_of, with_code
 
 
 def findings(meshwright, code, status=1, dp=2):

@@ -7,7 +7,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-_KINDS: dict[str, Any] = dist.ReduceOp.RedOpType.__members__
+_KINDS: Any = dist.ReduceOp.RedOpType.__members__
 REDUCTIONS = {int(value): name.lower() for name, value in _KINDS.items()}
 
 

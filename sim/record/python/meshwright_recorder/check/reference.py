@@ -146,7 +146,9 @@ class Reference(Replay):
             [rank, piece.name, f"{name} {trees.digest(found[0])}"]
             for name, pieces in self._by_name("weights", 0, held).items()
             for rank, piece in pieces
-            if name in shapes and (found := self._located(rank, piece, shapes[name]))
+            if name in shapes
+            and (found := self._located(rank, piece, shapes[name]))
+            and len(found[0])
         ]
         unknown = sorted(self._by_name("weights", 0, held).keys() - shapes.keys())
         link.tell({"what": "parts", "parts": parts, "only_on_ranks": unknown})
