@@ -104,6 +104,16 @@ std::string compare_with_one_rank(const ScriptRuns& runs, Recording& written,
     parity.doubts.emplace_back("no parameter had a gradient");
   if (!parity.doubts.empty() && (parity.tensors == 0 || !parity.diagnostics.empty())) {
     why = fmt::format("the gradients cannot be judged: {}", fmt::join(parity.doubts, "; "));
+    if (!parity.diagnostics.empty()) {
+      report.diagnostics.push_back(
+          {.rule = "parity.inconclusive",
+           .message =
+               fmt::format("gradients differ from a single rank's, but that may be no fault: {}",
+                           fmt::join(parity.doubts, "; ")),
+           .help = "for this run, take samples from a `DataLoader`, and draw one random number for "
+                   "each sample, with PyTorch",
+           .severity = Severity::warning});
+    }
     report.parity.reset();
   }
   return why;

@@ -165,3 +165,17 @@ def test_padded_copied_and_fused_shards_are_put_together(meshwright):
 
 def test_context_parallel_in_spawned_ranks(meshwright):
     require_sound(check(meshwright, {"ring": 2}, "ring.py"), 2)
+
+
+def test_stages_must_clip_by_one_norm(meshwright):
+    layout = {"pp": 2, "dp_shard": 2}
+    require_sound(check(meshwright, layout, "schedule.py {pp}"), 8)
+    found = rules_of(check(meshwright, layout, "schedule.py {pp} own-norm", status=1))
+    assert "has a single rank's direction" in found["parity.mismatch"]["message"]
+    assert "clips by a norm of" in found["parity.norm"]["message"]
+
+
+def test_a_difference_that_replay_may_have_caused_is_no_error_and_no_pass(meshwright):
+    report = check(meshwright, {"dp": 2}, "loops.py one-timestep")
+    assert list(rules_of(report)) == ["parity.inconclusive"]
+    assert not report["parity"]["ran"]

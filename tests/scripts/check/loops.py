@@ -35,6 +35,8 @@ def timesteps(count):
         return torch.distributions.Beta(2.0, 3.0).sample((count, 1, 1))
     if "numpy-timesteps" in on:
         return torch.tensor(numbers.random((count, 1, 1)), dtype=torch.float32)
+    if "one-timestep" in on:
+        return torch.rand(())
     return torch.ones(count, 1, 1)
 
 

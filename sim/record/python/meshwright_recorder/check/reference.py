@@ -183,7 +183,7 @@ class Reference(Replay):
         if not self.names:
             self.before_forward(update.step)
         if update.step != self.checked_step:
-            self.checked_step = update.step
+            self.checked_step, self.is_first_step = update.step, False
             if update.step == 0:
                 self._tell_parts(update.weights)
                 if why := self.why_other_samples():

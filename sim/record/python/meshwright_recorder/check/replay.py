@@ -31,6 +31,15 @@ def _checksum(values: list[Tensor]) -> float:
     return float(values[0].double().abs().sum()) if values else 0.0
 
 
+def _share_among(values: Tensor, others: list[Tensor]) -> float:
+    """Of `values`, those that are in `others` too, but for rounding."""
+    known = torch.cat([torch.tensor([-torch.inf, torch.inf]), *others]).sort().values
+    wanted = values.flatten().float().nan_to_num()
+    above = torch.searchsorted(known, wanted)
+    gaps = torch.minimum(known[above] - wanted, wanted - known[above - 1])
+    return float((gaps <= 1e-5 * wanted.abs()).float().mean())
+
+
 class Replay:
     def __init__(self, events: list[list[Event]], groups: Groups, how: link.Head) -> None:
         self.source: str = how["source"]
@@ -53,7 +62,9 @@ class Replay:
         self.counts: Counter[Key] = Counter()
         self.queued: Counter[Key] = Counter()  # The place in the queue.
         self.doubts: set[str] = set()  # Why a mismatch may be no fault of the script's.
-        self.checksums: dict[int, float] = defaultdict(float)  # By tensor among the inputs.
+        self.is_first_step = True
+        self.checksum = 0.0
+        self.inputs: dict[int, list[Tensor]] = defaultdict(list)  # By their place in a call.
         self.has_labels = False
 
     def accumulate(self) -> int:
@@ -194,8 +205,10 @@ class Replay:
                 for given, parts in columns
             ]
             arguments = trees.with_tensors(arguments, iter(own))
-        for place, each in enumerate(own):
-            self.checksums[place] += _checksum([each])
+        if self.is_first_step:
+            self.checksum += _checksum(own)
+            for place, each in enumerate(own):
+                self.inputs[place].append(each.flatten().float().nan_to_num())
         return arguments
 
     def evaluated(self) -> None:
@@ -250,7 +263,7 @@ class Replay:
                 copies += total if rank == first_stage[0] else 0
                 parts += 0 if digests in seen else total
                 seen.add(digests)
-        return any(abs(self.checksums[0] - each) <= 1e-5 * each for each in (copies, parts))
+        return any(abs(self.checksum - each) <= 1e-5 * each for each in (copies, parts))
 
     def has_unreplayed_inputs(self) -> bool:
         """Whether an input that varies over the data ranks has other values here.
@@ -268,13 +281,11 @@ class Replay:
                 for rank in first_stage
             ):
                 return False
-        for place, example in enumerate(events[0][0]["values"]):
-            sums = [sum(_checksum(each["values"][place:]) for each in own) for own in events]
-            if (
-                len(set(sums)) > 1
-                and (example.is_floating_point() or example.dim() == 1)
-                and abs(self.checksums[place] - sum(sums)) > 1e-5 * sum(sums)
-            ):
+        # The last call's: a pipeline's first ones only find out shapes.
+        for place, parts in enumerate(zip(*(own[-1]["values"] for own in events), strict=False)):
+            varies = len({trees.digest(each) for each in parts}) > 1
+            is_unpadded = parts[0].is_floating_point() or parts[0].dim() == 1
+            if varies and is_unpadded and _share_among(parts[-1], self.inputs[place]) < 0.5:
                 return True
         return False
 
