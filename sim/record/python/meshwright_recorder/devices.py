@@ -7,6 +7,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable
+from types import MethodWrapperType
 from typing import Any
 
 import torch
@@ -95,6 +96,9 @@ _MOVES = (Tensor.to, torch._C._nn._parse_to)
 class StandIn(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         global _has_used_cuda
+        # Most calls only read an attribute, such as `shape`.
+        if type(func) is MethodWrapperType and func not in handlers:
+            return func(*args)
         kwargs = kwargs or {}
         asks_for_cuda = False
         if func is Tensor.cuda:

@@ -6,7 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
 from meshwright_recorder import context_parallel, link
-from meshwright_recorder.check import fused, observer, precision, reference, size, steps
+from meshwright_recorder.check import (
+    fused,
+    observer,
+    precision,
+    reference,
+    sharding_cache,
+    size,
+    steps,
+)
 
 SHOWN_BYTES = 2000
 
@@ -35,6 +43,7 @@ def observe(settings: link.Head) -> Iterator[None]:
     size.limit_parameters(settings["spare_bytes"])
     context_parallel.install()
     fused.install()
+    sharding_cache.install()
     precision.install(is_exact=settings["is_exact"])
     is_reference = "replay" in settings
     steps.install(reference.Reference(settings) if is_reference else observer.Observer(settings))

@@ -8,7 +8,6 @@ import io
 import math
 import pickle
 from collections import Counter
-from functools import cache
 from typing import Any
 
 import torch
@@ -25,17 +24,14 @@ from meshwright_recorder.patching import Function
 MOST_EVENTS = 4096
 
 
-@cache
-def _directions() -> Tensor:
-    return torch.randn(2, 2**16, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+_DIRECTIONS = torch.randn(2, 2**16, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
 
 
 def sketch(values: Tensor) -> list[float] | None:
     """The norm and two random projections, whose differences estimate a distance."""
-    directions = _directions()
-    width = min(len(values), directions.shape[1]) or 1
+    width = min(len(values), _DIRECTIONS.shape[1]) or 1
     folded = torch.nn.functional.pad(values.double(), (0, -len(values) % width)).view(-1, width)
-    found = torch.cat([values.double().norm()[None], directions[:, :width] @ folded.sum(0)])
+    found = torch.cat([values.double().norm()[None], _DIRECTIONS[:, :width] @ folded.sum(0)])
     return found.tolist() if found.isfinite().all() else None
 
 
