@@ -63,12 +63,12 @@ CopyPairs copies_by_part(const std::vector<StepsOfRank>& ranks, const Mesh& mesh
   CopyPairs pairs;
   for (const auto& [holder, part] : parts) {
     const CopyOfWeight copy{holder.first, holder.second};
-    const auto join = [&](int64_t stage) {
-      const auto [first, is_new] = firsts.try_emplace({part, stage}, copy);
-      if (!is_new && first->second.rank != copy.rank) pairs.emplace_back(first->second, copy);
-    };
-    join(mesh[Group::pp].index_of(copy.rank));
-    if (ranks[copy.rank].begin()->second.gradients.contains(copy.name)) join(-1);
+    std::vector<int64_t> stages{mesh[Group::pp].index_of(copy.rank)};
+    if (ranks[copy.rank].begin()->second.gradients.contains(copy.name)) stages.push_back(-1);
+    for (const int64_t stage : stages) {
+      const CopyOfWeight& first = firsts.emplace(std::pair(part, stage), copy).first->second;
+      if (first.rank != copy.rank) pairs.emplace_back(first, copy);
+    }
   }
   return pairs;
 }

@@ -5,6 +5,7 @@
 #include <functional>
 #include <numeric>
 #include <type_traits>
+#include <utility>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -59,7 +60,8 @@ std::string pooled_payloads(std::span<PostedOp* const> ops) {
 
 /// The part of `bytes` for the member at `place`, by `op.counts`.
 std::string_view share_of(std::string_view bytes, const PostedOp& op, size_t place) {
-  const int64_t before = std::reduce(op.counts.begin(), op.counts.begin() + std::ptrdiff_t(place));
+  const int64_t before =
+      std::reduce(op.counts.begin(), op.counts.begin() + static_cast<std::ptrdiff_t>(place));
   return bytes.substr(before * op.width, op.counts[place] * op.width);
 }
 
@@ -135,7 +137,7 @@ void exchange(std::span<PostedOp* const> ops) {
   for (size_t place = 0; place < ops.size(); ++place) {
     PostedOp& op = *ops[place];
     op.result_storage = pool;
-    const bool is_root = op.peer == static_cast<int64_t>(place);
+    const bool is_root = std::cmp_equal(op.peer, place);
     if (is_all_to_all) {
       std::string arrived;
       for (const PostedOp* source : ops) arrived += share_of(source->payload, *source, place);

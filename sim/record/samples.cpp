@@ -107,9 +107,9 @@ std::optional<Diagnostic> peers_differ(const RankPair& pair, bool is_first_stage
                         *draws[*at], *b.draws.at(line)[*at]);
     }
   }
-  // Inputs of another size are not in question here: the script has split the sequence itself.
+  // Peers that read one batch may each give the model their own tokens of it.
   const bool was_split = !a.batches.empty() && are_alike(a.batches, b.batches, "digest");
-  if (group == Group::tp && !was_split) {
+  if (group == Group::tp && inputs && !was_split) {
     return pair.fault("data.peers_differ", "give the model different inputs",
                       "seed the data and its augmentation with the data-parallel rank",
                       *a.inputs[*inputs], *b.inputs[*inputs]);

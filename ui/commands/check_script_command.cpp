@@ -67,6 +67,7 @@ Output check_script_command(const Plan& plan, const Script& script,
                             const ScriptCheckOptions& options, bool strict) {
   const ScriptReport report = check_script(plan, script, options);
   std::vector<Skipped> skipped;
+  skipped.reserve(report.not_checked.size() + kAreasOfAPlan.size());
   for (const auto& [area, whys] : report.not_checked)
     skipped.push_back({area, fmt::to_string(fmt::join(whys, "; "))});
   for (const std::string_view area : kAreasOfAPlan) {
