@@ -154,7 +154,8 @@ void add_script_options(CLI::App& app, Script& script) {
                script);
   needs_script(app.add_flag("--network", script.uses_network, "Let the script reach other hosts"),
                script);
-  app.usage(fmt::format("meshwright {} [OPTIONS] FILE... [-- SCRIPT [ARG...]]", app.get_name()));
+  CLI::Option* file = app.get_option("file");
+  file->description(file->get_description() + ". After a plan, `-- SCRIPT ARG...` runs a script");
 }
 
 void add_explain(CLI::App& parent, Arguments& arguments) {
