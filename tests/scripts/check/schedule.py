@@ -23,7 +23,7 @@ optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 for batch in DataLoader(
     pairs, 8, sampler=DistributedSampler(pairs, mesh.size(1), mesh.get_local_rank(1))
 ):
-    x, y = batch.to(device).unbind(1)
+    x, y = batch.to(device).transpose(0, 1).contiguous()
     gpipe.step(*[x][: stage.is_first], target=y if stage.is_last else None)
     squares = nn.utils.get_total_norm([each.grad for each in model.parameters()]).full_tensor() ** 2
     if "own-norm" not in sys.argv:
