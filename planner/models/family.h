@@ -71,6 +71,7 @@ std::span<const std::string_view> family_names();
 /// Registers a family when the library is loaded.
 template <class T>
 struct FamilyOf {
+  // NOLINTNEXTLINE(bugprone-exception-escape): nothing could catch it while the library loads.
   explicit FamilyOf(std::span<const ConfigType> types) noexcept {
     families()[T().family] = {
         [] { return std::make_unique<T>(); },
