@@ -39,8 +39,8 @@ def test_the_script_changes_no_file_and_the_single_rank_sees_none_of_its(meshwri
 
 def test_checking_a_folder_runs_no_script(meshwright, tmp_path):
     with_code(meshwright, "print('it ran')")
-    result = meshwright("check", ".")
-    assert "it ran" not in result.stdout + result.stderr
+    for result in (meshwright("check", "."), meshwright("check", "--", ".")):
+        assert "it ran" not in result.stdout + result.stderr
 
 
 def test_a_traceback_is_given_once_with_its_ranks(meshwright):

@@ -1,6 +1,7 @@
 #include "ui/cli/arguments.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
 
 #include <CLI/CLI.hpp>
@@ -260,9 +261,11 @@ void take_script(int& argc, char** argv, Script& script) {
   const std::vector<std::string> words(argv, argv + argc);
   const auto dashes = std::ranges::find(words, "--");
   if (dashes == words.end() || (words[1] != "check" && words[1] != "explain")) return;
-  // Before plans alone, `--` only ends the options: `check -- -odd-name.yaml`.
+  // Before plans or their folders alone, `--` only ends the options: `check -- -odd-name.yaml`.
   const auto is_plan = [](const std::string& word) {
-    return word.ends_with(".yaml") || word.ends_with(".yml") || word.ends_with(".json");
+    std::error_code absent;
+    return word == "-" || word.ends_with(".yaml") || word.ends_with(".yml") ||
+           word.ends_with(".json") || std::filesystem::is_directory(word, absent);
   };
   if (std::all_of(dashes + 1, words.end(), is_plan)) return;
   script.words.assign(dashes + 1, words.end());
