@@ -23,6 +23,7 @@ struct Gpu {
   double flops = 0;  ///< Dense bf16 or fp16 peak.
   double fp32_flops = 0;
   double fp8_flops = 0;  ///< 0 without fp8.
+  double fp4_flops = 0;  ///< 0 unless its tensor cores apply the scales of small blocks.
   double multiprocessors = 128;
   int compute_capability = 0;  ///< 90 for 9.0; 0 if unknown, or not NVIDIA's.
   double memory = 0;
@@ -45,6 +46,12 @@ struct Gpu {
   double slowdown = 1;  ///< Multiplies every kernel's time, to match a measured run.
 
   [[nodiscard]] double peak(DType dtype) const { return dtype == DType::fp32 ? fp32_flops : flops; }
+  /// 0 if it cannot multiply in that type.
+  [[nodiscard]] double peak(MatmulType type) const {
+    if (type == MatmulType::nvfp4) return fp4_flops;
+    if (type == MatmulType::mxfp8 && fp4_flops == 0) return 0;
+    return is_fp8(type) ? fp8_flops : type == MatmulType::fp32 ? fp32_flops : flops;
+  }
 };
 
 /// Ranks fill nodes in order; the last node may be partly used.

@@ -15,6 +15,7 @@ struct Constants {
   double speed_spread;
   double gemm_tail;
   double gemm_depth;
+  double fine_scale_rate;
   double attention_tail;
   double attention_depth;
   double softmax_width;

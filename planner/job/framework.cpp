@@ -47,6 +47,7 @@ Conventions read_conventions(Framework framework) {
   assign(conventions.shards_experts_over_replicas, keys["shards_experts_over_replicas"].boolean());
   assign(conventions.etp_is_tp, keys["etp_is_tp"].boolean());
   assign(conventions.zero_in_pipeline, keys["zero_in_pipeline"].integer(1, 3));
+  assign(conventions.vae_tiling, keys["vae_tiling"].boolean());
   assign(conventions.sp_mode, keys["sp_mode"].choice(kNames<SpMode>));
   assign(conventions.selective, read_recomputation(keys["selective"]));
   conventions.recompute_modules =

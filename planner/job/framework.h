@@ -15,6 +15,7 @@ struct Conventions {
   bool shards_experts_over_replicas = false;
   bool etp_is_tp = false;
   int64_t zero_in_pipeline = 3;  ///< What its FSDP amounts to there.
+  bool vae_tiling = false;
   SpMode sp_mode = SpMode::strict;
   /// What it does under that name. Left at `selective`, it is Meshwright's own policy.
   Recomputation selective{Recompute::selective};

@@ -5,17 +5,34 @@
 namespace meshwright {
 namespace {
 
-/// The short names, then PyTorch's for the same types in the same order.
-constexpr auto kGradientTypes = names("bf16", "fp16", "fp32", "bfloat16", "float16", "float32");
-constexpr auto kMatmulTypes =
-    names("bf16", "fp16", "fp32", "fp8", "bfloat16", "float16", "float32", "float8");
+/// The first four of `MatmulType` and of `Format`, as PyTorch spells them.
+constexpr auto kTorchTypes = names("bfloat16", "float16", "float32", "float8");
 
-std::optional<size_t> read_type(const Field& field, std::span<const std::string_view> spellings) {
+/// One of the first `count` values of an enum.
+template <class Enum>
+std::optional<Enum> read_type(const Field& field, size_t count = kCount<Enum>) {
+  std::vector<std::string_view> spellings(kNames<Enum>.begin(), kNames<Enum>.begin() + count);
+  for (size_t i = 0; i < count && i < kTorchTypes.size(); ++i) spellings.push_back(kTorchTypes[i]);
   const auto index = field.choice(spellings);
-  return index ? std::optional(*index % (spellings.size() / 2)) : std::nullopt;
+  return index ? std::optional(static_cast<Enum>(*index % count)) : std::nullopt;
 }
 
 }  // namespace
+
+double bytes_of(Format format) {
+  constexpr EnumTable<Format, double> kBytes{{
+      2,
+      2,
+      4,
+      1,                                  // A scale for a row, or for 128 × 128, is under 0.1%.
+      1,                                  // Likewise.
+      0.5 + (2 + 0.5) / 128,              // AWQ and GPTQ: a scale and a zero point for 128.
+      0.5 + 1.0 / 64 + 4.0 / (64 * 256),  // QLoRA quantizes its scales too (arXiv 2305.14314).
+      0.5 + 1.0 / 32,                     // An exponent for 32 (OCP Microscaling Formats 1.0).
+      0.5 + 1.0 / 16,                     // An fp8 scale for 16.
+  }};
+  return kBytes[format];
+}
 
 Runtime read_runtime(const Field& field, Runtime runtime) {
   Section section(field);
@@ -24,11 +41,12 @@ Runtime read_runtime(const Field& field, Runtime runtime) {
   }
   for (const auto& [key, member] : kRuntimeSwitches)
     assign(runtime.*member, section[key].boolean());
-  assign(runtime.grad_dtype, read_type(section["grad_dtype"], kGradientTypes));
-  if (const auto index = read_type(section["matmul_dtype"], kMatmulTypes)) {
-    runtime.matmul_dtype = static_cast<MatmulType>(*index);
-  }
+  assign(runtime.grad_dtype, read_type<DType>(section["grad_dtype"], 3));
+  if (const auto type = read_type<MatmulType>(section["matmul_dtype"])) runtime.matmul_dtype = type;
+  if (const auto format = read_type<Format>(section["weight_dtype"])) runtime.weight_dtype = format;
+  if (const auto format = read_type<Format>(section["kv_dtype"], 4)) runtime.kv_dtype = format;
   assign(runtime.expert_kernel, section["expert_kernel"].choice(kNames<ExpertKernel>));
+  if (runtime.compile) runtime.fp32_logit_copies = 0;
   assign(runtime.fp32_logit_copies, section["fp32_logit_copies"].integer(0, 8));
   section.reject_unknown_keys();
   return runtime;

@@ -4,8 +4,10 @@
 #include <compare>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "planner/job/workload.h"
 
@@ -16,10 +18,31 @@ enum class AttentionKernel : uint8_t { standard, flash2, flash3 };
 template <>
 inline constexpr auto kNames<AttentionKernel> = names("standard", "flash2", "flash3");
 
-/// The precision in which linear layers multiply.
-enum class MatmulType : uint8_t { bf16, fp16, fp32, fp8 };
+/// The precision in which linear layers multiply. `fp8` has one scale for a tensor.
+enum class MatmulType : uint8_t { bf16, fp16, fp32, fp8, fp8_rowwise, fp8_blockwise, mxfp8, nvfp4 };
 template <>
-inline constexpr auto kNames<MatmulType> = names("bf16", "fp16", "fp32", "fp8");
+inline constexpr auto kNames<MatmulType> =
+    names("bf16", "fp16", "fp32", "fp8", "fp8_rowwise", "fp8_blockwise", "mxfp8", "nvfp4");
+
+constexpr bool is_fp8(MatmulType type) {
+  return type >= MatmulType::fp8 && type <= MatmulType::mxfp8;
+}
+
+/// How frozen weights or cached keys and values are stored.
+enum class Format : uint8_t { bf16, fp16, fp32, fp8, int8, int4, nf4, mxfp4, nvfp4 };
+template <>
+inline constexpr auto kNames<Format> =
+    names("bf16", "fp16", "fp32", "fp8", "int8", "int4", "nf4", "mxfp4", "nvfp4");
+
+/// Of one element, with its share of the scales.
+double bytes_of(Format format);
+
+/// How a checkpoint stores the matrices of its blocks.
+struct Quantization {
+  Format format = Format::fp8;
+  std::vector<std::string> skip;  ///< Modules that it leaves alone. `*` stands for any one name.
+  bool operator==(const Quantization&) const = default;
+};
 
 /// `grouped` multiplies for all of a rank's experts in one launch, and `loop` in one for each.
 enum class ExpertKernel : uint8_t { grouped, loop };
@@ -34,6 +57,9 @@ struct Runtime {
   bool overlap_tp = false;
   DType grad_dtype = DType::fp32;          ///< Of accumulated gradients.
   std::optional<MatmulType> matmul_dtype;  ///< Unset: the workload's.
+  std::optional<Format> weight_dtype;  ///< Of frozen matrices. Unset: as the checkpoint has them.
+  std::optional<Format> kv_dtype;      ///< Unset: the workload's.
+  bool compile = false;                ///< torch.compile fuses chains of pointwise ops.
   bool compile_regions = false;
   ExpertKernel expert_kernel = ExpertKernel::grouped;
   bool reduce_in_place = true;  ///< Under ZeRO 1, a gradient's shard is a view of the whole.
@@ -53,10 +79,11 @@ struct Runtime {
 };
 
 /// The keys of `runtime` that are on or off.
-inline constexpr std::array<std::pair<std::string_view, bool Runtime::*>, 13> kRuntimeSwitches{{
+inline constexpr std::array<std::pair<std::string_view, bool Runtime::*>, 14> kRuntimeSwitches{{
     {"fused_kernels", &Runtime::fused_kernels},
     {"overlap_dp", &Runtime::overlap_dp},
     {"overlap_tp", &Runtime::overlap_tp},
+    {"compile", &Runtime::compile},
     {"compile_regions", &Runtime::compile_regions},
     {"reduce_in_place", &Runtime::reduce_in_place},
     {"overlap_tp_backward", &Runtime::overlap_tp_backward},

@@ -34,8 +34,8 @@ double bare_weight_bytes(const Job& job, const Gpu& gpu) {
 
 std::optional<Impossibility> why_too_fast(const Job& job, double seconds, const Gpu& gpu) {
   // Even fp32 is held against the 16-bit peak, since it may have run as TF32.
-  const double fp8 = job.runtime.matmul_dtype == MatmulType::fp8 ? gpu.fp8_flops : 0;
-  const double peak = std::max({gpu.flops, gpu.fp32_flops, fp8});
+  const double asked = gpu.peak(job.runtime.matmul_dtype.value_or(MatmulType::bf16));
+  const double peak = std::max({gpu.flops, gpu.fp32_flops, asked});
   const int64_t gpus = job.layout.world_size();
   const double least = model_flops(job.model, job.workload) / (peak * static_cast<double>(gpus));
   if (seconds >= least) return std::nullopt;

@@ -56,9 +56,13 @@ void check_micro_batches_known(const Plan& plan, Diagnostics& diagnostics) {
 }
 
 void require_support(const Field& field, const Runtime& runtime, const Gpu& gpu) {
-  if (runtime.matmul_dtype == MatmulType::fp8 && gpu.fp8_flops == 0) {
-    Section(field)["matmul_dtype"].reject("input.value", "this GPU has no fp8",
-                                          "remove `matmul_dtype`, or give the GPU's `fp8_flops`");
+  if (const MatmulType type = runtime.matmul_dtype.value_or(MatmulType::bf16);
+      type >= MatmulType::fp8 && gpu.peak(type) == 0) {
+    const bool lacks_fp8 = is_fp8(type) && gpu.fp8_flops == 0;
+    Section(field)["matmul_dtype"].reject(
+        "input.value", fmt::format("this GPU has no {}", lacks_fp8 ? "fp8" : name_of(type)),
+        fmt::format("remove `matmul_dtype`, or give the GPU's `{}`",
+                    lacks_fp8 ? "fp8_flops" : "fp4_flops"));
   }
   if (runtime.attention > gpu.attention) {
     Section(field)["attention"].warn("shape.not_modelled",

@@ -32,6 +32,7 @@ void read_figures(Section& section, bool has_base, Gpu& gpu) {
   if (!has_base) gpu.fp32_flops = gpu.flops / 16;
   assign(gpu.fp32_flops, section["fp32_flops"].quantity(Dimension::flops, 1e6));
   assign(gpu.fp8_flops, section["fp8_flops"].quantity(Dimension::flops, 0));
+  assign(gpu.fp4_flops, section["fp4_flops"].quantity(Dimension::flops, 0));
   assign(gpu.multiprocessors, section["multiprocessors"].integer(1, 100'000));
   assign(gpu.compute_capability, section["compute_capability"].integer(0, 1'000));
   assign(gpu.nvlink, section["nvlink"].quantity(Dimension::bandwidth, 0));

@@ -45,6 +45,8 @@ Json runtime_keys(const Runtime& runtime) {
   Json keys{{"attention", named(runtime.attention)},
             {"grad_dtype", name_of(runtime.grad_dtype)},
             {"matmul_dtype", named(runtime.matmul_dtype)},
+            {"weight_dtype", named(runtime.weight_dtype)},
+            {"kv_dtype", named(runtime.kv_dtype)},
             {"expert_kernel", name_of(runtime.expert_kernel)},
             {"fp32_logit_copies", runtime.fp32_logit_copies}};
   for (const auto& [key, member] : kRuntimeSwitches) keys[key] = runtime.*member;
