@@ -11,7 +11,8 @@ sustained_rate: 0.85       # share of a benchmark's FLOP rate that a long step k
 speed_spread: 0.021        # standard deviation of the GPUs' speeds; runs
 gemm_tail: 0.2             # waves of tiles that a GEMM leaves idle; aiconfigurator
 gemm_depth: 160            # a tile's start and end, as so much more of `k`; aiconfigurator
-fine_scale_rate: 0.85      # the FLOP rate of fp8 with a scale for each block, over that with one for the tensor; aiconfigurator
+fine_scale_rate: 0.93      # the FLOP rate of fp8 with scales for rows or blocks, over that with one; aiconfigurator
+fp4_rate: 0.74             # share of its peak that fp4 reaches, over the share that bf16 does; aiconfigurator's B200
 attention_tail: 0.8        # as for a GEMM; aiconfigurator
 attention_depth: 300       # as for a GEMM, in keys; aiconfigurator
 softmax_width: 95          # the softmax of a score, as so many more features of its two products; runs

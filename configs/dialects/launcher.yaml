@@ -7,7 +7,8 @@ settings:
   - {name: --nproc-per-node, is: cluster.gpus_per_node, only: read}
   - name: --gres
     is: cluster.gpu
-    words: {h100: h100, h200: h200, b200: b200, gb200: gb200, l4: l4, l40s: l40s, mi300x: mi300x}
+    words: {h100: h100, h200: h200, b200: b200, gb200: gb200, l4: l4, l40s: l40s, mi300x: mi300x,
+            a800: a800, h800: h800, h20: h20, b300: b300, gb300: gb300, a6000: a6000, rtx5090: rtx5090, mi325x: mi325x}
     only: read
   # How the ranks meet is nothing to a plan.
   - {name: --standalone, only: read}

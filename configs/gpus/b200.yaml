@@ -2,6 +2,7 @@
 flops: 2250TFLOP/s
 fp32_flops: 75TFLOP/s
 fp8_flops: 4500TFLOP/s
+fp4_flops: 9000TFLOP/s
 multiprocessors: 148
 compute_capability: 100
 memory: 183359MiB

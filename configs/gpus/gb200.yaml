@@ -2,6 +2,7 @@
 flops: 2500TFLOP/s
 fp32_flops: 80TFLOP/s
 fp8_flops: 5000TFLOP/s
+fp4_flops: 10000TFLOP/s
 multiprocessors: 152
 compute_capability: 100
 memory: 189471MiB

@@ -27,6 +27,7 @@ void read_constants(Section& section, Constants& constants) {
   amount("gemm_tail", constants.gemm_tail);
   amount("gemm_depth", constants.gemm_depth);
   share("fine_scale_rate", constants.fine_scale_rate);
+  share("fp4_rate", constants.fp4_rate);
   amount("attention_tail", constants.attention_tail);
   amount("attention_depth", constants.attention_depth);
   amount("softmax_width", constants.softmax_width);

@@ -16,6 +16,7 @@ struct Constants {
   double gemm_tail;
   double gemm_depth;
   double fine_scale_rate;
+  double fp4_rate;
   double attention_tail;
   double attention_depth;
   double softmax_width;

@@ -13,16 +13,18 @@ namespace {
 
 using NameWords = std::set<std::string, std::less<>>;
 
-/// In lower case, and each also joined to the one before: "RTX 4090" has `rtx4090`.
+/// In lower case, and each also joined to the one or two before: "RTX 4090" has `rtx4090`.
 NameWords words_of_name(std::string_view name) {
   NameWords words;
   std::string before;
+  std::string two_before;
   std::string word;
   for (const unsigned char c : std::string(name) + ' ') {
     if (std::isalnum(c) != 0) {
       word += static_cast<char>(std::tolower(c));
     } else if (!word.empty()) {
-      words.insert({word, before + word});
+      words.insert({word, before + word, two_before + word});
+      two_before = before + word;
       before = word;
       word.clear();
     }
@@ -34,11 +36,15 @@ bool has_any_word(const NameWords& words, std::initializer_list<std::string_view
   return std::ranges::any_of(wanted, [&](std::string_view word) { return words.contains(word); });
 }
 
-/// A preset's name up to its variant, as `a100`. Empty if the words hold none.
+/// A preset's name up to its variant, which follows the number: `a100`, or `rtx-pro-6000`. Empty if
+/// the words hold none.
 std::string_view gpu_model_in(const NameWords& words) {
   for (const Preset& preset : gpu_presets()) {
-    const std::string_view model = preset.name.substr(0, preset.name.find('-'));
-    if (words.contains(model)) return model;
+    const std::string_view name = preset.name;
+    const std::string_view model = name.substr(0, name.find('-', name.find_first_of("0123456789")));
+    std::string joined(model);
+    std::erase(joined, '-');
+    if (words.contains(joined)) return model;
   }
   return {};
 }

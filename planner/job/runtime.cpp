@@ -1,6 +1,7 @@
 #include "planner/job/runtime.h"
 
 #include "planner/base/field.h"
+#include "planner/base/limits.h"
 
 namespace meshwright {
 namespace {
@@ -48,6 +49,8 @@ Runtime read_runtime(const Field& field, Runtime runtime) {
   assign(runtime.expert_kernel, section["expert_kernel"].choice(kNames<ExpertKernel>));
   if (runtime.compile) runtime.fp32_logit_copies = 0;
   assign(runtime.fp32_logit_copies, section["fp32_logit_copies"].integer(0, 8));
+  assign(runtime.batched_tokens, section["batched_tokens"].integer(1, limits::kSeqLen));
+  assign(runtime.memory_utilization, section["memory_utilization"].number(0.01, 1));
   section.reject_unknown_keys();
   return runtime;
 }

@@ -75,6 +75,11 @@ struct Runtime {
   bool fused_accumulation = false;  ///< A GEMM adds into gradients that are wider than its inputs.
   bool ddp_buckets = false;  ///< Data-parallel ranks keep a second gradient, in the weights' type.
   int64_t fp32_logit_copies = 0;  ///< That the loss keeps; 0 for a fused one.
+
+  // Of a serving engine.
+  int64_t batched_tokens = 8192;  ///< The most that one pass takes. A longer prompt goes in chunks.
+  double memory_utilization = 1;  ///< The share of a GPU's memory that it may use.
+
   auto operator<=>(const Runtime&) const = default;
 };
 

@@ -48,7 +48,9 @@ Json runtime_keys(const Runtime& runtime) {
             {"weight_dtype", named(runtime.weight_dtype)},
             {"kv_dtype", named(runtime.kv_dtype)},
             {"expert_kernel", name_of(runtime.expert_kernel)},
-            {"fp32_logit_copies", runtime.fp32_logit_copies}};
+            {"fp32_logit_copies", runtime.fp32_logit_copies},
+            {"batched_tokens", runtime.batched_tokens},
+            {"memory_utilization", runtime.memory_utilization}};
   for (const auto& [key, member] : kRuntimeSwitches) keys[key] = runtime.*member;
   return keys;
 }

@@ -1,0 +1,20 @@
+# NVIDIA B300, in an HGX node: the Blackwell Ultra datasheet, and nvidia-smi's memory
+flops: 2250TFLOP/s
+fp32_flops: 75TFLOP/s
+fp8_flops: 4500TFLOP/s
+fp4_flops: 14000TFLOP/s
+multiprocessors: 148
+compute_capability: 103
+memory: 275040MiB
+memory_bandwidth: 7750GB/s
+nvlink: 900GB/s
+switch_reduction: 0.7  # as on the B200
+pcie: 128GB/s
+network: 800Gb/s
+host_memory: 256GiB  # DGX B300: 2 TB for 8
+matmul_efficiency: 0.75  # as on the B200
+attention_efficiency: 0.65  # as on the B200
+attention: flash3
+flash2_efficiency: 0.25  # as on the B200
+sustained_rate: 0.67  # as on the B200
+fp4_rate: 0.54  # from GEMMs in ai-dynamo/aiconfigurator

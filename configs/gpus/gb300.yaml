@@ -1,0 +1,21 @@
+# One GPU of an NVIDIA GB300: the Blackwell Ultra datasheet, and nvidia-smi's memory.
+# For an NVL72 rack, set gpus_per_node: 4 and nvlink_domain: 72.
+flops: 2500TFLOP/s
+fp32_flops: 80TFLOP/s
+fp8_flops: 5000TFLOP/s
+fp4_flops: 15000TFLOP/s
+multiprocessors: 152
+compute_capability: 103
+memory: 284208MiB
+memory_bandwidth: 8000GB/s
+nvlink: 900GB/s
+switch_reduction: 0.7  # as on the B200
+pcie: 64GB/s
+network: 800Gb/s
+host_memory: 240GB  # a Grace CPU has 480 GB for 2
+matmul_efficiency: 0.75  # as on the B200
+attention_efficiency: 0.65  # as on the B200
+attention: flash3
+flash2_efficiency: 0.25  # as on the B200
+sustained_rate: 0.67  # as on the B200
+fp4_rate: 0.52  # from GEMMs in ai-dynamo/aiconfigurator

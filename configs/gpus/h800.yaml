@@ -1,0 +1,18 @@
+# NVIDIA H800 SXM: by its datasheet an H100 with 8 of the 18 NVLinks
+flops: 989TFLOP/s
+fp32_flops: 67TFLOP/s
+fp8_flops: 1979TFLOP/s
+multiprocessors: 132
+compute_capability: 90
+memory: 81559MiB
+memory_bandwidth: 3350GB/s
+nvlink: 200GB/s
+switch_reduction: 0.8  # as on the H100
+pcie: 64GB/s
+network: 400Gb/s
+host_memory: 256GiB  # as for the H100
+matmul_efficiency: 0.86  # as on the H100
+attention_efficiency: 0.77  # as on the H100
+attention: flash3
+flash2_efficiency: 0.38  # as on the H100
+sustained_rate: 0.85  # as on the H100

@@ -1,0 +1,16 @@
+# NVIDIA RTX PRO 6000 Blackwell, Server Edition at 2,430 MHz, as ai-dynamo/aiconfigurator has it
+flops: 467.8TFLOP/s
+fp32_flops: 117TFLOP/s
+fp8_flops: 935.6TFLOP/s
+fp4_flops: 1871TFLOP/s
+multiprocessors: 188
+compute_capability: 120
+memory: 97887MiB
+memory_bandwidth: 1597GB/s  # the datasheet's; the Workstation Edition has 1,792
+pcie: 64GB/s
+network: 100Gb/s
+host_memory: 180GiB  # Google Cloud G4: 1,440 GB for 8
+matmul_efficiency: 0.86  # from GEMMs in ai-dynamo/aiconfigurator
+attention_efficiency: 0.6  # an estimate: as on the A100, which runs the same kernel
+fine_scale_rate: 0.79  # from GEMMs in ai-dynamo/aiconfigurator
+fp4_rate: 0.83  # likewise
