@@ -205,7 +205,13 @@ Chunk insert_zero_into_chunk(const std::vector<Unit>& units, const std::vector<i
   chunk[Phase::retire] = {{options.trains ? sequence.front() : sequence.back(), retire}};
   if (!options.trains) return chunk;
 
-  const std::vector<int32_t> reversed(sequence.rbegin(), sequence.rend());
+  std::vector<int32_t> reversed(sequence.rbegin(), sequence.rend());
+  // A frozen encoder has no backward pass, and so needs no weights for one.
+  std::erase_if(reversed, [&](int32_t unit) {
+    const Block& block = *units[unit].block;
+    return block.bodies[backward].empty() &&
+           std::ranges::all_of(block.buckets, &Replication::frozen, &Bucket::replication);
+  });
   const auto back = [&](std::vector<Entry> entries, bool last) {
     const bool writes_gradients = entries.back() == weights;
     return Weaver(units, options)
