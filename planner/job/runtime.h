@@ -40,7 +40,8 @@ double bytes_of(Format format);
 /// How a checkpoint stores the matrices of its blocks.
 struct Quantization {
   Format format = Format::fp8;
-  std::vector<std::string> skip;  ///< Modules that it leaves alone. `*` stands for any one name.
+  std::vector<std::string> skip;  ///< Modules of a layer that it leaves alone. `*` is any text.
+  std::optional<double> bits;     ///< Of a weight with its scales, if not as usual for the format.
   bool operator==(const Quantization&) const = default;
 };
 
