@@ -54,6 +54,10 @@ class Field {
   [[nodiscard]] int line() const { return line_; }
 
   [[nodiscard]] std::string as_yaml() const { return YAML::Dump(node_); }
+  /// The same value, for a reader whose faults another one reports.
+  [[nodiscard]] Field reporting_to(Findings& findings) const {
+    return {node_, key_, line_, findings};
+  }
 
   /// The characters of a single value, as they are. `text` is for a word or a path.
   [[nodiscard]] std::optional<std::string> scalar() const;

@@ -55,6 +55,8 @@ Conventions read_conventions(Framework framework) {
   assign(conventions.fused_norms, keys["fused_norms"].boolean());
   assign(conventions.recomputes_by_count, keys["recomputes_by_count"].boolean());
   assign(conventions.overlaps_only_zero, keys["overlaps_only_zero"].boolean());
+  assign(conventions.reshard, keys["reshard"].boolean());
+  assign(conventions.upcasts_vae, keys["upcasts_vae"].boolean());
   conventions.runtime = read_runtime(keys["runtime"], {});
   // Known here, and read with the plan's conditions.
   keys["rules"];

@@ -23,6 +23,8 @@ struct Conventions {
   bool fused_norms = false;            ///< As in `Recomputation`.
   bool recomputes_by_count = false;    ///< Each chunk recomputes as many layers as the largest.
   bool overlaps_only_zero = false;  ///< `overlap_dp` does nothing under ZeRO 0, or in a pipeline.
+  bool reshard = true;
+  bool upcasts_vae = true;  ///< It runs a VAE in fp32 if the VAE's own code does.
   Runtime runtime;
 };
 

@@ -39,6 +39,8 @@ bool applies(const KeyTraits& key, const Layout& layout, bool trains, bool has_e
     case Applies::sp: return layout.sp() > 1;
     case Applies::training: return trains;
     case Applies::recompute: return layout.recompute != Recompute::none;
+    case Applies::zero3: return layout.zero == 3;
+    case Applies::costed_parts: return !trains;
   }
   return true;
 }

@@ -17,10 +17,21 @@ enum class Affects : uint8_t {
   passes,    ///< The blocks that a micro-batch passes through.
   stages,    ///< Which of those each stage has.
   calls,     ///< The order and the number of a stage's passes.
+  nothing,   ///< Only the parts of a model that are in no program.
 };
 
 /// The jobs in which a key makes a difference.
-enum class Applies : uint8_t { always, experts, pipeline, tp, sp, training, recompute };
+enum class Applies : uint8_t {
+  always,
+  experts,
+  pipeline,
+  tp,
+  sp,
+  training,
+  recompute,
+  zero3,
+  costed_parts,  ///< The model has encoders of the prompt, a VAE or a second transformer.
+};
 
 struct KeyTraits {
   Affects affects = Affects::sharding;
@@ -38,6 +49,7 @@ using ModuleNames = std::vector<std::string>;
   KEY(ep, int64_t, 1, .applies = Applies::experts)                                                 \
   KEY(etp, int64_t, 1, .applies = Applies::experts)                                                \
   KEY(zero, int64_t, 0, .least = 0, .most = 3)                                                     \
+  KEY(reshard, bool, true, .applies = Applies::zero3)                                              \
   KEY(micro_batch_size, int64_t, 1, .affects = Affects::passes, .most = limits::kBatch)            \
   KEY(num_micro_batches, int64_t, 1, .affects = Affects::calls, .most = limits::kBatch,            \
       .is_derived = true)                                                                          \
@@ -54,6 +66,10 @@ using ModuleNames = std::vector<std::string>;
   KEY(sp_mode, SpMode, SpMode::strict, .applies = Applies::sp)                                     \
   KEY(offload, Offload, Offload::none, .applies = Applies::always)                                 \
   KEY(offload_optimizer, bool, false, .applies = Applies::training)                                \
+  KEY(offload_idle, bool, false, .affects = Affects::nothing, .applies = Applies::costed_parts)    \
+  KEY(shard_encoders, bool, false, .affects = Affects::nothing, .applies = Applies::costed_parts)  \
+  KEY(vae_tiling, bool, false, .affects = Affects::nothing, .applies = Applies::costed_parts)      \
+  KEY(vae_parallel, int64_t, 1, .affects = Affects::nothing, .applies = Applies::costed_parts)     \
   KEY(hsdp_ignore, ModuleNames, {}, .is_derived = true)
 
 }  // namespace meshwright

@@ -5,6 +5,8 @@
 
 #include <fmt/format.h>
 
+#include "planner/models/costed_family.h"
+
 namespace meshwright {
 namespace {
 
@@ -23,6 +25,14 @@ void read_own_key(Section& section, const ModelField& field, const Part& part) {
                "add their number, as in `experts: 8`, or remove this");
 }
 
+const ConfigType* find_type_by(std::string_view ConfigType::* member, std::string_view value) {
+  for (const auto& [name, family] : families()) {
+    const auto found = std::ranges::find(family.config_types, value, member);
+    if (found != family.config_types.end()) return &*found;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 std::map<std::string_view, Family>& families() {
@@ -33,32 +43,48 @@ std::map<std::string_view, Family>& families() {
 std::span<const std::string_view> family_names() {
   static const auto listed = [] {
     std::vector<std::string_view> all;
-    all.reserve(families().size());
-    for (const auto& [name, family] : families()) all.push_back(name);
+    for (const auto& [name, family] : families()) {
+      if (family.part_name == "language" || family.part_name == "transformer") all.push_back(name);
+    }
     return all;
   }();
   return listed;
 }
 
-const ConfigType* find_config_type(std::string_view name) {
-  for (const auto& [family_name, family] : families()) {
-    const auto found = std::ranges::find(family.config_types, name, &ConfigType::name);
-    if (found != family.config_types.end()) return &*found;
+std::vector<std::string_view> family_names(std::string_view part_name) {
+  std::vector<std::string_view> all;
+  for (const auto& [name, family] : families()) {
+    if (family.part_name == part_name) all.push_back(name);
   }
-  return nullptr;
+  return all;
 }
 
-void read_model_keys(Section& section, Architecture* part) {
+const ConfigType* find_config_type(std::string_view name) {
+  return find_type_by(&ConfigType::name, name);
+}
+
+const ConfigType* find_config_class(std::string_view head) {
+  return head.empty() ? nullptr : find_type_by(&ConfigType::head, head);
+}
+
+std::unique_ptr<Architecture> copy_of_part(const Part& part) {
+  return families().at(part.family).copy(part);
+}
+
+void read_own_keys(Section& section, Architecture& part) {
+  for (const ModelField& field : part.fields()) read_own_key(section, field, part);
+  part.check_keys(section);
+}
+
+void read_model_keys(Section& section, Architecture* part,
+                     std::span<const std::string_view> among) {
   std::set<std::string_view> seen;
   if (part != nullptr) {
-    for (const ModelField& field : part->fields()) {
-      seen.insert(field.name);
-      read_own_key(section, field, *part);
-    }
-    part->check_keys(section);
+    read_own_keys(section, *part);
+    for (const ModelField& field : part->fields()) seen.insert(field.name);
   }
-  for (const auto& [name, family] : families()) {
-    const auto other = family.make();
+  for (const std::string_view name : among) {
+    const auto other = families().at(name).make();
     for (const ModelField& field : other->fields()) {
       if (!seen.insert(field.name).second) continue;
       const Field value = section[field.name];
@@ -75,41 +101,53 @@ void read_model_keys(Section& section, Architecture* part) {
   section.reject_unknown_keys();
 }
 
-Model complete_model(const Field& field, std::string name, std::unique_ptr<Architecture> part) {
-  // A size that is still 0 has been reported.
-  if (part->heads > 0 && part->hidden > 0) part->complete(field);
-  for (const ModelField& each : part->fields()) {
-    const nlohmann::ordered_json value = each.write();
-    if (value == true || value.is_object()) part->switched_on.push_back(each.name);
-  }
-  return {std::move(name), {std::move(part)}};
-}
-
 Model with_backbone(Model model, const std::function<void(Architecture&)>& change) {
-  auto part = families().at(model.backbone().family).copy(model.backbone());
+  auto part = copy_of_part(model.backbone());
   change(*part);
   model.parts[model.backbone_index] = std::move(part);
   return model;
 }
 
 Model shrink_model(const Model& model, const Twin& twin) {
-  return with_backbone(model, [&](Architecture& part) {
+  Model small = with_backbone(model, [&](Architecture& part) {
     part.layers = std::ssize(twin.kept_layers);
     for (const ModelField& field : part.fields()) {
       if (field.shrink) field.shrink(twin);
     }
     part.narrow(twin.layout);
   });
+  small.costed_parts.clear();
+  small.second_transformer = nullptr;
+  return small;
+}
+
+nlohmann::ordered_json part_keys(const Part& part) {
+  const auto copy = copy_of_part(part);
+  nlohmann::ordered_json keys{{"family", part.family}};
+  for (const ModelField& field : copy->fields()) {
+    nlohmann::ordered_json value = field.write();
+    if (!value.is_null() && applies_to(field, part))
+      keys[std::string(field.name)] = std::move(value);
+  }
+  return keys;
 }
 
 nlohmann::ordered_json model_keys(const Model& model) {
-  const auto part = families().at(model.backbone().family).copy(model.backbone());
-  nlohmann::ordered_json keys{{"name", model.name}, {"family", part->family}};
-  for (const ModelField& field : part->fields()) {
-    nlohmann::ordered_json value = field.write();
-    if (!value.is_null() && applies_to(field, *part))
-      keys[std::string(field.name)] = std::move(value);
+  const Part& backbone = model.backbone();
+  nlohmann::ordered_json keys{{"name", model.name}};
+  keys.update(part_keys(backbone));
+  std::vector<std::string_view> kept{backbone.name};
+  const auto add = [&](std::string_view name, nlohmann::ordered_json own) {
+    keys[std::string(name)] = std::move(own);
+    kept.push_back(name);
+  };
+  for (const auto& part : model.parts) {
+    if (part.get() != &backbone) add(part->name, part_keys(*part));
   }
+  if (const auto& second = model.second_transformer) add(second->name, part_keys(*second));
+  for (const auto& part : model.costed_parts) add(part->name, costed_keys(*part));
+  // Training would leave them out.
+  if (model.has_costed_parts()) keys["parts"] = kept;
   return keys;
 }
 

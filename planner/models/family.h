@@ -34,6 +34,9 @@ struct Architecture : Part {
   /// The arguments of that model's `forward`, and the labels.
   [[nodiscard]] virtual SavedTensors library_batch(const TestBatch& batch) const = 0;
 
+  /// Of an encoder, once both are complete: takes the sizes that follow from the language model
+  /// that it feeds, and reports those that do not fit it.
+  virtual void join(const Field& /*field*/, Architecture& /*language*/) {}
   /// Reports keys that are written but that others make meaningless.
   virtual void check_keys(Section& /*section*/) const {}
   /// Grows what must be as long as the sequence, with a warning on `seq_len`.
@@ -52,6 +55,15 @@ struct ConfigType {
   std::string_view defaults;  ///< What the library takes for keys that are left out, in YAML.
 };
 
+/// A multimodal architecture of transformers, of which one nested config is an encoder.
+struct EncoderType {
+  std::string_view name;  ///< The `model_type` of the whole config.
+  std::string_view key;   ///< `vision_config` or `audio_config`.
+  std::unique_ptr<Architecture> (*read)(Section& own, Section& whole);
+  std::string_view defaults;       ///< For the keys under `key`.
+  std::string_view text_defaults;  ///< For `text_config`, before those of its own type.
+};
+
 /// A `ConfigType::read` from a function that returns the family's own type.
 template <auto Read>
 std::unique_ptr<Architecture> reader(Section& config) {
@@ -62,41 +74,58 @@ struct Family {
   std::function<std::unique_ptr<Architecture>()> make;  ///< With its defaults.
   std::function<std::unique_ptr<Architecture>(const Part&)> copy;
   std::span<const ConfigType> config_types;
+  std::span<const EncoderType> encoder_types;
+  std::string_view part_name;  ///< What it is in a model.
 };
 
 /// By name, in alphabetical order.
 std::map<std::string_view, Family>& families();
+/// Those that can be a model's backbone.
 std::span<const std::string_view> family_names();
+/// Those that can be the part of that name.
+std::vector<std::string_view> family_names(std::string_view part_name);
 
 /// Registers a family when the library is loaded.
 template <class T>
 struct FamilyOf {
   // NOLINTNEXTLINE(bugprone-exception-escape): nothing could catch it while the library loads.
-  explicit FamilyOf(std::span<const ConfigType> types) noexcept {
-    families()[T().family] = {
+  explicit FamilyOf(std::span<const ConfigType> types,
+                    std::span<const EncoderType> encoders = {}) noexcept {
+    const T usual;
+    families()[usual.family] = {
         [] { return std::make_unique<T>(); },
-        [](const Part& part) { return std::make_unique<T>(dynamic_cast<const T&>(part)); }, types};
+        [](const Part& part) { return std::make_unique<T>(dynamic_cast<const T&>(part)); }, types,
+        encoders, usual.name};
   }
 };
 
 /// Null if no family has it.
 const ConfigType* find_config_type(std::string_view name);
+/// By an entry of `architectures`.
+const ConfigType* find_config_class(std::string_view head);
 
 inline const Architecture& architecture_of(const Part& part) {
   return dynamic_cast<const Architecture&>(part);
 }
 
-/// Reads a mapping's keys over `part`, and refuses those of other families. Without a part, it
-/// only reports the faults that each key has by itself.
-void read_model_keys(Section& section, Architecture* part);
+std::unique_ptr<Architecture> copy_of_part(const Part& part);
 
-/// The model whose only part is `part`, completed.
-Model complete_model(const Field& field, std::string name, std::unique_ptr<Architecture> part);
+/// Reads those of a mapping's keys that are `part`'s.
+void read_own_keys(Section& section, Architecture& part);
+
+/// The same, and refuses the keys that only the other families of `among` have, and unknown ones.
+/// Without a part, it only reports the faults that each key has by itself.
+void read_model_keys(Section& section, Architecture* part,
+                     std::span<const std::string_view> among = family_names());
 
 /// The same model, with a changed copy of its backbone.
 Model with_backbone(Model model, const std::function<void(Architecture&)>& change);
 
+/// It has no parts that are only costed.
 Model shrink_model(const Model& model, const Twin& twin);
+
+/// `family` and that family's keys.
+nlohmann::ordered_json part_keys(const Part& part);
 
 /// A mapping that a plan file reads back as the same model.
 nlohmann::ordered_json model_keys(const Model& model);

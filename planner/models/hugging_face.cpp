@@ -7,32 +7,25 @@
 #include <fmt/ranges.h>
 
 #include "planner/base/document.h"
-#include "planner/base/files.h"
-#include "planner/base/spelling.h"
+#include "planner/models/config_file.h"
 #include "planner/models/decoder.h"
 #include "planner/models/library_keys.h"
+#include "planner/models/quantization.h"
 
 namespace meshwright {
 namespace {
-
-namespace fs = std::filesystem;
 
 /// The library always saves these, except in a `text_config`.
 constexpr auto kSizes = names("num_hidden_layers", "hidden_size", "num_attention_heads",
                               "intermediate_size", "vocab_size", "n_layer", "n_embd", "n_head",
                               "num_layers", "dim", "num_heads", "attention_head_dim", "ffn_dim");
 
-/// diffusers names the class, and transformers the type.
-Field type_key(Section& config) {
-  return config["_class_name"] ? config["_class_name"] : config["model_type"];
-}
-
 void refuse_type(Section& config) {
-  const Field type = type_key(config);
-  if (!type) {
-    type.reject("input.missing_key", "`model_type` is missing, so this is no transformers config",
-                "give the base model's config.json, not a params.json or an adapter's config; or "
-                "give its sizes, with `family`");
+  if (!type_key(config) && class_named_in(config).empty()) {
+    type_key(config).reject(
+        "input.missing_key", "`model_type` is missing, so this is no transformers config",
+        "give the base model's config.json, not a params.json or an adapter's config; or "
+        "give its sizes, with `family`");
     return;
   }
   std::vector<std::string_view> known;
@@ -40,21 +33,19 @@ void refuse_type(Section& config) {
     for (const ConfigType& each : family.config_types) {
       if (!each.head.empty()) known.push_back(each.name);
     }
+    for (const EncoderType& each : family.encoder_types) known.push_back(each.name);
   }
-  type.reject("input.unsupported",
-              fmt::format("the architecture {} is not supported", quote(type.text().value_or(""))),
-              fmt::format("these are read: {}; or give the nearest sizes, with `family`",
-                          fmt::join(known, ", ")));
+  refuse_architecture(config, known, "give the nearest sizes, with `family`");
 }
 
 /// Adds the keys that `config` lacks. One that is there but null stays so: that turns a part off.
 /// Returns the main sizes among them.
-std::vector<std::string> add_defaults(const ConfigType& type, YAML::Node config) {
+std::vector<std::string> add_defaults(std::string_view defaults, YAML::Node config) {
   std::vector<std::string> sizes;
-  for (const auto& entry : YAML::Load(std::string(type.defaults))) {
+  for (const auto& entry : YAML::Load(std::string(defaults))) {
     const std::string& key = entry.first.Scalar();
     if (std::as_const(config)[key]) continue;
-    config[key] = entry.second.Scalar();
+    config[key] = YAML::Clone(entry.second);
     if (std::ranges::count(kSizes, key) > 0) {
       sizes.push_back(fmt::format("`{}` is {}", key, entry.second.Scalar()));
     }
@@ -62,86 +53,102 @@ std::vector<std::string> add_defaults(const ConfigType& type, YAML::Node config)
   return sizes;
 }
 
-std::unique_ptr<Architecture> read_part(const YAML::Node& document, Findings& findings) {
+/// A vendor may give a known architecture a `model_type` of its own. A `text_config` that names
+/// neither is the text model of the whole.
+const ConfigType* find_type(Section& config, const std::string& whole_type) {
+  const auto name = type_key(config).text();
+  const ConfigType* type = find_config_type(name.value_or(whole_type + "_text"));
+  return type != nullptr ? type : find_config_class(class_named_in(config));
+}
+
+std::vector<const EncoderType*> encoders_of(std::string_view whole_type) {
+  std::vector<const EncoderType*> found;
+  for (const auto& [name, family] : families()) {
+    for (const EncoderType& each : family.encoder_types) {
+      if (each.name == whole_type) found.push_back(&each);
+    }
+  }
+  return found;
+}
+
+/// The mapping under `key`, which is added if the config leaves it out.
+YAML::Node nested_config(YAML::Node document, std::string_view key) {
+  YAML::Node nested = document[std::string(key)];
+  if (!nested || nested.IsNull()) nested = YAML::Node(YAML::NodeType::Map);
+  return nested;
+}
+
+void read_encoder(const EncoderType& type, const YAML::Node& document, const PartChoice& choice,
+                  Findings& findings, ModelDraft& draft) {
+  if (!choice.keeps(type.key.substr(0, type.key.find('_')))) return;
+  const YAML::Node keys = nested_config(document, type.key);
+  if (keys.IsMap()) add_defaults(type.defaults, keys);
+  Section own({keys, std::string(type.key), 1, findings});
+  Section whole({document, "", 1, findings});
+  auto part = type.read(own, whole);
+  const std::string_view name = part->name;
+  draft.others[name] = std::move(part);
+}
+
+ModelDraft read_draft(const YAML::Node& document, const PartChoice& choice, Findings& findings) {
   Section top({document, "", 1, findings});
-  const bool nested = top["text_config"].is_mapping();
-  Section text(top["text_config"]);
-  const ConfigType* type = find_config_type(type_key(nested ? text : top).text().value_or(""));
-  if (has_errors(findings.diagnostics)) return nullptr;
+  const std::string whole_type = type_key(top).text().value_or("");
+  const auto encoders = encoders_of(whole_type);
+  const bool nested = top["text_config"].is_mapping() || (!encoders.empty() && !top["text_config"]);
+  YAML::Node keys = nested ? nested_config(document, "text_config") : document;
+  for (const EncoderType* encoder : encoders) add_defaults(encoder->text_defaults, keys);
+  if (has_errors(findings.diagnostics)) return {};
+  Section named({keys, nested ? "text_config" : "", 1, findings});
+  const ConfigType* type = find_type(named, whole_type);
+  if (has_errors(findings.diagnostics)) return {};
   if (type == nullptr) {
     refuse_type(top);
-    return nullptr;
+    return {};
   }
 
-  YAML::Node keys = nested ? document["text_config"] : document;
   const auto tied = top["tie_word_embeddings"].boolean();
   // The head belongs to the whole model, whose setting wins. LLaVA ties it if either says so.
-  if (nested && tied && (*tied || top["model_type"].text() != "llava")) {
-    keys["tie_word_embeddings"] = *tied;
-  }
-  const std::vector<std::string> sizes = add_defaults(*type, keys);
+  if (nested && tied && (*tied || whole_type != "llava")) keys["tie_word_embeddings"] = *tied;
+  const std::vector<std::string> sizes = add_defaults(type->defaults, keys);
   Section config({keys, nested ? "text_config" : "", 1, findings});
-  auto part = type->read(config);
-
-  if (!part->is_diffusion()) warn_of_settings_not_modelled(config, *type, *part);
-  if (const Field quantization = top["quantization_config"]) {
-    warn_not_modelled(quantization, "set", "weights in `workload.dtype`");
+  ModelDraft draft{.backbone = type->read(config)};
+  Architecture& backbone = *draft.backbone;
+  if (!backbone.is_diffusion()) warn_of_settings_not_modelled(config, *type, backbone);
+  read_quantization(
+      top["quantization_config"] ? top["quantization_config"] : config["quantization_config"],
+      backbone);
+  for (const EncoderType* encoder : encoders) {
+    read_encoder(*encoder, document, choice, findings, draft);
   }
-  if (nested || top["vision_config"]) {
+
+  const bool is_multimodal = nested || top["vision_config"] || top["audio_config"];
+  if (is_multimodal && encoders.empty() && !choice.written) {
     type_key(top).warn("shape.not_modelled",
                        "the config is multimodal, and only its text model is read",
-                       "count the other parts in `workload.extra_memory`");
-  } else if (!sizes.empty()) {
+                       "count the other parts in `workload.extra_memory`, or say that they are "
+                       "not used, with `parts: [language]` beside `from`");
+  } else if (!is_multimodal && !sizes.empty()) {
     type_key(top).warn("shape.default_size", fmt::format("by default, {}", fmt::join(sizes, ", ")),
                        "write the sizes into the file if they are others");
   }
-  return part;
-}
-
-/// A pipeline of diffusers keeps its transformer in a folder of that name.
-fs::path config_in(const fs::path& path) {
-  std::error_code ignored;
-  if (!fs::is_directory(path, ignored)) return path;
-  const fs::path inner = path / "transformer" / "config.json";
-  return fs::exists(inner, ignored) ? inner : path / "config.json";
-}
-
-/// diffusers lists a part that a pipeline lacks too, as `[null, null]`.
-void require_one_transformer(const fs::path& pipeline) {
-  std::error_code ignored;
-  const fs::path index = pipeline / "model_index.json";
-  bool has_second = fs::exists(pipeline / "transformer_2" / "config.json", ignored);
-  if (!has_second && fs::exists(index, ignored)) {
-    const YAML::Node parts = parse_document(read_file(index));
-    const YAML::Node second = parts.IsMap() ? parts["transformer_2"] : YAML::Node();
-    has_second = second && second.IsSequence() && second.size() > 0 && !second[0].IsNull();
-  }
-  if (!has_second) return;
-  throw Failure(
-      Diagnostic{"input.unsupported", "model",
-                 "its pipeline has a `transformer_2`, and two transformers are not modelled",
-                 "to cost one of them, name `transformer/config.json`, and count the "
-                 "other's weights in `workload.extra_memory`"});
-}
-
-std::string name_from(const fs::path& path) {
-  if (path.filename() != "config.json") return path.stem().string();
-  const fs::path folder = fs::absolute(path).lexically_normal().parent_path();
-  return (folder.filename() == "transformer" ? folder.parent_path() : folder).filename().string();
+  return draft;
 }
 
 /// Reading the config back shows what the library's class cannot express.
 void require_same_model(const nlohmann::ordered_json& config, const Model& model) {
   Findings findings;
   const YAML::Node document = parse_document(config.dump());
-  auto part = read_part(document, findings);
-  if (!part) throw Failure(findings.diagnostics);
-  const Model read = complete_model({document, "", 1, findings}, model.name, std::move(part));
+  ModelDraft draft = read_draft(document, {}, findings);
+  if (!draft.backbone) throw Failure(findings.diagnostics);
+  draft.name = model.name;
+  const Model read = complete_model({document, "", 1, findings}, std::move(draft));
 
-  nlohmann::ordered_json wanted = model_keys(model);
+  nlohmann::ordered_json wanted = model_keys({model.name, model.parts, model.backbone_index});
   nlohmann::ordered_json found = model_keys(read);
   // No weight depends on these.
-  for (const char* key : {"text_len", "vae_stride"}) wanted.erase(key);
+  for (const char* key :
+       {"text_len", "vae_stride", "image_len", "expand_timesteps", "quantization"})
+    wanted.erase(key);
   if (model.backbone().experts.count > 0 && model.backbone().dense_layers.empty())
     wanted.erase("ffn");
   std::vector<std::string> lost;
@@ -170,32 +177,14 @@ nlohmann::ordered_json hugging_face_config(const Recipe& recipe) {
   return config;
 }
 
-NamedPart read_hugging_face_config(const Field& field, const fs::path& given) {
-  const fs::path path = config_in(given);
-  Findings findings;
-  std::unique_ptr<Architecture> part;
-  try {
-    require_one_transformer(given);
-    // JSON is YAML, and this way a config's faults get the same messages and lines as a plan's.
-    part = read_part(parse_document(read_file(path)), findings);
-  } catch (const Failure& failure) {
-    findings.diagnostics = failure.diagnostics();
-  }
-
-  for (const Diagnostic& found : findings.diagnostics) {
-    std::string message = found.message;
-    if (found.line > 0) {
-      message = fmt::format("{}, line {}: {}", path.string(), found.line, message);
-    } else if (found.rule != "input.file") {
-      message = fmt::format("{}: {}", path.string(), message);
-    }
-    const auto report = found.severity == Severity::error ? &Field::reject : &Field::warn;
-    const bool unreadable = found.key.empty() && found.rule != "input.file";
-    (field.*report)(found.rule, message,
-                    unreadable ? "give the config.json as transformers saved it" : found.help);
-  }
-  if (has_errors(findings.diagnostics)) return {};
-  return {name_from(path), std::move(part)};
+ModelDraft read_hugging_face_config(const Field& field, const std::filesystem::path& path,
+                                    const PartChoice& choice) {
+  ModelDraft draft;
+  const auto read = [&](const YAML::Node& document, Findings& findings) {
+    draft = read_draft(document, choice, findings);
+  };
+  if (!read_config_file(field, path, read)) return {};
+  return draft;
 }
 
 }  // namespace meshwright

@@ -4,16 +4,21 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
 
+#include "planner/base/diagnostic.h"
 #include "planner/ir/block.h"
+#include "planner/job/runtime.h"
 #include "planner/job/workload.h"
 
 namespace meshwright {
 
+struct CostedPart;
+struct Layout;
 struct ParallelConfig;
 struct Recipe;
 
@@ -42,6 +47,10 @@ struct LatentStream {
   int64_t text_len = 0;  ///< Defaults of the workload's keys.
   int64_t audio_len = 0;
   bool is_image = false;  ///< The latent has one frame.
+  /// Read beside `channels` and not predicted: an encoded image, and its mask.
+  int64_t condition_channels = 0;
+  /// Under `sp_mode: pad`, a joint prompt that `sp` does not divide is padded.
+  bool pads_prompt = false;
 };
 
 using TokenStream = std::variant<TextStream, LatentStream>;
@@ -58,12 +67,22 @@ struct LayerRun {
   int64_t count;
 };
 
+/// Things that `tp` deals out equally, besides the backbone's heads and the widths of its MLPs.
+struct SplitCount {
+  int64_t count;
+  std::string_view what;      ///< In the plural, as a message names them: "groups of states".
+  bool over_ulysses = false;  ///< `ulysses` then deals out those that `tp` leaves to a rank.
+};
+
 /// A network with tokens of its own: an embedding, runs of layers, and a head. The members are what
 /// code that knows no family may read. A family derives from it, and keeps its other fields to
 /// itself.
 struct Part {
   Part(std::string_view family, TokenStream stream, Mlp mlp)
-      : family(family), stream(stream), mlp(mlp) {}
+      : family(family),
+        stream(stream),
+        mlp(mlp),
+        name(is_diffusion() ? "transformer" : "language") {}
   virtual ~Part() = default;
 
   /// Each writes one block's forward pass, and declares what it takes and gives through its
@@ -74,9 +93,16 @@ struct Part {
   /// In order. None is empty, and their counts add up to `layers`.
   [[nodiscard]] virtual std::vector<LayerRun> layer_runs() const = 0;
 
+  /// The search asks these two of every candidate, so they build no block. `check_layout` reports
+  /// any other split that the part cannot take, with the reason.
+  [[nodiscard]] virtual std::vector<SplitCount> split_counts() const { return {}; }
+  virtual void check_layout(const Layout& /*layout*/, Diagnostics& /*diagnostics*/) const {}
+
   std::string_view family;
   TokenStream stream;
   Mlp mlp;
+  std::string_view name;  ///< In a plan and in reports. An encoder's family sets its own.
+  std::optional<Quantization> quantization;  ///< How its checkpoint stores the blocks' matrices.
   int64_t layers = 0;
   int64_t hidden = 0;
   int64_t heads = 0;
@@ -109,12 +135,20 @@ struct Part {
 
 struct Model {
   std::string name;
-  std::vector<std::shared_ptr<const Part>> parts;  ///< In the order in which they run.
+  /// Those that a step runs, in that order.
+  std::vector<std::shared_ptr<const Part>> parts;
   size_t backbone_index = 0;
+  /// A diffusion pipeline's encoders and VAE, and the transformer that takes over its late steps.
+  /// They are costed, but are in no program.
+  std::vector<std::shared_ptr<const CostedPart>> costed_parts;
+  std::shared_ptr<const Part> second_transformer;
 
   /// The part that the layout splits, and whose tokens `Workload::seq_len` counts.
   [[nodiscard]] const Part& backbone() const { return *parts.at(backbone_index); }
   [[nodiscard]] bool is_diffusion() const { return backbone().is_diffusion(); }
+  [[nodiscard]] bool has_costed_parts() const {
+    return !costed_parts.empty() || second_transformer;
+  }
 };
 
 /// The runs of `layers` layers whose kinds are given one by one.

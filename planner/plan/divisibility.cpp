@@ -28,8 +28,12 @@ std::vector<int64_t> mlp_widths(const Part& part) {
   return widths;
 }
 
-std::string working_tp(const Part& part) {
+std::string working_tp(const Model& model) {
+  const Part& part = model.backbone();
   int64_t common = part.heads;
+  for (const auto& each : model.parts) {
+    for (const SplitCount& split : each->split_counts()) common = std::gcd(common, split.count);
+  }
   for (const int64_t width : mlp_widths(part)) common = std::gcd(common, width);
   std::vector<int64_t> degrees = divisors(common);
   std::erase_if(degrees, [&](int64_t tp) {
@@ -38,9 +42,10 @@ std::string working_tp(const Part& part) {
   return fmt::format("this model takes a `tp` of {}", fmt::join(degrees, ", "));
 }
 
-void check_tp(const Part& part, int64_t tp, Diagnostics& diagnostics) {
+void check_tp(const Model& model, int64_t tp, Diagnostics& diagnostics) {
+  const Part& part = model.backbone();
   const auto report = [&](std::string rule, std::string message) {
-    diagnostics.push_back({std::move(rule), "layout.tp", std::move(message), working_tp(part)});
+    diagnostics.push_back({std::move(rule), "layout.tp", std::move(message), working_tp(model)});
   };
   if (part.heads % tp != 0) {
     report("shape.heads", fmt::format("{} heads do not split over tp {}", part.heads, tp));
@@ -72,6 +77,24 @@ void check_ulysses(const Part& part, int64_t tp, int64_t ulysses, Diagnostics& d
                    tp > 1 ? fmt::format(" (left by tp {})", tp) : "", ulysses),
        fmt::format("use a `ulysses` of {}; or `sp_mode: uaa`, which pads the heads",
                    fmt::join(degrees, ", "))});
+}
+
+void check_split_count(const Model& model, const SplitCount& split, const Layout& layout,
+                       Diagnostics& diagnostics) {
+  const int64_t tp = layout.tp();
+  const int64_t left = split.count / tp;
+  if (split.count % tp != 0) {
+    diagnostics.push_back(
+        {"shape.heads", "layout.tp",
+         fmt::format("{} {} do not split over tp {}", split.count, split.what, tp),
+         working_tp(model)});
+  } else if (split.over_ulysses && left % layout.ulysses() != 0) {
+    diagnostics.push_back(
+        {"shape.ulysses_heads", "layout.ulysses",
+         fmt::format("{} {}{} do not split over ulysses {}", left, split.what,
+                     tp > 1 ? fmt::format(" (left by tp {})", tp) : "", layout.ulysses()),
+         fmt::format("use a `ulysses` of {}", fmt::join(divisors(left), ", "))});
+  }
 }
 
 void check_experts(const Part& part, const Layout& layout, Diagnostics& diagnostics) {
@@ -194,11 +217,17 @@ bool check_joint_prompt(const Workload& workload, const Layout& layout, Diagnost
 void check_model_divides(const Model& model, const Layout& layout, Diagnostics& diagnostics) {
   const int64_t tp = layout.tp();
   const Part& part = model.backbone();
-  check_tp(part, tp, diagnostics);
+  check_tp(model, tp, diagnostics);
   if (layout.sp_mode != SpMode::uaa && part.heads % tp == 0 && kv_heads_fit(part.kv_heads, tp)) {
     check_ulysses(part, tp, layout.ulysses(), diagnostics);
   }
   check_experts(part, layout, diagnostics);
+  for (const auto& each : model.parts) {
+    for (const SplitCount& split : each->split_counts()) {
+      check_split_count(model, split, layout, diagnostics);
+    }
+    each->check_layout(layout, diagnostics);
+  }
 }
 
 bool tp_divides_shards(const std::optional<Model>& model, const Workload& workload,

@@ -76,7 +76,7 @@ void require_support(const Field& field, const Runtime& runtime, const Gpu& gpu)
 Plan read_sections(Section& top, const std::filesystem::path& folder) {
   require_known_version(top["version"]);
   Plan plan;
-  if (const Field model = top["model"]) read_model(model, folder, plan);
+  if (const Field model = top["model"]) read_model(model, top["workload"], folder, plan);
   if (const Field cluster = top["cluster"]) read_cluster(cluster, folder, plan);
   read_workload(top["workload"], plan);
   plan.layout = read_layout(top["layout"]);

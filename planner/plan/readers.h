@@ -17,8 +17,10 @@ namespace meshwright {
 /// Every section of a plan, by the readers below.
 Plan read_sections(Section& top, const std::filesystem::path& folder);
 
-/// Sets `plan.model` from a preset's name, a path, or a mapping.
-void read_model(const Field& field, const std::filesystem::path& folder, Plan& plan);
+/// Sets `plan.model` from a preset's name, a path, a name on the hub, or a mapping. The kind of
+/// `workload` decides which parts it has by default.
+void read_model(const Field& field, const Field& workload, const std::filesystem::path& folder,
+                Plan& plan);
 
 void read_cluster(const Field& field, const std::filesystem::path& folder, Plan& plan);
 std::shared_ptr<const NodeTopology> read_topology(const Field& field,

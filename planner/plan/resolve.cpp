@@ -138,6 +138,8 @@ void fill_defaults(const PartialLayout& written, const std::optional<Model>& mod
     layout.recompute = Recompute::none;
     layout.recompute_layers = {};
   }
+  layout.reshard = written.reshard.value_or(conventions.reshard);
+  layout.vae_tiling = written.vae_tiling.value_or(conventions.vae_tiling);
   layout.sp_mode = written.sp_mode.value_or(conventions.sp_mode);
   const bool shards_allow =
       workload.seq_len % layout.sp() == 0 || tp_divides_shards(model, workload, layout);

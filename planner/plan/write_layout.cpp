@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "planner/job/actions.h"
+#include "planner/job/framework.h"
 #include "planner/job/layout_table.h"
 #include "planner/mesh/device_order.h"
 #include "planner/plan/write_plan.h"
@@ -63,6 +64,16 @@ Json layout_keys(const Layout& layout, const PartialLayout& written) {
             {"order", order_of(layout, written)}};
   for_each_layout_key(
       [&](const auto& key) { keys[key.name] = written_value(layout.*key.value, layout, written); });
+  // Few jobs have a use for these keys, so they are left out while they have their defaults.
+  const Conventions& conventions = conventions_of(layout.framework);
+  const Layout usual{.reshard = conventions.reshard, .vae_tiling = conventions.vae_tiling};
+  for_each_layout_key([&](const auto& key) {
+    const Applies applies = key.traits.applies;
+    if (applies != Applies::costed_parts && applies != Applies::zero3) return;
+    if (!(written.*key.written) && layout.*key.value == usual.*key.value) {
+      keys.erase(std::string(key.name));
+    }
+  });
   if (written.ring_as_cp) keys["cp"] = layout.ring();
   if (layout.hsdp) {
     keys["hsdp"] = {{"replicate", layout.hsdp->replicate}, {"shard", layout.hsdp->shard}};

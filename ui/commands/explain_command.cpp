@@ -42,7 +42,10 @@ std::string host_text(const HostMemory& host, const Cluster& cluster) {
 }
 
 Json json_of(const Plan& plan, const Job& job, const Explanation& explanation) {
-  Json json{{"parameters", count_parameters(job.model)}};
+  Json json{{"parameters", count_all_parameters(job.model)}};
+  for (const auto& [name, count] : parameters_by_part(job.model)) {
+    json["parts"][std::string(name)]["parameters"] = count;
+  }
   json.update(explanation_json(plan, job.layout, explanation));
   if (const auto latency = latency_of(job, explanation)) json["latency_s"] = *latency;
   return json;

@@ -73,7 +73,7 @@ std::string magnitude(double value) {
 std::string describe_job(const Model& model, const Workload& workload,
                          const std::optional<Cluster>& cluster) {
   return fmt::format("{} ({} parameters), {} × {} tokens a step in {}\n{}", printable(model.name),
-                     magnitude(static_cast<double>(count_parameters(model))),
+                     magnitude(static_cast<double>(count_all_parameters(model))),
                      format_count(workload.global_batch), format_count(workload.seq_len),
                      name_of(workload.dtype),
                      cluster ? fmt::format("on {}\n", describe_cluster(*cluster)) : "");
