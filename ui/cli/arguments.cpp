@@ -85,7 +85,7 @@ CLI::App& add_command(CLI::App& parent, Arguments& arguments, const std::string&
                              command.takes_folders ? ", or folders of them" : ""))
       ->type_name("FILE");
   add_choice(app, "--format", arguments.format, "text is for people; json is one object a file",
-             command.is_check ? kCount<Format> : kCommonFormats);
+             command.is_check ? kCount<OutputFormat> : kCommonFormats);
   app.add_flag("--strict", arguments.strict, "Fail on warnings too");
   add_reading_options(app, arguments);
   if (command.outputs) {

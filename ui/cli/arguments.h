@@ -19,7 +19,7 @@ struct Arguments {
   ImportOptions reading;
   bool force = false;
   std::string name;  ///< Of the command.
-  Format format = Format::text;
+  OutputFormat format = OutputFormat::text;
   bool strict = false;
   std::function<std::string()> lookup;  ///< Of a command that reads no plan: all that it prints.
   std::string word;                     ///< What that command is asked about.

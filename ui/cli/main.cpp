@@ -85,15 +85,15 @@ FileReport print(Answer& result, const std::string& file, const Arguments& argum
       report.skipped.push_back({area, "the file could not be checked"});
     }
   }
-  if (arguments.format == Format::json) {
+  if (arguments.format == OutputFormat::json) {
     for (const auto& entry : arguments.command.blank.items()) {
       if (!output.json.contains(entry.key())) output.json[entry.key()] = entry.value();
     }
     if (arguments.files.size() > 1) output.is_anonymous = false;
     print_report(as_json(output, file, arguments.strict) + "\n");
-  } else if (arguments.format == Format::github) {
+  } else if (arguments.format == OutputFormat::github) {
     print_report(as_github(report, arguments.strict));
-  } else if (arguments.format == Format::text) {
+  } else if (arguments.format == OutputFormat::text) {
     std::fputs((diagnostics_text(result, file) + output.remarks).c_str(), stderr);
     const bool several = arguments.files.size() > 1 && !output.text.empty();
     print_report((several ? printable(file) + ": " : "") + output.text);
@@ -125,13 +125,13 @@ int main(int argc, char** argv) {
     Answer result = answer_file(index, arguments);
     reports.push_back(print(result, arguments.files[index], arguments));
     const int status = exit_status(result.output, arguments.strict);
-    if (arguments.format == Format::text && shares_an_output(arguments)) return status;
+    if (arguments.format == OutputFormat::text && shares_an_output(arguments)) return status;
     worst = std::max(worst, status);
     failed += status != 0 ? 1 : 0;
     honor_interrupt();
   }
-  if (arguments.format == Format::junit) print_report(as_junit(reports, arguments.strict));
-  if (reports.size() > 1 && arguments.format != Format::json) {
+  if (arguments.format == OutputFormat::junit) print_report(as_junit(reports, arguments.strict));
+  if (reports.size() > 1 && arguments.format != OutputFormat::json) {
     std::fputs(fmt::format("{} of {} files failed\n", failed, reports.size()).c_str(), stderr);
   }
   return worst;

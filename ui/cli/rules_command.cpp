@@ -7,9 +7,9 @@
 
 namespace meshwright::cli {
 
-std::string rules_command(const std::string& name, Format format) {
+std::string rules_command(const std::string& name, OutputFormat format) {
   const std::span<const Rule> rules = name.empty() ? rulebook() : rules_named(name);
-  if (format == Format::json) {
+  if (format == OutputFormat::json) {
     Json all = Json::array();
     for (const Rule& rule : rules) {
       all.push_back({{"rule", rule.name},

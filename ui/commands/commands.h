@@ -32,7 +32,7 @@ struct PlanOptions {
 };
 Output plan_command(const Plan& plan, const PlanOptions& options);
 
-Output ranks_command(const Plan& plan, Format format);
+Output ranks_command(const Plan& plan, OutputFormat format);
 
 struct ExplainOptions {
   std::string html;
@@ -71,7 +71,7 @@ Output export_command(const Plan& plan, const Input& input, const ExportOptions&
 Output import_command(const Input& input, const std::string& output_file);
 
 /// Every rule if `name` is empty, else that rule or those of that area.
-std::string rules_command(const std::string& name, Format format);
+std::string rules_command(const std::string& name, OutputFormat format);
 
 /// Returns when the window is closed.
 Output ui_command(const Input& input, ExplorerOptions options);

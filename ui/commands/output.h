@@ -13,9 +13,9 @@
 
 namespace meshwright {
 
-enum class Format : uint8_t { text, json, junit, github };
+enum class OutputFormat : uint8_t { text, json, junit, github };
 template <>
-inline constexpr auto kNames<Format> = names("text", "json", "junit", "github");
+inline constexpr auto kNames<OutputFormat> = names("text", "json", "junit", "github");
 
 }  // namespace meshwright
 

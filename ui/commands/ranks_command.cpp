@@ -157,7 +157,7 @@ Json json_of(const Plan& plan, const Placement& placement) {
 
 }  // namespace
 
-Output ranks_command(const Plan& plan, Format format) {
+Output ranks_command(const Plan& plan, OutputFormat format) {
   Diagnostics diagnostics;
   check_world_size(plan, diagnostics);
   const auto layout = resolve_layout(plan.layout, plan.model, plan.workload, diagnostics);
@@ -165,7 +165,7 @@ Output ranks_command(const Plan& plan, Format format) {
   throw_if_errors(diagnostics);
   const Placement placement{layout.value(), Mesh(layout.value()), plan.wiring.gpus_per_node,
                             plan.wiring, plan.workload.samples};
-  if (format == Format::json) return {.json = json_of(plan, placement), .is_anonymous = true};
+  if (format == OutputFormat::json) return {.json = json_of(plan, placement), .is_anonymous = true};
   return {.text = fmt::format(
               "{}: {}, zero {}\n\n{}{}{}", format_count(placement.mesh.world_size(), "rank"),
               describe_mesh(placement.layout), placement.layout.zero, groups_text(placement.mesh),

@@ -59,7 +59,7 @@ Report plan(const Given& given, int top, bool exhaustive, bool ignore_layout) {
 }
 
 Report ranks(const Given& given) {
-  return report({[](const Plan& plan, auto&) { return ranks_command(plan, Format::json); }},
+  return report({[](const Plan& plan, auto&) { return ranks_command(plan, OutputFormat::json); }},
                 input_of(given));
 }
 
