@@ -24,7 +24,9 @@ class Views {
   [[nodiscard]] Tensor keys(const Tensor& x) const {
     return by_head(x[0].slice(0, 0, mask_.keys), kv_heads_);
   }
-  [[nodiscard]] double scale() const { return 1 / std::sqrt(static_cast<double>(mask_.head_dim)); }
+  [[nodiscard]] double scale() const {
+    return mask_.scale > 0 ? mask_.scale : 1 / std::sqrt(static_cast<double>(mask_.head_dim));
+  }
 
   /// Back to `tokens` heads of `width`, with zeros for the tokens before `first` and after `x`.
   static Tensor by_token(const Tensor& x, int64_t first, int64_t tokens, int64_t width) {

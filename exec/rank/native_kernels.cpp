@@ -79,12 +79,14 @@ Tensors embed_weight_grad(const KernelCall& call) {
 
 Tensors attention(const KernelCall& call) {
   const auto& attention = call.op.get<Attention>();
-  if (!has_fused_attention(call.in[0], attention.head_dim)) return reference(call);
+  const bool is_plain = attention.window == 0 && attention.chunk == 0 && attention.soft_cap == 0 &&
+                        attention.query_positions.empty() && attention.key_positions.empty();
+  if (!is_plain || !has_fused_attention(call.in[0], attention.head_dim)) return reference(call);
   const auto here = [&](const LocalInt& value) {
     return value.on(call.cohort.mesh, call.cohort.ranks.front());
   };
   const AttentionMask mask{attention.head_dim, here(attention.keys), attention.causal,
-                           here(attention.first_query)};
+                           here(attention.first_query), attention.scale};
   return (call.op.kind == OpKind::attention ? fused_attention : fused_attention_grad)(call.in,
                                                                                       mask);
 }

@@ -18,6 +18,7 @@ struct AttentionMask {
   int64_t keys;
   bool causal;
   int64_t first_query = 0;
+  double scale = 0;
 };
 
 /// With the operands and results of `OpKind::attention` and `OpKind::attention_grad`.

@@ -2,10 +2,11 @@
 
 #include <compare>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <variant>
 
+#include "planner/ir/feed.h"
+#include "planner/ir/rotary.h"
 #include "planner/ir/size.h"
 #include "planner/job/wiring.h"
 #include "planner/job/workload.h"
@@ -43,32 +44,6 @@ struct Transfer {
   Group group = Group::pp;
 };
 
-/// What a data loader gives for a position of a sample. At padding it gives zero, or no label.
-enum class Feed : uint8_t {
-  tokens,
-  labels,
-  positions,
-  noised,  ///< The video latent.
-  audio,
-  text,
-  timestep,
-  time_features,  ///< The timestep's cosines, then its sines.
-  target,
-  mask,               ///< 1 where there is a target.
-  pooled_text,        ///< One vector for the whole prompt.
-  guidance,           ///< The scale that a distilled model is told, in the timestep's units.
-  guidance_features,  ///< Its cosines, then its sines.
-};
-template <>
-inline constexpr auto kNames<Feed> =
-    names("tokens", "labels", "positions", "noised", "audio", "text", "timestep", "time_features",
-          "target", "mask", "pooled_text", "guidance", "guidance_features");
-
-struct Feeding {
-  Feed feed;
-  Runs tokens;
-};
-
 /// The number that a loss is the mean over: of these tokens, in the whole step or as if every
 /// micro-batch were like this one.
 struct Counting {
@@ -95,32 +70,6 @@ struct Norm {
   bool centered = false;  ///< LayerNorm, not RMSNorm.
 };
 
-/// Llama 3.1's stretching of the slow rotary frequencies, under Hugging Face's names.
-struct RopeScaling {
-  double factor = 1;
-  double low_freq_factor = 1;
-  double high_freq_factor = 4;
-  int64_t original_max_position_embeddings = 8192;
-  bool operator==(const RopeScaling&) const = default;
-};
-
-struct Rope {
-  double theta = 10'000;
-  std::optional<RopeScaling> scaling;
-  bool operator==(const Rope&) const = default;
-};
-
-struct Rotary {
-  Rope rope;
-  int64_t head_dim;
-  Runs tokens;               ///< Those at negative positions do not turn.
-  int64_t skipped = 0;       ///< Features at the start of each head that do not turn.
-  bool interleaved = false;  ///< Pairs are neighbours, not half a head apart.
-  std::optional<Extent> grid;
-  Extent axes{};  ///< With a grid, the features of a head that turn with frame, row and column.
-  bool inverse = false;
-};
-
 struct Heads {
   int64_t head_dim;
 };
@@ -132,14 +81,48 @@ struct Attention {
   LocalInt keys;
   bool causal = false;
   LocalInt first_query;
-  double share = 1;  ///< Of all scores, those that a kernel must compute.
-  int64_t ring = 1;  ///< Above 1, the op stands for a whole ring until `expand_rings`.
+  double share = 1;     ///< Of all scores, those that a kernel must compute.
+  int64_t ring = 1;     ///< Above 1, the op stands for a whole ring until `expand_rings`.
+  int64_t window = 0;   ///< If set, a query sees only so many keys, of which its own is the last,
+  int64_t chunk = 0;    ///< or only those in its chunk of so many positions.
+  double scale = 0;     ///< Of the scores. 0 stands for the inverse root of `head_dim`.
+  double soft_cap = 0;  ///< If set, a score s becomes c × tanh(s / c).
+  /// What `causal`, `window` and `chunk` go by. Empty stands for the indices.
+  Runs query_positions;
+  Runs key_positions;
+  bool paged = false;  ///< Keys and values are read from a cache, by a kernel that splits them.
 };
 
-/// `gelu` is the tanh approximation.
-enum class Function : uint8_t { silu, gelu, sigmoid, rsqrt };
+/// A scan over the tokens, with a state of `key_dim` rows for each head.
+struct Recurrence {
+  int64_t key_dim;     ///< Mamba calls it the size of the state.
+  int64_t chunk = 64;  ///< Tokens that a kernel takes at once. It changes only the cost.
+};
+
+/// `gelu` is the tanh approximation, and `quick_gelu` is x × sigmoid(1.702 x).
+enum class Function : uint8_t {
+  silu,
+  gelu,
+  sigmoid,
+  rsqrt,
+  exact_gelu,
+  quick_gelu,
+  tanh,
+  squared_relu,
+  softplus,
+  exp
+};
 template <>
-inline constexpr auto kNames<Function> = names("silu", "gelu", "sigmoid", "rsqrt");
+inline constexpr auto kNames<Function> =
+    names("silu", "gelu", "sigmoid", "rsqrt", "exact_gelu", "quick_gelu", "tanh", "squared_relu",
+          "softplus", "exp");
+
+/// `function`(gate) × (up + `offset`).
+struct Gating {
+  Function function = Function::silu;
+  double limit = 0;  ///< If set, the gate is first clamped to at most it, and `up` to within ± it.
+  double offset = 0;
+};
 
 struct Affine {
   double factor = 1;
@@ -211,8 +194,9 @@ struct Opaque {
   double bytes = 0;  ///< That it reads and writes.
 };
 
-using Attributes = std::variant<std::monostate, Collective, Transfer, Feeding, Counting, Wired,
-                                Runs, Window, Selection, Norm, Rotary, Heads, Attention, Function,
-                                Affine, Mix, Experts, Destinations, Count, Scalar, Probe, Opaque>;
+using Attributes =
+    std::variant<std::monostate, Collective, Transfer, Feeding, Counting, Wired, Runs, Window,
+                 Selection, Norm, Rotary, Heads, Attention, Function, Affine, Mix, Experts,
+                 Destinations, Count, Scalar, Probe, Opaque, Gating, Recurrence>;
 
 }  // namespace meshwright

@@ -130,8 +130,10 @@ void linear(Tape& tape, const Op& op) {
   }
   tape.flow({op.inputs[0]}, std::move(of_input));
   tape.accumulate(op, 1, std::move(of_weights), count);
-  for (size_t i = 0; i < count && !grouped; ++i) {
-    tape.accumulate(op, 1 + count + i, {OpKind::vector_weight_grad, {dys[i]}});
+  for (size_t i = 0; i < count && op.inputs.size() > 1 + count + (grouped ? 1 : 0); ++i) {
+    Op of_bias{OpKind::vector_weight_grad, {dys[i]}};
+    if (grouped) of_bias.inputs.push_back(op.inputs.back());
+    tape.accumulate(op, 1 + count + i, std::move(of_bias));
   }
 }
 
@@ -152,7 +154,9 @@ void attention(Tape& tape, const Op& op) {
 }
 
 void swiglu(Tape& tape, const Op& op) {
-  tape.flow(op.inputs, {OpKind::swiglu_grad, {dy_of(tape, op), op.inputs[0], op.inputs[1]}});
+  tape.flow(
+      op.inputs,
+      {OpKind::swiglu_grad, {dy_of(tape, op), op.inputs[0], op.inputs[1]}, {}, op.attributes});
 }
 
 void add(Tape& tape, const Op& op) {

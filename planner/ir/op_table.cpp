@@ -123,7 +123,7 @@ constexpr OpDefinition entry(OpKind kind) {
         kWith<Count>, kEager, declared, g::by<add_rows, 1>, w::streaming};
     case add_rows: return {"add_rows y index -> x",
         kWith<Count>, kEager, declared, g::by<pick_rows, 1>, w::streaming};
-    case grouped_linear: return {"grouped_linear x w... counts -> y...",
+    case grouped_linear: return {"grouped_linear x w... bias?... counts -> y...",
         0, kEager.gemm(), projected, g::linear, w::gemm};
     case grouped_linear_grad: return {"grouped_linear_grad dy... w... counts -> dx",
         0, kEager.gemm(), unprojected, nullptr, w::gemm};
@@ -150,7 +150,8 @@ constexpr OpDefinition entry(OpKind kind) {
         kWith<Selection>, kPure, declared, g::by<select>, w::streaming};
     case own_part: return {"own_part x -> y",
         kWith<Collective>, kPure, collected, g::own_part, w::streaming};
-    case swiglu: return {"swiglu gate up -> y", 0, kPure, like<0>, g::swiglu, w::swiglu};
+    case swiglu: return {"swiglu gate up -> y",
+        kWith<Gating>, kPure, like<0>, g::swiglu, w::swiglu};
     case activate: return {"activate x -> y",
         kWith<Function>, kPure, like<0>, g::by<activate_grad, 0>, w::streaming};
     case add: return {"add a b -> y", 0, kPure, declared, g::add, w::streaming};
@@ -178,7 +179,7 @@ constexpr OpDefinition entry(OpKind kind) {
     case sink_grad: return {"sink_grad do o lse sink -> dsink",
         0, kPure, like<3>, nullptr, w::streaming};
     case swiglu_grad: return {"swiglu_grad dy gate up -> dgate dup",
-        0, kPure, like<1>, nullptr, w::swiglu_grad};
+        kWith<Gating>, kPure, like<1>, nullptr, w::swiglu_grad};
     case activate_grad: return {"activate_grad dy x -> dx",
         kWith<Function>, kPure, like<1>, nullptr, w::streaming};
     case sinkhorn_grad: return {"sinkhorn_grad dy logits -> dlogits",
@@ -193,7 +194,7 @@ constexpr OpDefinition entry(OpKind kind) {
         0, kPure, like<1>, nullptr, w::streaming};
     case embed_weight_grad: return {"embed_weight_grad dy ids [dw] ->",
         kWith<Window>, kPure, declared, nullptr, w::embed_grad};
-    case vector_weight_grad: return {"vector_weight_grad dy [dw] ->",
+    case vector_weight_grad: return {"vector_weight_grad dy counts? [dw] ->",
         0, kPure, declared, nullptr, w::streaming};
     case norm_weight_grad: return {"norm_weight_grad dy x rstd [dw] ->",
         kWith<Norm>, kPure, declared, nullptr, w::streaming};

@@ -40,11 +40,18 @@ MESHWRIGHT_FIELDS(Window, 0, slice, fp32_copies);
 MESHWRIGHT_FIELDS(Selection, 0, dim, runs, heads);
 MESHWRIGHT_FIELDS(Norm, 0, eps, width, centered);
 MESHWRIGHT_FIELDS(RopeScaling, 0, factor, low_freq_factor, high_freq_factor,
-                  original_max_position_embeddings);
-MESHWRIGHT_FIELDS(Rope, 0, theta, scaling);
-MESHWRIGHT_FIELDS(Rotary, 0, rope, head_dim, tokens, skipped, interleaved, grid, axes, inverse);
+                  original_max_position_embeddings, rope_type, beta_fast, beta_slow, truncate,
+                  attention_factor, mscale_all_dim);
+MESHWRIGHT_FIELDS(Rope, 0, theta, scaling, fraction);
+MESHWRIGHT_FIELDS(RotarySpan, 0, first, origin, grid, tile);
+MESHWRIGHT_FIELDS(Temperature, 0, period, gain);
+MESHWRIGHT_FIELDS(Rotary, 0, rope, head_dim, tokens, skipped, interleaved, spans, axes, pair_axes,
+                  temperature, inverse);
 MESHWRIGHT_FIELDS(Heads, 0, head_dim);
-MESHWRIGHT_FIELDS(Attention, 0, head_dim, keys, causal, first_query, share, ring);
+MESHWRIGHT_FIELDS(Attention, 0, head_dim, keys, causal, first_query, share, ring, window, chunk,
+                  scale, soft_cap, query_positions, key_positions, paged);
+MESHWRIGHT_FIELDS(Recurrence, 0, key_dim, chunk);
+MESHWRIGHT_FIELDS(Gating, 0, function, limit, offset);
 MESHWRIGHT_FIELDS(Affine, 0, factor, offset);
 MESHWRIGHT_FIELDS(Mix, 0, a_rows, b_rows, transpose_a, transpose_b);
 MESHWRIGHT_FIELDS(Experts, 0, count, top_k, ffn, shared, heads, scoring, normalize, scale, biased,

@@ -18,9 +18,9 @@ constexpr int bytes_of(DType dtype) {
   return dtype == DType::int64 ? 8 : dtype == DType::fp32 ? 4 : 2;
 }
 
-enum class StepKind : uint8_t { train, denoise };
+enum class StepKind : uint8_t { train, denoise, generate };
 template <>
-inline constexpr auto kNames<StepKind> = names("train", "denoise");
+inline constexpr auto kNames<StepKind> = names("train", "denoise", "generate");
 
 /// Frames, height, width.
 using Extent = std::array<int64_t, 3>;
@@ -54,8 +54,21 @@ struct Workload {
   bool guidance = false;
   int64_t steps = 0;
 
+  int64_t output_len = 0;  ///< The tokens that `generate` adds to a request's `seq_len`.
+  /// Of one pass of `generate`, whose `seq_len` new tokens follow `cached` others in a cache that
+  /// has room for `capacity`. Lowering sets both; in a plan they are 0.
+  int64_t cached = 0;
+  int64_t capacity = 0;
+
+  // What a sample gives the encoders of a multimodal model. `seq_len` counts their tokens.
+  Extent image{};  ///< In pixels, with one frame.
+  int64_t images = 0;
+  double audio_seconds = 0;
+  std::vector<std::string> frozen;  ///< What is not trained.
+
   [[nodiscard]] int64_t tokens() const { return seq_len * global_batch; }
   [[nodiscard]] bool trains() const { return kind == StepKind::train; }
+  [[nodiscard]] bool generates() const { return kind == StepKind::generate; }
 };
 
 }  // namespace meshwright

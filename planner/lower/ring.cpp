@@ -11,12 +11,28 @@ bool is_ring(const Op& op) {
   return attention != nullptr && attention->ring > 1;
 }
 
+/// The two pieces of the sequence whose keys each member holds after `step` shifts.
+Runs balanced_positions(int64_t ring, int64_t tokens, int64_t step) {
+  const LocalInt owner(Group::ring, ring, [&](int64_t i) { return (i + ring - step) % ring; });
+  const int64_t half = tokens / 2;
+  return {{owner * half, half}, {(2 * ring - 1 - owner) * half, half}};
+}
+
 Attention step_of(const Attention& whole, int64_t step) {
   Attention part = whole;
   part.ring = 1;
-  if (!whole.causal || step == 0) return part;
-  // Member i now has the keys of member i - step, which is earlier unless that wraps round.
+  if (!whole.causal) return part;
   const int64_t tokens = whole.keys.largest();
+  if (whole.window > 0 || whole.chunk > 0) {
+    part.query_positions = balanced_positions(whole.ring, tokens, 0);
+    part.key_positions = balanced_positions(whole.ring, tokens, step);
+    // A query's nearest keys are on its own rank.
+    const double all = whole.share * static_cast<double>(whole.ring);
+    const double own = std::min(all, 0.5);
+    part.share = step == 0 ? own : (all - own) / static_cast<double>(whole.ring - 1);
+  }
+  if (step == 0) return part;
+  // Member i now has the keys of member i - step, which is earlier unless that wraps round.
   part.causal = false;
   part.keys = {Group::ring, whole.ring, [&](int64_t i) { return i >= step ? tokens / 2 : tokens; }};
   part.first_query = {Group::ring, whole.ring,

@@ -13,15 +13,20 @@ namespace {
 
 bool reads_value(const Op& op, ValueId value) { return std::ranges::count(op.inputs, value) > 0; }
 
-bool has_bias(const Op& linear) { return linear.inputs.size() > 1 + linear.outputs.size(); }
+/// A grouped GEMM's counts come after its biases.
+int counts_of(const Op& gemm) { return gemm.kind == OpKind::grouped_linear ? 1 : 0; }
+
+bool has_bias(const Op& gemm) {
+  return gemm.inputs.size() > 1 + gemm.outputs.size() + counts_of(gemm);
+}
 
 /// Weights are there from the start, so `later` can join a GEMM anywhere before it.
 bool can_fuse(const Block& block, const Op& gemm, const Op& later) {
   if (gemm.kind != later.kind || gemm.inputs[0] != later.inputs[0]) return false;
   const auto trained = [&](const Op& op) { return is_trained(block, block.values[op.inputs[1]]); };
   return gemm.modules == later.modules && trained(gemm) == trained(later) &&
-         (gemm.kind == OpKind::linear ? has_bias(gemm) == has_bias(later)
-                                      : gemm.inputs.back() == later.inputs.back());
+         has_bias(gemm) == has_bias(later) &&
+         (gemm.kind == OpKind::linear || gemm.inputs.back() == later.inputs.back());
 }
 
 bool is_over_tp(const Op& op) { return is_communication(op.kind) && group_of(op) == Group::tp; }
@@ -77,7 +82,7 @@ void fuse_projections(Block& block) {
       continue;
     }
     gemm->inputs.insert(gemm->inputs.begin() + 1 + std::ssize(gemm->outputs), op.inputs[1]);
-    if (op.kind == OpKind::linear && has_bias(op)) gemm->inputs.push_back(op.inputs[2]);
+    if (has_bias(op)) gemm->inputs.insert(gemm->inputs.end() - counts_of(op), op.inputs[2]);
     gemm->outputs.push_back(op.outputs[0]);
   }
   body.resize(kept);

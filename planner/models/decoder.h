@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "planner/models/family.h"
+#include "planner/nn/attention.h"
 
 namespace meshwright {
 
@@ -12,12 +13,20 @@ struct Decoder : Architecture {
   static constexpr LayerKind kDense = 0;
   static constexpr LayerKind kRouted = 1;
 
-  Decoder(std::string_view family, Mlp mlp) : Architecture(family, TextStream{}, mlp) {}
+  Decoder(std::string_view family, Mlp mlp)
+      : Architecture(family, TextStream{}, mlp),
+        activation(mlp == Mlp::plain ? Function::gelu : Function::silu) {}
 
   ModelFields fields() override;
   [[nodiscard]] std::vector<LayerRun> layer_runs() const override;
   [[nodiscard]] SavedTensors library_batch(const TestBatch& batch) const override;
 
+  /// For a twin. Heads that turn in part go on doing so.
+  void narrow_heads();
+  /// With the biases, the norms and the rotary positions that the members below say.
+  [[nodiscard]] AttentionOptions attention_options() const;
+
+  Function activation;  ///< Of its MLPs.
   bool qk_norm = false;
   bool qkv_bias = false;
   bool out_bias = false;  ///< Of attention's output projection.

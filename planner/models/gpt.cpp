@@ -61,15 +61,7 @@ void fuse_attention(int64_t layers, int64_t turns, SavedTensors& tensors) {
 /// GPT-2's `Conv1D` has its inputs first.
 void transpose_layers(SavedTensors& tensors) {
   for (auto& [name, tensor] : tensors) {
-    if (!name.starts_with("transformer.h.") || tensor.shape.size() != 2) continue;
-    const int64_t rows = tensor.shape[0];
-    const int64_t columns = tensor.shape[1];
-    const auto& values = std::get<Floats>(tensor.values);
-    Floats transposed(values.size());
-    for (int64_t i = 0; i < rows * columns; ++i) {
-      transposed[i % columns * rows + i / columns] = values[i];
-    }
-    tensor = {{columns, rows}, transposed};
+    if (name.starts_with("transformer.h.") && tensor.shape.size() == 2) tensor = transposed(tensor);
   }
 }
 
@@ -93,12 +85,15 @@ struct Gpt final : Decoder {
     std::ranges::find(all, "rope_theta", &ModelField::name)->write = [this] {
       return rotary ? Json(rope.theta) : Json();
     };
+    std::ranges::find(all, "rotary_fraction", &ModelField::name)->write = [this] {
+      return rotary ? Json(rope.fraction) : Json();
+    };
     return all + ModelFields{switch_field("rotary", rotary),
                              switch_field("parallel_residual", parallel_residual), table};
   }
 
   void check_keys(Section& section) const override {
-    for (const auto key : names("positions", "rope_theta", "rope_scaling")) {
+    for (const auto key : names("positions", "rope_theta", "rope_scaling", "rotary_fraction")) {
       if (!section[key] || (key == "positions") != rotary) continue;
       section[key].reject("input.value",
                           fmt::format("`{}` is set, but the positions are {}", section[key].key(),
@@ -124,7 +119,7 @@ struct Gpt final : Decoder {
   }
 
   void narrow(const Layout& layout) override {
-    cap(head_dim, kTwinHeadDim);
+    narrow_heads();
     narrow_transformer(layout, /*fill_hidden=*/true, *this);
   }
 
@@ -138,8 +133,9 @@ struct Gpt final : Decoder {
 
   [[nodiscard]] Node attention(Node x) const {
     return x.builder->in_module(RecomputeModule::attention, [&] {
-      x = grouped_query_attention("attn", x,
-                                  {qkv_bias, qk_norm, rotary ? std::optional(rope) : std::nullopt});
+      AttentionOptions options = attention_options();
+      if (!rotary) options.rotary.reset();
+      x = grouped_query_attention("attn", x, options);
       return row_linear("attn.c_proj", x, hidden, {out_bias, residual_gain(*this)});
     });
   }
@@ -173,7 +169,7 @@ struct Gpt final : Decoder {
     if (rotary) {
       config.update({{"layer_norm_eps", norm_eps},
                      {"rotary_emb_base", rope.theta},
-                     {"rotary_pct", 1.0},
+                     {"rotary_pct", rope.fraction},
                      {"hidden_act", "gelu_new"},
                      {"attention_bias", qkv_bias},
                      {"use_parallel_residual", parallel_residual}});

@@ -1,5 +1,5 @@
-// Llama, and the decoders that differ from it in a layer or two: Mixtral, Qwen, Gemma 2 and
-// DeepSeek-V3.
+// Llama, and the decoders that differ from it in a layer or two: Mistral, Mixtral, Qwen, Phi-3,
+// DeepSeek-V3 and Kimi K2.
 
 #include <algorithm>
 #include <array>
@@ -9,29 +9,13 @@
 #include <fmt/format.h>
 
 #include "planner/base/limits.h"
-#include "planner/models/decoder.h"
 #include "planner/models/library_keys.h"
+#include "planner/models/llama_like.h"
 #include "planner/models/transformer.h"
-#include "planner/nn/attention.h"
-#include "planner/nn/ends.h"
-#include "planner/nn/experts.h"
+#include "planner/nn/latent_attention.h"
 
 namespace meshwright {
 namespace {
-
-constexpr const char* kLlamaTokens = "model.embed_tokens";
-
-constexpr auto kMixtralNames = std::to_array<Renaming>(
-    {{".mlp.", ".block_sparse_moe."}, {"gate_proj", "w1"}, {"down_proj", "w2"}, {"up_proj", "w3"}});
-
-/// DeepSeek's multi-head latent attention. `head_dim` is that of queries and keys, of which
-/// the last `rope_dim` features are rotated.
-struct LatentAttention {
-  int64_t q_rank = 0;  ///< 0: queries are not compressed.
-  int64_t kv_rank = 0;
-  int64_t rope_dim = 0;
-  int64_t value_dim = 0;
-};
 
 void read_latent_attention(const Field& field, std::optional<LatentAttention>& attention) {
   if (field.is_off()) attention.reset();
@@ -62,52 +46,18 @@ ModelField latent_attention_field(std::optional<LatentAttention>& latent) {
           write};
 }
 
-/// DeepSeek-V2, arXiv 2405.04434, section 2.1. All heads share the part of the key that is rotated.
-Node attend_to_latents(const Decoder& model, const LatentAttention& latent, Node x) {
-  // DeepSeek's code does not give these two norms the config's epsilon.
-  constexpr NormOptions kOfLatents{.eps = 1e-6};
-  const int64_t plain = model.head_dim - latent.rope_dim;
-  const auto up = [&](const auto& write) {
-    return x.builder->in_module(RecomputeModule::mla_up, write);
-  };
-  Node q = latent.q_rank > 0 ? linear("self_attn.q_a_proj", x, latent.q_rank) : x;
-  q = up([&] {
-    if (latent.q_rank > 0) q = norm("self_attn.q_a_layernorm", q, kOfLatents);
-    q = column_linear(latent.q_rank > 0 ? "self_attn.q_b_proj" : "self_attn.q_proj", q, model.heads,
-                      model.head_dim);
-    return rotate(
-        q, {.rope = model.rope, .head_dim = model.head_dim, .skipped = plain, .interleaved = true});
-  });
-  const int64_t heads = q.features() / model.head_dim;
+struct Llama final : LlamaLike {
+  Llama() : LlamaLike("llama") {}
 
-  x = linear("self_attn.kv_a_proj_with_mqa", x, latent.kv_rank + latent.rope_dim);
-  const Node kv = up([&] {
-    return column_linear("self_attn.kv_b_proj",
-                         norm("self_attn.kv_a_layernorm", slice(x, 0, latent.kv_rank), kOfLatents),
-                         model.heads, plain + latent.value_dim);
-  });
-  const Node k = up([&] {
-    Node turned = for_all_heads(slice(x, latent.kv_rank, latent.rope_dim));
-    turned = rotate(turned, {.rope = model.rope, .head_dim = latent.rope_dim, .interleaved = true});
-    turned = repeat(turned, latent.rope_dim, heads);
-    return concat(slice(kv, 0, plain, heads), turned, heads);
-  });
-  const Node v = up([&] { return slice(kv, plain, latent.value_dim, heads); });
-  return self_attention(q, k, v, model.head_dim);
-}
-
-struct Llama final : Decoder {
-  Llama() : Decoder("llama", Mlp::gated) {}
-
-  bool post_norms = false;  ///< Gemma 2 also normalises what attention and the MLP return.
   std::optional<LatentAttention> latent_attention;
 
   ModelFields fields() override {
-    return Decoder::fields() + ModelFields{switch_field("post_norms", post_norms),
-                                           latent_attention_field(latent_attention)};
+    return LlamaLike::fields() + ModelFields{switch_field("post_norms", post_norms),
+                                             latent_attention_field(latent_attention)};
   }
 
   void complete(const Field& field) override {
+    complete_global_layers();
     complete_transformer(field, {!latent_attention, latent_attention ? "latent attention" : ""},
                          *this);
     if (!latent_attention || head_dim == 0) return;
@@ -117,6 +67,10 @@ struct Llama final : Decoder {
           field,
           fmt::format("{} of a head's {} features cannot be rotary", latent.rope_dim, head_dim),
           "make `latent_attention.rope_dim` even and smaller than `head_dim`, which includes it");
+    }
+    if (window > 0 || rope.fraction < 1) {
+      reject_sizes(field, "latent attention sees every key, and turns all of `rope_dim`",
+                   "remove `sliding_window` and `rotary_fraction`");
     }
     if (qk_norm || qkv_bias || out_bias) {
       reject_sizes(
@@ -135,42 +89,14 @@ struct Llama final : Decoder {
       cap(latent->value_dim, kTwinHeadDim);
       head_dim = unrotated + latent->rope_dim;
     } else {
-      cap(head_dim, kTwinHeadDim);
+      narrow_heads();
     }
     narrow_transformer(layout, /*fill_hidden=*/false, *this);
   }
 
-  [[nodiscard]] Block embedding(const Recipe& recipe,
-                                const ParallelConfig& parallel) const override {
-    Builder builder(*this, recipe, parallel, "the embedding");
-    return builder.give({token_embedding(builder, kLlamaTokens)});
-  }
-
-  [[nodiscard]] Block layer(const Recipe& recipe, const ParallelConfig& parallel,
-                            LayerKind kind) const override {
-    const double gain = residual_gain(*this);
-    Builder builder(*this, recipe, parallel, "a layer", "model.layers.{}.");
-    Node x = take_stream(builder, hidden);
-
-    Node h = branch_norm("input_layernorm", x);
-    h = builder.in_module(RecomputeModule::attention, [&] {
-      h = latent_attention ? attend_to_latents(*this, *latent_attention, h)
-                           : grouped_query_attention("self_attn", h, {qkv_bias, qk_norm, rope});
-      return row_linear("self_attn.o_proj", h, hidden, {out_bias, gain});
-    });
-    x = x + (post_norms ? branch_norm("post_attention_layernorm", h) : h);
-
-    h = branch_norm(post_norms ? "pre_feedforward_layernorm" : "post_attention_layernorm", x);
-    h = builder.in_module(mlp_module(kind == kRouted), [&] {
-      return kind == kRouted ? mixture("mlp", h) : gated_mlp("mlp", h, ffn, {mlp_bias, gain});
-    });
-    return builder.give({x + (post_norms ? branch_norm("post_feedforward_layernorm", h) : h)});
-  }
-
-  [[nodiscard]] Block head(const Recipe& recipe, const ParallelConfig& parallel) const override {
-    Builder builder(*this, recipe, parallel, "the head");
-    const Node x = norm("model.norm", take_stream(builder, hidden));
-    return next_token_loss(text().tied_embeddings ? kLlamaTokens : "lm_head", x);
+  [[nodiscard]] Node attention(Node x, LayerKind kind) const override {
+    return latent_attention ? attend_to_latents("self_attn", x, *latent_attention, rope)
+                            : LlamaLike::attention(x, kind);
   }
 
   [[nodiscard]] nlohmann::ordered_json deepseek_config(int64_t positions,
@@ -183,17 +109,8 @@ struct Llama final : Decoder {
                    {"qk_nope_head_dim", head_dim - latent.rope_dim},
                    {"qk_rope_head_dim", latent.rope_dim},
                    {"v_head_dim", latent.value_dim},
-                   {"first_k_dense_replace", experts.count > 0 ? std::ssize(dense_layers) : layers},
-                   {"n_routed_experts", experts.count}});
-    if (experts.count == 0) return config;
-    // transformers always has a shared expert.
-    config.update({{"n_shared_experts", std::max<int64_t>(experts.shared, 1)},
-                   {"num_experts_per_tok", experts.top_k},
-                   {"moe_intermediate_size", experts.ffn},
-                   {"norm_topk_prob", experts.normalize},
-                   {"routed_scaling_factor", experts.scale},
-                   {"n_group", experts.groups},
-                   {"topk_group", experts.top_groups}});
+                   {"rms_norm_eps", norm_eps}});
+    config.update(deepseek_experts_config(*this));
     return config;
   }
 
@@ -202,23 +119,24 @@ struct Llama final : Decoder {
     if (experts.count > 0) return qk_norm ? "qwen3_moe" : "mixtral";
     if (qk_norm) return "qwen3";
     if (qkv_bias && !out_bias) return "qwen2";
-    // LlamaConfig refuses a width that the heads do not divide, as a twin's is. Without a sliding
-    // window, Mistral is the same model and has no such rule.
-    return hidden % heads == 0 ? "llama" : "mistral";
+    // LlamaConfig refuses a width that the heads do not divide, as a twin's is. Mistral has no
+    // such rule.
+    return hidden % heads == 0 && window == 0 ? "llama" : "mistral";
   }
 
   [[nodiscard]] nlohmann::ordered_json llama_config(int64_t positions) const {
     const std::string_view type = nearest_type();
-    nlohmann::ordered_json config = rotary_decoder_config(type, *this, positions);
-    config.update({{"num_key_value_heads", kv_heads}, {"head_dim", head_dim}});
+    nlohmann::ordered_json config = llama_like_config(type, positions);
     if (type == "mistral") config["sliding_window"] = nullptr;
+    if (window > 0) config.update({{"sliding_window", window}, {"use_sliding_window", true}});
+    if (window > 0 || type == "gemma2") config["layer_types"] = layer_types();
     if (type == "gemma2") {
       // It scales the embedding and not the head, so equal weights of ours would not be equal
       // there.
       config.update({{"tie_word_embeddings", false},
                      {"hidden_activation", "silu"},
                      {"query_pre_attn_scalar", head_dim},
-                     {"sliding_window", positions},
+                     {"sliding_window", window > 0 ? window : positions},
                      {"attn_logit_softcapping", nullptr},
                      {"final_logit_softcapping", nullptr}});
     }
@@ -237,30 +155,25 @@ struct Llama final : Decoder {
   }
 
   [[nodiscard]] nlohmann::ordered_json library_config(const Workload& workload) const override {
-    auto config = latent_attention ? deepseek_config(workload.seq_len, *latent_attention)
-                                   : llama_config(workload.seq_len);
-    config["rms_norm_eps"] = norm_eps;
-    return config;
+    return latent_attention ? deepseek_config(workload.seq_len, *latent_attention)
+                            : llama_config(workload.seq_len);
   }
 
   /// Gemma 2 multiplies its embedding by the root of the width, and adds 1 to the weights of its
   /// norms.
   void rescale_for_gemma(SavedTensors& tensors, TensorsOf kind) const {
     const float scale = std::sqrt(static_cast<float>(hidden));
-    const bool are_weights = kind == TensorsOf::weights;
-    for (auto& [name, tensor] : tensors) {
-      const bool is_embedding = name == "model.embed_tokens.weight";
-      const float factor = !is_embedding ? 1 : are_weights ? 1 / scale : scale;
-      const float offset = are_weights && name.ends_with("norm.weight") ? 1 : 0;
-      for (float& value : std::get<Floats>(tensor.values)) value = value * factor - offset;
+    for (float& value : std::get<Floats>(tensors.at("model.embed_tokens.weight").values)) {
+      value *= kind == TensorsOf::weights ? 1 / scale : scale;
     }
+    subtract_one(tensors, kind, "norm.weight");
   }
 
   void to_library(SavedTensors& tensors, TensorsOf kind) const override {
     if (post_norms) {
       rescale_for_gemma(tensors, kind);
     } else if (!latent_attention && nearest_type() == "mixtral") {
-      rename_tensors(tensors, kMixtralNames);
+      rename_as_mixtral(tensors);
     }
   }
 
@@ -274,12 +187,25 @@ struct Llama final : Decoder {
   }
 };
 
-Llama read_mistral(Section& config) {
+Llama read_sizes(Section& config, bool turns_in_part = false) {
   Llama model;
-  read_decoder(config, model);
-  assign(model.kv_heads, config["num_key_value_heads"].integer(1, limits::kHeads));
-  assign(model.head_dim, config["head_dim"].integer(1, limits::kHeads));
+  read_llama_like(config, model, turns_in_part);
   return model;
+}
+
+Llama with_window(Section& config, Llama model) {
+  assign(model.window, config["sliding_window"].integer(0, limits::kSamples));
+  return model;
+}
+
+/// Qwen's dense models keep their first layers global.
+Llama with_qwen_window(Section& config, Llama model) {
+  if (!is_on(config["use_sliding_window"])) return model;
+  if (!read_layer_types(config, model)) {
+    const int64_t leading = config["max_window_layers"].integer(0, limits::kLayers).value_or(28);
+    for (int64_t layer = 0; layer < leading; ++layer) model.global_layers.push_back(layer);
+  }
+  return with_window(config, std::move(model));
 }
 
 Llama with_attention_bias(Section& config, Llama model) {
@@ -288,13 +214,24 @@ Llama with_attention_bias(Section& config, Llama model) {
 }
 
 Llama read_llama(Section& config) {
-  Llama model = with_attention_bias(config, read_mistral(config));
+  Llama model = with_attention_bias(config, read_sizes(config));
   model.mlp_bias = is_on(config["mlp_bias"]);
   return model;
 }
 
+/// transformers reads one with `layer_types` as Ministral, which follows them.
+Llama read_mistral(Section& config) {
+  Llama model = with_window(config, read_sizes(config));
+  if (model.window > 0) read_layer_types(config, model);
+  return model;
+}
+
+Llama read_phi3(Section& config) {
+  return with_window(config, read_sizes(config, /*turns_in_part=*/true));
+}
+
 Llama read_mixtral(Section& config) {
-  Llama model = read_mistral(config);
+  Llama model = with_window(config, read_sizes(config));
   model.experts.count =
       size_of(either(config, "num_experts", "num_local_experts"), limits::kExperts);
   model.experts.top_k = size_of(config["num_experts_per_tok"], limits::kExperts);
@@ -302,28 +239,26 @@ Llama read_mixtral(Section& config) {
 }
 
 Llama read_qwen2(Section& config) {
-  Llama model = read_mistral(config);
+  Llama model = with_qwen_window(config, read_sizes(config));
   model.qkv_bias = true;
   return model;
 }
 
 Llama read_qwen3(Section& config) {
-  Llama model = with_attention_bias(config, read_mistral(config));
+  Llama model = with_qwen_window(config, with_attention_bias(config, read_sizes(config)));
   model.qk_norm = true;
   return model;
 }
 
-Experts read_experts(Section& config, std::string_view count) {
-  return {
-      .count = either(config, "num_local_experts", count).integer(0, limits::kExperts).value_or(0),
-      .top_k = size_of(config["num_experts_per_tok"], limits::kExperts),
-      .ffn = size_of(config["moe_intermediate_size"], limits::kFfn),
-      .normalize = is_on(config["norm_topk_prob"])};
-}
-
 Llama read_qwen3_moe(Section& config) {
   Llama model = read_qwen3(config);
-  model.experts = read_experts(config, "num_experts");
+  model.global_layers.clear();
+  model.experts = {.count = either(config, "num_local_experts", "num_experts")
+                                .integer(0, limits::kExperts)
+                                .value_or(0),
+                   .top_k = size_of(config["num_experts_per_tok"], limits::kExperts),
+                   .ffn = size_of(config["moe_intermediate_size"], limits::kFfn),
+                   .normalize = is_on(config["norm_topk_prob"])};
   for (const Field& item : config["mlp_only_layers"].list().value_or(std::vector<Field>{})) {
     model.dense_layers.push_back(item.integer(0, limits::kLayers).value_or(0));
   }
@@ -334,24 +269,10 @@ Llama read_qwen3_moe(Section& config) {
   return model;
 }
 
-Llama read_gemma2(Section& config) {
-  Llama model = with_attention_bias(config, read_mistral(config));
-  model.post_norms = true;
-  config["model_type"].warn("shape.not_modelled",
-                            "Gemma 2 scales its embeddings and adds 1 to the weights of its norms, "
-                            "which is not modelled",
-                            "the layout is still checked, with Llama's embeddings and norms");
-  const auto scalar = config["query_pre_attn_scalar"].number(0, 1e30);
-  if (scalar && scalar != static_cast<double>(model.head_dim)) {
-    warn_not_modelled(config["query_pre_attn_scalar"], fmt::to_string(*scalar),
-                      "scores divided by the root of the head size");
-  }
-  return model;
-}
-
 Llama read_deepseek_v3(Section& config) {
   Llama model;
   read_decoder(config, model);
+  model.rope.fraction = 1;
   // The file's `head_dim` is only the rotated part.
   const LatentAttention latent{config["q_lora_rank"].integer(0, limits::kHidden).value_or(0),
                                size_of(config["kv_lora_rank"], limits::kHidden),
@@ -363,17 +284,11 @@ Llama read_deepseek_v3(Section& config) {
     refuse_not_modelled(config["attention_bias"], "biases in latent attention");
   }
 
-  Experts& experts = model.experts = read_experts(config, "n_routed_experts");
-  experts.biased = true;
-  assign(experts.scoring, config["scoring_func"].choice(kNames<Scoring>));
-  assign(experts.shared, config["n_shared_experts"].integer(0, limits::kExperts));
-  assign(experts.scale, config["routed_scaling_factor"].number(1e-6, 1e6));
-  assign(experts.groups, config["n_group"].integer(1, limits::kExperts));
-  assign(experts.top_groups, config["topk_group"].integer(1, limits::kExperts));
-  const int64_t leading = config["first_k_dense_replace"].integer(0, limits::kLayers).value_or(0);
+  read_deepseek_experts(config, model);
+  assign(model.experts.scoring, config["scoring_func"].choice(kNames<Scoring>));
   const int64_t step = config["moe_layer_freq"].integer(1, limits::kLayers).value_or(1);
   for (int64_t layer = 0; layer < model.layers; ++layer) {
-    if (layer < leading || layer % step != 0) model.dense_layers.push_back(layer);
+    if (layer % step != 0) model.dense_layers.push_back(layer);
   }
   return model;
 }
@@ -407,13 +322,8 @@ constexpr auto kLlamaTypes = std::to_array<ConfigType>({
        intermediate_size: 6144, vocab_size: 151936, rms_norm_eps: 1e-6, sliding_window: 4096,
        use_sliding_window: false, num_experts: 128, num_experts_per_tok: 8,
        moe_intermediate_size: 768})"},
-    {"gemma2", reader<read_gemma2>, "Gemma2ForCausalLM", R"({
-       num_hidden_layers: 26, hidden_size: 2304, num_attention_heads: 8, num_key_value_heads: 4,
-       head_dim: 256, intermediate_size: 9216, vocab_size: 256000, rms_norm_eps: 1e-6,
-       tie_word_embeddings: true, hidden_activation: gelu_pytorch_tanh, sliding_window: 4096,
-       query_pre_attn_scalar: 256, attn_logit_softcapping: 50, final_logit_softcapping: 30})"},
     // Its fused matrices are Mistral's, stacked.
-    {"phi3", reader<read_mistral>, "Phi3ForCausalLM", R"({
+    {"phi3", reader<read_phi3>, "Phi3ForCausalLM", R"({
        num_hidden_layers: 32, hidden_size: 3072, num_attention_heads: 32, intermediate_size: 8192,
        vocab_size: 32064})"},
     {"deepseek_v3", reader<read_deepseek_v3>, "DeepseekV3ForCausalLM", R"({

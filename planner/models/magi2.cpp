@@ -73,7 +73,7 @@ Node gated_attention(Node x, const std::optional<Stack>& stack) {
   q = rotate(norm("attention.q_norm", q, {.width = model.head_dim}), rotary);
   k = rotate(norm("attention.k_norm", k, {.width = model.head_dim}), rotary);
   const Node sinks = learned("attention.sinks", q, model.heads, 0, /*parallel=*/true);
-  x = self_attention(q, k, v, model.head_dim, sinks);
+  x = self_attention(q, k, v, model.head_dim, {.sink = sinks});
   x = x * repeat(activate(Function::sigmoid, gate), 1, model.head_dim);
   return row_linear("attention.o_proj", x, model.hidden, {false, residual_gain(model), stack});
 }

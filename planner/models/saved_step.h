@@ -42,6 +42,18 @@ using Renaming = std::pair<std::string_view, std::string_view>;
 /// Replaces the first occurrence of each text in each name, in turn.
 void rename_tensors(SavedTensors& tensors, std::span<const Renaming> renamings);
 
+/// For norms that the library computes with 1 + w: the weights whose names end so.
+void subtract_one(SavedTensors& tensors, TensorsOf kind, std::string_view ending);
+
+/// Swaps the last two dimensions.
+SavedTensor transposed(const SavedTensor& tensor);
+
+/// Tensors of one shape, laid along a new dimension before their `dim`-th.
+SavedTensor stacked(const std::vector<SavedTensor>& tensors, size_t dim);
+
+/// Removes the tensors `{module}.0.{name}`, `{module}.1.{name}` and so on, and gives them stacked.
+SavedTensor take_experts(SavedTensors& tensors, const std::string& module, std::string_view name);
+
 [[noreturn]] void refuse_to_save(const std::string& why, std::string help);
 
 }  // namespace meshwright

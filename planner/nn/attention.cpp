@@ -81,16 +81,29 @@ Runs own_positions(const Builder& builder) {
 }
 
 Node rotate(Node x, Rotary rotary) {
-  rotary.tokens = own_positions(*x.builder);
-  if (const int64_t prompt = x.builder->own_prompt(); prompt > 0) {
-    rotary.tokens.insert(rotary.tokens.begin(), Slice{-prompt, prompt});
+  if (rotary.tokens.empty()) {
+    rotary.tokens = own_positions(*x.builder);
+    if (const int64_t prompt = x.builder->own_prompt(); prompt > 0) {
+      rotary.tokens.insert(rotary.tokens.begin(), Slice{-prompt, prompt});
+    }
   }
   return x.builder->emit(OpKind::rotate, {x}, x.with(kFeatureDim, x.features()), std::move(rotary));
 }
 
 namespace {
 
-Node attend_over_sp(Node q, Node k, Node v, int64_t head_dim, std::optional<Node> sink) {
+/// Of the scores of so many tokens, those that a causal mask leaves.
+double causal_share(int64_t tokens, int64_t window, int64_t chunk) {
+  const auto share_of = [&](int64_t length) {
+    return static_cast<double>(length) / static_cast<double>(tokens);
+  };
+  if (window > 0) return share_of(window) * (1 - share_of(window) / 2);
+  if (chunk == 0) return 0.5;
+  const double rest = share_of(tokens % chunk);
+  return ((1 - rest) * share_of(chunk) + rest * rest) / 2;
+}
+
+Node attend_over_sp(Node q, Node k, Node v, int64_t head_dim, const Scores& scores) {
   Builder& builder = *q.builder;
   const Recipe& recipe = builder.recipe();
   const ParallelConfig& parallel = builder.parallel();
@@ -112,7 +125,7 @@ Node attend_over_sp(Node q, Node k, Node v, int64_t head_dim, std::optional<Node
   std::vector inputs{ulysses.to_heads(slice(q, 0, all_heads * head_dim)),
                      ulysses.to_heads(widened(k, head_dim)),
                      ulysses.to_heads(widened(v, value_dim))};
-  if (sink) {
+  if (const auto& sink = scores.sink) {
     const Slice own = split_evenly(all_heads, Group::ulysses, parallel.ulysses);
     inputs.push_back(builder.emit(OpKind::select, {*sink}, sink->with(kFeatureDim, own.length),
                                   Selection{kFeatureDim, {own}}));
@@ -121,19 +134,26 @@ Node attend_over_sp(Node q, Node k, Node v, int64_t head_dim, std::optional<Node
   const bool sees_padding = causal || !recipe.wiring.mask_padding;
   const int64_t keys = (sees_padding ? padded_length(recipe, parallel) : recipe.workload.seq_len) +
                        joint_tokens(builder.part(), recipe.workload);
-  const Node out = attend(std::move(inputs), {.head_dim = head_dim,
-                                              .keys = keys / parallel.ring,
-                                              .causal = causal,
-                                              .share = causal ? 0.5 : 1,
-                                              .ring = parallel.ring});
+  const int64_t window = scores.window < keys ? scores.window : 0;
+  const int64_t chunk = scores.chunk < keys ? scores.chunk : 0;
+  const Node out =
+      attend(std::move(inputs), {.head_dim = head_dim,
+                                 .keys = keys / parallel.ring,
+                                 .causal = causal,
+                                 .share = causal ? causal_share(keys, window, chunk) : 1,
+                                 .ring = parallel.ring,
+                                 .window = window,
+                                 .chunk = chunk,
+                                 .scale = scores.scale,
+                                 .soft_cap = scores.soft_cap});
   return slice(ulysses.to_tokens(out), 0, heads * value_dim);
 }
 
 }  // namespace
 
-Node self_attention(Node q, Node k, Node v, int64_t head_dim, std::optional<Node> sink) {
+Node self_attention(Node q, Node k, Node v, int64_t head_dim, const Scores& scores) {
   return q.builder->in_module(RecomputeModule::core_attention,
-                              [&] { return attend_over_sp(q, k, v, head_dim, sink); });
+                              [&] { return attend_over_sp(q, k, v, head_dim, scores); });
 }
 
 Rotary grid_rotary(const Builder& builder) {
@@ -141,7 +161,7 @@ Rotary grid_rotary(const Builder& builder) {
   const int64_t spatial = head_dim / 6 * 2;
   return {.head_dim = head_dim,
           .interleaved = true,
-          .grid = patch_grid(builder.part().latents(), builder.recipe().workload),
+          .spans = {{.grid = patch_grid(builder.part().latents(), builder.recipe().workload)}},
           .axes = {head_dim - 2 * spatial, spatial, spatial}};
 }
 
@@ -151,15 +171,25 @@ Node grouped_query_attention(const std::string& name, Node x, const AttentionOpt
   Node q = column_linear(name + ".q_proj", x, part.heads, part.head_dim, {options.bias});
   Node k = column_linear(name + ".k_proj", x, part.kv_heads, part.head_dim, shared);
   const Node v = column_linear(name + ".v_proj", x, part.kv_heads, part.head_dim, shared);
-  if (options.qk_norm) {
+  if (options.qk_norm == QkNorm::across_heads) {
+    q = norm_across_heads(name + ".q_norm", q, part.heads, part.head_dim);
+    k = norm_across_heads(name + ".k_norm", k, part.kv_heads, part.head_dim);
+  } else if (options.qk_norm == QkNorm::by_head) {
     q = norm(name + ".q_norm", q, {.width = part.head_dim});
     k = norm(name + ".k_norm", k, {.width = part.head_dim});
   }
-  if (options.rope) {
-    q = rotate(q, {*options.rope, part.head_dim});
-    k = rotate(k, {*options.rope, part.head_dim});
+  if (auto rotary = options.rotary) {
+    rotary->head_dim = part.head_dim;
+    q = rotate(q, *rotary);
+    rotary->temperature.reset();
+    if (rotary->rope.fraction > 0) k = rotate(k, *rotary);
   }
-  return self_attention(q, k, v, part.head_dim);
+  // After the rotation, whose gain it undoes.
+  if (options.qk_norm == QkNorm::unweighted) {
+    q = norm("", q, {.width = part.head_dim});
+    k = norm("", k, {.width = part.head_dim});
+  }
+  return self_attention(q, k, v, part.head_dim, options.scores);
 }
 
 Node cross_attention(Node q, Node k, Node v, int64_t head_dim) {

@@ -13,20 +13,36 @@ Runs own_positions(const Builder& builder);
 /// A value that the heads of every `tp` rank share, with all of this rank's sequence shard.
 inline Node for_all_heads(Node x) { return x.builder->enter_tp(x); }
 
-/// `rotary` needs no `tokens`.
+/// Without `tokens`, `rotary` takes this rank's own. Those of a joint prompt are negative.
 Node rotate(Node x, Rotary rotary);
 
+/// Which keys a query sees, and how it scores them. `Attention` has the meanings.
+struct Scores {
+  int64_t window = 0;
+  int64_t chunk = 0;
+  double scale = 0;
+  double soft_cap = 0;
+  std::optional<Node> sink;  ///< A logit for each query head, that takes weight and gives nothing.
+};
+
 /// Attention over the whole sequence: causal in a language model, and full in a diffusion model.
-/// `sink` is a logit for each query head that takes weight and gives nothing.
-Node self_attention(Node q, Node k, Node v, int64_t head_dim, std::optional<Node> sink = {});
+Node self_attention(Node q, Node k, Node v, int64_t head_dim, const Scores& scores = {});
 
 /// Rotary positions on the grid of a latent's patches, with about a third of a head for each axis.
 Rotary grid_rotary(const Builder& builder);
 
+enum class QkNorm : uint8_t {
+  none,
+  by_head,       ///< As in Qwen3.
+  unweighted,    ///< By head, as in Llama 4.
+  across_heads,  ///< As in MiniMax-M2.
+};
+
 struct AttentionOptions {
   bool bias = false;
-  bool qk_norm = false;  ///< For each head, as in Qwen3.
-  std::optional<Rope> rope;
+  QkNorm qk_norm = QkNorm::none;
+  std::optional<Rotary> rotary;  ///< It needs no `head_dim`. Its temperature is for the queries.
+  Scores scores;
 };
 
 /// A language model's `q_proj`, `k_proj` and `v_proj` under `name`, and attention over them.

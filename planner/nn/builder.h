@@ -81,6 +81,15 @@ class Builder {
     return result;
   }
 
+  /// The result of `write`, whose parameters' names then start with `prefix` too.
+  template <class Write>
+  Node under_name(const std::string& prefix, Write write) {
+    std::string outer = std::exchange(prefix_, prefix_ + prefix);
+    const Node result = write();
+    prefix_ = std::move(outer);
+    return result;
+  }
+
   /// Whether LoRA adds to that linear layer.
   [[nodiscard]] bool adapts(std::string_view module) const;
 

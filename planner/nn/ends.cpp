@@ -6,6 +6,9 @@
 namespace meshwright {
 namespace {
 
+/// Of the mean loss of the further tokens. It is Megatron-LM's default.
+constexpr double kFurtherTokensWeight = 0.1;
+
 /// Wan2.1's default. Any scale but 1 makes both branches count.
 constexpr double kGuidanceScale = 5;
 
@@ -33,10 +36,10 @@ Node table(Builder& builder, const std::string& name, int64_t rows, const Slice&
                            replication, placement);
 }
 
-Node vocabulary_table(Builder& builder, const std::string& name) {
+Node vocabulary_table(Builder& builder, const std::string& name, bool is_shared = false) {
   const TextStream& text = builder.part().text();
   return table(builder, name, text.vocab, own_vocabulary(builder).slice,
-               {.tied = text.tied_embeddings}, Placement::varying);
+               {.tied = text.tied_embeddings || is_shared}, Placement::varying);
 }
 
 Node look_up(Node ids, Node table, const Window& rows) {
@@ -70,18 +73,50 @@ Runs gather_for_loss(Node& x) {
 }
 
 /// `kind` makes a loss of `inputs` and of the number that it is the mean over.
-Block minimize(OpKind kind, std::vector<Node> inputs, const Runs& tokens) {
+Node mean_loss(OpKind kind, std::vector<Node> inputs, const Runs& tokens) {
   Builder& builder = *inputs.front().builder;
   const Wiring& wiring = builder.recipe().wiring;
   inputs.push_back(wiring.loss == LossMode::global_mean
                        ? builder.step_value(buffer::kLabelCount)
                        : builder.emit(OpKind::count_targets, {}, {}, Counting{tokens}));
-  Node loss = builder.emit(kind, inputs, {});
-  if (is_written(wiring, Wired::loss_scale)) {
+  return builder.emit(kind, inputs, {});
+}
+
+Block minimize(Node loss) {
+  Builder& builder = *loss.builder;
+  if (is_written(builder.recipe().wiring, Wired::loss_scale)) {
     loss = loss * builder.emit(OpKind::wired, {}, {}, Wired::loss_scale);
   }
   builder.effect(OpKind::minimize, {loss}, {}, {builder.step_value(buffer::kLoss)});
   return builder.finish();
+}
+
+Runs shifted_by(int64_t positions, Runs tokens) {
+  for (Slice& run : tokens) run.offset = run.offset + positions;
+  return tokens;
+}
+
+/// The loss of predicting, at each position, the label of the position that is `ahead` of it. Each
+/// rank reduces its part of the vocabulary to two numbers a token, and one gather shares them.
+Node token_loss(Node x, Node weights, double cap, int64_t ahead) {
+  Builder& builder = *x.builder;
+  const Window rows = own_vocabulary(builder);
+  x = builder.enter_tp(x);
+  const Runs tokens = gather_for_loss(x);
+  const Node logits = soft_cap(
+      builder.emit(OpKind::linear, {x, weights}, x.with(kFeatureDim, rows.slice.length)), cap);
+  if (ahead == 0) {
+    builder.effect(OpKind::probe, {logits}, Probe{Subject::outputs, tokens, rows.slice.offset});
+  }
+
+  const Node labels = read_ids(builder, Feed::labels, shifted_by(ahead, tokens));
+  Node stats = builder.emit(OpKind::logit_stats, {logits, labels},
+                            {{1, 2, labels.shape()[0], labels.shape()[1]}, DType::fp32}, rows);
+  stats = builder.collective(
+      OpKind::all_gather, stats,
+      {.group = Group::tp, .members = builder.parallel().tp, .used_alike = true});
+  stats.placement = Placement::alike;
+  return mean_loss(OpKind::cross_entropy, {stats, labels}, tokens);
 }
 
 /// The first `cfg` rank, or the first half of the batch, has the conditional branch.
@@ -114,9 +149,10 @@ Node read_all(Builder& builder, Feed feed, int64_t tokens, int64_t features) {
   return read(builder, feed, {{0, tokens}}, features);
 }
 
-Node token_embedding(Builder& builder, const std::string& name) {
+Node token_embedding(Builder& builder, const std::string& name, bool head_reads_it) {
   const Node ids = read_ids(builder, Feed::tokens, own_tokens(builder));
-  return builder.leave_tp(look_up(ids, vocabulary_table(builder, name), own_vocabulary(builder)));
+  return builder.leave_tp(
+      look_up(ids, vocabulary_table(builder, name, head_reads_it), own_vocabulary(builder)));
 }
 
 Node position_embedding(Builder& builder, const std::string& name, int64_t rows) {
@@ -125,24 +161,21 @@ Node position_embedding(Builder& builder, const std::string& name, int64_t rows)
   return look_up(ids, table(builder, name, rows, {0, rows}, copies, ids.placement), {{0, rows}});
 }
 
-// Each rank reduces its part of the vocabulary to two numbers a token, and one gather shares them.
-Block next_token_loss(const std::string& name, Node x) {
+Block next_token_loss(const std::string& name, Node x, const HeadOptions& options) {
   Builder& builder = *x.builder;
-  const Window rows = own_vocabulary(builder);
-  x = builder.enter_tp(x);
-  const Runs tokens = gather_for_loss(x);
-  const Node logits = builder.emit(OpKind::linear, {x, vocabulary_table(builder, name)},
-                                   x.with(kFeatureDim, rows.slice.length));
-  builder.effect(OpKind::probe, {logits}, Probe{Subject::outputs, tokens, rows.slice.offset});
+  const Node weights = vocabulary_table(builder, name);
+  Node loss = token_loss(x, weights, options.soft_cap, 0);
+  const auto& [layers, embedding, predict] = options.further;
+  if (layers == 0) return minimize(loss);
 
-  const Node labels = read_ids(builder, Feed::labels, tokens);
-  Node stats = builder.emit(OpKind::logit_stats, {logits, labels},
-                            {{1, 2, labels.shape()[0], labels.shape()[1]}, DType::fp32}, rows);
-  stats = builder.collective(
-      OpKind::all_gather, stats,
-      {.group = Group::tp, .members = builder.parallel().tp, .used_alike = true});
-  stats.placement = Placement::alike;
-  return minimize(OpKind::cross_entropy, {stats, labels}, tokens);
+  const Node table = embedding == name ? weights : vocabulary_table(builder, embedding, true);
+  for (int64_t ahead = 1; ahead <= layers; ++ahead) {
+    const Node ids = read_ids(builder, Feed::tokens, shifted_by(ahead, own_tokens(builder)));
+    x = predict(ahead - 1, x, builder.leave_tp(look_up(ids, table, own_vocabulary(builder))));
+    loss = loss + affine(token_loss(x, weights, options.soft_cap, ahead),
+                         kFurtherTokensWeight / static_cast<double>(layers));
+  }
+  return minimize(loss);
 }
 
 Block diffusion_output(Node x, const std::function<Node(Node)>& project) {
@@ -155,8 +188,8 @@ Block diffusion_output(Node x, const std::function<Node(Node)>& project) {
   if (recipe.workload.guidance) y = guide(y);
   builder.effect(OpKind::probe, {y}, Probe{Subject::outputs, tokens});
   if (!recipe.workload.trains()) return builder.finish();
-  return minimize(OpKind::squared_error, {y, read(builder, Feed::target, tokens, y.features())},
-                  tokens);
+  return minimize(mean_loss(OpKind::squared_error,
+                            {y, read(builder, Feed::target, tokens, y.features())}, tokens));
 }
 
 }  // namespace meshwright

@@ -17,17 +17,28 @@ Node add_rows(Node rows, Node index, int64_t per_row, Node like) {
                             Count{per_row});
 }
 
+Node expert_mlp(const std::string& name, Node x, int64_t width, const MixtureOptions& mixture,
+                LinearOptions options) {
+  options.gating = mixture.gating;
+  return mixture.ungated ? plain_mlp(name, x, width, *mixture.ungated, options)
+                         : gated_mlp(name, x, width, options);
+}
+
 /// Gives each row to its expert. `stack` has how many rows each of this rank's experts takes.
-Node apply_experts(const std::string& name, Node rows, const Stack& stack) {
+Node apply_experts(const std::string& name, Node rows, const Stack& stack,
+                   const MixtureOptions& options) {
   const Part& part = rows.builder->part();
-  return gated_mlp(
-      name + ".experts", rows, part.experts.ffn,
-      {.gain = residual_gain(part) / part.experts.scale, .stack = stack, .routed = true});
+  return expert_mlp(name + ".experts", rows, part.experts.ffn, options,
+                    {.bias = options.bias,
+                     .gain = residual_gain(part) / part.experts.scale,
+                     .stack = stack,
+                     .routed = true});
 }
 
 /// The same, for experts on other ranks. `stack` has how many rows go to each expert of each
 /// member.
-Node visit_experts(const std::string& name, Node rows, Stack stack, Collective group) {
+Node visit_experts(const std::string& name, Node rows, Stack stack, Collective group,
+                   const MixtureOptions& options) {
   Builder& builder = *rows.builder;
   const Node counts = stack.rows;
   const Node incoming = builder.collective(OpKind::all_to_all, counts, group);
@@ -42,18 +53,19 @@ Node visit_experts(const std::string& name, Node rows, Stack stack, Collective g
       builder.emit(OpKind::regroup, {received}, {{arriving}, DType::int64}, Count{group.members});
   stack.rows =
       builder.also(order, {.shape = {stack.own.length}, .dtype = DType::int64, .on_host = true});
-  Node results = apply_experts(name, pick_rows(arrived, order, 1, rows.features()), stack);
+  Node results = apply_experts(name, pick_rows(arrived, order, 1, rows.features()), stack, options);
   results = add_rows(results, order, 1, arrived);
   return builder.emit(OpKind::exchange_rows, {results, received, sent}, rows.with(0, own), group);
 }
 
 /// Under `etp` a token goes to each part of its expert, and the weighted sum completes the result.
-Node routed(const std::string& name, Node x, Node logits, const Destinations& to, Stack stack) {
+Node routed(const std::string& name, Node x, Node logits, const Destinations& to, Stack stack,
+            const MixtureOptions& options = {}) {
   Builder& builder = *x.builder;
   const Experts& experts = builder.part().experts;
   std::vector inputs{logits};
   if (experts.biased) {
-    const Parameter bias{.name = name + ".gate.e_score_correction_bias",
+    const Parameter bias{.name = name + "." + options.router + ".e_score_correction_bias",
                          .rows = 1,
                          .columns = experts.count,
                          .own_rows = {0, 1},
@@ -74,28 +86,36 @@ Node routed(const std::string& name, Node x, Node logits, const Destinations& to
   stack.rows = builder.also(order, {{to.heads * to.experts * to.etp}, DType::int64});
 
   Node rows = pick_rows(x, order, experts.top_k, x.features());
+  if (options.weighs_input) rows = rows * pick_rows(weights, order, 1, 1);
   if (to.ep * to.etp > 1) {
-    rows = visit_experts(name, rows, stack, {Group::ep_etp, to.ep * to.etp});
+    rows = visit_experts(name, rows, stack, {Group::ep_etp, to.ep * to.etp}, options);
   } else {
     stack.rows = to_host(stack.rows);
-    rows = apply_experts(name, rows, stack);
+    rows = apply_experts(name, rows, stack, options);
   }
-  return add_rows(rows * pick_rows(weights, order, 1, 1), order, experts.top_k, x);
+  if (!options.weighs_input) rows = rows * pick_rows(weights, order, 1, 1);
+  return add_rows(rows, order, experts.top_k, x);
 }
 
 }  // namespace
 
-Node mixture(const std::string& name, Node x) {
+Node mixture(const std::string& name, Node x, const MixtureOptions& options) {
   const Part& part = x.builder->part();
   const Experts& experts = part.experts;
   const ParallelConfig& parallel = x.builder->parallel();
-  const Node logits = linear(name + ".gate", x, experts.count);
-  const Node y = routed(
-      name, x, logits, {experts.count, 1, parallel.ep, parallel.etp},
-      {experts.count, split_evenly(experts.count, Group::ep, parallel.ep), {}, Owners::experts});
-  if (experts.shared == 0) return y;
-  return y + gated_mlp(name + ".shared_experts", x, experts.shared * experts.ffn,
-                       {.gain = residual_gain(part)});
+  const Node logits = linear(name + "." + options.router, x, experts.count, {options.bias});
+  Node y = options.latent > 0 ? linear(name + ".fc1_latent_proj", x, options.latent) : x;
+  y = routed(
+      name, y, logits, {experts.count, 1, parallel.ep, parallel.etp},
+      {experts.count, split_evenly(experts.count, Group::ep, parallel.ep), {}, Owners::experts},
+      options);
+  if (options.latent > 0) y = linear(name + ".fc2_latent_proj", y, x.features());
+  const int64_t width = options.shared_ffn > 0 ? options.shared_ffn : experts.shared * experts.ffn;
+  if (width == 0) return y;
+  const Node shared =
+      expert_mlp(name + "." + options.shared, x, width, options, {.gain = residual_gain(part)});
+  if (!options.shared_gate) return y + shared;
+  return y + shared * activate(Function::sigmoid, linear(name + ".shared_expert_gate", x, 1));
 }
 
 Node multi_head_mixture(const std::string& name, Node x) {

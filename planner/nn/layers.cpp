@@ -22,8 +22,9 @@ Node vector_parameter(const std::string& name, Node like, int64_t width, double 
       parallel ? Placement::varying : like.placement);
 }
 
-/// Each rank has some of the features, so their squares are summed over `tp`.
-Node split_rms_norm(const std::string& name, Node x) {
+/// Each rank has some of the features, so their squares are summed over `tp`. Copies leave the mean
+/// as it is.
+Node over_split_rms(Node x) {
   Builder& builder = *x.builder;
   const int64_t tp = builder.parallel().tp;
   const int64_t width = x.features() * tp;
@@ -32,8 +33,7 @@ Node split_rms_norm(const std::string& name, Node x) {
   squares = builder.collective(OpKind::all_reduce, squares, {Group::tp, tp});
   squares.placement = Placement::alike;
   const double eps = builder.part().norm_eps;
-  x = x * activate(Function::rsqrt, affine(squares, 1 / static_cast<double>(width), eps));
-  return x * learned(name + ".weight", x, width, 1, /*parallel=*/true);
+  return x * activate(Function::rsqrt, affine(squares, 1 / static_cast<double>(width), eps));
 }
 
 }  // namespace
@@ -50,7 +50,13 @@ Node activate(Function function, Node x) {
   return x.builder->emit(OpKind::activate, {x}, like(x), function);
 }
 
-Node swiglu(Node gate, Node up) { return gate.builder->emit(OpKind::swiglu, {gate, up}, like(up)); }
+Node swiglu(Node gate, Node up, Gating gating) {
+  return gate.builder->emit(OpKind::swiglu, {gate, up}, like(up), gating);
+}
+
+Node soft_cap(Node x, double cap) {
+  return cap > 0 ? affine(activate(Function::tanh, affine(x, 1 / cap)), cap) : x;
+}
 
 Node slice(Node x, int64_t first, int64_t length, int64_t heads) {
   if (first == 0 && length * heads == x.features()) return x;
@@ -134,8 +140,10 @@ Node learned(const std::string& name, Node like, int64_t width, double mean, boo
 }
 
 Node norm(const std::string& name, Node x, NormOptions options) {
-  if (options.width == 0 && x.placement == Placement::varying) return split_rms_norm(name, x);
   Builder& builder = *x.builder;
+  if (options.width == 0 && x.placement == Placement::varying) {
+    return norm_across_heads(name, x, builder.parallel().tp, x.features());
+  }
   const int64_t width = options.width > 0 ? options.width : x.features();
   std::vector inputs{x};
   if (!name.empty()) {
@@ -147,6 +155,29 @@ Node norm(const std::string& name, Node x, NormOptions options) {
                    Norm{options.eps.value_or(builder.part().norm_eps), width, options.centered});
   builder.also(y, {x.with(kFeatureDim, x.features() / width).shape, DType::fp32});
   return y;
+}
+
+Node norm_across_heads(const std::string& name, Node x, int64_t heads, int64_t head_dim) {
+  Builder& builder = *x.builder;
+  const int64_t tp = builder.parallel().tp;
+  if (tp == 1) return norm(name, x);
+  const int64_t own = x.features();
+  const int64_t copies = own * tp / (heads * head_dim);
+  const LocalInt first(Group::tp, tp, [&](int64_t i) { return i / copies * own; });
+  x = over_split_rms(x);
+  const Node weight = builder.parameter(
+      {name + ".weight",
+       1,
+       heads * head_dim,
+       {0, 1},
+       {first, own},
+       1,
+       kVectorDeviation,
+       /*is_vector=*/true},
+      copies == 1 ? Replication{}
+                  : Replication{copies == tp ? Group::tp : Group::tp_kv, copies, true},
+      Placement::varying);
+  return x * builder.emit(OpKind::vector, {weight}, {{1, 1, own}, weight.value().dtype});
 }
 
 Node branch_norm(const std::string& name, Node x, NormOptions options) {

@@ -18,7 +18,9 @@ Node operator+(Node a, Node b);
 Node operator*(Node a, Node b);
 Node affine(Node x, double factor, double offset = 0);
 Node activate(Function function, Node x);
-Node swiglu(Node gate, Node up);
+Node swiglu(Node gate, Node up, Gating gating = {});
+/// `cap` × tanh(x / `cap`), unless `cap` is 0.
+Node soft_cap(Node x, double cap);
 
 /// `length` features from `first` on, of each of `heads` equal parts. Past the end they are zeros.
 Node slice(Node x, int64_t first, int64_t length, int64_t heads = 1);
@@ -56,6 +58,9 @@ inline constexpr NormOptions kLayerNorm{.centered = true};
 /// Without a name it has no weights. Features that `tp` splits are normalised as a whole.
 Node norm(const std::string& name, Node x, NormOptions options = {});
 
+/// One RMSNorm over all `heads` of a column linear, of which `tp` ranks may hold copies.
+Node norm_across_heads(const std::string& name, Node x, int64_t heads, int64_t head_dim);
+
 /// A norm before or after a layer's attention or MLP: the module `norms` of `recompute`.
 Node branch_norm(const std::string& name, Node x, NormOptions options = {});
 
@@ -76,7 +81,8 @@ struct LinearOptions {
   /// copies. Otherwise groups that do not divide are padded,
   bool may_copy = false;
   int64_t inputs = 0;   ///< and the row linear that follows must be told how many are real.
-  bool routed = false;  ///< Of `gated_mlp`: it stands for routed experts.
+  bool routed = false;  ///< Of an MLP: it stands for routed experts.
+  Gating gating;        ///< Of `gated_mlp`.
 };
 
 /// Every `tp` rank holds all of it.
@@ -90,6 +96,10 @@ Node row_linear(const std::string& name, Node x, int64_t features, LinearOptions
 
 /// `gate_proj`, `up_proj` and `down_proj` under `name`.
 Node gated_mlp(const std::string& name, Node x, int64_t width, const LinearOptions& options);
+
+/// `up_proj`, `function` and `down_proj` under `name`.
+Node plain_mlp(const std::string& name, Node x, int64_t width, Function function,
+               const LinearOptions& options);
 
 /// The first half of a plain MLP: a column linear, and the tanh approximation of GELU.
 Node gelu_linear(const std::string& name, Node x, int64_t width, bool bias);

@@ -57,13 +57,14 @@ Node product(const std::string& name, Node x, const Side& rows, const Side& colu
   }
   std::vector inputs{x, builder.parameter(weight, replication, x.placement)};
   const bool grouped = options.stack && options.stack->count > 1;
-  if (grouped) {
-    inputs.push_back(options.stack->rows);
-  } else if (options.bias) {
-    const Parameter bias{name + ".bias", 1, rows.whole,       {0, 1},
-                         rows.own,       0, kVectorDeviation, /*is_vector=*/true};
-    inputs.push_back(builder.parameter(bias, replication, x.placement));
+  if (options.bias) {
+    Parameter bias{name + ".bias", 1, rows.whole,       {0, 1},
+                   rows.own,       0, kVectorDeviation, /*is_vector=*/true};
+    bias.count = weight.count;
+    bias.own_count = weight.own_count;
+    inputs.push_back(builder.parameter(bias, replication_of(x, rows.parts, options), x.placement));
   }
+  if (grouped) inputs.push_back(options.stack->rows);
   return builder.emit(grouped ? OpKind::grouped_linear : OpKind::linear, inputs,
                       x.with(kFeatureDim, rows.own.length));
 }
@@ -84,6 +85,24 @@ bool crosses_tp(const LinearOptions& options) {
   return !is_expert(options) && !(options.stack && options.stack->split_over_tp);
 }
 
+Node widen(const std::string& name, Node x, int64_t width, const LinearOptions& options) {
+  const auto write = [&] {
+    return column_linear(name, x, width, 1, {.bias = options.bias, .stack = options.stack});
+  };
+  return options.routed ? x.builder->in_module(RecomputeModule::moe_up, write) : write();
+}
+
+/// The second half of an MLP that reads `x`.
+template <class Activate>
+Node activate_and_narrow(const std::string& name, Node x, int64_t width,
+                         const LinearOptions& options, Activate write) {
+  const Node active = x.builder->in_module(
+      options.routed ? RecomputeModule::moe_activation : RecomputeModule::mlp_activation, write);
+  return row_linear(
+      name + ".down_proj", active, x.features(),
+      {.bias = options.bias, .gain = options.gain, .stack = options.stack, .inputs = width});
+}
+
 }  // namespace
 
 Node linear(const std::string& name, Node x, int64_t features, const LinearOptions& options) {
@@ -102,6 +121,12 @@ Node row_linear(const std::string& name, Node x, int64_t features, LinearOptions
   const Collective over = tensor_group(x.builder->parallel(), options);
   Side columns = cut(over.members, x.features(), over, false);
   if (options.inputs > 0) columns.whole = options.inputs;
+  if (options.bias && over.members > 1 && is_expert(options)) {
+    // The parts of an expert are summed only where their rows return, so each adds its share of
+    // the bias.
+    const auto parts = static_cast<double>(over.members);
+    return affine(project(name, affine(x, parts), unsplit(features), columns, options), 1 / parts);
+  }
   // The bias must be added once, so it waits for the sum.
   const bool bias_after = options.bias && over.members > 1;
   options.bias = options.bias && !bias_after;
@@ -122,19 +147,16 @@ Node two_layers(const std::string& name, Node x, Function function, int64_t widt
 }
 
 Node gated_mlp(const std::string& name, Node x, int64_t width, const LinearOptions& options) {
-  const LinearOptions widening{.bias = options.bias, .stack = options.stack};
-  const auto widened = [&](const char* by) {
-    const auto write = [&] { return column_linear(name + by, x, width, 1, widening); };
-    return options.routed ? x.builder->in_module(RecomputeModule::moe_up, write) : write();
-  };
-  const Node gate = widened(".gate_proj");
-  const Node up = widened(".up_proj");
-  const Node active = x.builder->in_module(
-      options.routed ? RecomputeModule::moe_activation : RecomputeModule::mlp_activation,
-      [&] { return swiglu(gate, up); });
-  return row_linear(
-      name + ".down_proj", active, x.features(),
-      {.bias = options.bias, .gain = options.gain, .stack = options.stack, .inputs = width});
+  const Node gate = widen(name + ".gate_proj", x, width, options);
+  const Node up = widen(name + ".up_proj", x, width, options);
+  return activate_and_narrow(name, x, width, options,
+                             [&] { return swiglu(gate, up, options.gating); });
+}
+
+Node plain_mlp(const std::string& name, Node x, int64_t width, Function function,
+               const LinearOptions& options) {
+  const Node up = widen(name + ".up_proj", x, width, options);
+  return activate_and_narrow(name, x, width, options, [&] { return activate(function, up); });
 }
 
 }  // namespace meshwright

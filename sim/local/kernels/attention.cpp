@@ -29,24 +29,47 @@ class Matrices {
   }
 
   [[nodiscard]] double scale() const {
-    return 1 / std::sqrt(static_cast<double>(attention_.head_dim));
+    return attention_.scale > 0 ? attention_.scale
+                                : 1 / std::sqrt(static_cast<double>(attention_.head_dim));
   }
 
+  /// Before the mask.
   [[nodiscard]] Tensor scores(const Tensor& q, const Tensor& k) const {
+    const double cap = attention_.soft_cap;
+    if (cap == 0) return at::bmm(q * scale(), k.mT());
+    return at::bmm(q * (scale() / cap), k.mT()).tanh() * cap;
+  }
+
+  /// In place.
+  [[nodiscard]] Tensor masked(const Tensor& scores) const {
     const Tensor& mask = call_.constants([&] {
-      const auto indices = q.options().dtype(at::kLong);
-      const Tensor query = at::arange(queries_, indices).unsqueeze(1);
-      const Tensor key = at::arange(keys_, indices);
+      const auto indices = scores.options().dtype(at::kLong);
+      Tensor query = at::arange(queries_, indices).unsqueeze(1);
+      Tensor key = at::arange(keys_, indices);
       Tensor hidden = (key >= call_.local(attention_.keys, 4)) |
                       (query < call_.local(attention_.first_query, 4));
+      if (!attention_.query_positions.empty()) query = positions(attention_.query_positions).mT();
+      if (!attention_.key_positions.empty()) key = positions(attention_.key_positions);
       if (attention_.causal) hidden = hidden | (key > query);
+      if (attention_.window > 0) hidden = hidden | (key <= query - attention_.window);
+      if (const int64_t chunk = attention_.chunk; chunk > 0) {
+        hidden = hidden | (key.div(chunk, "floor") != query.div(chunk, "floor"));
+      }
       return Tensors{hidden.to(at::kFloat) * kUnseen};
     })[0];
-    const Tensor products = at::bmm(q * scale(), k.mT());
-    return products.view({ranks_, -1, queries_, keys_}).add_(mask).view_as(products);
+    return scores.view({ranks_, -1, queries_, keys_}).add_(mask).view_as(scores);
   }
 
  private:
+  [[nodiscard]] Tensor positions(const Runs& runs) const {
+    Tensors each;
+    each.reserve(ranks_);
+    for (const Rank rank : call_.cohort.ranks) {
+      each.push_back(at::tensor(indices_on(runs, call_.cohort.mesh, rank)));
+    }
+    return at::stack(each).view({ranks_, 1, 1, -1}).to(call_.cohort.device);
+  }
+
   [[nodiscard]] Tensor from_features(const Tensor& x, int64_t heads) const {
     return x.unflatten(-1, {kv_heads_, heads, -1})
         .permute({0, 2, 3, 4, 1, 5})
@@ -85,7 +108,7 @@ namespace kernels {
 
 Tensors attention(const KernelCall& call) {
   const Matrices as(call, call.in[0], call.in[1]);
-  const Tensor scores = as.scores(as.from_queries(call.in[0]), as.from_keys(call.in[1]));
+  const Tensor scores = as.masked(as.scores(as.from_queries(call.in[0]), as.from_keys(call.in[1])));
   const Tensor weights = at::softmax(scores, -1);
   // The largest score has the largest weight, and exp(score - lse) is that weight.
   const Tensor lse = as.by_head(scores.amax(-1) - weights.amax(-1).log());
@@ -100,9 +123,13 @@ Tensors attention_grad(const KernelCall& call) {
   const Tensor q = as.from_queries(call.in[1]);
   const Tensor k = as.from_keys(call.in[2]);
   const Tensor v = as.from_keys(call.in[3]);
-  const Tensor weights = as.scores(q, k).sub_(call.in[5].reshape({q.size(0), -1, 1})).exp_();
+  const Tensor scores = as.scores(q, k);
+  const double cap = call.op.get<Attention>().soft_cap;
+  const Tensor slope = cap > 0 ? 1 - (scores / cap).square() : Tensor();
+  const Tensor weights = as.masked(scores).sub_(call.in[5].reshape({q.size(0), -1, 1})).exp_();
   const Tensor mean = (dout * as.from_queries(call.in[4])).sum(-1, /*keepdim=*/true);
   const Tensor dscores = at::bmm(dout, v.mT()).sub_(mean).mul_(weights).mul_(as.scale());
+  if (cap > 0) dscores.mul_(slope);
   return {as.to_queries(at::bmm(dscores, k)), as.to_keys(at::bmm(dscores.mT(), q)),
           as.to_keys(at::bmm(weights.mT(), dout))};
 }

@@ -39,15 +39,19 @@ Tensors groups_of(const Tensor& x, const Tensor& counts, int64_t rank) {
   return x.split_with_sizes(sizes);
 }
 
-Tensor times_each(const Tensor& x, const Tensor& matrices, const Tensor& counts) {
+Tensor times_each(const Tensor& x, const Tensor& matrices, const Tensor& counts,
+                  const Tensor& biases = {}) {
   const Tensors inputs = x.unbind();
   const Tensors stacks = matrices.unbind();
   Tensors results;
   for (int64_t rank = 0; rank < x.size(0); ++rank) {
     const Tensors groups = groups_of(inputs[rank], counts, rank);
     const Tensors own = stacks[rank].unbind();
-    for (size_t i = 0; i < own.size(); ++i)
-      results.push_back(at::mm(groups[i].flatten(0, 1), own[i]));
+    for (int64_t i = 0; i < std::ssize(own); ++i) {
+      const Tensor rows = groups[i].flatten(0, 1);
+      results.push_back(biases.defined() ? at::addmm(biases[rank][i], rows, own[i])
+                                         : at::mm(rows, own[i]));
+    }
     results.push_back(x.new_zeros({groups.back().size(0) * x.size(2), matrices.size(-1)}));
   }
   return at::cat(results).unflatten(0, x.sizes().slice(0, 3));
@@ -79,7 +83,11 @@ Tensors linear_weight_grad(const KernelCall& call) {
 }
 
 Tensors grouped_linear(const KernelCall& call) {
-  return by_projection(call, times_each(call.in[0], weights_of(call, 1).mT(), call.in.back()));
+  const size_t count = projections_of(call.op);
+  const Tensor biases =
+      call.in.size() > 2 + count ? joined(call.in, 1 + count, count, -1) : Tensor();
+  return by_projection(call,
+                       times_each(call.in[0], weights_of(call, 1).mT(), call.in.back(), biases));
 }
 
 Tensors grouped_linear_grad(const KernelCall& call) {
@@ -108,7 +116,15 @@ Tensors vector(const KernelCall& call) { return {call.in[0].unsqueeze(1).clone()
 /// The bias of a norm over heads is shorter than the features, and serves each head.
 Tensors vector_weight_grad(const KernelCall& call) {
   const Tensor& total = call.updates[0];
-  total.add_(call.in[0].reshape({total.size(0), -1, total.size(-1)}).sum(1, true, at::kFloat));
+  if (call.in.size() == 1) {
+    total.add_(call.in[0].reshape({total.size(0), -1, total.size(-1)}).sum(1, true, at::kFloat));
+    return {};
+  }
+  for (int64_t rank = 0; rank < total.size(0); ++rank) {
+    const Tensors dy = groups_of(call.in[0][rank], call.in[1], rank);
+    for (int64_t i = 0; i < total.size(1); ++i)
+      total[rank][i].add_(dy[i].sum({0, 1}, false, at::kFloat));
+  }
   return {};
 }
 

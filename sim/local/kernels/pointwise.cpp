@@ -34,6 +34,49 @@ Tensors sinkhorn_steps(const KernelCall& call, const Tensor& logits) {
   return steps;
 }
 
+constexpr double kQuickGeluSlope = 1.702;
+
+Tensor activation(Function function, const Tensor& x) {
+  switch (function) {
+    case Function::silu: return at::silu(x);
+    case Function::gelu: return at::gelu(x, "tanh");
+    case Function::sigmoid: return at::sigmoid(x);
+    case Function::rsqrt: return at::rsqrt(x);
+    case Function::exact_gelu: return at::gelu(x);
+    case Function::quick_gelu: return x * at::sigmoid(kQuickGeluSlope * x);
+    case Function::tanh: return at::tanh(x);
+    case Function::squared_relu: return at::relu(x).square();
+    case Function::softplus: return at::softplus(x);
+    case Function::exp: break;
+  }
+  return at::exp(x);
+}
+
+Tensor activation_grad(Function function, const Tensor& dy, const Tensor& x) {
+  switch (function) {
+    case Function::silu: return at::silu_backward(dy, x);
+    case Function::gelu: return at::gelu_backward(dy, x, "tanh");
+    case Function::sigmoid: return at::sigmoid_backward(dy, at::sigmoid(x));
+    case Function::rsqrt: return -0.5 * dy * x.pow(-1.5);
+    case Function::exact_gelu: return at::gelu_backward(dy, x);
+    case Function::quick_gelu: return at::silu_backward(dy, kQuickGeluSlope * x);
+    case Function::tanh: return at::tanh_backward(dy, at::tanh(x));
+    case Function::squared_relu: return 2 * dy * at::relu(x);
+    case Function::softplus: return dy * at::sigmoid(x);
+    case Function::exp: break;
+  }
+  return dy * at::exp(x);
+}
+
+Tensor gate_of(const Gating& gating, const Tensor& x) {
+  return gating.limit > 0 ? x.clamp_max(gating.limit) : x;
+}
+
+Tensor up_of(const Gating& gating, const Tensor& x) {
+  const Tensor within = gating.limit > 0 ? x.clamp(-gating.limit, gating.limit) : x;
+  return gating.offset != 0 ? within + gating.offset : within;
+}
+
 }  // namespace
 
 namespace kernels {
@@ -47,33 +90,30 @@ Tensors scale(const KernelCall& call) {
   return {fitted(call, call.in[0]) * factor + offset};
 }
 
-Tensors swiglu(const KernelCall& call) { return {at::silu(call.in[0]) * call.in[1]}; }
+Tensors swiglu(const KernelCall& call) {
+  const auto& gating = call.op.get<Gating>();
+  return {activation(gating.function, gate_of(gating, call.in[0])) * up_of(gating, call.in[1])};
+}
 
 Tensors swiglu_grad(const KernelCall& call) {
+  const auto& gating = call.op.get<Gating>();
   const Tensor& dy = call.in[0];
-  const Tensor& gate = call.in[1];
-  return {at::silu_backward(dy * call.in[2], gate), at::silu(gate).mul_(dy)};
+  const Tensor gate = gate_of(gating, call.in[1]);
+  Tensor dgate = activation_grad(gating.function, dy * up_of(gating, call.in[2]), gate);
+  Tensor dup = activation(gating.function, gate).mul_(dy);
+  if (gating.limit > 0) {
+    dgate.mul_(call.in[1] <= gating.limit);
+    dup.mul_(call.in[2].abs() <= gating.limit);
+  }
+  return {dgate, dup};
 }
 
 Tensors activate(const KernelCall& call) {
-  const Tensor& x = call.in[0];
-  switch (call.op.get<Function>()) {
-    case Function::silu: return {at::silu(x)};
-    case Function::gelu: return {at::gelu(x, "tanh")};
-    case Function::sigmoid: return {at::sigmoid(x)};
-    default: return {at::rsqrt(x)};
-  }
+  return {activation(call.op.get<Function>(), call.in[0])};
 }
 
 Tensors activate_grad(const KernelCall& call) {
-  const Tensor& dy = call.in[0];
-  const Tensor& x = call.in[1];
-  switch (call.op.get<Function>()) {
-    case Function::silu: return {at::silu_backward(dy, x)};
-    case Function::gelu: return {at::gelu_backward(dy, x, "tanh")};
-    case Function::sigmoid: return {at::sigmoid_backward(dy, at::sigmoid(x))};
-    default: return {-0.5 * dy * x.pow(-1.5)};
-  }
+  return {activation_grad(call.op.get<Function>(), call.in[0], call.in[1])};
 }
 
 Tensors mix(const KernelCall& call) {

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <numbers>
 
 #include "sim/local/kernels/reference.h"
@@ -8,65 +7,108 @@
 namespace meshwright {
 namespace {
 
-/// Llama 3.1 keeps the waves that turn often within the original context, slows those that turn
-/// seldom by `factor`, and blends between.
-double scaled_frequency(double frequency, const RopeScaling& scaling) {
-  const double turns = frequency * static_cast<double>(scaling.original_max_position_embeddings) /
-                       (2 * std::numbers::pi);
-  if (turns <= scaling.low_freq_factor) return frequency / scaling.factor;
-  if (turns >= scaling.high_freq_factor) return frequency;
-  const double kept =
-      (turns - scaling.low_freq_factor) / (scaling.high_freq_factor - scaling.low_freq_factor);
-  return std::lerp(frequency / scaling.factor, frequency, kept);
+/// The share of the `pair`-th frequency of `width` features that stays as it is. The rest is
+/// slowed by `factor`. Waves that turn often within the original context stay, those that turn
+/// seldom are slowed, and Llama 3.1 and YaRN blend differently between.
+double kept_share(const RopeScaling& scaling, double theta, double pair, double width) {
+  const double radians =
+      static_cast<double>(scaling.original_max_position_embeddings) / (2 * std::numbers::pi);
+  if (scaling.rope_type == RopeType::linear) return 0;
+  if (scaling.rope_type == RopeType::llama3) {
+    const double turns = radians * std::pow(theta, -2 * pair / width);
+    if (turns <= scaling.low_freq_factor) return 0;
+    if (turns >= scaling.high_freq_factor) return 1;
+    return (turns - scaling.low_freq_factor) / (scaling.high_freq_factor - scaling.low_freq_factor);
+  }
+  const auto pair_that_turns = [&](double turns) {
+    return width * std::log(radians / turns) / (2 * std::log(theta));
+  };
+  const double fast = pair_that_turns(scaling.beta_fast);
+  const double slow = pair_that_turns(scaling.beta_slow);
+  const double first = std::max(scaling.truncate ? std::floor(fast) : fast, 0.0);
+  const double last = std::min(scaling.truncate ? std::ceil(slow) : slow, width - 1);
+  if (first == last) return pair > first ? 0 : 1;
+  return 1 - std::clamp((pair - first) / (last - first), 0.0, 1.0);
 }
 
-/// A pair of features turns by `frequency` × (position / `stride` % `period`).
+/// A pair of features turns by `frequency` × the token's coordinate on `axis`.
 struct Wave {
   double frequency = 0;
-  int64_t stride = 1;
-  int64_t period = std::numeric_limits<int64_t>::max();
+  int64_t axis = 0;
 };
 
 std::vector<Wave> waves_of(const Rotary& rotary) {
-  std::vector<Wave> waves(rotary.skipped / 2);
-  const auto add_axis = [&](int64_t pairs, Wave wave) {
-    for (int64_t i = 0; i < pairs; ++i) {
-      wave.frequency =
-          std::pow(rotary.rope.theta, -static_cast<double>(i) / static_cast<double>(pairs));
-      if (rotary.rope.scaling)
-        wave.frequency = scaled_frequency(wave.frequency, *rotary.rope.scaling);
-      waves.push_back(wave);
+  const Rope& rope = rotary.rope;
+  const auto turning =
+      static_cast<int64_t>(static_cast<double>(rotary.head_dim - rotary.skipped) * rope.fraction);
+  const Extent axes = rotary.axes == Extent{} ? Extent{turning, 0, 0} : rotary.axes;
+  std::vector<Wave> waves;
+  for (int64_t axis = 0; axis < std::ssize(axes); ++axis) {
+    const auto width = static_cast<double>(axes[axis]);
+    for (int64_t i = 0; 2 * i < axes[axis]; ++i) {
+      const auto pair = static_cast<double>(i);
+      double frequency = std::pow(rope.theta, -2 * pair / width);
+      if (rope.scaling) {
+        frequency = std::lerp(frequency / rope.scaling->factor, frequency,
+                              kept_share(*rope.scaling, rope.theta, pair, width));
+      }
+      waves.push_back({frequency, rotary.pair_axes.empty() ? axis : rotary.pair_axes.at(i)});
     }
-  };
-  const auto [frames, rows, columns] = rotary.grid.value_or(Extent{1, 1, 1});
-  const Extent axes = rotary.grid ? rotary.axes : Extent{rotary.head_dim - rotary.skipped, 0, 0};
-  add_axis(axes[0] / 2, {.stride = rows * columns});
-  add_axis(axes[1] / 2, {.stride = columns, .period = rows});
-  add_axis(axes[2] / 2, {.period = columns});
+  }
   return waves;
+}
+
+Extent coordinates_of(const std::vector<RotarySpan>& spans, int64_t position) {
+  const auto next = std::ranges::upper_bound(spans, position, {}, &RotarySpan::first);
+  if (next == spans.begin()) {
+    const int64_t along = spans.empty() ? std::max<int64_t>(position, 0) : 0;
+    return {along, along, along};
+  }
+  const auto& [first, origin, grid, tile] = next[-1];
+  const int64_t i = position - first;
+  if (!grid) return {origin[0] + i, origin[1] + i, origin[2] + i};
+  const auto [frames, rows, columns] = *grid;
+  const int64_t square = i % (rows * columns) / (tile * tile);
+  return {origin[0] + i / (rows * columns) % frames,
+          origin[1] + square / (columns / tile) * tile + i / tile % tile,
+          origin[2] + square % (columns / tile) * tile + i % tile};
+}
+
+double temperature_at(const Temperature& temperature, int64_t position) {
+  const int64_t periods = (position + 1) / temperature.period;
+  return 1 + temperature.gain * std::log1p(static_cast<double>(periods));
 }
 
 /// The dimension along which the two features of a pair lie, in [rank, token, sample, head, a, b].
 int64_t pair_dim(const Rotary& rotary) { return rotary.interleaved ? 5 : 4; }
 
-/// The cosines and sines of each rank's positions. The sines are negated for the first of a pair.
+/// The cosines, the sines and the temperatures of each rank's positions. The sines are negated for
+/// the first of a pair.
 Tensors rotation_of(const KernelCall& call) {
   const auto& rotary = call.op.get<Rotary>();
   const std::vector<Wave> waves = waves_of(rotary);
   std::vector<double> turns;
+  std::vector<double> temperatures;
   for (const Rank rank : call.cohort.ranks) {
     for (const int64_t position : indices_on(rotary.tokens, call.cohort.mesh, rank)) {
-      for (const Wave& wave : waves) {
-        const int64_t coordinate = std::max<int64_t>(position, 0) / wave.stride % wave.period;
-        turns.push_back(wave.frequency *
-                        static_cast<double>(rotary.inverse ? -coordinate : coordinate));
+      const Extent place = coordinates_of(rotary.spans, position);
+      for (const auto [frequency, axis] : waves) {
+        turns.push_back((rotary.inverse ? -frequency : frequency) *
+                        static_cast<double>(place.at(axis)));
       }
+      temperatures.push_back(rotary.temperature ? temperature_at(*rotary.temperature, position)
+                                                : 1);
     }
   }
   const Tensor& x = call.in[0];
-  const Tensor angles = at::tensor(turns, at::kDouble).view({x.size(0), x.size(1), 1, 1, -1});
+  const auto by_token = [&](const std::vector<double>& values, int64_t each) {
+    return at::tensor(values, at::kDouble).view({x.size(0), x.size(1), 1, 1, each});
+  };
+  const Tensor angles = by_token(turns, std::ssize(waves));
   const Tensor both = at::stack({-angles, angles}, pair_dim(rotary));
-  return {both.cos().to(x.options()), both.sin().to(x.options())};
+  const double gain = rotary.rope.scaling ? rotary.rope.scaling->attention_factor : 1;
+  return {(gain * both.cos()).to(x.options()), (gain * both.sin()).to(x.options()),
+          by_token(temperatures, 1).to(x.options())};
 }
 
 }  // namespace
@@ -74,10 +116,16 @@ Tensors rotation_of(const KernelCall& call) {
 namespace kernels {
 
 Tensors rotate(const KernelCall& call) {
+  const auto& rotary = call.op.get<Rotary>();
   const Tensors& rotation = call.constants([&] { return rotation_of(call); });
-  const Tensor x = call.in[0].unflatten(-1, {-1, rotation[0].size(4), rotation[0].size(5)});
-  const Tensor partners = x.flip(pair_dim(call.op.get<Rotary>()));
-  return {(x * rotation[0]).addcmul_(partners, rotation[1]).flatten(3)};
+  const Tensor heads = call.in[0].unflatten(-1, {-1, rotary.head_dim});
+  const int64_t end = rotary.skipped + rotation[0].size(4) * rotation[0].size(5);
+  const Tensor x = heads.slice(-1, rotary.skipped, end).unflatten(-1, rotation[0].sizes().slice(4));
+  Tensor y = (x * rotation[0]).addcmul_(x.flip(pair_dim(rotary)), rotation[1]).flatten(4);
+  if (y.size(-1) < rotary.head_dim) {
+    y = at::cat({heads.slice(-1, 0, rotary.skipped), y, heads.slice(-1, end)}, -1);
+  }
+  return {(rotary.temperature ? y * rotation[2] : y).flatten(3)};
 }
 
 }  // namespace kernels

@@ -69,7 +69,14 @@ std::vector<Case> cases() {
       {linear, {x(6), weight({5, 6}), weight({1, 5})}, {x(5)}},
       {grouped_linear, {x(6), weight({3, 5, 6}), ints({3})}, {x(5)}, {}, {}, {{1, 0, 3, 2, 1, 0}}},
       {rotate, {x(8)}, {x(8)}, Rotary{{}, 4, tokens}},
-      {rotate, {x(8)}, {x(8)}, Rotary{{}, 8, tokens, 2, true, Extent{2, 2, 2}}},
+      {rotate, {x(8)}, {x(8)}, Rotary{{}, 8, tokens, 2, true, {{.grid = Extent{2, 2, 2}}}}},
+      {rotate,
+       {x(8)},
+       {x(8)},
+       Rotary{.rope = {.fraction = 0.5},
+              .head_dim = 4,
+              .tokens = tokens,
+              .temperature = Temperature{2}}},
       {repeat_heads, {x(4)}, {x(12)}, Heads{2}},
       {sum_heads, {x(12)}, {x(4)}, Heads{2}},
       {stack_heads, {x(12)}, {longer}, Count{2}},
@@ -78,7 +85,18 @@ std::vector<Case> cases() {
       {place, {x(4)}, {x(6)}, Selection{kFeatureDim, {{1, 2}}, 2}},
       {attention, {x(8), x(4), x(4)}, {x(8), lse}, Attention{2, 4, true}},
       {attention, {x(8), x(4), x(6), {{1, 1, 4}}}, {x(12), lse}, Attention{2, 3}},
-      {swiglu, {x(6), x(6)}, {x(6)}},
+      {attention,
+       {x(8), x(4), x(4)},
+       {x(8), lse},
+       Attention{
+           .head_dim = 2, .keys = 4, .causal = true, .window = 2, .scale = 0.9, .soft_cap = 0.7}},
+      {swiglu, {x(6), x(6)}, {x(6)}, Gating{}},
+      {swiglu, {x(6), x(6)}, {x(6)}, Gating{Function::quick_gelu, 0.5, 1}},
+      {activate, {x(6)}, {x(6)}, Function::exact_gelu},
+      {activate, {x(6)}, {x(6)}, Function::tanh},
+      {activate, {x(6)}, {x(6)}, Function::squared_relu},
+      {activate, {x(6)}, {x(6)}, Function::softplus},
+      {activate, {x(6)}, {x(6)}, Function::exp},
       {activate, {x(6)}, {x(6)}, Function::silu},
       {activate, {x(6)}, {x(6)}, Function::gelu},
       {activate, {x(6)}, {x(6)}, Function::sigmoid},
@@ -268,7 +286,7 @@ TEST_CASE("a value that is used twice gets the sum of both gradients") {
   const Value x{{4, 3, 6}};
   Block block{.values = {x, x}};
   block.bodies[Entry::forward] = {
-      {OpKind::take, {}, {0}}, {OpKind::swiglu, {0, 0}, {1}}, {OpKind::give, {1}}};
+      {OpKind::take, {}, {0}}, {OpKind::swiglu, {0, 0}, {1}, Gating{}}, {OpKind::give, {1}}};
   differentiate(block);
   Bench bench(block);
   const Tensor input = bench.random(x).requires_grad_();
