@@ -85,7 +85,7 @@ KernelTime KernelModel::gemm(const Op& op, double launches) const {
   KernelTime beside{op.variants[Variant::casts_input] ? fp8_cast_seconds(op, launches) : 0};
   double result_bytes = bytes_of(stored);
   if (!op.updates.empty()) {
-    const int accumulated = element_bytes_of(block_.values[op.updates[0]]);
+    const double accumulated = element_bytes_of(block_.values[op.updates[0]]);
     if (op.variants[Variant::unfused] && accumulated != bytes_of(stored)) {
       beside = streaming(groups * m * n * (bytes_of(stored) + 2 * accumulated), launches);
     } else {

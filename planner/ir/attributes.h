@@ -91,12 +91,15 @@ struct Attention {
   Runs query_positions;
   Runs key_positions;
   bool paged = false;  ///< Keys and values are read from a cache, by a kernel that splits them.
+  int64_t common_keys =
+      0;  ///< Of a ring: so many first keys are on all members, and do not travel.
 };
 
 /// A scan over the tokens, with a state of `key_dim` rows for each head.
 struct Recurrence {
-  int64_t key_dim;     ///< Mamba calls it the size of the state.
-  int64_t chunk = 64;  ///< Tokens that a kernel takes at once. It changes only the cost.
+  int64_t key_dim;        ///< Mamba calls it the size of the state.
+  int64_t chunk = 64;     ///< Tokens that a kernel takes at once. It changes only the cost.
+  double least_step = 0;  ///< The floor of a token's time step.
 };
 
 /// `gelu` is the tanh approximation, and `quick_gelu` is x × sigmoid(1.702 x).

@@ -38,8 +38,10 @@ struct Value {
   Link link;
   bool on_host = false;
   // How the user's stack stores it. These are only costed.
-  uint8_t element_bytes = 0;  ///< 0 if they are those of `dtype`.
+  double element_bytes = 0;   ///< 0 if they are those of `dtype`.
   bool is_view = false;       ///< It lies within another buffer, and takes no memory of its own.
+  bool in_registers = false;  ///< It stays within a fused kernel, and is never written to memory.
+  bool is_detached = false;   ///< Where it is taken or given, no gradient goes back.
 };
 
 /// `count` weight matrices, and the part of them that each rank holds. A vector is one row. What a
@@ -87,6 +89,7 @@ struct Bucket {
   Replication replication;
   std::vector<Parameter> parameters;
   LocalInt length;
+  double element_bytes = 0;  ///< Their mean, if the user's stack stores some in another format.
   auto operator<=>(const Bucket&) const = default;
 };
 
@@ -177,12 +180,12 @@ inline bool is_trained(const Block& block, const Value& value) {
   return value.link.offset && !block.buckets[value.link.index - kStepLink - 1].replication.frozen;
 }
 
-inline int element_bytes_of(const Value& value) {
+inline double element_bytes_of(const Value& value) {
   return value.element_bytes > 0 ? value.element_bytes : bytes_of(value.dtype);
 }
 
 inline double expected_bytes(const Value& value) {
-  return expected_elements(value.shape) * element_bytes_of(value);
+  return value.in_registers ? 0 : expected_elements(value.shape) * element_bytes_of(value);
 }
 
 }  // namespace meshwright

@@ -26,12 +26,15 @@ enum class Feed : uint8_t {
   mel,                ///< A frame of a spectrogram.
   image_tokens,       ///< What an image encoder made of the image that a video starts from.
   condition,          ///< Channels of the latent that are given and not predicted.
+  modality,           ///< 0 for video, 1 for audio and 2 for text.
+  corners,            ///< The four rows of a table of positions that lie around each patch.
+  corner_weights,     ///< Their shares in its bilinear interpolation.
 };
 template <>
 inline constexpr auto kNames<Feed> =
     names("tokens", "labels", "positions", "noised", "audio", "text", "timestep", "time_features",
           "target", "mask", "pooled_text", "guidance", "guidance_features", "pixels", "mel",
-          "image_tokens", "condition");
+          "image_tokens", "condition", "modality", "corners", "corner_weights");
 
 struct Feeding {
   Feed feed;

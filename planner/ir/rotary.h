@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <optional>
@@ -42,14 +43,18 @@ struct Rope {
   bool operator==(const Rope&) const = default;
 };
 
-/// The positions from `first` up to the next span's, and their frames, rows and columns.
+/// A frame, a row and a column.
+using Coordinates = std::array<double, 3>;
+
+/// The positions from `first` up to the next span's.
 struct RotarySpan {
   int64_t first = 0;
-  Extent origin{};
+  Coordinates origin{};
   /// The positions fill it row by row, and then start again. Without one, each position moves on
   /// by one along all three axes, as text does.
   std::optional<Extent> grid;
   int64_t tile = 1;  ///< A frame is filled in squares of this side, which later merge.
+  Coordinates step{1, 1, 1};
 };
 
 /// Llama 4 multiplies a query at position p by 1 + `gain` × log(1 + ⌊(p + 1) / `period`⌋).

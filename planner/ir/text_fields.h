@@ -43,14 +43,14 @@ MESHWRIGHT_FIELDS(RopeScaling, 0, factor, low_freq_factor, high_freq_factor,
                   original_max_position_embeddings, rope_type, beta_fast, beta_slow, truncate,
                   attention_factor, mscale_all_dim);
 MESHWRIGHT_FIELDS(Rope, 0, theta, scaling, fraction);
-MESHWRIGHT_FIELDS(RotarySpan, 0, first, origin, grid, tile);
+MESHWRIGHT_FIELDS(RotarySpan, 0, first, origin, grid, tile, step);
 MESHWRIGHT_FIELDS(Temperature, 0, period, gain);
 MESHWRIGHT_FIELDS(Rotary, 0, rope, head_dim, tokens, skipped, interleaved, spans, axes, pair_axes,
                   temperature, inverse);
 MESHWRIGHT_FIELDS(Heads, 0, head_dim);
 MESHWRIGHT_FIELDS(Attention, 0, head_dim, keys, causal, first_query, share, ring, window, chunk,
-                  scale, soft_cap, query_positions, key_positions, paged);
-MESHWRIGHT_FIELDS(Recurrence, 0, key_dim, chunk);
+                  scale, soft_cap, query_positions, key_positions, paged, common_keys);
+MESHWRIGHT_FIELDS(Recurrence, 0, key_dim, chunk, least_step);
 MESHWRIGHT_FIELDS(Gating, 0, function, limit, offset);
 MESHWRIGHT_FIELDS(Affine, 0, factor, offset);
 MESHWRIGHT_FIELDS(Mix, 0, a_rows, b_rows, transpose_a, transpose_b);
@@ -64,11 +64,12 @@ MESHWRIGHT_FIELDS(Opaque, 0, name, flops, bytes);
 
 MESHWRIGHT_FIELDS(Op, 6, kind, inputs, outputs, attributes, updates, stream, modules, variants);
 MESHWRIGHT_FIELDS(Link, 0, index, buffer, offset);
-MESHWRIGHT_FIELDS(Value, 2, shape, dtype, use, scope, link, on_host, element_bytes, is_view);
+MESHWRIGHT_FIELDS(Value, 2, shape, dtype, use, scope, link, on_host, element_bytes, is_view,
+                  in_registers, is_detached);
 MESHWRIGHT_FIELDS(Parameter, 0, name, rows, columns, own_rows, own_columns, mean, deviation,
                   is_vector, is_buffer, is_adapter, count, own_count, offset);
 MESHWRIGHT_FIELDS(Replication, 0, group, copies, partial, tied, owners, frozen, whole);
-MESHWRIGHT_FIELDS(Bucket, 0, replication, parameters, length);
+MESHWRIGHT_FIELDS(Bucket, 0, replication, parameters, length, element_bytes);
 MESHWRIGHT_FIELDS(ShardedState, 0, bucket, shards, master, moments, weights_for_each_use,
                   gradient_for_each_pass, ddp_bucket);
 MESHWRIGHT_FIELDS(Block, 3, name, values, bodies, buckets, sharded_state);

@@ -29,6 +29,8 @@ using Extent = std::array<int64_t, 3>;
 struct Lora {
   int64_t rank = 0;
   std::vector<std::string> targets;  ///< Modules. Empty: every linear layer of the blocks.
+  std::vector<std::string>
+      also_train;  ///< Modules that are trained whole, as PEFT's `modules_to_save`.
 };
 
 /// One step. A count of 0 was not written.

@@ -58,20 +58,25 @@ std::vector<Wave> waves_of(const Rotary& rotary) {
   return waves;
 }
 
-Extent coordinates_of(const std::vector<RotarySpan>& spans, int64_t position) {
-  const auto next = std::ranges::upper_bound(spans, position, {}, &RotarySpan::first);
-  if (next == spans.begin()) {
-    const int64_t along = spans.empty() ? std::max<int64_t>(position, 0) : 0;
-    return {along, along, along};
-  }
-  const auto& [first, origin, grid, tile] = next[-1];
-  const int64_t i = position - first;
-  if (!grid) return {origin[0] + i, origin[1] + i, origin[2] + i};
-  const auto [frames, rows, columns] = *grid;
+/// The cell of the span's `i`-th position.
+Extent cell_of(const RotarySpan& span, int64_t i) {
+  if (!span.grid) return {i, i, i};
+  const auto [frames, rows, columns] = *span.grid;
+  const int64_t tile = span.tile;
   const int64_t square = i % (rows * columns) / (tile * tile);
-  return {origin[0] + i / (rows * columns) % frames,
-          origin[1] + square / (columns / tile) * tile + i / tile % tile,
-          origin[2] + square % (columns / tile) * tile + i % tile};
+  return {i / (rows * columns) % frames, square / (columns / tile) * tile + i / tile % tile,
+          square % (columns / tile) * tile + i % tile};
+}
+
+Coordinates coordinates_of(const std::vector<RotarySpan>& spans, int64_t position) {
+  const auto next = std::ranges::upper_bound(spans, position, {}, &RotarySpan::first);
+  const RotarySpan span = next == spans.begin() ? RotarySpan{} : next[-1];
+  if (next == spans.begin() && (position < 0 || !spans.empty())) return {};
+  const Extent cell = cell_of(span, position - span.first);
+  Coordinates place = span.origin;
+  for (size_t axis = 0; axis < place.size(); ++axis)
+    place[axis] += span.step[axis] * static_cast<double>(cell[axis]);
+  return place;
 }
 
 double temperature_at(const Temperature& temperature, int64_t position) {
@@ -91,10 +96,9 @@ Tensors rotation_of(const KernelCall& call) {
   std::vector<double> temperatures;
   for (const Rank rank : call.cohort.ranks) {
     for (const int64_t position : indices_on(rotary.tokens, call.cohort.mesh, rank)) {
-      const Extent place = coordinates_of(rotary.spans, position);
+      const Coordinates place = coordinates_of(rotary.spans, position);
       for (const auto [frequency, axis] : waves) {
-        turns.push_back((rotary.inverse ? -frequency : frequency) *
-                        static_cast<double>(place.at(axis)));
+        turns.push_back((rotary.inverse ? -frequency : frequency) * place.at(axis));
       }
       temperatures.push_back(rotary.temperature ? temperature_at(*rotary.temperature, position)
                                                 : 1);
