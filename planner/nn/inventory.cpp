@@ -1,5 +1,8 @@
 #include "planner/nn/inventory.h"
 
+#include <algorithm>
+#include <iterator>
+
 #include "planner/ir/program.h"
 #include "planner/nn/blocks.h"
 #include "planner/nn/costed_part.h"
@@ -46,10 +49,16 @@ std::vector<Parameter> parameters_of(const Model& model) {
 std::vector<Parameter> parameters_of(const Recipe& recipe) {
   std::vector<Parameter> all;
   for (const auto& part : recipe.model.parts) {
-    for_each_parameter(*part, recipe, [&](const Parameter& parameter, int64_t layer) {
-      all.emplace_back(parameter).name = parameter_name(parameter, layer);
-    });
+    std::ranges::move(parameters_of(*part, recipe), std::back_inserter(all));
   }
+  return all;
+}
+
+std::vector<Parameter> parameters_of(const Part& part, const Recipe& recipe) {
+  std::vector<Parameter> all;
+  for_each_parameter(part, recipe, [&](const Parameter& parameter, int64_t layer) {
+    all.emplace_back(parameter).name = parameter_name(parameter, layer);
+  });
   return all;
 }
 

@@ -16,6 +16,7 @@ std::vector<Parameter> parameters_of(const Model& model);
 
 /// The same, with the workload's adapters.
 std::vector<Parameter> parameters_of(const Recipe& recipe);
+std::vector<Parameter> parameters_of(const Part& part, const Recipe& recipe);
 
 /// Of the parts that a step runs.
 int64_t count_parameters(const Model& model);

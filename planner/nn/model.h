@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -53,7 +54,23 @@ struct LatentStream {
   bool pads_prompt = false;
 };
 
-using TokenStream = std::variant<TextStream, LatentStream>;
+/// Images or audio, whose results take the place of some of a language model's tokens.
+struct MediaStream {
+  bool is_audio = false;
+  int64_t width = 0;  ///< Of its results, which is the language model's `hidden`.
+  int64_t patch = 1;  ///< Pixels on a side of one of its own tokens, or frames of audio in one.
+  int64_t merge = 1;  ///< So many of those, on a side, make a token of the language model.
+  int64_t chunk = 0;  ///< If not 0, audio is padded to whole chunks of so many of its own tokens.
+  int64_t table_side = 0;  ///< Of a square table of positions that is stretched over an image.
+  /// Sorted. The i-th of these layers gives a result too, which is added after the language model's
+  /// i-th layer (DeepStack, arXiv 2406.04334).
+  std::vector<int64_t> deep_layers;
+  Extent rope_sections{};  ///< The language model's frequencies for frame, row and column, if any.
+  std::vector<int64_t> token_ids;  ///< Its placeholder, and others that no text may have.
+  bool splits_over_tp = true;
+};
+
+using TokenStream = std::variant<TextStream, LatentStream, MediaStream>;
 
 /// A gated MLP has three matrices, and SiLU. A plain one has two, and GELU.
 enum class Mlp : uint8_t { plain, gated };
@@ -80,7 +97,7 @@ struct SplitCount {
 struct Part {
   Part(std::string_view family, TokenStream stream, Mlp mlp)
       : family(family),
-        stream(stream),
+        stream(std::move(stream)),
         mlp(mlp),
         name(is_diffusion() ? "transformer" : "language") {}
   virtual ~Part() = default;
@@ -124,7 +141,10 @@ struct Part {
   [[nodiscard]] TextStream& text() { return std::get<TextStream>(stream); }
   [[nodiscard]] const LatentStream& latents() const { return std::get<LatentStream>(stream); }
   [[nodiscard]] LatentStream& latents() { return std::get<LatentStream>(stream); }
-  [[nodiscard]] int64_t vocab() const { return is_diffusion() ? 0 : text().vocab; }
+  [[nodiscard]] bool is_media() const { return std::holds_alternative<MediaStream>(stream); }
+  [[nodiscard]] const MediaStream& media() const { return std::get<MediaStream>(stream); }
+  [[nodiscard]] MediaStream& media() { return std::get<MediaStream>(stream); }
+  [[nodiscard]] int64_t vocab() const { return is_diffusion() || is_media() ? 0 : text().vocab; }
   [[nodiscard]] bool has(std::string_view key) const {
     return std::ranges::count(switched_on, key) > 0;
   }
