@@ -43,7 +43,9 @@ endif()
 
 add_library(meshwright_runtime SHARED
   local/kernels/attention.cpp
+  local/kernels/convolution.cpp
   local/kernels/data.cpp
+  local/kernels/gated_norm.cpp
   local/kernels/kernel.cpp
   local/kernels/linear.cpp
   local/kernels/loss.cpp
@@ -53,6 +55,8 @@ add_library(meshwright_runtime SHARED
   local/kernels/rearrange.cpp
   local/kernels/rotary.cpp
   local/kernels/routing.cpp
+  local/kernels/scan.cpp
+  local/kernels/serving.cpp
   local/runtime/host_copy.cpp
   local/runtime/interpreter.cpp
   local/runtime/local_world.cpp

@@ -113,12 +113,13 @@ enum class Function : uint8_t {
   tanh,
   squared_relu,
   softplus,
-  exp
+  exp,
+  identity
 };
 template <>
 inline constexpr auto kNames<Function> =
     names("silu", "gelu", "sigmoid", "rsqrt", "exact_gelu", "quick_gelu", "tanh", "squared_relu",
-          "softplus", "exp");
+          "softplus", "exp", "identity");
 
 /// `function`(gate) × (up + `offset`).
 struct Gating {

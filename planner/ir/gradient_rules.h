@@ -54,6 +54,14 @@ void by(Tape& tape, const Op& op) {
   tape.flow({op.inputs[0]}, {kKind, {dy, op.inputs[kSaved]...}, {}, op.attributes});
 }
 
+/// One op `kKind`, of the result's gradient and all the inputs, gives every input's gradient.
+template <OpKind kKind>
+void by_all(Tape& tape, const Op& op) {
+  ValueIds read = op.inputs;
+  read.insert(read.begin(), tape.gradient(op.outputs[0]));
+  tape.flow(op.inputs, {kKind, read, {}, op.attributes});
+}
+
 Rule take, give, minimize, send, receive;
 Rule embed, vector, norm, linear, rotate, attention, swiglu, add, multiply, scale, mix, logit_stats;
 Rule vary, own_part, all_reduce, all_gather, reduce_scatter, all_to_all, exchange_rows;

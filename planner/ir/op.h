@@ -53,7 +53,9 @@ enum class OpKind : uint8_t {
   embed,
   vector,  ///< A parameter as one token.
   norm,
-  linear,  ///< One GEMM, with a result for each weight.
+  linear,         ///< One GEMM, with a result for each weight.
+  norm_and_gate,  ///< RMSNorm, times its weights, times SiLU of the gate.
+  gate_and_norm,  ///< The same, with the gate first.
   rotate,
   attention,
   merge,  ///< Attention to the keys of two parts.
@@ -61,6 +63,7 @@ enum class OpKind : uint8_t {
   sum_heads,
   stack_heads,  ///< Cuts the features into parts, and lays those along the tokens.
   unstack_heads,
+  reshape,  ///< As PyTorch's, of a value laid out as samples, tokens and features.
   select,
   place,
   own_part,  ///< This member's part of dimension 0.
@@ -77,9 +80,24 @@ enum class OpKind : uint8_t {
   cross_entropy,  ///< Of every rank's `logit_stats`.
   squared_error,
 
+  // Of a served model.
+  store,  ///< Into a cache. Its `Count` is the slot of the first token.
+  /// Multiplies the first features of each head by the selected rows of that head's part of a
+  /// weight, summing over the weight's `dim`. The other features follow, as far as there is room.
+  head_linear,
+  own_routes,  ///< The routes to this rank's experts, in their order.
+
+  // Recurrent layers. With a second result, which is the state after the last token, an op starts
+  // from the state in its last input. Otherwise it starts from zeros.
+  convolve,        ///< A `Function` of a causal convolution of each feature by itself.
+  delta_rule,      ///< Gated DeltaNet's scan.
+  selective_scan,  ///< Mamba-2's.
+
   // Backward, with the attributes of the forward op.
   norm_grad,
   linear_grad,
+  norm_and_gate_grad,
+  gate_and_norm_grad,
   attention_grad,
   sink_grad,
   swiglu_grad,
@@ -89,6 +107,9 @@ enum class OpKind : uint8_t {
   logit_stats_grad,
   cross_entropy_grad,
   squared_error_grad,
+  convolve_grad,
+  delta_rule_grad,
+  selective_scan_grad,
 
   // These add into a gradient accumulator, and nothing depends on them.
   embed_weight_grad,
@@ -148,6 +169,7 @@ enum class Variant : uint8_t {
   unfused,
   absorbed,  ///< Within the kernel of another op, or as a view, and so for nothing.
   replayed,  ///< In a region that the host launches in one call.
+  joined,    ///< In the kernel of the op before it: it has traffic, but no launch.
   // Of attention, which otherwise takes the GPU's best kernel.
   standard,
   flash2,
@@ -156,8 +178,11 @@ enum class Variant : uint8_t {
   in_16_bits,
   in_fp32,
   in_fp8,
-  casts_input,  ///< To fp8.
-  looped,       ///< With a launch for each group.
+  in_fp4,
+  fine_scales,  ///< Of fp8, for rows or blocks, which the kernel applies outside the tensor cores.
+  unpacks_weights,  ///< A kernel of its own first writes them out in the type of the product.
+  casts_input,      ///< To fp8 or fp4.
+  looped,           ///< With a launch for each group.
   // Of a collective.
   in_place,  ///< A reduce-scatter's result lies within its input, until that is released.
   /// In a piece for each member, moved by copy engines beside the pieces of the adjacent GEMMs
@@ -166,8 +191,9 @@ enum class Variant : uint8_t {
 };
 template <>
 inline constexpr auto kNames<Variant> =
-    names("unfused", "absorbed", "replayed", "standard", "flash2", "dropout", "in_16_bits",
-          "in_fp32", "in_fp8", "casts_input", "looped", "in_place", "in_pieces");
+    names("unfused", "absorbed", "replayed", "joined", "standard", "flash2", "dropout",
+          "in_16_bits", "in_fp32", "in_fp8", "in_fp4", "fine_scales", "unpacks_weights",
+          "casts_input", "looped", "in_place", "in_pieces");
 
 /// Ops on one stream run in order; streams run beside each other.
 enum class Stream : uint8_t { compute, model, ring, shard, replica, pipeline, copy };

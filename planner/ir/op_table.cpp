@@ -132,6 +132,10 @@ constexpr OpDefinition entry(OpKind kind) {
     case norm: return {"norm x w? bias? -> y rstd", kWith<Norm>, kPure, like<0>, g::norm, w::norm};
     case linear: return {"linear x w... bias?... -> y...",
         0, kPure.gemm(), projected, g::linear, w::gemm};
+    case norm_and_gate: return {"norm_and_gate x gate w -> y",
+        kWith<Norm>, kPure, like<0>, g::by_all<norm_and_gate_grad>, w::streaming};
+    case gate_and_norm: return {"gate_and_norm x gate w -> y",
+        kWith<Norm>, kPure, like<0>, g::by_all<gate_and_norm_grad>, w::streaming};
     case rotate: return {"rotate x -> y", kWith<Rotary>, kPure, like<0>, g::rotate, w::rotate};
     case attention: return {"attention q k v sink? -> o lse",
         kWith<Attention>, kPure, attended, g::attention, w::attention};
@@ -144,6 +148,7 @@ constexpr OpDefinition entry(OpKind kind) {
         kWith<Count>, kPure, restacked, g::by<unstack_heads>, w::streaming};
     case unstack_heads: return {"unstack_heads y -> x",
         kWith<Count>, kPure, restacked, g::by<stack_heads>, w::streaming};
+    case reshape: return {"reshape x -> y", 0, kPure, declared, g::by<reshape>, w::streaming};
     case select: return {"select x -> y",
         kWith<Selection>, kPure, selected, g::by<place>, w::streaming};
     case place: return {"place y -> x",
@@ -170,10 +175,25 @@ constexpr OpDefinition entry(OpKind kind) {
         0, kPure, scalar, g::by<cross_entropy_grad, 0, 1, 2>, w::streaming};
     case squared_error: return {"squared_error y target n -> loss",
         0, kPure, scalar, g::by<squared_error_grad, 0, 1, 2>, w::streaming};
+    case store: return {"store x [cache] ->", kWith<Count>, kEager, declared, nullptr, w::store};
+    case head_linear: return {"head_linear x w -> y",
+        kWith<Selection>, kPure, declared, nullptr, w::streaming};
+    case own_routes: return {"own_routes choices -> routes counts",
+        kWith<Window>, kEager, declared, nullptr, w::streaming};
+    case convolve: return {"convolve x w bias? past? -> y past?",
+        kWith<Function>, kPure, like<0>, g::by_all<convolve_grad>, w::streaming};
+    case delta_rule: return {"delta_rule q k v dt dt_bias a_log beta state? -> o state?",
+        kWith<Recurrence>, kPure, like<2>, g::by_all<delta_rule_grad>, w::delta_rule};
+    case selective_scan: return {"selective_scan c b x dt dt_bias a_log d state? -> y state?",
+        kWith<Recurrence>, kPure, like<2>, g::by_all<selective_scan_grad>, w::selective_scan};
     case norm_grad: return {"norm_grad dy x rstd w? -> dx",
         kWith<Norm>, kPure, like<1>, nullptr, w::norm_grad};
     case linear_grad: return {"linear_grad dy... w... -> dx",
         0, kPure.gemm(), unprojected, nullptr, w::gemm};
+    case norm_and_gate_grad: return {"norm_and_gate_grad dy x gate w -> dx dgate dw",
+        kWith<Norm>, kPure, like<1>, nullptr, w::streaming};
+    case gate_and_norm_grad: return {"gate_and_norm_grad dy x gate w -> dx dgate dw",
+        kWith<Norm>, kPure, like<1>, nullptr, w::streaming};
     case attention_grad: return {"attention_grad do q k v o lse -> dq dk dv",
         kWith<Attention>, kPure, like<1>, nullptr, w::attention_grad};
     case sink_grad: return {"sink_grad do o lse sink -> dsink",
@@ -192,6 +212,14 @@ constexpr OpDefinition entry(OpKind kind) {
         0, kPure, like<1>, nullptr, w::streaming};
     case squared_error_grad: return {"squared_error_grad dloss y target n -> dy",
         0, kPure, like<1>, nullptr, w::streaming};
+    case convolve_grad: return {"convolve_grad dy x w bias? -> dx dw dbias?",
+        kWith<Function>, kPure, like<1>, nullptr, w::streaming};
+    case delta_rule_grad: return {
+        "delta_rule_grad do q k v dt dt_bias a_log beta -> dq dk dv ddt ddt_bias da_log dbeta",
+        kWith<Recurrence>, kPure, like<1>, nullptr, w::delta_rule_grad};
+    case selective_scan_grad: return {
+        "selective_scan_grad dy c b x dt dt_bias a_log d -> dc db dx ddt ddt_bias da_log dd",
+        kWith<Recurrence>, kPure, like<1>, nullptr, w::selective_scan_grad};
     case embed_weight_grad: return {"embed_weight_grad dy ids [dw] ->",
         kWith<Window>, kPure, declared, nullptr, w::embed_grad};
     case vector_weight_grad: return {"vector_weight_grad dy counts? [dw] ->",

@@ -175,6 +175,11 @@ OpWork logit_stats_grad(const Op& op, const Block& block) {
   return {.launches = 2, .temporary_bytes = elements_of(block, op.inputs[1]) * (8 + 6)};
 }
 
+// It touches only the slots of its tokens, not the whole cache.
+OpWork store(const Op& op, const Block& block) {
+  return {.bytes = 2 * expected_bytes(block.values[op.inputs[0]]), .launches = 1};
+}
+
 OpWork opaque(const Op& op, const Block&) {
   return {op.get<Opaque>().flops, op.get<Opaque>().bytes, 1};
 }

@@ -55,7 +55,8 @@ using Rule = OpWork(const Op&, const Block&);
 Rule none;       ///< It launches no kernel.
 Rule streaming;  ///< One kernel reads its inputs and writes its results.
 Rule gemm, attention, attention_grad, embed, embed_grad, norm, norm_grad, rotate, swiglu,
-    swiglu_grad, logit_stats, logit_stats_grad, opaque;
+    swiglu_grad, logit_stats, logit_stats_grad, store, opaque;
+Rule delta_rule, delta_rule_grad, selective_scan, selective_scan_grad;  // In scan_work.cpp.
 }  // namespace work_rule
 
 }  // namespace meshwright

@@ -104,16 +104,17 @@ Node mixture(const std::string& name, Node x, const MixtureOptions& options) {
   const Experts& experts = part.experts;
   const ParallelConfig& parallel = x.builder->parallel();
   const Node logits = linear(name + "." + options.router, x, experts.count, {options.bias});
-  Node y = options.latent > 0 ? linear(name + ".fc1_latent_proj", x, options.latent) : x;
+  const LinearOptions dense{.bias = options.dense_bias};
+  Node y = options.latent > 0 ? linear(name + ".fc1_latent_proj", x, options.latent, dense) : x;
   y = routed(
       name, y, logits, {experts.count, 1, parallel.ep, parallel.etp},
       {experts.count, split_evenly(experts.count, Group::ep, parallel.ep), {}, Owners::experts},
       options);
-  if (options.latent > 0) y = linear(name + ".fc2_latent_proj", y, x.features());
+  if (options.latent > 0) y = linear(name + ".fc2_latent_proj", y, x.features(), dense);
   const int64_t width = options.shared_ffn > 0 ? options.shared_ffn : experts.shared * experts.ffn;
   if (width == 0) return y;
-  const Node shared =
-      expert_mlp(name + "." + options.shared, x, width, options, {.gain = residual_gain(part)});
+  const Node shared = expert_mlp(name + "." + options.shared, x, width, options,
+                                 {.bias = options.dense_bias, .gain = residual_gain(part)});
   if (!options.shared_gate) return y + shared;
   return y + shared * activate(Function::sigmoid, linear(name + ".shared_expert_gate", x, 1));
 }

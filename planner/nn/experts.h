@@ -20,6 +20,7 @@ struct MixtureOptions {
   /// If set, the routed experts read and write so many features, between `fc1_latent_proj` and
   /// `fc2_latent_proj`.
   int64_t latent = 0;
+  bool dense_bias = false;  ///< Of those two and of the shared experts.
 };
 
 /// A router, the routed `experts` and the shared ones under `name`. Tokens travel to the ranks that

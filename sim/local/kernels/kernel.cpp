@@ -42,15 +42,29 @@ KernelFunction* reference_kernel(OpKind kind) {
     case OpKind::norm: return kernels::norm;
     case OpKind::norm_grad: return kernels::norm_grad;
     case OpKind::norm_weight_grad: return kernels::norm_weight_grad;
+    case OpKind::norm_and_gate:
+    case OpKind::gate_and_norm: return kernels::gated_norm;
+    case OpKind::norm_and_gate_grad:
+    case OpKind::gate_and_norm_grad: return kernels::gated_norm_grad;
     case OpKind::rotate: return kernels::rotate;
     case OpKind::attention: return kernels::attention;
     case OpKind::attention_grad: return kernels::attention_grad;
     case OpKind::sink_grad: return kernels::sink_grad;
     case OpKind::merge: return kernels::merge;
+    case OpKind::store: return kernels::store;
+    case OpKind::head_linear: return kernels::head_linear;
+    case OpKind::own_routes: return kernels::own_routes;
+    case OpKind::convolve: return kernels::convolve;
+    case OpKind::convolve_grad: return kernels::convolve_grad;
+    case OpKind::delta_rule: return kernels::delta_rule;
+    case OpKind::delta_rule_grad: return kernels::delta_rule_grad;
+    case OpKind::selective_scan: return kernels::selective_scan;
+    case OpKind::selective_scan_grad: return kernels::selective_scan_grad;
     case OpKind::repeat_heads: return kernels::repeat_heads;
     case OpKind::sum_heads: return kernels::sum_heads;
     case OpKind::stack_heads: return kernels::stack_heads;
     case OpKind::unstack_heads: return kernels::unstack_heads;
+    case OpKind::reshape: return kernels::reshape;
     case OpKind::select: return kernels::select;
     case OpKind::place: return kernels::place;
     case OpKind::own_part: return kernels::own_part;

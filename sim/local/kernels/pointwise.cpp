@@ -47,6 +47,7 @@ Tensor activation(Function function, const Tensor& x) {
     case Function::tanh: return at::tanh(x);
     case Function::squared_relu: return at::relu(x).square();
     case Function::softplus: return at::softplus(x);
+    case Function::identity: return x.clone();
     case Function::exp: break;
   }
   return at::exp(x);
@@ -63,6 +64,7 @@ Tensor activation_grad(Function function, const Tensor& dy, const Tensor& x) {
     case Function::tanh: return at::tanh_backward(dy, at::tanh(x));
     case Function::squared_relu: return 2 * dy * at::relu(x);
     case Function::softplus: return dy * at::sigmoid(x);
+    case Function::identity: return dy.clone();
     case Function::exp: break;
   }
   return dy * at::exp(x);

@@ -62,6 +62,12 @@ Tensors unstack_heads(const KernelCall& call) {
   return {parts.movedim(1, 3).flatten(3).contiguous()};
 }
 
+Tensors reshape(const KernelCall& call) {
+  const std::vector<int64_t> to = call.cohort.sizes(call.output());
+  const Tensor by_sample = call.in[0].transpose(1, 2).reshape({to[0], to[2], to[1], to[3]});
+  return {by_sample.transpose(1, 2).clone(at::MemoryFormat::Contiguous)};
+}
+
 Tensors select(const KernelCall& call) { return copy_runs(call, false); }
 
 Tensors place(const KernelCall& call) { return copy_runs(call, true); }

@@ -10,9 +10,14 @@ KernelFunction choose, route, route_grad, sort_routes, regroup, pick_rows, add_r
 KernelFunction linear, linear_grad, linear_weight_grad, grouped_linear, grouped_linear_grad,
     grouped_weight_grad, vector, vector_weight_grad, embed, embed_weight_grad;
 KernelFunction norm, norm_grad, norm_weight_grad;
+KernelFunction gated_norm, gated_norm_grad;
 KernelFunction rotate;
 KernelFunction attention, attention_grad, sink_grad, merge;
-KernelFunction repeat_heads, sum_heads, stack_heads, unstack_heads, select, place, own_part;
+KernelFunction store, head_linear, own_routes;
+KernelFunction convolve, convolve_grad;
+KernelFunction delta_rule, delta_rule_grad, selective_scan, selective_scan_grad;
+KernelFunction repeat_heads, sum_heads, stack_heads, unstack_heads, reshape, select, place,
+    own_part;
 KernelFunction add, multiply, scale, swiglu, swiglu_grad, activate, activate_grad, mix, sinkhorn,
     sinkhorn_grad;
 KernelFunction logit_stats, logit_stats_grad, cross_entropy, cross_entropy_grad, squared_error,

@@ -60,6 +60,12 @@ std::vector<Case> cases() {
     const Experts experts{.scoring = scoring, .normalize = normalize, .scale = 2.5};
     return Case{route, {{{2, 1, 4}}, ints({2, 1, 2})}, {{{2, 1, 2}}}, experts, {}, {choices}};
   };
+  const auto vector_of = [](int64_t features) { return Value{{1, 1, features}}; };
+  // Two heads of keys, and four of values.
+  const auto scan_by = [&](OpKind kind, const Value& last, Recurrence recurrence) {
+    return Case{
+        kind, {x(6), x(6), x(20), x(4), vector_of(4), vector_of(4), last}, {x(20)}, recurrence};
+  };
   return {
       {embed, {ids, weight({kVocab / kMembers, 6})}, {x(6)}, rows},
       {vector, {weight({1, 6})}, {one_token}},
@@ -81,6 +87,7 @@ std::vector<Case> cases() {
       {sum_heads, {x(12)}, {x(4)}, Heads{2}},
       {stack_heads, {x(12)}, {longer}, Count{2}},
       {unstack_heads, {longer}, {x(12)}, Count{2}},
+      {reshape, {x(12)}, {longer}},
       {select, {x(6)}, {x(6)}, overhanging},
       {place, {x(4)}, {x(6)}, Selection{kFeatureDim, {{1, 2}}, 2}},
       {attention, {x(8), x(4), x(4)}, {x(8), lse}, Attention{2, 4, true}},
@@ -97,6 +104,14 @@ std::vector<Case> cases() {
       {activate, {x(6)}, {x(6)}, Function::squared_relu},
       {activate, {x(6)}, {x(6)}, Function::softplus},
       {activate, {x(6)}, {x(6)}, Function::exp},
+      {norm_and_gate, {x(6), x(6), vector_of(3)}, {x(6)}, Norm{0.1, 3}},
+      {gate_and_norm, {x(6), x(6), vector_of(6)}, {x(6)}, Norm{0.1, 3}},
+      {convolve, {x(6), vector_of(18)}, {x(6)}, Function::silu},
+      {convolve, {x(2), vector_of(12), vector_of(2)}, {x(2)}, Function::identity},
+      scan_by(delta_rule, x(4), {3, 64}),
+      scan_by(delta_rule, x(4), {3, 3}),
+      scan_by(selective_scan, vector_of(4), {3, 64}),
+      scan_by(selective_scan, vector_of(4), {3, 3, 0.5}),
       {activate, {x(6)}, {x(6)}, Function::silu},
       {activate, {x(6)}, {x(6)}, Function::gelu},
       {activate, {x(6)}, {x(6)}, Function::sigmoid},
