@@ -1,6 +1,7 @@
 #include "planner/lower/block_table.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "planner/job/framework.h"
 #include "planner/lower/lower.h"
@@ -11,13 +12,13 @@ namespace meshwright {
 namespace {
 
 /// One end of a cut between stages. Its backward body comes from the gradient rules.
-Block boundary_block(const Block& embedding, OpKind kind, int64_t hop) {
+Block boundary_block(const Block& head, OpKind kind, int64_t hop) {
   const bool sends = kind == OpKind::send;
   Block block{.name = sends ? "the stage's output" : "the stage's input"};
   Body& body = block.bodies[Entry::forward];
   Op whole{sends ? OpKind::take : OpKind::give};
-  for (const ValueId carried : embedding.bodies[Entry::forward].back().inputs) {
-    const ValueId id = block.add(embedding.values[carried]);
+  for (const ValueId carried : head.bodies[Entry::forward].front().outputs) {
+    const ValueId id = block.add(head.values[carried]);
     Op& part =
         body.emplace_back(Op{kind, {}, {}, Transfer{hop, Channel::forward}, {}, Stream::pipeline});
     (sends ? part.inputs : part.outputs).push_back(id);
@@ -27,12 +28,29 @@ Block boundary_block(const Block& embedding, OpKind kind, int64_t hop) {
   return block;
 }
 
+/// An encoder recomputes the same share of its layers as a chunk does. The blocks that do not
+/// recompute follow those of `slots`, in the same order.
+std::vector<BlockTable::Placed> in_order(const EncoderBlocks& encoders,
+                                         const std::vector<BlockTable::BlockSlots>& slots,
+                                         LayerShare share) {
+  std::vector<BlockTable::Placed> all;
+  all.reserve(encoders.order.size());
+  for (const auto [block, layer] : encoders.order) {
+    const Part* part = encoders.distinct[block].part;
+    all.push_back({slots[block], layer, part});
+    if (layer < layers_covered(share, part->layers)) continue;
+    all.back().slots.block += static_cast<int32_t>(slots.size());
+  }
+  return all;
+}
+
 }  // namespace
 
 BlockTableMaker::ParallelBlocks& BlockTableMaker::blocks_of(const Layout& layout) {
   if (ParallelConfig parallel = parallel_config_of(layout);
       !current_ || current_->parallel != parallel) {
-    current_ = {parallel, part_blocks(job_.model.backbone(), job_, parallel)};
+    auto [encoders, backbone] = model_blocks(job_, parallel);
+    current_ = {parallel, std::move(backbone), std::move(encoders)};
   }
   return current_.value();
 }
@@ -62,6 +80,26 @@ void BlockTableMaker::add_layers(const Layout& layout, bool splits, std::vector<
   if (!layout.recompute_layers.is_all()) add({});
 }
 
+// Dropout and narrow matrix products are settings of the language model.
+void BlockTableMaker::add_encoders(const Layout& layout, bool splits,
+                                   std::vector<SharedBlock>& all) {
+  ParallelBlocks& blocks = blocks_of(layout);
+  if (blocks.forward_encoders.distinct.empty()) return;
+  Runtime runtime = job_.runtime;
+  runtime.matmul_dtype.reset();
+  const auto add = [&](const Recomputation& redone) {
+    std::vector<SharedBlock>& made = blocks.encoders[{redone, splits}];
+    for (const auto& each : blocks.forward_encoders.distinct | std::views::drop(made.size())) {
+      made.push_back(std::make_shared<const Block>(compile(each.forward, job_.workload.trains(),
+                                                           each.is_layer ? redone : Recomputation{},
+                                                           splits, runtime)));
+    }
+    all.insert(all.end(), made.begin(), made.end());
+  };
+  add(recomputation_of(layout));
+  if (!layout.recompute_layers.is_all()) add({});
+}
+
 std::vector<SharedBlock> BlockTableMaker::layers(const Layout& layout) {
   std::vector<SharedBlock> all;
   add_layers(layout, false, all);
@@ -81,7 +119,7 @@ const std::pair<SharedBlock, SharedBlock>& BlockTableMaker::ends(ParallelBlocks&
 SharedBlock BlockTableMaker::boundary(ParallelBlocks& blocks, OpKind kind, int64_t hop) {
   SharedBlock& block = blocks.boundaries[{kind, hop}];
   if (!block) {
-    Block made = boundary_block(blocks.forward.embedding, kind, hop);
+    Block made = boundary_block(blocks.forward.head, kind, hop);
     const ParallelConfig& parallel = blocks.parallel;
     if (job_.runtime.scatter_pp && parallel.tp > 1 && !parallel.tp_sequence_parallel) {
       scatter_transfers(made, parallel.tp);
@@ -122,6 +160,7 @@ std::vector<SharedBlock> BlockTableMaker::passes(const Layout& layout) {
   all.reserve(2 * blocks.forward.layers.size() + 6);
   all.insert(all.end(), {embedding, head});
   add_layers(layout, splits, all);
+  add_encoders(layout, splits, all);
   if (const int64_t last = layout.pp() - 1; last > 0) {
     for (const int64_t hop : {int64_t{1}, -last}) {
       all.push_back(boundary(blocks, OpKind::receive, -hop));
@@ -168,6 +207,13 @@ BlockTable BlockTableMaker::block_table(const Layout& layout) {
       block_table.plain_layers[kind] = {slot++, layer.state_blocks};
     }
   }
+  block_table.runs = blocks.forward.runs;
+  std::vector<BlockTable::BlockSlots> of_encoders;
+  for (const auto& each : blocks.forward_encoders.distinct) {
+    of_encoders.push_back(next(each.is_layer));
+  }
+  block_table.encoders = in_order(blocks.forward_encoders, of_encoders, layout.recompute_layers);
+  if (!layout.recompute_layers.is_all()) slot += static_cast<int32_t>(of_encoders.size());
   block_table.last_step = {add(step(mesh, true))};
   if (last == 0) return block_table;
   block_table.step = {add(step(mesh, false))};

@@ -11,7 +11,7 @@
 
 #include "planner/job/layout_table.h"
 #include "planner/lower/sharding.h"
-#include "planner/nn/blocks.h"
+#include "planner/nn/model_blocks.h"
 
 namespace meshwright {
 
@@ -26,13 +26,22 @@ struct BlockTable {
     std::vector<int32_t> state_blocks;
   };
 
+  /// One instance of a block.
+  struct Placed {
+    BlockSlots slots;
+    int64_t layer = 0;
+    const Part* part = nullptr;
+  };
+
   std::vector<SharedBlock> blocks;
   int32_t passes = 0;  ///< So many of the first are those that a micro-batch passes through.
-  BlockSlots step, last_step;  ///< The last stage's also has the loss.
+  BlockSlots step, last_step;    ///< The last stage's also has the loss.
+  std::vector<Placed> encoders;  ///< In order. They run before the embedding.
   BlockSlots embedding, head;
   /// Only in a pipeline. Between chunks it wraps round, from the last stage to the first.
   BlockSlots from_previous, to_next, from_last, to_first;
   std::map<LayerKind, BlockSlots> layers;
+  std::vector<LayerRun> runs;
   /// `layers` are for this share of each chunk. If it is not all, these are for the rest.
   LayerShare recompute_layers;
   std::map<LayerKind, BlockSlots> plain_layers;
@@ -60,8 +69,10 @@ class BlockTableMaker {
   struct ParallelBlocks {
     ParallelConfig parallel;
     PartBlocks forward;
+    EncoderBlocks forward_encoders;
     std::map<bool, std::pair<SharedBlock, SharedBlock>> ends;  ///< By whether backward is split.
     std::map<std::pair<Recomputation, bool>, std::map<LayerKind, SharedBlock>> layers;
+    std::map<std::pair<Recomputation, bool>, std::vector<SharedBlock>> encoders;
     std::map<std::pair<OpKind, int64_t>, SharedBlock> boundaries;  ///< By their op and its hop.
     std::map<const Bucket*, int32_t> bucket_ids;
   };
@@ -71,6 +82,7 @@ class BlockTableMaker {
   const std::map<LayerKind, SharedBlock>& layers(ParallelBlocks& blocks,
                                                  const Recomputation& redone, bool splits);
   void add_layers(const Layout& layout, bool splits, std::vector<SharedBlock>& all);
+  void add_encoders(const Layout& layout, bool splits, std::vector<SharedBlock>& all);
   const std::pair<SharedBlock, SharedBlock>& ends(ParallelBlocks& blocks, bool splits);
   SharedBlock boundary(ParallelBlocks& blocks, OpKind kind, int64_t hop);
   SharedBlock state_block(ParallelBlocks& blocks, const Bucket& bucket, const Sharding& sharding);

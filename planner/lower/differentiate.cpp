@@ -4,14 +4,16 @@
 #include <numeric>
 #include <ranges>
 #include <stdexcept>
+#include <utility>
 
 #include <fmt/format.h>
 
 #include "planner/ir/op_table.h"
 
 namespace meshwright {
+namespace {
 
-void differentiate(Block& block) {
+void write_backward(Block& block) {
   Tape tape(block);
   for (const Op& op : block.bodies[Entry::forward] | std::views::reverse) {
     const OpDefinition& definition = definition_of(op.kind);
@@ -23,6 +25,33 @@ void differentiate(Block& block) {
       throw std::logic_error(fmt::format("{} has no gradient rule", name_of(op.kind)));
     }
     definition.gradient(tape, op);
+  }
+}
+
+/// The forward body as if detached values were neither taken nor given.
+Body without_detached(const Block& block) {
+  Body body;
+  for (Op op : block.bodies[Entry::forward]) {
+    if (op.kind == OpKind::take || op.kind == OpKind::give) {
+      ValueIds& ids = op.kind == OpKind::take ? op.outputs : op.inputs;
+      const auto is_detached = [&](ValueId id) { return block.values[id].is_detached; };
+      ids.erase(std::ranges::remove_if(ids, is_detached).begin(), ids.end());
+      if (ids.empty()) continue;
+    }
+    body.push_back(std::move(op));
+  }
+  return body;
+}
+
+}  // namespace
+
+void differentiate(Block& block) {
+  if (std::ranges::any_of(block.values, &Value::is_detached)) {
+    Body whole = std::exchange(block.bodies[Entry::forward], without_detached(block));
+    write_backward(block);
+    block.bodies[Entry::forward] = std::move(whole);
+  } else {
+    write_backward(block);
   }
   remove_markers(block);
 }

@@ -11,8 +11,11 @@
 namespace meshwright {
 namespace {
 
+/// A block, and its layer's number within its chunk or its encoder.
+using ChunkBlock = std::pair<const BlockTable::BlockSlots*, int64_t>;
+
 /// The blocks of each chunk of a stage, from its input to its output.
-using StageBlocks = std::vector<std::vector<const BlockTable::BlockSlots*>>;
+using StageBlocks = std::vector<std::vector<ChunkBlock>>;
 
 Chunk shifted(Chunk chunk, int32_t offset) {
   for (Routine& routine : chunk.values) {
@@ -33,9 +36,8 @@ class StageTemplateWriter {
     for (int32_t chunk = 0; chunk < std::ssize(stage_blocks); ++chunk) {
       first_units.push_back(static_cast<int32_t>(stage.units.size()));
       std::vector<int32_t> sequence;
-      for (int64_t i = 0; i < std::ssize(stage_blocks[chunk]); ++i) {
-        const bool is_layer = i > 0 && i + 1 < std::ssize(stage_blocks[chunk]);
-        sequence.push_back(add_block(*stage_blocks[chunk][i], chunk, is_layer ? i - 1 : 0));
+      for (const auto& [block, layer] : stage_blocks[chunk]) {
+        sequence.push_back(add_block(*block, chunk, layer));
       }
       const auto twin = static_cast<int32_t>(std::ranges::find(stage_blocks, stage_blocks[chunk]) -
                                              stage_blocks.begin());
@@ -76,30 +78,33 @@ class StageTemplateWriter {
   std::optional<int32_t> tied_unit_;
 };
 
-std::vector<StageBlocks> stage_blocks_of(const BlockTable& block_table, const Model& model,
-                                         const Layout& layout) {
+std::vector<StageBlocks> stage_blocks_of(const BlockTable& block_table, const Layout& layout) {
   std::vector<StageBlocks> stages(layout.pp());
   const int64_t last = std::ssize(layout.stage_layers) - 1;
-  const std::vector<LayerRun> runs = model.backbone().layer_runs();
-  auto run = runs.begin();
+  auto run = block_table.runs.begin();
   int64_t run_end = run->count;
   int64_t layer = 0;
   for (int64_t place = 0; place <= last; ++place) {
     const int64_t stage = place % layout.pp();
     auto& chunk = stages[stage].emplace_back();
-    chunk.push_back(place == 0   ? &block_table.embedding
-                    : stage == 0 ? &block_table.from_last
-                                 : &block_table.from_previous);
+    if (place == 0) {
+      for (const auto& each : block_table.encoders) chunk.emplace_back(&each.slots, each.layer);
+    }
+    chunk.emplace_back(place == 0   ? &block_table.embedding
+                       : stage == 0 ? &block_table.from_last
+                                    : &block_table.from_previous,
+                       0);
     const int64_t count = layout.stage_layers[place];
     const int64_t first_plain = layer + layers_covered(layout, block_table.recompute_layers, count);
-    for (const int64_t end = layer + count; layer < end; ++layer) {
+    for (const int64_t first = layer; layer < first + count; ++layer) {
       const auto& kinds = layer < first_plain ? block_table.layers : block_table.plain_layers;
       if (layer == run_end) run_end += (++run)->count;
-      chunk.push_back(&kinds.at(run->kind));
+      chunk.emplace_back(&kinds.at(run->kind), layer - first);
     }
-    chunk.push_back(place == last              ? &block_table.head
-                    : stage == layout.pp() - 1 ? &block_table.to_first
-                                               : &block_table.to_next);
+    chunk.emplace_back(place == last              ? &block_table.head
+                       : stage == layout.pp() - 1 ? &block_table.to_first
+                                                  : &block_table.to_next,
+                       0);
   }
   return stages;
 }
@@ -113,7 +118,7 @@ std::vector<uint32_t> form_of(const BlockTable& block_table) {
   form.push_back(block_table.recompute_layers.numerator);
   form.push_back(block_table.recompute_layers.denominator);
   for (const SharedBlock& block : block_table.blocks) {
-    uint32_t bits = 1;
+    auto bits = static_cast<uint32_t>(1 + block->buckets.size());
     const auto add_bit = [&](bool bit) { bits = bits << 1 | (bit ? 1 : 0); };
     for (const Body& body : block->bodies.values) add_bit(body.empty());
     if (const auto& sharded_state = block->sharded_state) {
@@ -133,7 +138,7 @@ StageTemplates stage_templates_of(const BlockTable& block_table, const Recipe& r
                             layout.pp() > 1};
   std::map<StageBlocks, std::shared_ptr<const StageTemplate>> distinct;
   StageTemplates stage_templates;
-  for (const StageBlocks& stage_blocks : stage_blocks_of(block_table, recipe.model, layout)) {
+  for (const StageBlocks& stage_blocks : stage_blocks_of(block_table, layout)) {
     auto& stage_template = distinct[stage_blocks];
     if (!stage_template) {
       const bool is_last = std::ssize(stage_templates) == layout.pp() - 1;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "planner/base/integers.h"
+#include "planner/nn/media.h"
 
 namespace meshwright {
 namespace {
@@ -83,6 +84,7 @@ Runs own_positions(const Builder& builder) {
 Node rotate(Node x, Rotary rotary) {
   if (rotary.tokens.empty()) {
     rotary.tokens = own_positions(*x.builder);
+    turn_by_images(x.builder->recipe(), rotary);
     if (const int64_t prompt = x.builder->own_prompt(); prompt > 0) {
       rotary.tokens.insert(rotary.tokens.begin(), Slice{-prompt, prompt});
     }

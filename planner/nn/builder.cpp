@@ -14,6 +14,23 @@ ValueIds ids_of(const std::vector<Node>& nodes) {
   return ids;
 }
 
+bool names_any(std::string_view name, const std::vector<std::string>& modules) {
+  return std::ranges::any_of(modules,
+                             [&](const std::string& module) { return names_module(name, module); });
+}
+
+/// Whether `names` has the part, or a module of `name`.
+bool names_any(std::string_view name, const Part& part, const std::vector<std::string>& names) {
+  return std::ranges::count(names, part.name) > 0 || names_any(name, names);
+}
+
+bool is_frozen(const Parameter& parameter, const Part& part, const Workload& workload) {
+  if (!workload.trains() || parameter.is_buffer) return true;
+  if (parameter.is_adapter) return false;
+  return names_any(parameter.name, part, workload.frozen) ||
+         (workload.lora && !names_any(parameter.name, part, workload.lora->also_train));
+}
+
 }  // namespace
 
 bool names_module(std::string_view name, std::string_view module, bool at_end) {
@@ -94,11 +111,8 @@ Node Builder::collective(OpKind kind, Node x, Collective over) {
 Node Builder::parameter(Parameter parameter, Replication replication, Placement placement) {
   const Workload& workload = recipe_.workload;
   parameter.name.insert(0, prefix_);
-  replication.frozen =
-      !workload.trains() || parameter.is_buffer || (workload.lora && !parameter.is_adapter);
-  replication.whole = std::ranges::any_of(parallel_.hsdp_ignore, [&](const std::string& module) {
-    return names_module(parameter.name, module);
-  });
+  replication.frozen = replication.frozen || is_frozen(parameter, part_, workload);
+  replication.whole = names_any(parameter.name, parallel_.hsdp_ignore);
   // Without a gradient it does not matter who has copies, and fewer buckets mean fewer gathers.
   if (replication.frozen) {
     replication = {Group::tp,        1, false, replication.tied, replication.owners, true,
@@ -123,9 +137,13 @@ Node Builder::parameter(Parameter parameter, Replication replication, Placement 
 bool Builder::adapts(std::string_view module) const {
   const auto& lora = recipe_.workload.lora;
   if (!lora) return false;
+  const std::string name = prefix_ + std::string(module);
+  if (names_any(name, part_, recipe_.workload.frozen) || names_any(name, part_, lora->also_train)) {
+    return false;
+  }
   if (lora->targets.empty()) return prefix_.find("{}") != std::string::npos;
   return std::ranges::any_of(lora->targets, [&](const std::string& target) {
-    return names_module(prefix_ + std::string(module), target, /*at_end=*/true);
+    return names_module(name, target, /*at_end=*/true);
   });
 }
 

@@ -109,6 +109,9 @@ Plan parse_plan(std::string text, const std::filesystem::path& folder) {
   if (plan.model && !has_errors(findings.diagnostics)) {
     const auto& lora = plan.workload.lora;
     if (lora) check_lora_targets(*plan.model, *lora, findings.diagnostics);
+    if (!has_errors(findings.diagnostics)) {
+      check_frozen(*plan.model, plan.workload, findings.diagnostics);
+    }
     if (const auto& ignored = plan.layout.hsdp_ignore) {
       check_hsdp_ignore(*plan.model, lora, *ignored, findings.diagnostics);
     }

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <iterator>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -8,6 +7,7 @@
 #include "planner/base/limits.h"
 #include "planner/base/spelling.h"
 #include "planner/models/family.h"
+#include "planner/plan/read_media.h"
 #include "planner/plan/readers.h"
 
 namespace meshwright {
@@ -26,31 +26,19 @@ void reject_keys(Section& section, std::span<const std::string_view> keys, std::
   }
 }
 
-/// A target may be named as the library's checkpoints have it.
-std::vector<std::string> modules_named(const std::string& target,
-                                       const std::optional<Model>& model) {
-  if (!model) return {target};
-  const auto aliases = architecture_of(model->backbone()).module_aliases();
-  const auto found = aliases.find(target.substr(target.rfind('.') + 1));
-  return found != aliases.end() ? found->second : std::vector{target};
-}
-
 std::optional<Lora> read_lora(const Field& field, const std::optional<Model>& model) {
   if (!field || field.is_off()) return std::nullopt;
   Section section(field);
   Lora lora;
   assign(lora.rank, section.required("rank", "16").integer(1, limits::kLoraRank));
   const Field targets = section["targets"];
-  const auto items = targets.is_list() ? targets.list() : std::vector{targets};
-  if (items && items->empty()) {
+  if (const auto items = targets.is_list() ? targets.list() : std::nullopt;
+      items && items->empty()) {
     targets.reject("input.value", "with no targets, there is nothing to train",
                    "name modules, as in `[q_proj, v_proj]`, or remove `targets` to adapt them all");
   }
-  for (const Field& item : items.value_or(std::vector<Field>{})) {
-    if (const auto name = item.text()) {
-      std::ranges::copy(modules_named(*name, model), std::back_inserter(lora.targets));
-    }
-  }
+  lora.targets = read_module_names(targets, model);
+  lora.also_train = read_module_names(section["also_train"], model);
   // PEFT's name for the default.
   if (std::ranges::count(lora.targets, "all-linear") > 0) lora.targets.clear();
   section.reject_unknown_keys();
@@ -117,10 +105,10 @@ void set_latent(const Field& source, const Extent& latent, const LatentStream& l
   workload.seq_len = diffusion_tokens(latents, workload);
 }
 
-void read_diffusion_sizes(Section& section, const std::optional<Model>& model, Workload& workload) {
+void read_diffusion_sizes(Section& section, const std::optional<Extent>& image,
+                          const std::optional<Model>& model, Workload& workload) {
   auto latent = read_extent(section["latent"], limits::kSide);
   const auto video = read_pixels(section["video"], /*has_frames=*/true);
-  const auto image = read_pixels(section["image"], /*has_frames=*/false);
   if (model && model->is_diffusion()) {
     workload.text_len = model->backbone().latents().text_len;
     workload.audio_len = model->backbone().latents().audio_len;
@@ -170,7 +158,7 @@ void reject_meaningless_keys(Section& section, const Plan& plan) {
     }
     return;
   }
-  reject_keys(section, names("latent", "video", "image", "text_len", "audio_len"),
+  reject_keys(section, names("latent", "video", "text_len", "audio_len"),
               fmt::format("{} is a language model", quote(name)), "give `seq_len` alone");
   if (!plan.workload.trains()) {
     section["kind"].reject("input.value",
@@ -202,7 +190,9 @@ void read_workload(const Field& field, Plan& plan) {
   assign(workload.attention_dropout, section["attention_dropout"].number(0, 1));
   assign(workload.guidance, section["guidance"].boolean());
   assign(workload.steps, section["steps"].integer(1, limits::kSamplingSteps));
-  read_diffusion_sizes(section, plan.model, workload);
+  const auto image = read_pixels(section["image"], /*has_frames=*/false);
+  read_diffusion_sizes(section, image, plan.model, workload);
+  read_media(section, image, plan);
   section.reject_unknown_keys();
 
   // After a slip in `kind`, these would only mislead.

@@ -9,6 +9,8 @@
 #include "planner/base/limits.h"
 #include "planner/base/quantity.h"
 #include "planner/job/actions.h"
+#include "planner/nn/media.h"
+#include "planner/plan/encoder_stages.h"
 
 namespace meshwright {
 namespace {
@@ -112,6 +114,27 @@ void resolve_stages(const PartialLayout& written, const Model& model, Layout& la
   }
 }
 
+/// A framework that is not told `stage_layers` splits evenly, encoders or not.
+void make_room_for_encoders(const PartialLayout& written, const Model& model,
+                            const Workload& workload, Layout& layout, Diagnostics& diagnostics) {
+  std::vector<int64_t>& counts = layout.stage_layers;
+  if (counts.size() < 2) return;
+  const int64_t deep = deep_layers_of(model, workload);
+  if (!written.stage_layers && layout.framework == Framework::torch) {
+    const double load = encoder_load({model, workload}, layout.sp(), layout.tp()).time;
+    if (load == 0) return;
+    counts =
+        stages_after_encoders(model.backbone().layers, std::ssize(counts), load, 0, deep).value();
+  }
+  if (counts.front() >= deep) return;
+  diagnostics.push_back(
+      {"shape.stage_layers", "layout.stage_layers",
+       fmt::format(
+           "`vision` adds to the first {} of the language model, but the first stage has {}",
+           format_count(deep, "layer"), counts.front()),
+       fmt::format("its results are not sent on: start `stage_layers` with {} or more", deep)});
+}
+
 }  // namespace
 
 std::vector<int64_t> balanced_stages(int64_t layers, int64_t stages) {
@@ -136,8 +159,10 @@ void resolve_pipeline(const PartialLayout& written, const std::optional<Model>& 
     }
   }
   check_virtual_stages(layout, diagnostics);
-  if (model) {
-    resolve_stages(written, *model, layout, diagnostics);
+  if (!model) return;
+  resolve_stages(written, *model, layout, diagnostics);
+  if (model->parts.size() > 1) {
+    make_room_for_encoders(written, *model, workload, layout, diagnostics);
   }
 }
 

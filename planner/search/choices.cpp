@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "planner/base/limits.h"
 #include "planner/job/framework.h"
 #include "planner/nn/inventory.h"
+#include "planner/nn/media.h"
 #include "planner/plan/divisibility.h"
+#include "planner/plan/encoder_stages.h"
 #include "planner/plan/resolve_pipeline.h"
 
 namespace meshwright {
@@ -76,6 +79,31 @@ std::vector<int64_t> chunk_counts(int64_t layers) {
   return counts;
 }
 
+/// Cuts that leave the first stage room for the encoders: for their time, which grows with `sp`, or
+/// for their memory. Those with too few layers for their deep results are dropped.
+void add_encoder_cuts(const Plan& plan, int64_t pp, std::vector<Staging>& cuts) {
+  const Model& model = plan.model.value();
+  const int64_t layers = model.backbone().layers;
+  const int64_t deep = deep_layers_of(model, plan.workload);
+  const auto [time, memory] = encoder_load(recipe_of(plan));
+  std::set<int64_t> tried;
+  for (const Staging& cut : cuts) tried.insert(cut.virtual_stages.value_or(1));
+  std::erase_if(cuts, [&](const Staging& cut) {
+    return cut.stage_layers && cut.stage_layers->front() < deep;
+  });
+  for (const int64_t chunks : tried) {
+    for (const double first : {time, 2 * time, 4 * time, memory}) {
+      for (const int64_t last : {int64_t{0}, head_in_layers(model.backbone())}) {
+        const auto counts = stages_after_encoders(layers, pp * chunks, first, last, deep);
+        if (counts && pp * chunks <= layers &&
+            std::ranges::count(cuts, counts, &Staging::stage_layers) == 0) {
+          cuts.push_back({{}, chunks, counts});
+        }
+      }
+    }
+  }
+}
+
 /// Each number of chunks for the fullest rank, with each way to weigh the ends of the model.
 std::vector<Staging> cuts_of(const Plan& plan, int64_t pp) {
   const PartialLayout& written = plan.layout;
@@ -100,6 +128,7 @@ std::vector<Staging> cuts_of(const Plan& plan, int64_t pp) {
       if (is_new && (counts || cuts.empty())) cuts.push_back({{}, chunks, counts});
     }
   }
+  if (plan.model.value().parts.size() > 1) add_encoder_cuts(plan, pp, cuts);
   return cuts;
 }
 

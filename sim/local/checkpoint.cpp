@@ -1,23 +1,28 @@
 #include "sim/local/checkpoint.h"
 
+#include <algorithm>
+
 #include <boost/algorithm/string/replace.hpp>
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "planner/base/files.h"
+#include "planner/models/encoder.h"
 #include "planner/models/hugging_face.h"
 #include "planner/nn/inventory.h"
+#include "planner/nn/media.h"
 #include "sim/local/safetensors.h"
 #include "sim/local/test_data.h"
 
 namespace meshwright {
 namespace {
 
-/// Values by their names in `parameters_of`, as a file for the library, which keeps each expert in
-/// tensors of its own.
-std::string library_file(const Model& model, const NamedFloats& values, TensorsOf kind) {
+/// A part's values, by their names in `parameters_of`, as the library has them. It keeps each
+/// expert in tensors of its own.
+SavedTensors library_tensors(const Model& model, const Part& part, const NamedFloats& values,
+                             TensorsOf kind) {
   SavedTensors tensors;
-  for (const Parameter& parameter : parameters_of(model)) {
+  for (const Parameter& parameter : parameters_of(part, least_recipe(model))) {
     std::vector shape{parameter.rows, parameter.columns};
     if (parameter.is_vector) shape.erase(shape.begin());
     const int64_t size = parameter.rows * parameter.columns;
@@ -28,7 +33,17 @@ std::string library_file(const Model& model, const NamedFloats& values, TensorsO
       tensors[name] = {shape, Floats(first, first + size)};
     }
   }
-  architecture_of(model.backbone()).to_library(tensors, kind);
+  architecture_of(part).to_library(tensors, kind);
+  return tensors;
+}
+
+std::string library_file(const Model& model, const NamedFloats& values, TensorsOf kind) {
+  SavedTensors tensors = library_tensors(model, model.backbone(), values, kind);
+  for (const auto& part : model.parts) {
+    if (!part->is_media()) continue;
+    encoder_of(*part).nest_language(tensors);
+    tensors.merge(library_tensors(model, *part, values, kind));
+  }
   return safetensors_bytes(tensors);
 }
 
@@ -42,7 +57,14 @@ SavedTensors library_batch(const Job& job) {
   const auto real = [&](Feed feed, int64_t sample, int64_t position, int64_t feature) {
     return dataset.real(feed, draws[sample], position, feature);
   };
-  return architecture_of(job.model.backbone()).library_batch({job.workload, id, real});
+  const TestBatch batch{job.workload, id, real};
+  SavedTensors tensors = architecture_of(job.model.backbone()).library_batch(batch);
+  for (const Placeholders& each : placeholders_of(job.model, job.workload)) {
+    tensors.merge(architecture_of(*each.encoder).library_batch(batch));
+    std::ranges::replace(std::get<std::vector<int64_t>>(tensors.at("input_ids").values),
+                         kPlaceholder, each.encoder->media().token_ids.at(0));
+  }
+  return tensors;
 }
 
 }  // namespace
@@ -56,8 +78,8 @@ void save_checkpoint(const std::filesystem::path& folder, const Job& job, const 
   for (const Parameter& parameter : parameters_of(model)) {
     Floats& values = weights[parameter.name] = Floats(parameter.elements());
     initial_weights(parameter, parameter.name, 0, values);
-    // With zeros for the buffers, the library loads the gradients as it does the weights.
-    if (parameter.is_buffer) gradients[parameter.name] = Floats(values.size());
+    // With zeros for what is not trained, the library loads the gradients as it does the weights.
+    gradients.try_emplace(parameter.name, values.size());
   }
   SavedTensors batch = library_batch(job);
   batch["loss"] = {{}, Floats{parity.loss}};

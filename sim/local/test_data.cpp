@@ -8,6 +8,7 @@
 #include "planner/base/integers.h"
 #include "planner/mesh/sampler.h"
 #include "planner/mesh/wiring_values.h"
+#include "planner/nn/media.h"
 #include "planner/nn/parallel_config.h"
 
 namespace meshwright {
@@ -91,10 +92,12 @@ Draw Dataset::draw_of(int64_t sample) const {
 
 int64_t Dataset::id(Feed feed, const Draw& draw, int64_t position) const {
   if (feed == Feed::positions) return position;
+  if (feed == Feed::corners) return corner_of(recipe_, position).row;
   if (feed == Feed::labels && targets_at(draw, position) == 0) return kMaskedLabel;
   const int64_t index = feed == Feed::labels ? position + 1 : position;
-  return static_cast<int64_t>(of_sample(Feed::tokens, draw, index) %
-                              recipe_.model.backbone().vocab());
+  const auto token =
+      static_cast<int64_t>(of_sample(Feed::tokens, draw, index) % recipe_.model.backbone().vocab());
+  return feed == Feed::tokens ? input_token(recipe_, position, token) : token;
 }
 
 int64_t Dataset::targets_at(const Draw& draw, int64_t position) const {
@@ -137,6 +140,9 @@ float Dataset::real(Feed feed, const Draw& draw, int64_t position, int64_t featu
       return position < recipe_.workload.audio_len
                  ? noised(video_tokens_ + position, patch_width_ + feature)
                  : 0;
+    case Feed::corner_weights: return static_cast<float>(corner_of(recipe_, position).weight);
+    case Feed::pixels:
+    case Feed::mel:
     case Feed::text:
     case Feed::pooled_text:
       // All samples have the same empty prompt.

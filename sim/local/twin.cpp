@@ -9,8 +9,9 @@
 #include "planner/base/integers.h"
 #include "planner/cost/cached/cost_model.h"
 #include "planner/mesh/formula.h"
-#include "planner/models/family.h"
+#include "planner/models/encoder.h"
 #include "planner/nn/inventory.h"
+#include "planner/nn/media.h"
 
 namespace meshwright {
 namespace {
@@ -63,8 +64,8 @@ int64_t fewest_micro_batches(const Layout& layout) {
   return std::min(count, pp + 1 + (in_rounds ? (count - 1) % pp : 0));
 }
 
-/// The shortest sequence that the ranks divide as they do the job's.
-int64_t fewest_tokens(const Job& job) {
+/// The shortest sequence of `least` tokens or more that the ranks divide as they do the job's.
+int64_t fewest_tokens(const Job& job, int64_t least) {
   const Layout& layout = job.layout;
   // A causal ring gives each member two pieces of the sequence, to balance the work.
   const int64_t pieces = layout.sp() * (layout.ring() > 1 && !job.model.is_diffusion() ? 2 : 1);
@@ -74,7 +75,7 @@ int64_t fewest_tokens(const Job& job) {
   // A ring cannot mask padding.
   const bool pads =
       layout.sp_mode == SpMode::pad && layout.ring() == 1 && !job.model.backbone().never_pads;
-  const int64_t whole = round_up(std::max(kTokens, 2 * layout.sp()), shards);
+  const int64_t whole = round_up(std::max({kTokens, least, 2 * layout.sp()}), shards);
   // More padding than one token could leave a rank with nothing else, unlike at full length.
   return pads && spare > 0 ? whole - 1 : whole + spare;
 }
@@ -86,20 +87,46 @@ void shorten(int64_t tokens, int64_t sp, const Part& part, Workload& workload) {
   }
   const bool packed = part.latents().prompt == Prompt::packed;
   if (packed && workload.seq_len <= tokens) return;
-  cap(workload.text_len, part.latents().prompt == Prompt::joint ? round_up(3, sp) : 3);
+  const bool joint = part.latents().prompt == Prompt::joint;
+  cap(workload.text_len, joint ? round_up(3, sp) + workload.text_len % sp : 3);
   cap(workload.audio_len, 2);
   if (workload.seq_len <= tokens) return;
   set_patches(part.latents(), tokens - (packed ? workload.text_len + workload.audio_len : 0),
               workload);
 }
 
+/// At most two images or chunks of audio, of a few tokens each, for the encoders of `twin`.
+void shorten_media(const Job& job, Job& twin) {
+  Workload& workload = twin.workload;
+  for (size_t i = 0; i < job.model.backbone_index; ++i) {
+    const MediaStream& real = job.model.parts[i]->media();
+    const MediaShape shape = media_shape(real, job.workload);
+    if (shape.items == 0) continue;
+    const MediaStream& media = twin.model.parts[i]->media();
+    const int64_t items = std::min<int64_t>(shape.items, 2);
+    const int64_t side = media.patch * media.merge;
+    const int64_t columns = std::min<int64_t>(shape.columns / real.merge, media.chunk > 0 ? 2 : 3);
+    if (media.is_audio) {
+      workload.audio_seconds = static_cast<double>(items * columns * side) / kFramesPerSecond;
+    } else {
+      workload.images = items;
+      workload.image = {1, std::min<int64_t>(shape.rows / real.merge, 2) * side, columns * side};
+    }
+  }
+}
+
 }  // namespace
 
 Job twin_of(const Job& job) {
   Job twin = job;
-  shorten(fewest_tokens(job), job.layout.sp(), job.model.backbone(), twin.workload);
+  // How many tokens the encoders' results take does not depend on their width.
+  twin.model = shrink_encoders(job.model, job.layout);
+  shorten_media(job, twin);
+  shorten(fewest_tokens(job, least_seq_len(twin.model, twin.workload) + 3), job.layout.sp(),
+          job.model.backbone(), twin.workload);
   const std::vector<int64_t> kept = cut_depth(job.model.backbone(), twin.layout.stage_layers);
-  twin.model = shrink_model(job.model, {job.layout, kept, twin.workload.seq_len});
+  twin.model = shrink_encoders(shrink_model(job.model, {job.layout, kept, twin.workload.seq_len}),
+                               job.layout);
   twin.model.name += " (twin)";
 
   // The twin has fewer micro-batches, but the wiring is to give the numbers that it gives the job.
@@ -145,8 +172,12 @@ double parity_bytes(const Job& job) {
   const double ranks = 1.5 * local_bytes(job);
   // The reference attention holds a few score matrices: one layer's on the ranks, all in the
   // oracle.
-  const double scores =
-      square * real(4 * job.layout.dp() * job.layout.micro_batch_size + 3 * part.layers);
+  const int64_t samples = job.layout.dp() * job.layout.micro_batch_size;
+  double scores = square * real(4 * samples + 3 * part.layers);
+  for (const auto& [encoder, shape, first, stride] : placeholders_of(job.model, workload)) {
+    scores += real(encoder->heads * shape.items) * real(shape.own_tokens() * shape.own_tokens()) *
+              real(4 * samples * job.layout.sp() + 3 * encoder->layers);
+  }
   const double outputs = 4 * real(workload.tokens()) * real(part.vocab());
   const double oracle = 8 * real(count_parameters(job.model));
   return ranks + sizeof(float) * (scores + outputs + oracle);

@@ -10,17 +10,10 @@
 #include "planner/base/limits.h"
 #include "planner/base/quantity.h"
 #include "planner/cost/cached/host_memory.h"
-#include "planner/ir/op_work.h"
-#include "planner/nn/blocks.h"
+#include "planner/nn/model_blocks.h"
 
 namespace meshwright {
 namespace {
-
-double forward_flops(const Block& block) {
-  double flops = 0;
-  for (const Op& op : block.bodies[Entry::forward]) flops += work_of(op, block).flops;
-  return flops;
-}
 
 /// The stage with the highest peak, and that peak.
 std::pair<int64_t, double> fullest_stage(const StageSummaries& stages, const Layout& layout) {
@@ -65,17 +58,17 @@ double available_memory(const Cluster& cluster) {
 }
 
 double model_flops(const Model& model, const Workload& workload) {
+  const ModelBlocks blocks = model_blocks({model, workload});
   double sample = 0;
-  for (const auto& part : model.parts) {
-    const PartBlocks blocks = part_blocks(*part, {model, workload});
-    sample += forward_flops(blocks.embedding) + forward_flops(blocks.head);
-    for (const auto& [kind, count] : blocks.runs) {
-      sample += forward_flops(blocks.layers.at(kind)) * static_cast<double>(count);
-    }
+  for (const auto [block, layer] : blocks.encoders.order) {
+    sample += useful_flops(blocks.encoders.distinct[block].forward, workload);
   }
-  // Frozen weights need no gradient.
-  const double passes = !workload.trains() ? 1 : workload.lora ? 2 : 3;
-  return passes * sample * static_cast<double>(workload.global_batch);
+  const PartBlocks& backbone = blocks.backbone;
+  sample += useful_flops(backbone.embedding, workload) + useful_flops(backbone.head, workload);
+  for (const auto& [kind, count] : backbone.runs) {
+    sample += useful_flops(backbone.layers.at(kind), workload) * static_cast<double>(count);
+  }
+  return sample * static_cast<double>(workload.global_batch);
 }
 
 CostModel::CostModel(const Recipe& recipe, const Cluster& cluster)

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "planner/nn/blocks.h"
-#include "planner/nn/inventory.h"
+#include "planner/nn/model_blocks.h"
 #include "sim/local/kernels/kernel.h"
 
 namespace meshwright {
@@ -42,20 +41,13 @@ class Oracle {
   Oracle(const Job& job, std::vector<Choice> choices)
       : job_(on_one_rank(job)),
         mesh_(job_.layout),
-        blocks_(part_blocks(job_.model.backbone(), job_, parallel_config_of(job_.layout))),
+        blocks_(model_blocks(job_, parallel_config_of(job_.layout))),
+        sequence_(sequence_of(blocks_)),
         cohort_{
             .job = job_, .mesh = mesh_, .ranks = {0}, .dataset = Dataset(job), .is_oracle = true},
         choices_(std::move(choices)) {
-    for (const Parameter& parameter : parameters_of(job_)) {
-      const Tensor weights =
-          at::empty({1, parameter.count, parameter.rows, parameter.columns}, at::kFloat)
-              .squeeze_(1);
-      initial_weights(parameter, parameter.name, 0,
-                      {weights.data_ptr<float>(), static_cast<size_t>(weights.numel())});
-      const Workload& workload = job.workload;
-      parameters_[parameter.name] =
-          weights.requires_grad_(workload.trains() && !parameter.is_buffer &&
-                                 parameter.is_adapter == workload.lora.has_value());
+    for (const auto& [block, layer] : sequence_) {
+      for (const Bucket& bucket : block->buckets) add_parameters(bucket, layer);
     }
     int64_t targets = 0;
     for (int64_t sample = 0; sample < job.workload.global_batch; ++sample) {
@@ -70,11 +62,11 @@ class Oracle {
     double loss = 0;
     const int64_t batches = job_.layout.num_micro_batches * checked_steps(job_.workload);
     for (int64_t batch = 0; batch < batches; ++batch) {
-      Tensors x = forward(blocks_.embedding, 0, batch, {});
-      for (int64_t layer = 0; const auto& [kind, count] : blocks_.runs) {
-        for (int64_t i = 0; i < count; ++i) x = forward(blocks_.layers.at(kind), layer++, batch, x);
+      Tensors x;
+      for (const auto& [block, layer] : sequence_) {
+        if (!block->bodies[Entry::forward].empty()) x = forward(*block, layer, batch, x);
       }
-      for (const Tensor& part : forward(blocks_.head, 0, batch, x)) {
+      for (const Tensor& part : x) {
         part.backward();
         loss += part.item<double>();
       }
@@ -87,6 +79,20 @@ class Oracle {
   }
 
  private:
+  void add_parameters(const Bucket& bucket, int64_t layer) {
+    for (const Parameter& parameter : bucket.parameters) {
+      const std::string name = parameter_name(parameter, layer);
+      const Tensor weights =
+          at::empty({1, parameter.count, parameter.rows, parameter.columns}, at::kFloat)
+              .squeeze_(1);
+      initial_weights(parameter, name, 0,
+                      {weights.data_ptr<float>(), static_cast<size_t>(weights.numel())});
+      // What the loss does not depend on, such as an encoder without input, has a gradient of 0.
+      if (!bucket.replication.frozen) weights.mutable_grad() = at::zeros_like(weights);
+      parameters_[name] = weights.requires_grad_(!bucket.replication.frozen);
+    }
+  }
+
   /// Returns what the block gives on, or its loss if it has one.
   Tensors forward(const Block& block, int64_t layer, int64_t micro_batch, const Tensors& taken) {
     Tensors values(block.values.size());
@@ -161,7 +167,8 @@ class Oracle {
 
   Job job_;
   Mesh mesh_;
-  PartBlocks blocks_;
+  ModelBlocks blocks_;
+  std::vector<BlockInstance> sequence_;
   Cohort cohort_;
   std::vector<Choice> choices_;
   std::map<std::string, Tensor> parameters_;
