@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 namespace meshwright {
 namespace {
@@ -21,7 +22,18 @@ Runs balanced_positions(int64_t ring, int64_t tokens, int64_t step) {
 Attention step_of(const Attention& whole, int64_t step) {
   Attention part = whole;
   part.ring = 1;
-  if (!whole.causal) return part;
+  part.common_keys = 0;
+  if (!whole.causal) {
+    if (step == 0) return part;
+    // Members differ in their keys where some are padding.
+    const std::vector<int64_t>& keys = whole.keys.by_member();
+    if (!keys.empty()) {
+      part.keys = {Group::ring, whole.ring,
+                   [&](int64_t i) { return keys[(i + whole.ring - step) % whole.ring]; }};
+    }
+    part.keys = part.keys - whole.common_keys;
+    return part;
+  }
   const int64_t tokens = whole.keys.largest();
   if (whole.window > 0 || whole.chunk > 0) {
     part.query_positions = balanced_positions(whole.ring, tokens, 0);
@@ -46,7 +58,7 @@ class Expander {
       : block_(block), body_(body), op_(op), whole_(op.get<Attention>()) {}
 
   void forward() {
-    ValueIds held{op_.inputs[1], op_.inputs[2]};
+    ValueIds held = without_common({op_.inputs[1], op_.inputs[2]});
     ValueIds so_far;
     for (int64_t step = 0; step < whole_.ring; ++step) {
       const bool last = step == whole_.ring - 1;
@@ -66,29 +78,37 @@ class Expander {
   void backward() {
     const ValueIds& in = op_.inputs;
     const ValueIds& out = op_.outputs;
-    ValueIds held{in[2], in[3]};
+    const ValueIds own{in[2], in[3]};
+    ValueIds held = without_common(own);
+    ValueIds first_dkv;
     ValueId dq = 0;
     Body travelling;
     for (int64_t step = 0; step < whole_.ring; ++step) {
       const bool last = step == whole_.ring - 1;
       const Body shifts = start_shifts(last ? ValueIds{} : held);
-      const ValueIds part = like(out);
+      const ValueIds& kv = step == 0 ? own : held;
+      const ValueIds part = like({out[0], kv[0], kv[1]});
       body_.push_back({OpKind::attention_grad,
-                       {in[0], in[1], held[0], held[1], in[4], in[5]},
+                       {in[0], in[1], kv[0], kv[1], in[4], in[5]},
                        part,
                        step_of(whole_, step)});
       ValueIds dkv{part[1], part[2]};
       if (step == 0) {
         dq = part[0];
+        first_dkv = dkv;
+        dkv = without_common(dkv);
       } else {
         dq = add(dq, part[0], last ? out[0] : like({dq}, true)[0]);
         const ValueIds earlier = await(travelling);
         for (size_t i = 0; i < dkv.size(); ++i) dkv[i] = add(earlier[i], dkv[i], like(dkv)[i]);
       }
       held = await(shifts);
-      travelling = start_shifts(dkv, last ? ValueIds{out[1], out[2]} : ValueIds{});
+      travelling = start_shifts(
+          dkv, last && whole_.common_keys == 0 ? ValueIds{out[1], out[2]} : ValueIds{});
     }
-    await(travelling);
+    const ValueIds home = await(travelling);
+    if (whole_.common_keys == 0) return;
+    for (size_t i = 0; i < home.size(); ++i) join_common(first_dkv[i], home[i], out[1 + i]);
   }
 
  private:
@@ -100,6 +120,34 @@ class Expander {
           block_.add({block_.values[id].shape, in_fp32 ? DType::fp32 : block_.values[id].dtype}));
     }
     return made;
+  }
+
+  /// The third input is keys or values, in the op and in its gradient.
+  [[nodiscard]] Slice travelling_tokens() const {
+    return {whole_.common_keys,
+            block_.values[op_.inputs[2]].shape[kTokenDim].bound() - whole_.common_keys};
+  }
+
+  /// Of keys, values or their gradients, the tokens that go round.
+  ValueIds without_common(const ValueIds& values) {
+    if (whole_.common_keys == 0) return values;
+    const Slice run = travelling_tokens();
+    ValueIds rest = like(values);
+    for (size_t i = 0; i < values.size(); ++i) {
+      block_.values[rest[i]].shape[kTokenDim] = run.length;
+      body_.push_back({OpKind::select, {values[i]}, {rest[i]}, Selection{kTokenDim, {run}}});
+    }
+    return rest;
+  }
+
+  /// Makes `result` of the common tokens of `first`, and then `rest`.
+  void join_common(ValueId first, ValueId rest, ValueId result) {
+    const Slice run = travelling_tokens();
+    const ValueIds parts = like({result, result});
+    const Runs padded{{0, run.offset}, {run.offset + run.length, run.length}};
+    body_.push_back({OpKind::select, {first}, {parts[0]}, Selection{kTokenDim, padded}});
+    body_.push_back({OpKind::place, {rest}, {parts[1]}, Selection{kTokenDim, {run}}});
+    add(parts[0], parts[1], result);
   }
 
   ValueId add(ValueId a, ValueId b, ValueId sum) {

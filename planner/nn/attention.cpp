@@ -8,6 +8,14 @@
 namespace meshwright {
 namespace {
 
+/// What every member of a group says its length is.
+Node gather_lengths(Builder& builder, const LocalInt& own, Collective group) {
+  const Node length = builder.emit(OpKind::lengths, {}, {{1}, DType::int64}, Runs{{0, own}});
+  return to_host(builder.collective(OpKind::all_gather, length, group));
+}
+
+}  // namespace
+
 Node attend(std::vector<Node> inputs, const Attention& attention) {
   const Node q = inputs[0];
   const int64_t heads = q.features() / attention.head_dim;
@@ -17,14 +25,6 @@ Node attend(std::vector<Node> inputs, const Attention& attention) {
   q.builder->also(out, {{q.shape()[kBatchDim], heads, q.shape()[kTokenDim]}, DType::fp32});
   return out;
 }
-
-/// What every member of a group says its length is.
-Node gather_lengths(Builder& builder, const LocalInt& own, Collective group) {
-  const Node length = builder.emit(OpKind::lengths, {}, {{1}, DType::int64}, Runs{{0, own}});
-  return to_host(builder.collective(OpKind::all_gather, length, group));
-}
-
-}  // namespace
 
 Node lengths(Builder& builder, const Runs& runs) {
   return builder.emit(OpKind::lengths, {},
@@ -37,13 +37,12 @@ Node to_host(Node counts) {
   return counts.builder->emit(OpKind::to_host, {counts}, result);
 }
 
-Ulysses::Ulysses(Builder& builder)
+Ulysses::Ulysses(Builder& builder, int64_t prompt)
     : builder_(builder),
       group_{Group::ulysses, builder.parallel().ulysses},
-      own_length_(length_of(own_tokens(builder.recipe(), builder.parallel())) +
-                  builder.own_prompt()),
+      own_length_(length_of(own_tokens(builder.recipe(), builder.parallel())) + prompt),
       whole_length_(padded_length(builder.recipe(), builder.parallel()) / builder.parallel().ring +
-                    builder.own_prompt() * group_.members) {
+                    prompt * group_.members) {
   const ParallelConfig& parallel = builder.parallel();
   if (parallel.ulysses == 1 || (parallel.sp_mode != SpMode::uaa && !own_length_.varies_over()))
     return;
@@ -85,7 +84,7 @@ Node rotate(Node x, Rotary rotary) {
   if (rotary.tokens.empty()) {
     rotary.tokens = own_positions(*x.builder);
     turn_by_images(x.builder->recipe(), rotary);
-    if (const int64_t prompt = x.builder->own_prompt(); prompt > 0) {
+    if (const int64_t prompt = own_prompt(*x.builder); prompt > 0) {
       rotary.tokens.insert(rotary.tokens.begin(), Slice{-prompt, prompt});
     }
   }
@@ -134,8 +133,7 @@ Node attend_over_sp(Node q, Node k, Node v, int64_t head_dim, const Scores& scor
   }
   const bool causal = !builder.part().is_diffusion();
   const bool sees_padding = causal || !recipe.wiring.mask_padding;
-  const int64_t keys = (sees_padding ? padded_length(recipe, parallel) : recipe.workload.seq_len) +
-                       joint_tokens(builder.part(), recipe.workload);
+  const int64_t keys = sees_padding ? padded_length(recipe, parallel) : recipe.workload.seq_len;
   const int64_t window = scores.window < keys ? scores.window : 0;
   const int64_t chunk = scores.chunk < keys ? scores.chunk : 0;
   const Node out =

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "planner/nn/layers.h"
 
@@ -15,6 +16,9 @@ inline Node for_all_heads(Node x) { return x.builder->enter_tp(x); }
 
 /// Without `tokens`, `rotary` takes this rank's own. Those of a joint prompt are negative.
 Node rotate(Node x, Rotary rotary);
+
+/// The op alone, on this rank's queries, keys, values and perhaps a sink.
+Node attend(std::vector<Node> inputs, const Attention& attention);
 
 /// Which keys a query sees, and how it scores them. `Attention` has the meanings.
 struct Scores {
@@ -56,7 +60,8 @@ Node cross_attention(Node q, Node k, Node v, int64_t head_dim);
 /// lengths, and the all-to-alls are uneven.
 class Ulysses {
  public:
-  explicit Ulysses(Builder& builder);
+  /// Each rank has so many tokens of a `prompt` before its shard.
+  explicit Ulysses(Builder& builder, int64_t prompt = 0);
 
   /// The features must divide by the members.
   [[nodiscard]] Node to_heads(Node x) const;

@@ -141,7 +141,7 @@ Node read_own(Builder& builder, Feed feed, int64_t features) {
 
 Node read_own_prompt(Builder& builder) {
   const Slice own =
-      split_evenly(builder.recipe().workload.text_len, Group::sequence, builder.parallel().sp());
+      own_prompt_tokens(builder.part(), builder.recipe().workload, builder.parallel());
   return read(builder, Feed::text, {own}, builder.part().latents().text_dim);
 }
 

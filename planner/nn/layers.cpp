@@ -74,7 +74,7 @@ Node concat(Node a, Node b, int64_t heads) {
 }
 
 Node join_tokens(Node prompt, Node patches) {
-  const int64_t first = prompt.builder->own_prompt();
+  const int64_t first = own_prompt(*prompt.builder);
   const LocalInt length = patches.shape()[kTokenDim].bound();
   const auto placed = [&](Node x, const Slice& run) {
     return x.builder->emit(OpKind::place, {x}, x.with(kTokenDim, length + first),
@@ -84,10 +84,10 @@ Node join_tokens(Node prompt, Node patches) {
   return front + placed(patches, {first, length});
 }
 
-Node prompt_of(Node x) { return select_tokens(x, {0, x.builder->own_prompt()}); }
+Node prompt_of(Node x) { return select_tokens(x, {0, own_prompt(*x.builder)}); }
 
 Node patches_of(Node x) {
-  const int64_t first = x.builder->own_prompt();
+  const int64_t first = own_prompt(*x.builder);
   return select_tokens(x, {first, x.shape()[kTokenDim].bound() - first});
 }
 
@@ -111,7 +111,7 @@ Node unstack_heads(Node x, int64_t parts) {
 
 Node take_stream(Builder& builder, int64_t width) {
   const ParallelConfig& parallel = builder.parallel();
-  const Size tokens = length_of(own_tokens(builder.recipe(), parallel)) + builder.own_prompt();
+  const Size tokens = length_of(own_tokens(builder.recipe(), parallel)) + own_prompt(builder);
   if (!parallel.tp_sequence_parallel) return builder.take(builder.activation(tokens, width));
   return builder.take(builder.activation(tokens.scaled(1, parallel.tp), width),
                       Placement::by_token);

@@ -26,6 +26,10 @@ Node soft_cap(Node x, double cap);
 Node slice(Node x, int64_t first, int64_t length, int64_t heads = 1);
 /// The features of `a`, then those of `b`, in each of `heads` equal parts.
 Node concat(Node a, Node b, int64_t heads = 1);
+/// How many of this rank's tokens are a joint prompt's.
+inline int64_t own_prompt(const Builder& builder) {
+  return prompt_share(builder.part(), builder.recipe().workload, builder.parallel());
+}
 /// The tokens of `prompt`, then those of `patches`, as `Prompt::joint` has them.
 Node join_tokens(Node prompt, Node patches);
 /// The two parts of such a value.

@@ -6,6 +6,19 @@
 
 namespace meshwright {
 
+namespace {
+
+/// vLLM-Omni 0.30 leaves `split_text_embed_in_sp` off. xDiT pads with zeros that attention then
+/// sees, which changes the result a little; we mask them.
+PromptSplit prompt_split_of(const Layout& layout) {
+  if (layout.sp() == 1) return PromptSplit::if_even;
+  if (layout.framework == Framework::vllm_omni) return PromptSplit::never;
+  const bool pads = layout.framework == Framework::xdit || layout.sp_mode == SpMode::pad;
+  return pads ? PromptSplit::padded : PromptSplit::if_even;
+}
+
+}  // namespace
+
 ParallelConfig parallel_config_of(const Layout& layout) {
   return {layout.micro_batch_size,
           layout.cfg(),
@@ -16,7 +29,8 @@ ParallelConfig parallel_config_of(const Layout& layout) {
           layout.etp,
           layout.tp_sequence_parallel && layout.tp() > 1,
           layout.sp() > 1 ? layout.sp_mode : SpMode::strict,
-          layout.hsdp_ignore};
+          layout.hsdp_ignore,
+          prompt_split_of(layout)};
 }
 
 int64_t padded_length(const Recipe& recipe, const ParallelConfig& parallel) {
@@ -65,6 +79,27 @@ int64_t video_tokens(const Recipe& recipe) {
 
 int64_t joint_tokens(const Part& part, const Workload& workload) {
   return part.is_diffusion() && part.latents().prompt == Prompt::joint ? workload.text_len : 0;
+}
+
+bool keeps_prompt_whole(const Part& part, const Workload& workload,
+                        const ParallelConfig& parallel) {
+  const int64_t tokens = joint_tokens(part, workload);
+  if (tokens == 0) return false;
+  if (parallel.prompt_split == PromptSplit::never) return true;
+  const bool pads = parallel.prompt_split == PromptSplit::padded && part.latents().pads_prompt;
+  return !pads && tokens % parallel.sp() != 0;
+}
+
+int64_t prompt_share(const Part& part, const Workload& workload, const ParallelConfig& parallel) {
+  const int64_t tokens = joint_tokens(part, workload);
+  return keeps_prompt_whole(part, workload, parallel) ? tokens : ceil_div(tokens, parallel.sp());
+}
+
+Slice own_prompt_tokens(const Part& part, const Workload& workload,
+                        const ParallelConfig& parallel) {
+  const int64_t share = prompt_share(part, workload, parallel);
+  if (keeps_prompt_whole(part, workload, parallel)) return {0, share};
+  return split_evenly(share * parallel.sp(), Group::sequence, parallel.sp());
 }
 
 double targets_per_sample(const Recipe& recipe) {

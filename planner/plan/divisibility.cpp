@@ -186,32 +186,6 @@ bool check_sp(const std::optional<Model>& model, int64_t tokens, const Layout& l
   return false;
 }
 
-/// Whether each rank can start its residual stream with an equal share of the prompt.
-bool check_joint_prompt(const Workload& workload, const Layout& layout, Diagnostics& diagnostics) {
-  const int64_t sp = layout.sp();
-  const int64_t padded = round_up(workload.seq_len, sp);
-  if (workload.text_len % sp != 0) {
-    diagnostics.push_back(
-        {"shape.tokens", "workload.text_len",
-         fmt::format("the prompt's {} tokens do not split over sp {}", workload.text_len, sp),
-         fmt::format("use `text_len: {}`", round_up(workload.text_len, sp))});
-  } else if (layout.tp() > 1 && layout.tp_sequence_parallel) {
-    diagnostics.push_back(
-        {"shape.tokens", "layout.tp_sequence_parallel",
-         "`tp` cannot split a residual stream that has both the prompt and the patches",
-         "set `tp_sequence_parallel: false`"});
-  } else if (layout.sp_mode == SpMode::pad && padded - workload.seq_len > padded / sp) {
-    // Attention masks only the last keys, and a share of the prompt would follow some padding.
-    diagnostics.push_back({"shape.tokens", "layout.sp_mode",
-                           fmt::format("{} tokens leave more than the last of sp {} with padding",
-                                       workload.seq_len, sp),
-                           "use a smaller `sp`, or `sp_mode: uaa`"});
-  } else {
-    return true;
-  }
-  return false;
-}
-
 }  // namespace
 
 void check_model_divides(const Model& model, const Layout& layout, Diagnostics& diagnostics) {
@@ -243,7 +217,13 @@ void check_tokens_divide(const std::optional<Model>& model, const Workload& work
   const int64_t tokens = workload.seq_len;
   if (tokens == 0 || !check_sp(model, tokens, layout, diagnostics)) return;
   const bool is_joint = model && joint_tokens(model->backbone(), workload) > 0;
-  if (is_joint && !check_joint_prompt(workload, layout, diagnostics)) return;
+  if (is_joint && layout.tp() > 1 && layout.tp_sequence_parallel) {
+    diagnostics.push_back(
+        {"shape.tokens", "layout.tp_sequence_parallel",
+         "`tp` cannot split a residual stream that has both the prompt and the patches",
+         "set `tp_sequence_parallel: false`"});
+    return;
+  }
   if (!layout.tp_sequence_parallel || tp_divides_shards(model, workload, layout)) return;
   diagnostics.push_back(
       {"shape.tokens", tokens_key(model),

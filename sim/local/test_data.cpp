@@ -93,6 +93,10 @@ Draw Dataset::draw_of(int64_t sample) const {
 int64_t Dataset::id(Feed feed, const Draw& draw, int64_t position) const {
   if (feed == Feed::positions) return position;
   if (feed == Feed::corners) return corner_of(recipe_, position).row;
+  if (feed == Feed::modality) {
+    if (position < video_tokens_) return 0;
+    return position < video_tokens_ + recipe_.workload.audio_len ? 1 : 2;
+  }
   if (feed == Feed::labels && targets_at(draw, position) == 0) return kMaskedLabel;
   const int64_t index = feed == Feed::labels ? position + 1 : position;
   const auto token =
@@ -149,8 +153,13 @@ float Dataset::real(Feed feed, const Draw& draw, int64_t position, int64_t featu
       return static_cast<float>(
           standard(mix(of_sample(feed, draw.conditional ? draw : Draw{-1}, position), feature)));
     case Feed::timestep: return timestep_of(draw);
+    case Feed::image_tokens:
+    case Feed::condition:
+      return static_cast<float>(standard(mix(of_sample(feed, draw, position), feature)));
     case Feed::time_features:
-      return time_feature(timestep_of(draw), feature, recipe_.model.backbone().latents().freq_dim);
+      // Text that is packed after the video and the audio has no noise.
+      return time_feature(targets_at(draw, position) > 0 ? timestep_of(draw) : 0, feature,
+                          recipe_.model.backbone().latents().freq_dim);
     case Feed::guidance: return kTimesteps;  // A scale of 1, as in fine-tuning.
     case Feed::guidance_features:
       return time_feature(kTimesteps, feature, recipe_.model.backbone().latents().freq_dim);

@@ -143,9 +143,8 @@ def test_what_is_not_modelled_is_named(explain, config, named, not_named):
     ("config", "name"),
     [
         ({"_class_name": "SD3Transformer2DModel", "num_layers": 24}, "SD3Transformer2DModel"),
-        ({"_class_name": "FluxTransformer2DModel", "out_channels": 16}, "not predicted"),
+        ({"_class_name": "FluxTransformer2DModel", "out_channels": 128}, "128 of output"),
         ({"_class_name": "WanTransformer3DModel", "image_dim": 1280}, "image_dim"),
-        ({"_class_name": "WanTransformer3DModel", "in_channels": 36}, "image-to-video"),
         (NATIVE_WAN | {"model_type": "vace"}, "vace"),
         ({"model_type": "gemma3", "text_config": {"model_type": "gemma3_text"}}, "gemma3"),
         ({"model_type": "qwen2_moe"}, "qwen2_moe"),
