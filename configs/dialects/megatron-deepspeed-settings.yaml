@@ -1,5 +1,7 @@
 # What deepspeedai/Megatron-DeepSpeed 4efb479d has beside the flags of Megatron and the keys of DeepSpeed.
 not_modelled:
+  - {name: --window-size, instead: attends to the whole sequence}
+  - {name: --mtp-num-layers, unless: 0, instead: predicts one token}
   - {name: --deepspeed, by_default: false, unless: true, instead: has DeepSpeed's optimizer and pipeline}
   - {name: [--num-experts, --num-experts-switch], unless: 1, instead: has no experts that drop tokens}
   - {name: [--num-layers-per-virtual-pipeline-stage, --enable-zbh1-pipeline], instead: has DeepSpeed's 1F1B}

@@ -38,6 +38,7 @@ settings:
   - {name: [--use-flash-attn, --use-flash-attn-v1, --use-flash-attn-triton, --use-flash-attn-builder], sets: {runtime.attention: flash2}, only: read}
 
   - {name: --swiglu, sets: {model.family: llama}}
+  - {name: --rotary-percent, is: model.rotary_fraction, omit: 1}
   - {name: --normalization, value: rmsnorm, with: --swiglu}
   - {name: --num-layers, is: model.layers}
   - {name: --hidden-size, is: model.hidden}

@@ -23,15 +23,15 @@ not_modelled:
     by_default: learned_absolute
     instead: has rotary positions where the MLP has a gate
   - {name: --position-embedding-type, unless: [learned_absolute, rope, yarn], instead: has learned or rotary positions}
-  - {name: --rotary-percent, unless: 1, instead: rotates the whole head}
   - {name: --no-rope-freq, instead: rotates in every layer}
   - {name: --quick-geglu, instead: has SwiGLU}
   - {name: --squared-relu, instead: has GELU}
-  - {name: [--window-size, --window-attn-skip-freq], instead: attends to the whole sequence}
+  - {name: --window-size, without: --swiglu, instead: attends to the whole sequence where the MLP has no gate}
   - {name: --softmax-type, unless: vanilla, instead: has plain attention}
   - {name: [--attn-logit-softcapping, --qk-l2-norm, --export-qk-l2-norm, --qk-clip, --attention-output-gate], instead: has plain attention}
   - {name: [--apply-residual-connection-post-layernorm, --enable-mhc-connections, --wide-residual], instead: has one plain residual stream}
-  - {name: [--mtp-num-layers, --mtp-hybrid-override-pattern], unless: 0, instead: predicts one token}
+  - {name: --mtp-num-layers, without: --swiglu, unless: 0, instead: predicts one token where the MLP has no gate}
+  - {name: [--mtp-hybrid-override-pattern, --mtp-use-repeated-layer], instead: has a plain layer of its own for each further token}
   - {name: --num-experts, where: {model.family: gpt}, unless: [0, 1], instead: has gated experts with three matrices each}
   - {name: --moe-latent-size, instead: gives the experts the whole width}
   - {name: [--moe-shortcut-connection, --moe-apply-probs-on-input, --export-moe-apply-probs-on-input], instead: has a plain layer of experts}

@@ -132,9 +132,13 @@ settings:
   - {name: --position-embedding-type, value: rope, with: --swiglu}
   - {name: --use-rotary-position-embeddings, sets: {model.rotary: true}, only: read}
   - {name: --rotary-base, is: model.rope_theta}
+  - {name: --rotary-percent, is: model.rotary_fraction, omit: 1}
+  - {name: --window-size, is: model.sliding_window, as: left_window, with: --swiglu}
+  - {name: --window-attn-skip-freq, is: model.global_layers, as: window_pattern, with: --window-size}
+  - {name: --mtp-num-layers, is: model.mtp_layers, with: --swiglu}
   - {name: --use-rope-scaling, sets: {model.rope_scaling.factor: 8}, only: read}
   - {name: --rope-scaling-factor, is: model.rope_scaling.factor, with: --use-rope-scaling, only: read}
-  - {name: --rope-scaling-factor, is: model.rope_scaling.factor, only: write}
+  - {name: --rope-scaling-factor, is: model.rope_scaling.factor, when: latent_attention == false, only: write}
   - {name: --use-rope-scaling, with: --rope-scaling-factor}
 
   - name: --multi-latent-attention
@@ -147,6 +151,19 @@ settings:
   - {name: --qk-head-dim, is: job.unrotated_dim, with: --multi-latent-attention}
   - {name: --qk-pos-emb-head-dim, is: model.latent_attention.rope_dim, with: --multi-latent-attention}
   - {name: --v-head-dim, is: model.latent_attention.value_dim, with: --multi-latent-attention}
+  # Latent attention has YaRN, which a factor of 1 turns off.
+  - {name: --rotary-scaling-factor, is: model.rope_scaling.factor, with: --multi-latent-attention, only: write}
+  - {name: --rotary-scaling-factor, is: model.rope_scaling.factor, with: --multi-latent-attention, without: --rope-type=rope, omit: 1, only: read}
+  - {name: --rotary-scaling-factor, where: {model.rope_scaling.factor: null}, sets: {job.yarn: false}, only: read}
+  - name: --rotary-scaling-factor
+    where: {job.yarn: null}
+    with: --multi-latent-attention
+    sets: {model.rope_scaling.rope_type: yarn, model.rope_scaling.original_max_position_embeddings: 4096, model.rope_scaling.mscale: 1}
+    only: read
+  - {name: --original-max-position-embeddings, is: model.rope_scaling.original_max_position_embeddings, where: &scaled {model.rope_scaling.rope_type: yarn}, with: --rotary-scaling-factor}
+  - {name: --mscale, is: model.rope_scaling.mscale, where: *scaled, with: --rotary-scaling-factor, only: read}
+  - {name: --mscale, is: model.rope_scaling.mscale_all_dim, with: --rotary-scaling-factor, only: write}
+  - {name: --mscale-all-dim, is: model.rope_scaling.mscale_all_dim, where: *scaled, with: --rotary-scaling-factor}
   - {name: --kv-channels, is: model.head_dim, without: --multi-latent-attention}
   - {name: --qk-layernorm, sets: {model.qk_norm: true}, without: --multi-latent-attention}
   - {name: --qk-layernorm, with: --multi-latent-attention}

@@ -12,22 +12,22 @@ leaves_to_you: [workload.seq_len, workload.video]
 takes_overrides: true
 spare_layers: first
 settings:
-  - {name: fsdp.dp_size, is: dp, when: family in wan magi2}
-  - {name: fsdp.dp_replicate_size, is: dp_replicate, omit: 1, when: [family in wan magi2, zero > 0]}
-  - {name: fsdp.cp_size, is: sp, when: family in wan magi2}
+  - {name: fsdp.dp_size, is: dp, when: diffusion == true}
+  - {name: fsdp.dp_replicate_size, is: dp_replicate, omit: 1, when: [diffusion == true, zero > 0]}
+  - {name: fsdp.cp_size, is: sp, when: diffusion == true}
   - {name: fsdp.cp_size, sets: {ring: 1}, only: read}
-  - {name: fsdp.cp_ring_degree, is: ring, when: family in wan magi2}
-  - {name: fsdp.cp_ulysses_degree, is: ulysses, when: family in wan magi2}
-  - {name: fsdp.tp_size, is: tp, when: family in wan magi2}
-  - {name: fsdp.pp_size, is: pp, when: family in wan magi2}
+  - {name: fsdp.cp_ring_degree, is: ring, when: diffusion == true}
+  - {name: fsdp.cp_ulysses_degree, is: ulysses, when: diffusion == true}
+  - {name: fsdp.tp_size, is: tp, when: diffusion == true}
+  - {name: fsdp.pp_size, is: pp, when: diffusion == true}
   - {name: [fsdp.tp_size, fsdp.dp_size, fsdp.cp_size], sets: {recompute: full}, only: read}
   # Wan's blocks are recomputed whole, whichever policy is named.
   - name: [fsdp.activation_checkpointing, ddp.activation_checkpointing]
     is: recompute
     words: {false: none, true: full, full: full, selective: full}
-    when: family in wan magi2
-  - {name: fsdp.reduce_dtype, is: runtime.grad_dtype, words: {float32: fp32, bfloat16: bf16}, when: family in wan magi2}
-  - {name: fsdp.defer_fsdp_grad_sync, value: false, when: family in wan magi2}
+    when: diffusion == true
+  - {name: fsdp.reduce_dtype, is: runtime.grad_dtype, words: {float32: fp32, bfloat16: bf16}, when: diffusion == true}
+  - {name: fsdp.defer_fsdp_grad_sync, value: false, when: diffusion == true}
   - {name: [ddp.backend, ddp.activation_checkpointing, ddp.find_unused_parameters], sets: {zero: 0}, only: read}
 
   - name: distributed.strategy
@@ -79,7 +79,7 @@ settings:
   - name: model.compute_dtype
     is: workload.dtype
     words: &types {bfloat16: bf16, float32: fp32, float16: fp16, bf16: bf16, fp32: fp32, torch.bfloat16: bf16, torch.float32: fp32}
-    when: family in wan magi2
+    when: diffusion == true
   - name: distributed.mp_policy.param_dtype
     is: workload.dtype
     words: *types
@@ -109,10 +109,10 @@ settings:
       nemo_automodel.components.loss.te_parallel_ce.TEParallelCrossEntropy: 0
       nemo_automodel.components.loss.linear_ce.FusedLinearCrossEntropy: 0
       nemo_automodel.components.loss.chunked_ce.ChunkedCrossEntropy: 0
-    when: family in llama gpt
+    when: diffusion == false
   - {name: loss_fn.fp32_upcast, value: false, sets: {runtime.fp32_logit_copies: 0}, only: read}
   - {name: [compile.enabled, distributed.enable_compile, fsdp.enable_compile], sets: {runtime.fused_kernels: true}, only: read}
-  - {name: fp8.enabled, value: true, sets: {runtime.matmul_dtype: fp8}, when: [matmul_dtype == fp8, family in llama gpt]}
+  - {name: fp8.enabled, value: true, sets: {runtime.matmul_dtype: fp8}, when: [matmul_dtype == fp8, diffusion == false]}
   - {name: fp8.recipe_name, value: tensorwise, with: fp8.enabled, only: write}
   - {name: model.backend.te_fp8.recipe, is: runtime.matmul_dtype, words: {current: fp8, delayed: fp8}, only: read}
   - {name: model.transformer_engine_fp8, sets: {runtime.matmul_dtype: fp8}, only: read}

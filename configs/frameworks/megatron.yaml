@@ -36,7 +36,7 @@ rules:
   - area: mesh
     needs: lora == false
     help: pretrain_gpt.py has no adapters and would train every weight; remove `workload.lora`, or name another framework
-  - {area: shape, needs: family in llama gpt, help: pretrain_gpt.py trains language models; name another framework}
+  - {area: shape, needs: family in llama gpt, help: "its flags are known only for these two families of language models; name another framework, or remove `framework`"}
   - area: shape
     when: [sp > 1]
     needs: sp * 2 | seq_len

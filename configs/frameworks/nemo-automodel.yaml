@@ -10,7 +10,7 @@ runtime:
 rules:
   - {area: mesh, needs: cfg == 1, help: it has no such axis; give those ranks to `dp`}
   - {area: mesh, needs: etp == 1, help: it keeps each expert whole; give those ranks to `ep`}
-  - {area: shape, needs: family != flux, help: its recipe for FLUX is not modelled; name another framework}
+  - {area: shape, when: [diffusion == true], needs: family in wan magi2, help: its recipe for this family is not modelled; name another framework}
   # components/distributed/mesh_utils.py
   - area: mesh
     when: [dp_replicate > 1]
@@ -31,16 +31,16 @@ rules:
     needs: pp == 1
     help: it cannot tie weights across stages; give those ranks to `dp`
   - area: mesh
-    when: [family in llama gpt]
+    when: [diffusion == false]
     needs: ulysses == 1
     help: the context parallelism of its language models is a ring; write `ring`
   # _diffusers/auto_diffusion_pipeline.py
   - area: mesh
-    when: [family in wan magi2]
+    when: [diffusion == true]
     needs: ring == 1
     help: diffusers' ring gives wrong gradients, so it refuses one; write `ulysses`
   - area: mesh
-    when: [family in wan magi2]
+    when: [diffusion == true]
     needs: pp * tp == 1
     help: its diffusion recipe has no pipeline, and its `tp` leaves attention whole; give those ranks to `dp` or `ulysses`
   # components/distributed/parallelizer.py
@@ -69,8 +69,8 @@ offers:
   - recompute in none selective full
   - recompute_layers == all
   # _diffusers: Wan's blocks are always resharded, and recomputed whole or not at all.
-  - zero != 2 or family in llama gpt
-  - recompute != selective or family in llama gpt
+  - zero != 2 or diffusion == false
+  - recompute != selective or diffusion == false
   # transformers has no plans for GPT-2.
   - pp * tp == 1 or family == llama
   - sp_mode == strict

@@ -14,3 +14,4 @@ expert_ffn: 2048
 shared_experts: 1
 dense_layers: 3
 routing: {scoring: sigmoid, scale: 2.5, biased: true, groups: 8, top_groups: 4}
+quantization: fp8

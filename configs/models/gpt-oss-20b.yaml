@@ -10,3 +10,4 @@ vocab: 201088
 experts: 32
 top_k: 4
 rope_scaling: {rope_type: yarn, factor: 32, original_max_position_embeddings: 4096, truncate: false}
+quantization: {format: mxfp4, skip: [self_attn]}

@@ -17,3 +17,4 @@ expert_ffn: 2048
 shared_experts: 1
 dense_layers: 1
 routing: {scoring: sigmoid, scale: 2.827, biased: true}
+quantization: fp8

@@ -17,6 +17,21 @@ constexpr double kDeepestTile = 8192;
 /// A GPU's `attention_efficiency` is for queries and values of 128 features each.
 constexpr double kBenchmarkWidth = 256;
 
+/// Those of an element of the weights, if the product reads some in a format of their own; else 0.
+double stored_weight_bytes(const Op& gemm, const Block& block) {
+  if (!gemm.updates.empty()) return 0;
+  const auto weight = std::ranges::find(gemm.inputs, Use::weights,
+                                        [&](ValueId id) { return block.values[id].use; });
+  return weight == gemm.inputs.end() ? 0 : block.values[*weight].element_bytes;
+}
+
+/// The FLOP rate that stands for the peak of a product in eight bits or four; else 0.
+double narrow_peak(const Op& gemm, const Gpu& gpu) {
+  if (gemm.variants[Variant::in_fp4]) return gpu.fp4_flops * gpu.constants.fp4_rate;
+  if (!gemm.variants[Variant::in_fp8]) return 0;
+  return gpu.fp8_flops * (gemm.variants[Variant::fine_scales] ? gpu.constants.fine_scale_rate : 1);
+}
+
 KernelTime operator+(const KernelTime& a, const KernelTime& b) {
   return {a.seconds + b.seconds, a.launches + b.launches};
 }
@@ -54,7 +69,17 @@ KernelTime KernelModel::memory_bound(const Op& op, const OpWork& work) const {
   // An optimizer's kernels stand alone, and a profile times whole ops.
   const double extra =
       block_.sharded_state || times_kernels(gpu_.profile.get()) ? 0 : constants_.extra_traffic;
-  return streaming(work.bytes * (1 + extra) + work.temporary_bytes, work.launches);
+  const double bytes = work.bytes * (1 + extra) + work.temporary_bytes;
+  if (op.variants[Variant::joined]) {
+    return {bytes / (constants_.memory_efficiency * gpu_.memory_bandwidth), 0};
+  }
+  KernelTime time = streaming(bytes, work.launches);
+  if (work.flops == 0) return time;
+  // A scan multiplies matrices within its chunks.
+  const double peak = gpu_.peak(block_.values[op.inputs[0]].dtype);
+  time.seconds = std::max(time.seconds,
+                          work.flops / (peak * gpu_.matmul_efficiency * constants_.sustained_rate));
+  return time;
 }
 
 /// Its FLOPs go at the rate of a large GEMM in the type of its first input.
@@ -65,11 +90,12 @@ KernelTime KernelModel::opaque(const Op& op, const OpWork& work) const {
   return {std::max(constants_.kernel_launch + work.flops / rate, moving), 1};
 }
 
-/// The input is read once, and written in both of the layouts that fp8 products need. The host
+/// The input is read once, and written in both of the layouts that narrow products need. The host
 /// issues that in the same call as the product.
 double KernelModel::fp8_cast_seconds(const Op& op, double launches) const {
   const auto [m, n, k, groups] = gemm_of(op, block_);
-  const double bytes = groups * m * k * (bytes_of(block_.values[op.inputs[0]].dtype) + 2);
+  const double written = op.variants[Variant::in_fp4] ? 1 : 2;
+  const double bytes = groups * m * k * (bytes_of(block_.values[op.inputs[0]].dtype) + written);
   return streaming(bytes, launches).seconds;
 }
 
@@ -77,12 +103,17 @@ KernelTime KernelModel::gemm(const Op& op, double launches) const {
   const Gemm size = gemm_of(op, block_);
   const auto [m, n, k, groups] = size;
   const DType stored = block_.values[op.inputs[0]].dtype;
-  const bool in_fp8 = op.variants[Variant::in_fp8];
-  const DType dtype = op.variants[Variant::in_fp32]                ? DType::fp32
-                      : in_fp8 || op.variants[Variant::in_16_bits] ? DType::bf16
-                                                                   : stored;
+  const bool is_narrow = op.variants[Variant::in_fp8] || op.variants[Variant::in_fp4];
+  const DType dtype = op.variants[Variant::in_fp32]                   ? DType::fp32
+                      : is_narrow || op.variants[Variant::in_16_bits] ? DType::bf16
+                                                                      : stored;
 
   KernelTime beside{op.variants[Variant::casts_input] ? fp8_cast_seconds(op, launches) : 0};
+  double weight_bytes = stored_weight_bytes(op, block_);
+  if (op.variants[Variant::unpacks_weights] && weight_bytes > 0) {
+    beside = beside + streaming(groups * n * k * (weight_bytes + bytes_of(stored)), launches);
+    weight_bytes = 0;
+  }
   double result_bytes = bytes_of(stored);
   if (!op.updates.empty()) {
     const double accumulated = element_bytes_of(block_.values[op.updates[0]]);
@@ -97,17 +128,24 @@ KernelTime KernelModel::gemm(const Op& op, double launches) const {
   const double idle_area = launches * constants_.gemm_tail * gpu_.multiprocessors * kTile * kTile;
   const double depth = k + constants_.gemm_depth;
   const double flops = 2 * (groups * m * n * depth + idle_area * std::min(depth, kDeepestTile));
-  const auto modelled = [&](double peak, double operand_bytes) {
-    const double bytes =
-        size.groups * ((size.m + size.n) * size.k * operand_bytes + size.m * size.n * result_bytes);
+  const auto modelled = [&](double peak, double input_bytes, double other_bytes) {
+    const double bytes = size.groups * ((size.m * input_bytes + size.n * other_bytes) * size.k +
+                                        size.m * size.n * result_bytes);
     return launches * constants_.kernel_launch +
            std::max(flops / (peak * gpu_.matmul_efficiency * constants_.sustained_rate),
                     bytes / (constants_.memory_efficiency * gpu_.memory_bandwidth));
   };
-  const double usual = modelled(gpu_.peak(dtype), bytes_of(stored));
-  double seconds = in_fp8 ? modelled(gpu_.fp8_flops, 1) : usual;
+  const double usual = modelled(gpu_.peak(dtype), bytes_of(stored), bytes_of(stored));
+  double seconds = usual;
+  if (is_narrow || weight_bytes > 0) {
+    const double each = op.variants[Variant::in_fp4] ? bytes_of(Format::nvfp4)
+                        : is_narrow                  ? 1
+                                                     : bytes_of(stored);
+    seconds = modelled(is_narrow ? narrow_peak(op, gpu_) : gpu_.peak(dtype), each,
+                       weight_bytes > 0 ? weight_bytes : each);
+  }
   if (const Profile* profile = profile_for(dtype)) {
-    // A profile has no fp8, which keeps its modelled gain over what was measured.
+    // A profile has no narrow formats, which keep their modelled gain over what was measured.
     if (const auto each = gemm_seconds(*profile, m, n, k))
       seconds = groups * *each * (seconds / usual);
   }

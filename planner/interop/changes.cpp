@@ -17,10 +17,10 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 bool is_layout_key(const std::string& key) {
-  constexpr auto kDerived =
-      names("job.local_batch", "job.pipeline_batch_size", "job.layers_per_stage",
-            "job.first_stage_less", "job.last_stage_less", "job.first_stage_layers",
-            "job.last_stage_layers", "job.recomputed_layers", "job.experts_span_stage");
+  constexpr auto kDerived = names(
+      "job.local_batch", "job.pipeline_batch_size", "job.layers_per_stage", "job.first_stage_less",
+      "job.last_stage_less", "job.first_stage_layers", "job.last_stage_layers",
+      "job.recomputed_layers", "job.experts_span_stage", "job.parallel_vae");
   return key.starts_with("layout.") || std::ranges::count(kDerived, key) > 0;
 }
 

@@ -50,7 +50,7 @@ std::optional<std::string> multiplied_out(std::string text) {
   return out;
 }
 
-/// E is the embedding, t a layer and L the loss.
+/// E is the embedding, t a layer, m one of multi-token prediction, and L the loss.
 Facts read_megatron_layout(const std::string& text) {
   const auto letters = multiplied_out(text);
   if (!letters || letters->find_first_not_of("EtmL|") != std::string::npos) return nullptr;
@@ -62,10 +62,10 @@ Facts read_megatron_layout(const std::string& text) {
   return stages;
 }
 
-std::string write_megatron_layout(const Counts& stages) {
+std::string write_megatron_layout(const Counts& stages, int64_t mtp_layers) {
   std::vector<std::string> parts;
   for (const int64_t count : stages) parts.push_back(count > 0 ? fmt::format("t*{}", count) : "");
-  return fmt::format("E{}L", fmt::join(parts, "|"));
+  return fmt::format("E{}{}L", fmt::join(parts, "|"), std::string(mtp_layers, 'm'));
 }
 
 Facts read_module_names(const Facts& parts) {
@@ -128,6 +128,25 @@ std::string write_layer_pattern(const Counts& dense, int64_t layers) {
     runs.push_back(fmt::format("[{:d}]*{}", has_experts(start), end - start));
   }
   return fmt::format("({})", fmt::join(runs, "+"));
+}
+
+/// As that, where 1 is a layer with a window. A period ends with its global layer.
+Facts read_window_pattern(const Facts& value, int64_t layers) {
+  if (!value.is_number_integer() || value <= 0) return read_layer_pattern(value, layers);
+  Counts global;
+  for (int64_t end = 1; end <= std::min(layers, limits::kLayers); ++end) {
+    if (end % value.get<int64_t>() == 0) global.push_back(end - 1);
+  }
+  return global;
+}
+
+/// `127,0` is the keys before a query and those after it. A plan counts the query's own too.
+Facts read_left_window(std::string text) {
+  std::erase_if(text, [](char c) { return c == '(' || c == ')' || c == ' '; });
+  if (!text.ends_with(",0")) return nullptr;
+  const Facts before = typed(text.substr(0, text.size() - 2));
+  if (!before.is_number_integer() || before < -1) return nullptr;
+  return before.get<int64_t>() + 1;
 }
 
 Facts read_commas(const std::string& text) {
@@ -203,11 +222,15 @@ Facts encode(const Entry& entry, const Facts& value, const Facts& facts) {
                               : Facts();
     case Codec::plain: return entry.words.is_null() ? value : Facts();
     case Codec::commas: return fmt::to_string(fmt::join(value.get<Counts>(), ","));
-    case Codec::megatron_layout: return write_megatron_layout(value.get<Counts>());
+    case Codec::megatron_layout:
+      return write_megatron_layout(value.get<Counts>(),
+                                   count_of(facts, "model.mtp_layers").value_or(0));
     case Codec::module_names: return write_module_names(value.get<Counts>(), kTorchtitanModules);
     case Codec::hub_module_names: return write_module_names(value.get<Counts>(), kHubModules);
     case Codec::output_module_names:
       return write_module_names(value.get<Counts>(), kOlderTorchtitanModules);
+    case Codec::left_window: return fmt::format("{},0", value.get<int64_t>() - 1);
+    case Codec::window_pattern:
     case Codec::layer_pattern:
       return write_layer_pattern(value.get<Counts>(), count_of(facts, "model.layers").value_or(0));
     case Codec::above_one: return nullptr;
@@ -230,6 +253,9 @@ Facts decode(const Entry& entry, const Facts& value, const Facts& facts) {
     case Codec::hub_module_names: return read_module_names(value);
     case Codec::layer_pattern:
       return read_layer_pattern(value, count_of(facts, "model.layers").value_or(0));
+    case Codec::window_pattern:
+      return read_window_pattern(value, count_of(facts, "model.layers").value_or(0));
+    case Codec::left_window: return read_left_window(text_of(value));
     case Codec::above_one: return value.is_number() ? Facts(value > 1) : Facts();
     case Codec::suffixed:
       return read_suffixed(value.is_array() && !value.empty() ? value[0] : value);

@@ -96,6 +96,7 @@ void derive_sharding(Facts& facts) {
   if (count_of(facts, "layout.hsdp.shard") == 1) {
     facts.erase("layout.hsdp.shard");
     facts.erase("layout.hsdp.replicate");
+    facts.erase("layout.shard_encoders");
   }
   const std::vector<std::string> sharers{"layout.dp_shard", "layout.sp", "layout.ep"};
   if (product_of(facts, sharers) == 1) facts["layout.zero"] = 0;

@@ -21,7 +21,7 @@ constexpr auto kDialectKeys =
     names("framework", "syntax", "like", "except", "signs", "settings", "not_modelled", "defaults",
           "otherwise", "spare_layers", "describes_model", "has_one_node", "engine_decides", "head",
           "classes", "include", "programs", "refines", "config_files", "no_effect", "refuses",
-          "leaves_to_you", "takes_overrides", "selective_is_per_op");
+          "leaves_to_you", "takes_overrides", "selective_is_per_op", "implies");
 
 size_t index_of(const std::string& word, std::span<const std::string_view> known) {
   const auto found = std::ranges::find(known, word);
@@ -50,6 +50,15 @@ Facts read_facts(const YAML::Node& mapping) {
   return facts;
 }
 
+std::vector<std::string> read_factors(const std::string& product) {
+  std::vector<std::string> keys;
+  std::istringstream words(product);
+  for (std::string key; words >> key;) {
+    if (key != "*") keys.push_back(full_key(key));
+  }
+  return keys;
+}
+
 std::vector<Condition> read_when(const YAML::Node& node) {
   std::vector<Condition> conditions;
   for (const std::string& condition : read_words(node["when"])) conditions.emplace_back(condition);
@@ -71,10 +80,7 @@ Entry read_entry(const YAML::Node& node) {
               .text = node["text"].as<std::string>(""),
               .note = node["note"].as<std::string>(""),
               .guess = node["guess"].as<std::string>("")};
-  std::istringstream keys(node[entry.is_list ? "each" : "is"].as<std::string>(""));
-  for (std::string key; keys >> key;) {
-    if (key != "*") entry.keys.push_back(full_key(key));
-  }
+  entry.keys = read_factors(node[entry.is_list ? "each" : "is"].as<std::string>(""));
   for (const auto& word : node["words"]) entry.words[word.first.Scalar()] = value_of(word.second);
   if (node["omit"]) entry.omit = value_of(node["omit"]);
   if (node["value"]) entry.value = value_of(node["value"]);
@@ -109,6 +115,17 @@ Refusal read_refusal(const YAML::Node& node) {
               .severity = node["warns"].as<bool>(false) ? Severity::warning : Severity::error}};
 }
 
+Implied read_implied(const YAML::Node& node) {
+  require_known_keys(node, names("where", "sets", "products", "overrides"));
+  Implied implied{.where = read_facts(node["where"]),
+                  .sets = read_facts(node["sets"]),
+                  .overrides = node["overrides"].as<bool>(false)};
+  for (const auto& each : node["products"]) {
+    implied.products[full_key(each.first.Scalar())] = read_factors(each.second.Scalar());
+  }
+  return implied;
+}
+
 const YAML::Node& load(std::string_view name) {
   static const auto files = [] {
     std::map<std::string_view, YAML::Node> parsed;
@@ -132,6 +149,7 @@ void add_lists(const YAML::Node& node, std::span<const std::string> left_out, Di
     dialect.not_modelled.push_back(read_not_modelled(each));
   }
   for (const YAML::Node& each : node["refuses"]) dialect.refusals.push_back(read_refusal(each));
+  for (const YAML::Node& each : node["implies"]) dialect.implied.push_back(read_implied(each));
   std::ranges::transform(read_words(node["no_effect"]), std::back_inserter(dialect.no_effect),
                          plain_name);
   std::ranges::copy(read_words(node["config_files"]), std::back_inserter(dialect.config_files));

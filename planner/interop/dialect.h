@@ -27,14 +27,16 @@ enum class Codec : uint8_t {
   hub_module_names,
   output_module_names,
   layer_pattern,
+  window_pattern,
+  left_window,
   above_one,
   suffixed,
   each_word
 };
 template <>
-inline constexpr auto kNames<Codec> =
-    names("plain", "commas", "megatron_layout", "module_names", "hub_module_names",
-          "output_module_names", "layer_pattern", "above_one", "suffixed", "each_word");
+inline constexpr auto kNames<Codec> = names(
+    "plain", "commas", "megatron_layout", "module_names", "hub_module_names", "output_module_names",
+    "layer_pattern", "window_pattern", "left_window", "above_one", "suffixed", "each_word");
 
 /// Which stages get the spare layers when nothing else is said.
 enum class Spare : uint8_t { middle, first, before_last, refused };
@@ -92,6 +94,14 @@ struct Refusal {
   Diagnostic diagnostic;
 };
 
+/// Keys that no setting gives, but that follow from the model or from other keys.
+struct Implied {
+  Facts where = Facts::object();
+  Facts sets = Facts::object();
+  std::map<std::string, std::vector<std::string>> products;  ///< By key: those that multiply to it.
+  bool overrides = false;  ///< Even where a setting says otherwise.
+};
+
 /// A framework whose files `import` knows only well enough to refuse them.
 struct OtherFramework {
   std::string name;
@@ -111,6 +121,7 @@ struct Dialect {
   std::vector<NotModelled> not_modelled;
   std::vector<std::string> no_effect;  ///< As `plain_name`s, which may hold wildcards.
   std::vector<Refusal> refusals;
+  std::vector<Implied> implied;
   Facts defaults = Facts::object();   ///< For what no setting gives.
   Facts otherwise = Facts::object();  ///< For what does not follow from the rest either.
   Spare spare_layers = Spare::middle;

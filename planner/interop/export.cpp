@@ -30,9 +30,9 @@ std::vector<std::string> keys_left_out(const Plan& plan, const std::vector<std::
   std::vector<std::string> keys;
   for (const auto& entry : plan.lines) {
     const std::string& key = entry.first;
-    const std::string carrier = key == "workload.latent" ? "workload.video" : key;
     const bool is_kept = std::ranges::any_of(kept, [&](const std::string& each) {
-      return each == carrier || each.starts_with(carrier + ".");
+      const bool has_pixels = each == "workload.video.height" || each == "workload.image.height";
+      return each == key || each.starts_with(key + ".") || (key == "workload.latent" && has_pixels);
     });
     const bool is_setting = key.starts_with("workload.") || key.starts_with("runtime.");
     const bool is_listed = !keys.empty() && key.starts_with(keys.back()) &&

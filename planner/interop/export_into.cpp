@@ -148,8 +148,7 @@ Rewrite export_into(const Plan& plan, const std::string& bytes, const std::files
         .message = "`--into` changes scripts, TOML, YAML and JSON, but not Python",
         .help = fmt::format("`--to {}` writes the settings to put into it", dialect.name)});
   }
-  Facts given = Facts::object();
-  if (plan.model) given["job.layers"] = plan.model->backbone().layers;
+  Facts given = plan.model ? model_traits(*plan.model) : Facts::object();
   const auto read = [&](const Source& source) {
     Match match = draft.match;
     match.source = source;

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <functional>
 #include <numeric>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include <fmt/format.h>
 
 #include "planner/base/limits.h"
+#include "planner/job/layout_table.h"
 #include "planner/models/family.h"
 #include "planner/plan/write_plan.h"
 
@@ -25,6 +27,18 @@ void add_model(const Model& model, Facts& facts) {
   if (const auto rotated = count_of(facts, "model.latent_attention.rope_dim")) {
     facts["job.unrotated_dim"] = model.backbone().head_dim - *rotated;
   }
+}
+
+void add_latent(const Plan& plan, const LatentStream& latents, Facts& facts) {
+  facts["workload.text_len"] = plan.workload.text_len;
+  const std::string key = latents.is_image ? "workload.image" : "workload.video";
+  if (!plan.lines.contains(key) && !plan.lines.contains("workload.latent")) return;
+  const auto [frames, height, width] = plan.workload.latent;
+  const Extent& stride = latents.vae_stride;
+  if (!latents.is_image) {
+    facts.update({{"job.latent_frames", frames}, {key + ".frames", (frames - 1) * stride[0] + 1}});
+  }
+  facts.update({{key + ".height", height * stride[1]}, {key + ".width", width * stride[2]}});
 }
 
 void add_workload(const Plan& plan, Facts& facts) {
@@ -46,13 +60,8 @@ void add_workload(const Plan& plan, Facts& facts) {
   }
   if (!plan.model || !plan.model->is_diffusion()) {
     add_count("workload.seq_len", workload.seq_len);
-  } else if (plan.lines.contains("workload.video") || plan.lines.contains("workload.latent")) {
-    const auto [frames, height, width] = workload.latent;
-    const Extent& stride = plan.model->backbone().latents().vae_stride;
-    facts.update({{"job.latent_frames", frames},
-                  {"workload.video.frames", (frames - 1) * stride[0] + 1},
-                  {"workload.video.height", height * stride[1]},
-                  {"workload.video.width", width * stride[2]}});
+  } else {
+    add_latent(plan, plan.model->backbone().latents(), facts);
   }
 }
 
@@ -160,8 +169,26 @@ Nodes nodes_of(const Plan& plan, const Layout& layout) {
       fmt::format("use `gpus_per_node: {}`, or whole nodes", std::gcd(world, usual))});
 }
 
+Facts model_traits(const Model& model) {
+  const Part& part = model.backbone();
+  Facts traits{
+      {"job.family", part.family}, {"job.layers", part.layers}, {"job.hidden", part.hidden}};
+  if (part.is_diffusion()) traits["job.makes"] = part.latents().is_image ? "image" : "video";
+  return traits;
+}
+
+Json all_layout_keys(const Layout& layout) {
+  Json keys = layout_keys(layout);
+  for_each_layout_key([&](const auto& key) {
+    if constexpr (std::is_integral_v<std::remove_cvref_t<decltype(layout.*key.value)>>) {
+      keys.emplace(std::string(key.name), layout.*key.value);
+    }
+  });
+  return keys;
+}
+
 Facts facts_of(const Plan& plan, const Layout& layout) {
-  Facts facts = flattened({{"layout", layout_keys(layout)}});
+  Facts facts = flattened({{"layout", all_layout_keys(layout)}});
   facts["job.world_size"] = layout.world_size();
   if (plan.model) add_model(*plan.model, facts);
   add_workload(plan, facts);

@@ -30,6 +30,13 @@ struct Nodes {
 };
 Nodes nodes_of(const Plan& plan, const Layout& layout);
 
+/// What a dialect's tables may ask of a model, under `job`: its `family`, `layers` and `hidden`;
+/// and of a diffusion model, whether it `makes` an image or a video.
+Facts model_traits(const Model& model);
+
+/// As `layout_keys`, with those that it leaves out while they have their defaults.
+nlohmann::ordered_json all_layout_keys(const Layout& layout);
+
 /// All that the plan says. A key that it leaves unknown is absent.
 Facts facts_of(const Plan& plan, const Layout& layout);
 

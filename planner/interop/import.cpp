@@ -114,6 +114,7 @@ void list_missing(const Plan& plan, const Facts& partial, Reading& reading) {
   for (const std::string_view key : keys_missing_for_job(plan)) {
     if (is_served(plan) && key != "model") continue;
     const bool is_video = key == "workload.seq_len" && (plan.lines.contains("workload.video") ||
+                                                        plan.lines.contains("workload.image") ||
                                                         partial.contains("workload.video.height"));
     if (!is_video && !sections.contains(key)) reading.open.emplace(key);
   }

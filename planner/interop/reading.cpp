@@ -52,6 +52,8 @@ class Reader {
     reading_.open.erase("layout.num_micro_batches");
     derive_stages(dialect_.spare_layers, reading_);
     derive_recompute(reading_);
+    derive_implied(dialect_, reading_);
+    derive_image(reading_);
     for (const Equation& equation : equations_) check(equation);
     if (count_of(facts(), "workload.clip_norm") == 0) facts().erase("workload.clip_norm");
     list_unused();
@@ -212,7 +214,9 @@ class Reader {
   /// A setting that only `export` writes is of use if it repeats what the others say.
   void list_unused() {
     for (const auto& [key, setting] : may_lapse_) {
-      if (!facts().contains(key) && !is_replaced(key)) used_.erase(plain_name(setting->name));
+      const bool is_renamed = key.starts_with("workload.video.") && facts().contains("job.makes");
+      if (!facts().contains(key) && !is_replaced(key) && !is_renamed)
+        used_.erase(plain_name(setting->name));
     }
     for (const auto& [entry, setting] : restated_) {
       const auto product = entry->keys.empty() ? std::nullopt : product_of(facts(), entry->keys);

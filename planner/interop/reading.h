@@ -40,6 +40,9 @@ void sort_unused(const Dialect& dialect, const Source& source,
 
 /// Turns what frameworks say in their own terms into keys of a plan.
 void derive_model(Reading& reading);
+void derive_implied(const Dialect& dialect, Reading& reading);
+/// Engines have one pair of flags for the sides of a video and of an image.
+void derive_image(Reading& reading);
 void derive_batch(Reading& reading);
 void derive_stages(Spare spare_layers, Reading& reading);
 void derive_recompute(Reading& reading);

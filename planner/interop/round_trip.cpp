@@ -25,12 +25,17 @@ constexpr auto kDegrees = names("pp", "cfg", "ring", "ulysses", "tp");
 std::vector<std::string_view> keys_that_matter(const Plan& plan, const Layout& layout) {
   std::vector<std::string_view> keys;
   for_each_layout_key([&](const auto& key) {
-    if (applies(key.traits, layout, true, has_experts(plan, layout))) keys.push_back(key.name);
+    const bool matters = key.traits.applies == Applies::costed_parts
+                             ? !plan.model || plan.model->has_costed_parts()
+                             : applies(key.traits, layout, true, has_experts(plan, layout));
+    if (matters) keys.push_back(key.name);
   });
   const auto drop_unless = [&](bool matters, std::string_view key) {
     if (!matters) std::erase(keys, key);
   };
   drop_unless(layout.fsdp() > 1 || (layout.ep > 1 && layout.expert_fsdp() > 1), "zero");
+  drop_unless(layout.fsdp() > 1, "reshard");
+  drop_unless(layout.zero == 3 && layout.fsdp() > 1, "shard_encoders");
   drop_unless(layout.zero > 0 && plan.layout.hsdp_ignore, "hsdp_ignore");
   drop_unless(plan.layout.num_micro_batches.has_value(), "num_micro_batches");
   drop_unless(layout.pp() > 1 && !layout.stage_layers.empty(), "stage_layers");
@@ -73,7 +78,9 @@ void compare_models(const Dialect& dialect, const Model& model, const Json& sect
   for (const auto& each : ours.items()) {
     const Json other = theirs.value(each.key(), Json());
     const bool says_nothing = other.is_null() && each.value() == Json::array();
-    if (each.key() == "model.name" || other == each.value() || says_nothing) continue;
+    // These frameworks train every weight, and so in `dtype`.
+    const bool is_idle = each.key() == "model.name" || each.key().starts_with("model.quantization");
+    if (is_idle || other == each.value() || says_nothing) continue;
     diagnostics.push_back(difference(dialect.name, each.key(), each.value(), other, true));
     // The keys that follow these would only repeat the fault.
     if (each.key() == "model.family" || each.key() == "model.experts") return;
@@ -83,8 +90,8 @@ void compare_models(const Dialect& dialect, const Model& model, const Json& sect
 /// Those keys of `workload` that make it another job, and not only another prediction.
 bool defines_job(std::string_view key) {
   return std::ranges::any_of(
-      names("kind", "dtype", "lora", "guidance", "seq_len", "global_batch", "video", "steps",
-            "clip_norm", "hidden_dropout", "attention_dropout"),
+      names("kind", "dtype", "lora", "guidance", "seq_len", "global_batch", "video", "image.",
+            "steps", "clip_norm", "hidden_dropout", "attention_dropout"),
       [&](std::string_view name) { return key.starts_with(fmt::format("workload.{}", name)); });
 }
 
@@ -100,6 +107,16 @@ void compare_workloads(const Dialect& dialect, const Plan& plan, const Facts& ou
     if (back.is_null() ? !is_lost : !plan.model && !plan.lines.contains(key)) continue;
     diagnostics.push_back(difference(dialect.name, key, each.value(), back, true));
   }
+}
+
+/// In training, ZeRO 3 that keeps its weights whole for the step is ZeRO 1.
+bool shard_alike(std::string_view name, const Plan& plan, const Layout& ours,
+                 const Layout& theirs) {
+  const auto stage = [](const Layout& layout) {
+    return layout.zero == 3 && !layout.reshard ? 1 : layout.zero;
+  };
+  return (name == "zero" || name == "reshard") && plan.workload.trains() &&
+         stage(ours) == stage(theirs);
 }
 
 /// `selective` is the list that it stands for, and a share the layers that it covers.
@@ -126,13 +143,14 @@ void compare_layouts(const Dialect& dialect, const Plan& plan, const Layout& lay
   if (!is_whole) other = resolve_layout(read, std::nullopt, {}, ignored);
 
   const size_t before = diagnostics.size();
-  const Json ours = layout_keys(layout);
-  const Json theirs = other ? layout_keys(*other) : ours;
+  const Json ours = all_layout_keys(layout);
+  const Json theirs = other ? all_layout_keys(*other) : ours;
   const auto compare = [&](std::string_view name, bool is_error) {
     const Json value = ours.value(name, Json());
     const Json back = theirs.value(name, Json());
     if (value == back || std::ranges::count(dialect.engine_decides, name) > 0) return;
     if (other && recompute_alike(name, layout, *other)) return;
+    if (other && shard_alike(name, plan, layout, *other)) return;
     if (!is_whole && (!is_error || name == "stage_layers" || name == "num_micro_batches")) return;
     diagnostics.push_back(difference(dialect.name, full_key(name), value, back, is_error));
   };
@@ -184,7 +202,7 @@ Facts check_round_trip(const Dialect& dialect, std::span<const Written> settings
     source = read_python(render(dialect, settings, plan, layout), "");
   }
   Facts given{{"job.world_size", layout.world_size()}};
-  if (plan.model) given["job.layers"] = plan.model->backbone().layers;
+  if (plan.model) given.update(model_traits(*plan.model));
   const Reading reading = read_settings(dialect, source, given);
 
   if (plan.model && dialect.describes_model) {

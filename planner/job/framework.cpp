@@ -47,7 +47,9 @@ Conventions read_conventions(Framework framework) {
   assign(conventions.shards_experts_over_replicas, keys["shards_experts_over_replicas"].boolean());
   assign(conventions.etp_is_tp, keys["etp_is_tp"].boolean());
   assign(conventions.zero_in_pipeline, keys["zero_in_pipeline"].integer(1, 3));
-  assign(conventions.vae_tiling, keys["vae_tiling"].boolean());
+  for (const Field& family : listed_in(keys["tiles_vae_of"])) {
+    conventions.tiles_vae_of.push_back(family.text().value());
+  }
   assign(conventions.sp_mode, keys["sp_mode"].choice(kNames<SpMode>));
   assign(conventions.selective, read_recomputation(keys["selective"]));
   conventions.recompute_modules =
@@ -55,7 +57,6 @@ Conventions read_conventions(Framework framework) {
   assign(conventions.fused_norms, keys["fused_norms"].boolean());
   assign(conventions.recomputes_by_count, keys["recomputes_by_count"].boolean());
   assign(conventions.overlaps_only_zero, keys["overlaps_only_zero"].boolean());
-  assign(conventions.reshard, keys["reshard"].boolean());
   assign(conventions.upcasts_vae, keys["upcasts_vae"].boolean());
   conventions.runtime = read_runtime(keys["runtime"], {});
   // Known here, and read with the plan's conditions.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "planner/job/layout.h"
@@ -14,8 +15,8 @@ struct Conventions {
   EnumTable<Axis, bool> zero_axes;  ///< Those over which ZeRO shards, without `hsdp`.
   bool shards_experts_over_replicas = false;
   bool etp_is_tp = false;
-  int64_t zero_in_pipeline = 3;  ///< What its FSDP amounts to there.
-  bool vae_tiling = false;
+  int64_t zero_in_pipeline = 3;           ///< What its FSDP amounts to there.
+  std::vector<std::string> tiles_vae_of;  ///< The families for which `vae_tiling` is its default.
   SpMode sp_mode = SpMode::strict;
   /// What it does under that name. Left at `selective`, it is Meshwright's own policy.
   Recomputation selective{Recompute::selective};
@@ -23,8 +24,7 @@ struct Conventions {
   bool fused_norms = false;            ///< As in `Recomputation`.
   bool recomputes_by_count = false;    ///< Each chunk recomputes as many layers as the largest.
   bool overlaps_only_zero = false;  ///< `overlap_dp` does nothing under ZeRO 0, or in a pipeline.
-  bool reshard = true;
-  bool upcasts_vae = true;  ///< It runs a VAE in fp32 if the VAE's own code does.
+  bool upcasts_vae = true;          ///< It runs a VAE in fp32 if the VAE's own code does.
   Runtime runtime;
 };
 

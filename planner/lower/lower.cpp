@@ -26,6 +26,7 @@ Block compile(Block block, bool trains, const Recomputation& redone, bool splits
   if (splits) split_backward(block);
   if (runtime.overlap_tp || runtime.overlap_tp_backward) overlap_tp_backward(block);
   choose_kernels(block, runtime, dropout);
+  if (runtime.compile) fuse_pointwise(block);
   if (dropout.hidden) reserve_dropout_masks(block);
   choose_storage(block, runtime);
   insert_waits(block);

@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "planner/lower/runtime_passes.h"
+
 namespace meshwright {
 namespace {
 
@@ -53,7 +55,8 @@ void choose_per_op(const Body& forward, const Runtime& runtime, Redoing& redoing
 bool is_cheap_for_its_size(const Op& op, const Runtime& runtime) {
   using enum OpKind;
   if (runtime.attention == AttentionKernel::standard) return op.kind == attention;
-  return op.kind == norm || op.kind == swiglu || op.kind == activate;
+  return op.kind == norm || op.kind == swiglu || op.kind == activate || op.kind == convolve ||
+         op.kind == norm_and_gate || op.kind == gate_and_norm;
 }
 
 /// By op. Latent attention starts with a plain linear, which holds no norm.
@@ -99,8 +102,12 @@ Redoing redoing_of(const Body& forward, const Recomputation& what, const Runtime
     const Op& op = forward[i];
     const bool regathers = runtime.regather_tp && op.kind == OpKind::all_gather &&
                            group_of(op) == Group::tp && !op.get<Collective>().used_alike;
-    if (regathers || (what.mode == Recompute::full && op.kind != OpKind::take) ||
-        (what.mode == Recompute::selective && is_cheap_for_its_size(op, runtime))) {
+    // mamba_ssm saves the input of its convolution, and not the result (checkpoint_lvl 1).
+    const bool convolves_again = op.kind == OpKind::convolve &&
+                                 std::ranges::count(forward, OpKind::selective_scan, &Op::kind) > 0;
+    if (regathers || convolves_again || (what.mode == Recompute::full && op.kind != OpKind::take) ||
+        (what.mode == Recompute::selective && is_cheap_for_its_size(op, runtime)) ||
+        (runtime.compile && is_redone_when_compiled(forward, i))) {
       redoing.again[i] = true;
     }
   }

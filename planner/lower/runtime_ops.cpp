@@ -24,8 +24,9 @@ bool has_bias(const Op& gemm) {
 bool can_fuse(const Block& block, const Op& gemm, const Op& later) {
   if (gemm.kind != later.kind || gemm.inputs[0] != later.inputs[0]) return false;
   const auto trained = [&](const Op& op) { return is_trained(block, block.values[op.inputs[1]]); };
+  const auto width = [&](const Op& op) { return block.values[op.inputs[1]].element_bytes; };
   return gemm.modules == later.modules && trained(gemm) == trained(later) &&
-         has_bias(gemm) == has_bias(later) &&
+         width(gemm) == width(later) && has_bias(gemm) == has_bias(later) &&
          (gemm.kind == OpKind::linear || gemm.inputs.back() == later.inputs.back());
 }
 

@@ -34,6 +34,12 @@ void overlap_tp_backward(Block& block);
 /// Gives each op its `variants`.
 void choose_kernels(Block& block, const Runtime& runtime, Dropout dropout);
 
+/// Whether a compiled backward pass runs that op again, and so need not save its result.
+bool is_redone_when_compiled(const Body& forward, size_t index);
+
+/// Marks the ops that join the kernel before them, and the values that never leave such a kernel.
+void fuse_pointwise(Block& block);
+
 /// As in Megatron: one mask after the embedding, and in a layer one after attention and one after
 /// the MLP. Each has a byte for each element of the residual stream.
 void reserve_dropout_masks(Block& block);

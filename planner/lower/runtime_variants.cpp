@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "planner/ir/op_work.h"
 #include "planner/lower/runtime_passes.h"
 
 namespace meshwright {
@@ -28,7 +29,7 @@ bool is_absorbed(const Op& op, const Body& body, const Runtime& runtime) {
       return other.kind == OpKind::norm_weight_grad && other.inputs[0] == op.inputs[0];
     });
   }
-  return op.kind == OpKind::add && runtime.fused_kernels &&
+  return op.kind == OpKind::add && (runtime.fused_kernels || runtime.compile) &&
          std::ranges::any_of(body, [&](const Op& other) {
            return other.kind == OpKind::vector && other.outputs[0] == op.inputs[1];
          });
@@ -41,11 +42,34 @@ bool is_several_eager_kernels(const Op& op) {
   return op.kind == rotate || op.kind == swiglu || op.kind == swiglu_grad;
 }
 
+/// `choose_weight_formats` marks forward products. A gradient's is as that of the same weight.
+void inherit_marks(Op& gemm, const Block& block) {
+  const ValueId own = gemm.updates.empty() ? gemm.inputs[projections_of(gemm)] : gemm.updates[0];
+  const Link& link = block.values[own].link;
+  for (const Op& forward : block.bodies[Entry::forward]) {
+    if (!is_gemm(forward.kind)) continue;
+    const Link& other = block.values[forward.inputs[1]].link;
+    if (other.index != link.index || other.offset != link.offset) continue;
+    gemm.variants[Variant::in_16_bits] = forward.variants[Variant::in_16_bits];
+    gemm.variants[Variant::unpacks_weights] = forward.variants[Variant::unpacks_weights];
+  }
+}
+
+bool is_gradient_gemm(const Op& op) {
+  return op.kind == OpKind::linear_grad || op.kind == OpKind::grouped_linear_grad ||
+         !op.updates.empty();
+}
+
 void choose_precision(Op& gemm, const Body& body, MatmulType type) {
-  gemm.variants[type == MatmulType::fp8    ? Variant::in_fp8
-                : type == MatmulType::fp32 ? Variant::in_fp32
-                                           : Variant::in_16_bits] = true;
-  if (type != MatmulType::fp8 || !gemm.updates.empty()) return;
+  if (gemm.variants[Variant::in_16_bits]) return;
+  gemm.variants[is_fp8(type)                ? Variant::in_fp8
+                : type == MatmulType::nvfp4 ? Variant::in_fp4
+                : type == MatmulType::fp32  ? Variant::in_fp32
+                                            : Variant::in_16_bits] = true;
+  // The tensor cores apply the scales of mxfp8 themselves.
+  gemm.variants[Variant::fine_scales] =
+      type == MatmulType::fp8_rowwise || type == MatmulType::fp8_blockwise;
+  if (type < MatmulType::fp8 || !gemm.updates.empty()) return;
   // Projections of one input share its cast.
   gemm.variants[Variant::casts_input] =
       std::none_of(body.data(), &std::as_const(gemm), [&](const Op& other) {
@@ -84,6 +108,9 @@ void reduce_in_place(Block& block, const ShardedState& state) {
 
 void choose_kernels(Block& block, const Runtime& runtime, Dropout dropout) {
   const bool is_layer = has_forward_op(block, OpKind::take) && has_forward_op(block, OpKind::give);
+  const bool has_marks = std::ranges::any_of(block.bodies[Entry::forward], [](const Op& op) {
+    return op.variants[Variant::in_16_bits] || op.variants[Variant::unpacks_weights];
+  });
   for (Body& body : block.bodies.values) {
     for (Op& op : body) {
       auto& variants = op.variants;
@@ -92,6 +119,7 @@ void choose_kernels(Block& block, const Runtime& runtime, Dropout dropout) {
       if (is_gemm(op.kind)) {
         variants[Variant::unfused] = !runtime.fused_accumulation && !op.updates.empty();
         variants[Variant::looped] = runtime.expert_kernel == ExpertKernel::loop;
+        if (has_marks && is_gradient_gemm(op)) inherit_marks(op, block);
         if (is_layer && runtime.matmul_dtype) choose_precision(op, body, *runtime.matmul_dtype);
       } else if (is_communication(op.kind)) {
         variants[Variant::in_pieces] = runtime.overlap_tp && group_of(op) == Group::tp;
@@ -101,7 +129,7 @@ void choose_kernels(Block& block, const Runtime& runtime, Dropout dropout) {
         variants[Variant::dropout] = dropout.attention;
       } else if (op.kind == OpKind::logit_stats || op.kind == OpKind::logit_stats_grad) {
         std::get<Window>(op.attributes).fp32_copies = runtime.fp32_logit_copies;
-      } else if (!runtime.fused_kernels) {
+      } else if (!runtime.fused_kernels && !runtime.compile) {
         variants[Variant::unfused] = is_several_eager_kernels(op);
       }
     }
@@ -126,10 +154,14 @@ void reserve_dropout_masks(Block& block) {
 void choose_storage(Block& block, const Runtime& runtime) {
   for (Value& value : block.values) {
     if (value.use == Use::gradients && runtime.grad_dtype != value.dtype) {
-      value.element_bytes = static_cast<uint8_t>(bytes_of(runtime.grad_dtype));
+      value.element_bytes = bytes_of(runtime.grad_dtype);
     }
   }
   if (!block.sharded_state) return;
+  // Frozen weights are stored, uploaded and gathered in their own format.
+  for (Value& value : block.values) {
+    if (value.use == Use::weights) value.element_bytes = block.sharded_state->bucket.element_bytes;
+  }
   if (runtime.reduce_in_place) reduce_in_place(block, *block.sharded_state);
   const bool reduces =
       !block.bodies[Entry::scatter].empty() || !block.bodies[Entry::reduce].empty();

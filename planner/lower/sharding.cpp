@@ -81,6 +81,7 @@ Sharding sharding_of(const Job& job, const Mesh& mesh, const Bucket& bucket, boo
                        zero_shards(job, mesh, replication.owners)};
   }
   if (sharding.shards.members > 1) sharding.zero = replication.frozen ? 3 : layout.zero;
+  if (layout.zero == 3 && !layout.reshard) sharding.zero = std::min<int64_t>(sharding.zero, 1);
   sharding.streamed = offloaded || sharding.zero == 3;
   sharding.on_host = offloaded || (layout.offload_optimizer && !replication.frozen);
   if (replication.frozen) return sharding;

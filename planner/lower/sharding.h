@@ -20,6 +20,8 @@
 //   2      once a step, by a gather    for one backward pass      reduce-scattered over fsdp
 //   3      for each use, by a gather   for one backward pass      reduce-scattered over fsdp
 //
+// Without `reshard`, 3 is lowered as 1, but shards frozen buckets too.
+//
 // A shard's gradient is all-reduced over `fsdp_replicate` once a step. Experts have groups of their
 // own. A frozen bucket has only its working weights, which ZeRO 3 alone shards. Under offload the
 // shard lives on the host, and is uploaded on the way to its gather.

@@ -6,12 +6,19 @@
 #include <fmt/format.h>
 
 #include "planner/models/costed_family.h"
+#include "planner/models/quantization.h"
 
 namespace meshwright {
 namespace {
 
 bool applies_to(const ModelField& field, const Part& part) {
   return !field.needs_experts || part.experts.count > 0;
+}
+
+/// A family's own, and what any backbone has.
+ModelFields plan_fields(Architecture& part) {
+  if (part.name != "language" && !part.is_diffusion()) return part.fields();
+  return part.fields() + ModelFields{quantization_field(part)};
 }
 
 void read_own_key(Section& section, const ModelField& field, const Part& part) {
@@ -72,7 +79,7 @@ std::unique_ptr<Architecture> copy_of_part(const Part& part) {
 }
 
 void read_own_keys(Section& section, Architecture& part) {
-  for (const ModelField& field : part.fields()) read_own_key(section, field, part);
+  for (const ModelField& field : plan_fields(part)) read_own_key(section, field, part);
   part.check_keys(section);
 }
 
@@ -81,11 +88,11 @@ void read_model_keys(Section& section, Architecture* part,
   std::set<std::string_view> seen;
   if (part != nullptr) {
     read_own_keys(section, *part);
-    for (const ModelField& field : part->fields()) seen.insert(field.name);
+    for (const ModelField& field : plan_fields(*part)) seen.insert(field.name);
   }
   for (const std::string_view name : among) {
     const auto other = families().at(name).make();
-    for (const ModelField& field : other->fields()) {
+    for (const ModelField& field : plan_fields(*other)) {
       if (!seen.insert(field.name).second) continue;
       const Field value = section[field.name];
       if (part == nullptr) {
@@ -124,7 +131,7 @@ Model shrink_model(const Model& model, const Twin& twin) {
 nlohmann::ordered_json part_keys(const Part& part) {
   const auto copy = copy_of_part(part);
   nlohmann::ordered_json keys{{"family", part.family}};
-  for (const ModelField& field : copy->fields()) {
+  for (const ModelField& field : plan_fields(*copy)) {
     nlohmann::ordered_json value = field.write();
     if (!value.is_null() && applies_to(field, part))
       keys[std::string(field.name)] = std::move(value);

@@ -12,6 +12,9 @@
 
 namespace meshwright {
 
+/// That a message suggests.
+inline constexpr std::string_view kUsualFamily = "llama";
+
 inline constexpr auto kEncoderNames = names("vision", "audio");
 inline constexpr auto kCostedNames =
     names("text_encoder", "text_encoder_2", "image_encoder", "vae");

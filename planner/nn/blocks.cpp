@@ -5,6 +5,8 @@
 
 #include <fmt/format.h>
 
+#include "planner/nn/weight_formats.h"
+
 namespace meshwright {
 namespace {
 
@@ -23,7 +25,8 @@ PartBlocks part_blocks(const Part& part, const Recipe& recipe, const ParallelCon
       part.embedding(recipe, parallel), {}, part.layer_runs(), part.head(recipe, parallel)};
   for (const LayerRun& run : blocks.runs) {
     if (blocks.layers.contains(run.kind)) continue;
-    const Block& block = blocks.layers[run.kind] = part.layer(recipe, parallel, run.kind);
+    Block& block = blocks.layers[run.kind] = part.layer(recipe, parallel, run.kind);
+    choose_weight_formats(block, part, recipe);
     require_stream(blocks.embedding, block, block.bodies[Entry::forward].front().outputs);
     require_stream(blocks.embedding, block, block.bodies[Entry::forward].back().inputs);
   }

@@ -66,12 +66,14 @@ void check_offload(const Model& model, const Workload& workload, const Layout& l
   const auto report = [&](std::string message, std::string help) {
     diagnostics.push_back({"mesh.offload", "layout.offload", std::move(message), std::move(help)});
   };
-  if (layout.hsdp || layout.zero == 3) {
-    report(fmt::format("`offload` streams whole blocks from the host, but {} keeps them as shards "
-                       "on the GPUs",
-                       layout.hsdp ? "`hsdp`" : "zero 3"),
-           layout.hsdp ? "remove one of `hsdp` and `offload`"
-                       : "use `zero: 2` or less, or remove `offload`");
+  if (layout.hsdp || (layout.zero == 3 && layout.offload == Offload::layerwise_allgather)) {
+    return layout.hsdp
+               ? report(
+                     "`offload` streams whole blocks from the host, but `hsdp` keeps them as "
+                     "shards on the GPUs",
+                     "remove one of `hsdp` and `offload`")
+               : report("`layerwise_allgather` and zero 3 would each cut a block into slices",
+                        "use `offload: layerwise`, which keeps the shards of zero 3 on the host");
   }
   if (layout.offload != Offload::layerwise_allgather) return;
   const Group group = layout.dp() > 1 ? Group::dp : Group::sp;

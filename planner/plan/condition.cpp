@@ -85,6 +85,9 @@ bool has_tied_embeddings(const Part& part) { return part.has("tied_embeddings");
 bool has_qkv_bias(const Part& part) { return part.has("qkv_bias"); }
 bool has_mlp_bias(const Part& part) { return part.has("mlp_bias"); }
 bool has_qk_norm(const Part& part) { return part.has("qk_norm"); }
+bool takes_image(const Part& part) {
+  return part.is_diffusion() && part.latents().condition_channels > 0;
+}
 int64_t vocab_size(const Part& part) { return part.vocab(); }
 
 int64_t family_index(const Part& part) {
@@ -181,6 +184,10 @@ constexpr auto kVariables = std::to_array<Variable>({
     {"sp_mode", of_layout<&Layout::sp_mode>, kNames<SpMode>},
     {"offload", of_layout<&Layout::offload>, kNames<Offload>},
     {"offload_optimizer", of_layout<&Layout::offload_optimizer>, kBooleans},
+    {"offload_idle", of_layout<&Layout::offload_idle>, kBooleans},
+    {"shard_encoders", of_layout<&Layout::shard_encoders>, kBooleans},
+    {"vae_tiling", of_layout<&Layout::vae_tiling>, kBooleans},
+    {"vae_parallel", of_layout<&Layout::vae_parallel>},
     {"world_size", of_layout<&Layout::world_size>},
     {"ranks_per_stage", of_layout<&Layout::ranks_per_stage>},
     {"ranks_inside_pp", of_layout<inside_pp>},
@@ -192,6 +199,8 @@ constexpr auto kVariables = std::to_array<Variable>({
     {"most_stage_layers", of_layout<most_stage_layers>},
     {"stage_layers", split_of, kSplits},
     {"family", of_model<family_index>},
+    {"diffusion", of_model<&Part::is_diffusion>, kBooleans},
+    {"takes_image", of_model<takes_image>, kBooleans},
     {"layers", of_model<&Part::layers>},
     {"heads", of_model<&Part::heads>},
     {"kv_heads", of_model<&Part::kv_heads>},
@@ -214,6 +223,7 @@ constexpr auto kVariables = std::to_array<Variable>({
     {"fused_kernels", of_runtime<&Runtime::fused_kernels>, kBooleans},
     {"overlap_dp", of_runtime<&Runtime::overlap_dp>, kBooleans},
     {"overlap_tp", of_runtime<&Runtime::overlap_tp>, kBooleans},
+    {"compile", of_runtime<&Runtime::compile>, kBooleans},
     {"compile_regions", of_runtime<&Runtime::compile_regions>, kBooleans},
     {"overlap_tp_backward", of_runtime<&Runtime::overlap_tp_backward>, kBooleans},
     {"overlap_pp", of_runtime<&Runtime::overlap_pp>, kBooleans},

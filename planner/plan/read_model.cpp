@@ -12,7 +12,7 @@ namespace {
 namespace fs = std::filesystem;
 
 ModelDraft read_family(Section& section) {
-  const auto index = section.required("family", "llama").choice(family_names());
+  const auto index = section.required("family", kUsualFamily).choice(family_names());
   if (!index) return {};
   const std::string_view name = family_names()[*index];
   return {std::string(name), families().at(name).make()};

@@ -138,8 +138,11 @@ void fill_defaults(const PartialLayout& written, const std::optional<Model>& mod
     layout.recompute = Recompute::none;
     layout.recompute_layers = {};
   }
-  layout.reshard = written.reshard.value_or(conventions.reshard);
-  layout.vae_tiling = written.vae_tiling.value_or(conventions.vae_tiling);
+  layout.reshard = written.reshard.value_or(layout.zero < 3 || fsdp == 3);
+  const bool always_tiles =
+      model && model->has_costed_parts() &&
+      std::ranges::count(conventions.tiles_vae_of, model->backbone().family) > 0;
+  layout.vae_tiling = written.vae_tiling.value_or(always_tiles || layout.vae_parallel > 1);
   layout.sp_mode = written.sp_mode.value_or(conventions.sp_mode);
   const bool shards_allow =
       workload.seq_len % layout.sp() == 0 || tp_divides_shards(model, workload, layout);

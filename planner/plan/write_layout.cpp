@@ -4,7 +4,6 @@
 #include <nlohmann/json.hpp>
 
 #include "planner/job/actions.h"
-#include "planner/job/framework.h"
 #include "planner/job/layout_table.h"
 #include "planner/mesh/device_order.h"
 #include "planner/plan/write_plan.h"
@@ -65,8 +64,7 @@ Json layout_keys(const Layout& layout, const PartialLayout& written) {
   for_each_layout_key(
       [&](const auto& key) { keys[key.name] = written_value(layout.*key.value, layout, written); });
   // Few jobs have a use for these keys, so they are left out while they have their defaults.
-  const Conventions& conventions = conventions_of(layout.framework);
-  const Layout usual{.reshard = conventions.reshard, .vae_tiling = conventions.vae_tiling};
+  const Layout usual;
   for_each_layout_key([&](const auto& key) {
     const Applies applies = key.traits.applies;
     if (applies != Applies::costed_parts && applies != Applies::zero3) return;
@@ -74,6 +72,7 @@ Json layout_keys(const Layout& layout, const PartialLayout& written) {
       keys.erase(std::string(key.name));
     }
   });
+  if (layout.vae_parallel > 1) keys["vae_tiling"] = layout.vae_tiling;
   if (written.ring_as_cp) keys["cp"] = layout.ring();
   if (layout.hsdp) {
     keys["hsdp"] = {{"replicate", layout.hsdp->replicate}, {"shard", layout.hsdp->shard}};

@@ -63,10 +63,10 @@ def test_what_the_framework_refuses_fails_only_check(meshwright, script):
 
 
 def test_a_setting_that_no_plan_can_say_is_ignored_only_by_name(meshwright, script):
-    script.write_text(MEGATRON.replace("--bf16", "--bf16 --mtp-num-layers 1"))
-    assert "mtp-num-layers" in meshwright("ranks", script, status=2).stderr
+    script.write_text(MEGATRON.replace("--bf16", "--bf16 --qk-l2-norm"))
+    assert "qk-l2-norm" in meshwright("ranks", script, status=2).stderr
     meshwright("ranks", script, "--ignore-setting", "other*", status=2)
-    meshwright("ranks", "--ignore-setting", "other", "--ignore-setting", "*mtp*", script)
+    meshwright("ranks", "--ignore-setting", "other", "--ignore-setting", "*l2*", script)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])

@@ -257,7 +257,7 @@ def test_bad_config_is_blamed_on_the_line_that_names_it(refusal, tmp_path, case)
         {"architectures": ["LlamaForSequenceClassification"]},
         {"hidden_act": "gelu"},
         {"attention_dropout": 0.1},
-        {"quantization_config": {"bits": 4}},
+        {"quantization_config": {"quant_method": "gptq", "bits": 3}},
         {"rope_scaling": {"type": "yarn", "factor": 4}},
         {"sliding_window": 4096},
     ],

@@ -57,6 +57,24 @@ def test_no_file_includes_a_folder_above_its_own():
     assert not wrong, "\n".join(wrong)
 
 
+def test_no_code_outside_the_models_names_a_family():
+    """A comment may, as a source or an example, and so may a preset's name in a help text."""
+    models = "".join(file.read_text() for file in (ROOT / "planner/models").glob("*.cpp"))
+    # Each gives its name to the class that it derives from.
+    families = set(re.findall(r'\(\)\s+: \w+\(\s*"(\w+)"', models))
+    assert {"llama", "gpt", "wan"} <= families
+    named = re.compile(rf"""["'`]({"|".join(families)})["'`]""")
+    wrong = [
+        f"{file.relative_to(ROOT)}:{number}: {line.strip()}"
+        for top in ["planner", "sim", "exec", "ui"]
+        for file in sorted((ROOT / top).rglob("*"))
+        if file.suffix in (".h", ".cpp", ".py") and file.parent != ROOT / "planner/models"
+        for number, line in enumerate(file.read_text().splitlines(), 1)
+        if named.search(re.sub(r"(^|\s)(//|# ).*", "", line))
+    ]
+    assert not wrong, "\n".join(wrong)
+
+
 def test_every_folder_of_the_planner_has_its_place():
     folders = {each.name for each in (ROOT / "planner").iterdir() if each.is_dir()}
     assert {f"planner/{name}" for name in folders} <= set(BELOW)

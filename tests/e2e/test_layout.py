@@ -57,7 +57,13 @@ REFUSED = [
     ("llama", "tp: 2, hsdp: {shard: 2}", "mesh.hsdp", "tp 2", "sp: 2, hsdp: {shard: 2}"),
     ("llama", "pp: 2, hsdp: {shard: 2}", "mesh.hsdp", "pp 2", "pp: 2, dp_shard: 2"),
     ("magi2", "sp: 2, hsdp: {}, hsdp_ignore: []", "mesh.hsdp", "experts", "sp: 2, hsdp: {}"),
-    ("wan", "dp_shard: 2, offload: layerwise", "mesh.offload", "zero 3", "offload: layerwise"),
+    (
+        "wan",
+        "dp_shard: 2, offload: layerwise_allgather",
+        "mesh.offload",
+        "zero 3",
+        "dp_shard: 2, offload: layerwise",
+    ),
     ("llama", "offload: layerwise_allgather", "mesh.offload", "training", "offload: layerwise"),
     (
         "magi2",
