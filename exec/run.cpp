@@ -78,6 +78,7 @@ void take_results(LayoutRun& run, const std::vector<RankStatus>& ranks, const Ru
 LayoutRun run_layout(const Plan& plan, const Layout& layout, const Task& task,
                      const RunOptions& options, WorkerGroup& worker_group) {
   Job planned{recipe_of(plan), layout};
+  planned.model = without_costed_parts(planned.model);
   planned.runtime = as_run(planned.runtime);
   LayoutRun run{layout, options.twin ? twin_of(planned) : planned};
   run.setup.device = worker_group.on_cpu() ? "cpu" : "cuda";

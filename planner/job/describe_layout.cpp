@@ -55,6 +55,13 @@ std::vector<std::string> describe_options(const Layout& layout) {
     options.push_back(fmt::format("{} offload", name_of(layout.offload)));
   }
   if (layout.offload_optimizer) options.emplace_back("optimizer on the host");
+  if (layout.offload_idle) options.emplace_back("idle parts on the host");
+  if (layout.shard_encoders) options.emplace_back("sharded encoders");
+  if (layout.vae_tiling || layout.vae_parallel > 1) {
+    options.push_back(fmt::format(
+        "VAE{}{}", layout.vae_tiling ? " in tiles" : "",
+        layout.vae_parallel > 1 ? fmt::format(" on {} ranks", layout.vae_parallel) : ""));
+  }
   return options;
 }
 

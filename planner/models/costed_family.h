@@ -1,10 +1,13 @@
 #pragma once
 
 #include <functional>
+#include <initializer_list>
 #include <map>
 #include <memory>
 #include <span>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "planner/models/fields.h"
 #include "planner/nn/costed_part.h"
@@ -59,6 +62,20 @@ struct CostedFamilyOf {
         classes, usual.name};
   }
 };
+
+/// The widest layer of a VAE, and the most levels of resolution and blocks in a level.
+inline constexpr int64_t kVaeWidth = 16384;
+inline constexpr int64_t kVaeLevels = 6;
+inline constexpr int64_t kVaeBlocks = 64;
+
+/// A number for each level of a VAE, or for some of them.
+ModelField levels_field(std::string_view name, std::vector<int64_t>& numbers, int64_t least,
+                        int64_t most);
+
+/// Reads each key of a library's config into the field that it is paired with. One that is left out
+/// or null keeps the field's value.
+void read_as_fields(Section& config, CostedArchitecture& part,
+                    std::initializer_list<std::pair<std::string_view, std::string_view>> keys);
 
 /// Reads the mapping of the part `name` over `part`, or over nothing if it names another family.
 /// Null means a fault.

@@ -112,7 +112,7 @@ void take_vae_stride(ModelDraft& draft) {
   const auto vae = draft.costed.find("vae");
   if (!draft.backbone || !draft.backbone->is_diffusion() || vae == draft.costed.end()) return;
   LatentStream& latents = draft.backbone->latents();
-  Extent stride = vae->second->stride().value();
+  Extent stride = vae->second->vae().value().stride;
   // The pipelines of image models make one token of 2 × 2 cells, by packing or by patching.
   if (latents.is_image) {
     stride[0] = 1;
@@ -137,7 +137,10 @@ void keep_parts(const Field& parts, const PartChoice& choice, ModelDraft& draft)
                  fmt::format("choose from: {}", fmt::join(had, ", ")));
     return;
   }
-  if (!choice.keeps(had.front())) {
+  if (choice.trains && choice.keeps(kSecondTransformer)) {
+    parts.reject("input.value", "a step of training has one transformer, but `parts` names two",
+                 "remove `transformer_2`; to train that one, name its own config.json");
+  } else if (!choice.keeps(had.front())) {
     parts.reject("input.value",
                  fmt::format("`parts` leaves out `{}`, which the layout splits", had.front()),
                  "add it");

@@ -97,13 +97,32 @@ void read_pipeline_part(const Field& field, const fs::path& file, std::string_vi
   if (read_config_file(field, file, read)) draft.costed[name] = std::move(part);
 }
 
+/// An editing pipeline appends the tokens of the image that it is given.
+void refuse_editing(Section& index) {
+  const Field type = index["_class_name"];
+  const std::string name = type.text().value_or("");
+  if (name.find("Edit") == name.npos && name.find("Kontext") == name.npos) return;
+  type.reject("input.unsupported",
+              fmt::format("{} attends to an input image too, which is not modelled", quote(name)),
+              "name its `transformer/config.json`, with a `seq_len` for both images");
+}
+
+/// The index has settings of the transformers, such as a timestep for each token.
+void pass_on_switches(const YAML::Node& index, Findings& findings, Architecture& transformer) {
+  Section keys({index, "", 1, findings});
+  for (const ModelField& field : transformer.fields()) {
+    if (field.write().is_boolean()) field.read(keys[field.name]);
+  }
+}
+
 ModelDraft read_pipeline(const Field& field, const fs::path& folder, const PartChoice& choice) {
   std::map<std::string, std::string> classes;
   const bool has_index = is_there(folder / kPipelineIndex);
   const auto read_index = [&](const YAML::Node& index, Findings& findings) {
     classes = classes_in_index(index);
-    if (classes.contains("transformer") || is_there(folder / "transformer")) return;
     Section config({index, "", 1, findings});
+    refuse_editing(config);
+    if (classes.contains("transformer") || is_there(folder / "transformer")) return;
     refuse_architecture(config, names("pipelines that have a `transformer`"),
                         "give the nearest sizes, with `family`");
   };
@@ -129,6 +148,11 @@ ModelDraft read_pipeline(const Field& field, const fs::path& folder, const PartC
     }
   }
   take_vae_stride(draft);
+  const auto read_switches = [&](const YAML::Node& index, Findings& findings) {
+    pass_on_switches(index, findings, *draft.backbone);
+    for (const auto& [name, part] : draft.others) pass_on_switches(index, findings, *part);
+  };
+  if (has_index) read_config_file(field, folder / kPipelineIndex, read_switches);
   if (!classes.empty() && !choice.written && !choice.trains) {
     const auto& [name, type] = *classes.begin();
     field.reject(

@@ -72,7 +72,7 @@ std::vector<PartParameters> parameters_by_part(const Model& model) {
   std::vector<PartParameters> all;
   const auto add_costed = [&](bool is_vae) {
     for (const auto& part : model.costed_parts) {
-      if (part->stride().has_value() == is_vae) all.push_back({part->name, part->parameters()});
+      if (part->vae().has_value() == is_vae) all.push_back({part->name, part->parameters()});
     }
   };
   add_costed(/*is_vae=*/false);

@@ -7,6 +7,7 @@
 #include <fmt/ranges.h>
 
 #include "planner/base/integers.h"
+#include "planner/base/quantity.h"
 #include "planner/nn/parallel_config.h"
 
 namespace meshwright {
@@ -196,6 +197,13 @@ void check_model_divides(const Model& model, const Layout& layout, Diagnostics& 
     check_ulysses(part, tp, layout.ulysses(), diagnostics);
   }
   check_experts(part, layout, diagnostics);
+  if (layout.vae_parallel > layout.world_size()) {
+    diagnostics.push_back(
+        {"mesh.total", "layout.vae_parallel",
+         fmt::format("`vae_parallel` is {}, but the layout has only {}", layout.vae_parallel,
+                     format_count(layout.world_size(), "rank")),
+         "it adds no ranks: lower it"});
+  }
   for (const auto& each : model.parts) {
     for (const SplitCount& split : each->split_counts()) {
       check_split_count(model, split, layout, diagnostics);

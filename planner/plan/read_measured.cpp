@@ -6,6 +6,7 @@
 #include "planner/base/console.h"
 #include "planner/base/document.h"
 #include "planner/cluster/device_name.h"
+#include "planner/nn/costed_part.h"
 #include "planner/plan/impossible_run.h"
 #include "planner/plan/readers.h"
 #include "planner/plan/resolve.h"
@@ -92,6 +93,7 @@ void add_saved(const std::string& text, const Plan& plan, std::vector<TimedRun>&
     TimedRun& added =
         runs.emplace_back(TimedRun{job_of(written, plan.folder, &layout),
                                    figure(run, "step_time_s"), figure(run, "memory_bytes")});
+    added.job.model = without_costed_parts(added.job.model);
     if (run.contains("runtime")) {
       const Field used(YAML::Load(run.at("runtime").dump()), "runtime", 0, findings);
       added.job.runtime = read_runtime(used, {});

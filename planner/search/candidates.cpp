@@ -9,6 +9,7 @@
 #include "planner/job/framework.h"
 #include "planner/plan/resolve.h"
 #include "planner/search/orders.h"
+#include "planner/search/part_choices.h"
 
 namespace meshwright {
 namespace {
@@ -88,8 +89,9 @@ class Enumerator {
     for (const PartialLayout& trial : trials_of(mesh, own, with_host)) {
       auto layout = resolve(trial);
       if (!layout || !is_allowed(*layout, RulePart::sharding)) continue;
-      RankMapping mapping{*layout, orders_of(trial, *layout)};
-      if (!mapping.orders.empty()) add_mapping(std::move(mapping), own);
+      const std::vector<AxisOrder> orders = orders_of(trial, *layout);
+      if (orders.empty()) continue;
+      for (Layout& each : with_parts(*layout)) add_mapping({std::move(each), orders}, own);
     }
     return own;
   }
@@ -107,11 +109,13 @@ class Enumerator {
                other.fsdp() >= layout->fsdp() && other.expert_fsdp() >= layout->expert_fsdp();
       };
       if (std::ranges::any_of(own.mappings, is_no_larger)) continue;
-      RankMapping mapping{*layout, {layout->order}};
-      const bool offloads = layout->offload != Offload::none || layout->offload_optimizer;
+      std::vector orders{layout->order};
+      const bool offloads = layout->offload != Offload::none || layout->offload_optimizer ||
+                            plan_.model.value().has_costed_parts();
       if ((offloads && layout->pp() > 1) || !takes_order(*layout))
-        mapping.orders = orders_of(trial, *layout);
-      if (!mapping.orders.empty()) own.mappings.push_back(std::move(mapping));
+        orders = orders_of(trial, *layout);
+      if (orders.empty()) continue;
+      for (Layout& each : with_parts(*layout)) own.mappings.push_back({std::move(each), orders});
     }
     return own;
   }
@@ -130,6 +134,13 @@ class Enumerator {
     if (rules_.allows(layout, part, nearest_miss.size() == 1 ? nullptr : &why)) return true;
     if (!why.empty()) record_miss(std::move(why));
     return false;
+  }
+
+  std::vector<Layout> with_parts(const Layout& layout) {
+    Diagnostics why;
+    std::vector<Layout> layouts = part_choices(plan_, rules_, layout, &why);
+    if (layouts.empty() && !why.empty()) record_miss(std::move(why));
+    return layouts;
   }
 
   std::optional<Layout> resolve(const PartialLayout& trial) {
@@ -286,6 +297,11 @@ void set_mapping(Layout& layout, const RankMapping& mapping) {
   layout.hsdp = placed.hsdp;
   layout.offload = placed.offload;
   layout.offload_optimizer = placed.offload_optimizer;
+  layout.reshard = placed.reshard;
+  layout.offload_idle = placed.offload_idle;
+  layout.shard_encoders = placed.shard_encoders;
+  layout.vae_tiling = placed.vae_tiling;
+  layout.vae_parallel = placed.vae_parallel;
 }
 
 }  // namespace meshwright

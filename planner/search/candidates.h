@@ -19,7 +19,8 @@ namespace meshwright {
 /// Layouts that differ only in their schedules and stages.
 using Batching = std::vector<Layout>;
 
-/// Where the weights live, and in which orders the ranks can stand.
+/// Where the weights live, how a pipeline's other parts run, and in which orders the ranks can
+/// stand.
 struct RankMapping {
   Layout layout;
   std::vector<AxisOrder> orders;

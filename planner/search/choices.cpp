@@ -298,6 +298,8 @@ std::vector<ShardingKind> sharding_kinds(const Plan& plan, const PartialLayout& 
          fixed_or(written.offload_optimizer,
                   tries_optimizer ? std::vector{false, true} : std::vector{false})) {
       for (const int64_t zero : fixed_or(written.zero, stages)) {
+        // It saves little over zero 2, so it is tried only where both keys ask for it.
+        if (zero == 3 && offload != Offload::none && !(written.zero && written.offload)) continue;
         kinds.push_back({zero, offload, on_host});
       }
     }

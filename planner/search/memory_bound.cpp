@@ -27,9 +27,10 @@ MemoryBound::MemoryBound(const Plan& plan, const std::vector<RecomputeChoice>& r
     for (const Bucket& bucket : block.buckets) {
       const Replication& held = bucket.replication;
       if (held.tied && &block != &blocks.embedding) continue;
-      parameters_.push_back({times * static_cast<double>(bucket.length.largest()), in_layers,
-                             held.owners == Owners::experts, held.frozen,
-                             bucket.parameters.front().is_adapter});
+      parameters_.push_back(
+          {times * static_cast<double>(bucket.length.largest()), in_layers,
+           held.owners == Owners::experts, held.frozen, bucket.parameters.front().is_adapter,
+           bucket.element_bytes > 0 ? bucket.element_bytes : bytes_of(recipe_.workload.dtype)});
     }
   };
   add(blocks.embedding, 1, false);
@@ -75,7 +76,7 @@ double MemoryBound::state(const Layout& layout, bool in_layers) const {
     if (!some.frozen) bytes += gradient * from_stage(2);
     if (is_offloaded) continue;
     if (some.frozen) {
-      bytes += weight * from_stage(3);
+      bytes += some.bytes_each * from_stage(3);
       continue;
     }
     // In fp32, the master weights may be the working ones.
@@ -88,12 +89,11 @@ double MemoryBound::state(const Layout& layout, bool in_layers) const {
 
 double MemoryBound::one_streamed_layer(const Layout& layout) const {
   if (layout.zero < 3 && layout.offload == Offload::none) return 0;
-  double count = 0;
+  double bytes = 0;
   for (const Parameters& some : parameters_) {
-    if (some.in_layers) count += some.count / ranks_splitting(some, layout);
+    if (some.in_layers) bytes += some.count * some.bytes_each / ranks_splitting(some, layout);
   }
-  return count * bytes_of(recipe_.workload.dtype) /
-         static_cast<double>(recipe_.model.backbone().layers);
+  return bytes / static_cast<double>(recipe_.model.backbone().layers);
 }
 
 double MemoryBound::least(const Layout& layout, int64_t micro_batch_size) const {
@@ -125,7 +125,7 @@ double MemoryBound::on_hosts(const Layout& layout) const {
   for (const Parameters& some : parameters_) {
     const bool is_offloaded = some.in_layers && layout.offload != Offload::none && !some.is_adapter;
     if (is_offloaded || (layout.offload_optimizer && !some.frozen)) {
-      bytes += some.count * (some.frozen ? bytes_of(recipe_.workload.dtype) : kOptimizerBytes);
+      bytes += some.count * (some.frozen ? some.bytes_each : kOptimizerBytes);
     }
   }
   return bytes;

@@ -30,6 +30,7 @@ class MemoryBound {
     bool of_experts;
     bool frozen;
     bool is_adapter;
+    double bytes_each;  ///< Of a working weight.
   };
 
   [[nodiscard]] double on_hosts(const Layout& layout) const;

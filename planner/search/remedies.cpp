@@ -109,6 +109,9 @@ std::vector<std::string> remedies_for(const Plan& plan, const SearchOptions& opt
   trier.release("micro_batch_size", &PartialLayout::micro_batch_size);
   trier.release("offload", &PartialLayout::offload);
   trier.release("offload_optimizer", &PartialLayout::offload_optimizer);
+  trier.release("offload_idle", &PartialLayout::offload_idle);
+  trier.release("shard_encoders", &PartialLayout::shard_encoders);
+  trier.release("vae_tiling", &PartialLayout::vae_tiling);
   if (trier.remedies.empty() && plan.lines.contains("layout")) {
     trier.attempt("leave all of `layout` open", [&](Plan& changed) {
       changed.layout = {.framework = plan.layout.framework};
@@ -118,6 +121,10 @@ std::vector<std::string> remedies_for(const Plan& plan, const SearchOptions& opt
   }
   if (plan.workload.extra_memory > 0) {
     trier.attempt("lower `extra_memory`", [](Plan& changed) { changed.workload.extra_memory = 0; });
+  }
+  if (!plan.model.value().costed_parts.empty()) {
+    trier.attempt("run the encoders and the VAE elsewhere, and leave them out of `model.parts`",
+                  [](Plan& changed) { changed.model.value().costed_parts.clear(); });
   }
   trier.enlarge_hosts();
   trier.grow();

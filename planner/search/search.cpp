@@ -88,7 +88,7 @@ SearchOptions up_to(double end, double& reached, SearchOptions options) {
   return options;
 }
 
-/// Leaves out what is too slow for `expect`. The first layout has the best of both figures.
+/// Leaves out what is too slow for `expect`. A pipeline's first layout may not have the best step.
 void keep_expected(const Expect& expect, Ranking& ranking) {
   const auto why_not = [&](const RankedLayout& ranked) -> std::optional<Diagnostic> {
     const auto miss = [&](std::string_view key, std::string figure, std::string limit) {
@@ -112,10 +112,11 @@ void keep_expected(const Expect& expect, Ranking& ranking) {
     }
     return found;
   };
-  if (const auto fault = why_not(ranking.layouts.front())) throw Failure(*fault);
+  const auto fault = why_not(ranking.layouts.front());
   for (auto* list : {&ranking.layouts, &ranking.front}) {
     std::erase_if(*list, [&](const RankedLayout& ranked) { return why_not(ranked).has_value(); });
   }
+  if (fault && ranking.layouts.empty()) throw Failure(*fault);
 }
 
 }  // namespace

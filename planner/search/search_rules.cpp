@@ -14,6 +14,8 @@ constexpr auto kMeshNames = names("pp", "cfg", "ring", "ulysses", "tp", "sp", "e
 constexpr auto kShardingNames = names("zero", "offload", "offload_optimizer");
 constexpr auto kMappingNames =
     names("dp", "dp_replicate", "dp_shard", "fsdp", "hsdp", "ranks_inside_pp");
+constexpr auto kPartKeyNames =
+    names("offload_idle", "shard_encoders", "vae_tiling", "vae_parallel");
 constexpr auto kBatchingNames = names(
     "micro_batch_size", "num_micro_batches", "schedule", "virtual_stages", "stages", "stage_layers",
     "least_stage_layers", "most_stage_layers", "tp_sequence_parallel", "sp_mode");
@@ -23,7 +25,8 @@ RulePart part_of(std::span<const Condition> conditions) {
     return std::ranges::any_of(conditions, [&](const auto& each) { return each.mentions(name); });
   };
   const bool shards = std::ranges::any_of(kShardingNames, named);
-  const bool places = std::ranges::any_of(kMappingNames, named);
+  const bool has_parts = std::ranges::any_of(kPartKeyNames, named);
+  const bool places = has_parts || std::ranges::any_of(kMappingNames, named);
   const bool batches = std::ranges::any_of(kBatchingNames, named);
   const bool recomputes = named("recompute") || named("recompute_layers") ||
                           std::ranges::any_of(kNames<RecomputeModule>, [&](std::string_view each) {
@@ -34,6 +37,7 @@ RulePart part_of(std::span<const Condition> conditions) {
     return is_alone ? RulePart::recompute : RulePart::whole;
   }
   if (batches) return shards || places ? RulePart::whole : RulePart::batching;
+  if (has_parts) return RulePart::parts;
   return places ? RulePart::mapping : RulePart::sharding;
 }
 
@@ -54,7 +58,9 @@ SearchRules::SearchRules(const Plan& plan) : staged_(plan) {
     const std::string_view key =
         offer.subject().starts_with("recomputes_") ? "recompute" : offer.subject();
     if (plan.lines.contains(fmt::format("layout.{}", key))) continue;
-    offers_[part_of({&offer, 1})].push_back(&offer);
+    const RulePart part = part_of({&offer, 1});
+    if (part == RulePart::parts && !(plan.model && plan.model->has_costed_parts())) continue;
+    offers_[part].push_back(&offer);
   }
 }
 

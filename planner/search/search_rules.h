@@ -13,13 +13,14 @@ namespace meshwright {
 enum class RulePart : uint8_t {
   sharding,   ///< The degrees, with `dp` undivided; `zero` and the offloads.
   mapping,    ///< Also the division of `dp`, `hsdp` and `order`.
+  parts,      ///< Also the keys of a pipeline's encoders and VAE.
   batching,   ///< The degrees, micro-batches, schedule and stages.
   recompute,  ///< `recompute` and `recompute_layers` alone.
   whole,
 };
 template <>
 inline constexpr auto kNames<RulePart> =
-    names("sharding", "mapping", "batching", "recompute", "whole");
+    names("sharding", "mapping", "parts", "batching", "recompute", "whole");
 
 /// The rules and offers of a plan's framework that a search keeps to.
 class SearchRules {

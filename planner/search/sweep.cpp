@@ -219,7 +219,7 @@ class Worker {
       }
       if (prunes && !top_k.could_enter(layout, lower_bound.seconds, bytes)) continue;
       if (prunes && model_.host_bytes(*stages, layout) > host_budget_) continue;
-      const double seconds = model_.step_seconds(*stages, layout);
+      const double seconds = model_.ranked_seconds(*stages, layout);
       ++result.costed;
       if (top_k.could_enter(layout, seconds, bytes) &&
           is_kept(*stages, layout, mapping, i, result)) {
@@ -280,7 +280,7 @@ class Worker {
       if (!could_enter(i)) continue;
       layout.order = mapping.orders[i];
       if (prunes) ++result.costed;
-      if (result.top_k.could_enter(layout, model_.step_seconds(stages, layout), budget_) &&
+      if (result.top_k.could_enter(layout, model_.ranked_seconds(stages, layout), budget_) &&
           is_kept(stages, layout, mapping, i, result)) {
         result.top_k.offer(layout, model_.cost(stages, layout), number + static_cast<int64_t>(i),
                            /*fills_budget=*/true);

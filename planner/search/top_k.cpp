@@ -58,7 +58,7 @@ bool TopK::could_enter(const Layout& layout, double seconds, double bytes) const
 }
 
 void TopK::offer(const Layout& layout, const Cost& cost, int64_t number, bool fills_budget) {
-  if (!could_enter(layout, cost.time.step, cost.memory.reserved)) return;
+  if (!could_enter(layout, cost.ranked_seconds(), cost.memory.reserved)) return;
   add(std::make_shared<const Entry>(
       Entry{{layout, cost}, kind_of_layout(layout), number, fills_budget}));
 }

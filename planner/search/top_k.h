@@ -45,7 +45,7 @@ class TopK {
     int64_t number;
     bool fills_budget;
 
-    [[nodiscard]] double seconds() const { return ranked.cost.time.step; }
+    [[nodiscard]] double seconds() const { return ranked.cost.ranked_seconds(); }
     [[nodiscard]] double bytes() const { return ranked.cost.memory.reserved; }
     [[nodiscard]] bool beats(const Entry& other) const;
   };

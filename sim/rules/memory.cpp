@@ -64,10 +64,30 @@ class MemoryRemedies {
   std::vector<std::string> found_;
 };
 
+void add_part_remedies(const Job& job, const Memory& memory, MemoryRemedies& remedies) {
+  const Layout& own = job.layout;
+  if (memory.part == "vae" && !own.vae_tiling) {
+    remedies.add("set `vae_tiling`", [](Layout& layout) { layout.vae_tiling = true; });
+  }
+  if (!own.offload_idle) {
+    remedies.add("set `offload_idle`", [](Layout& layout) { layout.offload_idle = true; });
+  }
+  const bool has_encoder = std::ranges::any_of(
+      job.model.costed_parts, [](const auto& part) { return is_text_encoder(*part); });
+  const bool holds_encoder = !own.offload_idle || memory.part.starts_with("text_encoder");
+  if (has_encoder && holds_encoder && !own.shard_encoders && own.fsdp() > 1) {
+    remedies.add("set `shard_encoders`", [](Layout& layout) { layout.shard_encoders = true; });
+  }
+}
+
 std::string help_for_gpu(const Job& job, const Cluster& cluster, const Memory& memory) {
   const Layout& own = job.layout;
   MemoryRemedies remedies(job, cluster);
   const double activations = memory.by_use[Use::activations];
+  if (job.model.has_costed_parts()) add_part_remedies(job, memory, remedies);
+  if (!memory.part.empty() && (own.offload_idle || 2 * activations > total(memory.by_use))) {
+    return remedies.help(fmt::format("the peak is while `{}` runs", memory.part));
+  }
   if (activations <= total(memory.by_use) - activations) {
     remedies.shard_more();
     if (own.zero == 3 || (own.fsdp() == 1 && job.workload.trains())) remedies.raise(Axis::dp_shard);

@@ -32,7 +32,7 @@ std::string verdict_of(const Plan& plan, const CheckReport& report, bool strict)
              : "ok, as far as it was checked";
 }
 
-std::string details_of(const CheckReport& report) {
+std::string details_of(const Plan& plan, const CheckReport& report) {
   std::vector<Row> rows;
   if (report.layout) {
     rows.push_back(
@@ -44,6 +44,9 @@ std::string details_of(const CheckReport& report) {
     rows.push_back({"simulated", fmt::format("{} ({}) in {}", is_twin ? "its twin" : "as it is",
                                              describe_sizes(job), seconds(simulation.seconds))});
     rows.push_back({"parity", describe_parity(simulation.parity)});
+    if (const std::string names = costed_part_names(plan.model.value()); !names.empty()) {
+      rows.push_back({"only costed", names + ": neither simulated nor saved"});
+    }
   }
   for (const auto& [area, why] : report.skipped)
     rows.push_back({"skipped", fmt::format("{}: {}", area, why)});
@@ -102,7 +105,7 @@ Output check_command(const Plan& plan, const CheckOptions& options, bool strict)
     json["parity"]["twin"] = numeric->is_twin;
   }
   return {.json = json,
-          .text = fmt::format("{}\n{}", verdict_of(plan, report, strict), details_of(report)),
+          .text = fmt::format("{}\n{}", verdict_of(plan, report, strict), details_of(plan, report)),
           .diagnostics = report.diagnostics,
           .skipped = report.skipped};
 }

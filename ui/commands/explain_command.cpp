@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "planner/base/files.h"
 #include "planner/base/quantity.h"
@@ -8,6 +9,7 @@
 #include "planner/plan/resolve.h"
 #include "ui/commands/commands.h"
 #include "ui/commands/explanation_output.h"
+#include "ui/report/breakdown.h"
 #include "ui/report/page.h"
 #include "ui/report/text.h"
 
@@ -16,21 +18,38 @@ namespace {
 
 std::optional<double> latency_of(const Job& job, const Explanation& explanation) {
   if (job.workload.steps == 0) return std::nullopt;
-  return explanation.cost.time.step * static_cast<double>(job.workload.steps);
+  return explanation.cost.latency(job.workload.steps);
 }
 
 /// The lines under the table of time.
 std::string notes_text(const Job& job, const Explanation& explanation) {
   std::string text;
   if (const auto latency = latency_of(job, explanation)) {
-    text += fmt::format("  Latency: {} for {}.\n", seconds(*latency),
-                        format_count(job.workload.steps, "step"));
+    text += fmt::format("  Latency: {} for {}{}.\n", seconds(*latency),
+                        format_count(job.workload.steps, "step"),
+                        explanation.cost.other_parts > 0 ? " and the other parts" : "");
   }
   if (explanation.time_correction != 1) {
     text += fmt::format("  Measured runs multiply these times by {:.3g}.\n",
                         explanation.time_correction);
   }
   return text;
+}
+
+std::string parts_text(const Job& job, const Explanation& explanation) {
+  const std::vector<Row> rows = report::part_rows(explanation);
+  if (rows.empty()) return "";
+  return fmt::format("Parts:\n{}  {}\n\n", table(rows, "lrrrr"),
+                     fmt::join(report::part_notes(explanation, job.workload), "\n  "));
+}
+
+/// A program's text is read back, so this goes to standard error.
+Diagnostics parts_left_out(const Model& model) {
+  if (!model.has_costed_parts()) return {};
+  return {{"shape.not_modelled", "model",
+           fmt::format("the program is one step of the transformer, without {}",
+                       costed_part_names(model)),
+           "`explain` of the plan costs those too", Severity::warning}};
 }
 
 std::string host_text(const HostMemory& host, const Cluster& cluster) {
@@ -43,8 +62,14 @@ std::string host_text(const HostMemory& host, const Cluster& cluster) {
 
 Json json_of(const Plan& plan, const Job& job, const Explanation& explanation) {
   Json json{{"parameters", count_all_parameters(job.model)}};
-  for (const auto& [name, count] : parameters_by_part(job.model)) {
-    json["parts"][std::string(name)]["parameters"] = count;
+  for (const PartCost& part : explanation.parts) {
+    Json& own = json["parts"][std::string(part.name)];
+    own = {{"parameters", part.parameters},
+           {"time_s", part.seconds},
+           {"memory_bytes", whole(part.memory)},
+           {"weights_bytes", whole(part.weights)},
+           {"only_costed", part.is_only_costed}};
+    if (part.flops > 0) own["flops"] = part.flops;
   }
   json.update(explanation_json(plan, job.layout, explanation));
   if (const auto latency = latency_of(job, explanation)) json["latency_s"] = *latency;
@@ -54,7 +79,11 @@ Json json_of(const Plan& plan, const Job& job, const Explanation& explanation) {
 }  // namespace
 
 Output explain_command(const Plan& plan, const ExplainOptions& options) {
-  if (options.program) return program_text_output(lower(resolve_job(plan)));
+  if (options.program) {
+    Output output = program_text_output(lower(resolve_job(plan)));
+    output.diagnostics = parts_left_out(plan.model.value());
+    return output;
+  }
   const Job job = resolve_job(plan, Needs::job_and_cluster);
   const Explanation explanation = explain(job, plan.cluster.value());
   if (!options.html.empty()) write_file(options.html, report::page_of(plan));
@@ -63,8 +92,9 @@ Output explain_command(const Plan& plan, const ExplainOptions& options) {
   }
   return {
       json_of(plan, job, explanation),
-      fmt::format("{}as {}\n\n{}{}\n{}{}", describe_job(job.model, job.workload, plan.cluster),
+      fmt::format("{}as {}\n\n{}{}\n{}{}{}", describe_job(job.model, job.workload, plan.cluster),
                   describe_layout(job.layout), time_text(explanation), notes_text(job, explanation),
+                  parts_text(job, explanation),
                   memory_text(explanation, job.layout.stage_layers, job.workload.extra_memory),
                   host_text(explanation.cost.host, plan.cluster.value())),
       explanation.warnings};

@@ -74,9 +74,10 @@ std::string memory_text(const Explanation& explanation, std::span<const int64_t>
     row.insert(row.end(), {bytes(memory.allocated), bytes(memory.reserved)});
   }
   return fmt::format(
-      "Memory: {} reserved of {} free, so it {}{}. At each stage's peak:\n{}{}",
+      "Memory: {} reserved of {} free, so it {}{}. At each stage's peak:\n{}{}{}",
       bytes(worst.reserved), bytes(worst.available), worst.fits() ? "fits" : "DOES NOT FIT",
       explanation.cost.host.bytes > 0 ? " the GPU" : "", table(rows, "rrrrrrrr"),
+      worst.part.empty() ? "" : fmt::format("  The peak is while {} runs.\n", worst.part),
       extra > 0 ? fmt::format("  Both totals include {} of extra_memory.\n", bytes(extra)) : "");
 }
 

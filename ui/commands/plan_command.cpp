@@ -41,7 +41,15 @@ std::string table_of(const Plan& plan, const std::vector<RankedLayout>& layouts,
                     share(time.bubble), options_text(plan, layout)});
     if (!rows.back().back().empty()) rows.front().back() = "with";
   }
-  return table(rows, "rlrrrrrrrrl");
+  if (plan.workload.steps == 0 || !plan.model.value().has_costed_parts()) {
+    return table(rows, "rlrrrrrrrrl");
+  }
+  constexpr int kStepColumn = 4;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    rows[i].insert(rows[i].begin() + kStepColumn,
+                   i == 0 ? "latency" : seconds(layouts[i - 1].cost.latency(plan.workload.steps)));
+  }
+  return table(rows, "rlrrrrrrrrrl");
 }
 
 std::string part_name(const Saving& saving) {
@@ -62,10 +70,20 @@ std::string margin_text(const StepTime& first, const StepTime& second) {
                        : "");
 }
 
+/// Of pipelines, whose other parts may decide.
+std::string margin_text(const Cost& first, const Cost& second, int64_t steps) {
+  const double in_parts = second.other_parts - first.other_parts;
+  const double all = second.latency(steps) - first.latency(steps);
+  if (steps == 0 || 2 * in_parts <= all) return margin_text(first.time, second.time);
+  return fmt::format("1 beats 2 by {} ({}): it spends {} less outside the steps.\n", seconds(all),
+                     percent(all / second.latency(steps)), seconds(in_parts));
+}
+
 /// How many layouts the estimate cannot tell from the first.
 int64_t count_close(const std::vector<RankedLayout>& layouts) {
   return std::ranges::count_if(layouts, [&](const RankedLayout& ranked) {
-    return ranked.cost.time.step <= (1 + kLikelyError) * layouts.front().cost.time.step;
+    return ranked.cost.ranked_seconds() <=
+           (1 + kLikelyError) * layouts.front().cost.ranked_seconds();
   });
 }
 
@@ -82,6 +100,7 @@ std::string error_text(const std::vector<RankedLayout>& layouts) {
 std::string text_of(const Plan& plan, const Ranking& ranking) {
   const std::vector<RankedLayout>& layouts = ranking.layouts;
   const Cost& best = layouts.front().cost;
+  const int64_t steps = plan.workload.steps;
   std::string text =
       fmt::format("{}\n{}\n", describe_job(plan.model.value(), plan.workload, plan.cluster),
                   table_of(plan, layouts, true));
@@ -89,16 +108,16 @@ std::string text_of(const Plan& plan, const Ranking& ranking) {
     text += fmt::format("The fastest in less memory:\n{}\n",
                         table_of(plan, {ranking.front.begin() + 1, ranking.front.end()}, false));
   }
-  if (layouts.size() > 1) text += margin_text(best.time, layouts[1].cost.time);
+  if (layouts.size() > 1) text += margin_text(best, layouts[1].cost, steps);
   text += error_text(layouts);
-  const auto steps = static_cast<double>(plan.workload.steps);
   return text +
          fmt::format(
              "Of {}, {} were costed. Memory is reserved, of {} free.\nThe best {}.\n",
              format_count(ranking.candidates, "candidate"), format_count(ranking.costed),
              bytes(best.memory.available),
              steps > 0
-                 ? fmt::format("takes {} for all its steps", seconds(steps * best.time.step))
+                 ? fmt::format("takes {} for all its steps{}", seconds(best.latency(steps)),
+                               best.other_parts > 0 ? " and the other parts" : "")
                  : fmt::format("makes {} tokens a second", magnitude(best.tokens_per_second)));
 }
 
@@ -113,7 +132,7 @@ Json plans_json(const Plan& plan, const std::vector<RankedLayout>& layouts) {
                    {"mfu", cost.mfu},
                    {"tokens_per_s", cost.tokens_per_second}});
     if (const int64_t steps = plan.workload.steps; steps > 0) {
-      all.back()["latency_s"] = static_cast<double>(steps) * cost.time.step;
+      all.back()["latency_s"] = cost.latency(steps);
     }
   }
   return all;

@@ -76,6 +76,9 @@ std::string remarks(const Plan& plan, const RunOptions& options, const LayoutRun
                                 laggard->rank, percent(laggard->excess))});
   }
   if (run.parity) rows.push_back({"parity", describe_parity(*run.parity)});
+  if (const std::string names = costed_part_names(plan.model.value()); !names.empty()) {
+    rows.push_back({"left out", names + ", of the run and of its prediction"});
+  }
   if (!plan.cluster) rows.push_back({"note", "time is predicted only for a plan with a `cluster`"});
   return table(rows, "ll");
 }

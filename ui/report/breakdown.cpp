@@ -1,5 +1,7 @@
 #include "ui/report/breakdown.h"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "planner/base/quantity.h"
@@ -73,6 +75,25 @@ std::vector<Slice> slices_of(const Memory& memory) {
   slices.push_back({"extra", memory.allocated - total(memory.by_use), kPink});
   slices.push_back({"allocator", memory.reserved - memory.allocated, kGrey});
   return without_empty(std::move(slices), memory.reserved);
+}
+
+std::vector<std::vector<std::string>> part_rows(const Explanation& explanation) {
+  if (explanation.parts.size() < 2) return {};
+  std::vector<cli::Row> rows{{"part", "parameters", "time", "weights", "peak"}};
+  for (const PartCost& part : explanation.parts) {
+    rows.push_back({std::string(part.name), cli::magnitude(static_cast<double>(part.parameters)),
+                    cli::seconds(part.seconds), cli::bytes(part.weights), cli::bytes(part.memory)});
+  }
+  return rows;
+}
+
+std::vector<std::string> part_notes(const Explanation& explanation, const Workload& workload) {
+  std::vector notes{fmt::format("Times are of {}, and sizes of one rank.",
+                                workload.steps > 0 ? "one request" : "one step")};
+  if (std::ranges::any_of(explanation.parts, &PartCost::is_only_costed)) {
+    notes.emplace_back("Encoders and the VAE are only costed: `check` and `run` leave them out.");
+  }
+  return notes;
 }
 
 bool is_slow_link(std::string_view cell) {

@@ -32,7 +32,12 @@ std::vector<Slice> use_legend(const Workload& workload);
 /// A heading, then a row for each group that sends anything.
 std::vector<std::vector<std::string>> traffic_rows(const Explanation& explanation);
 
-/// Whether a cell of those rows names a link between nodes.
+/// A heading, then a row for each part of the model. None if it has only one.
+std::vector<std::vector<std::string>> part_rows(const Explanation& explanation);
+/// What a reader of those rows must know, as sentences.
+std::vector<std::string> part_notes(const Explanation& explanation, const Workload& workload);
+
+/// Whether a cell of traffic's rows names a link between nodes.
 bool is_slow_link(std::string_view cell);
 
 Rgb color_of(Group group);

@@ -61,8 +61,9 @@ std::string figures_markup(const Cost& cost, int64_t sampling_steps) {
   const Memory& memory = cost.memory;
   std::string markup = figure(cli::seconds(cost.time.step), "a step");
   if (sampling_steps > 0) {
-    markup += figure(cli::seconds(cost.time.step * static_cast<double>(sampling_steps)),
-                     "for " + format_count(sampling_steps, "step"));
+    markup += figure(cli::seconds(cost.latency(sampling_steps)),
+                     "for " + format_count(sampling_steps, "step") +
+                         (cost.other_parts > 0 ? " and the other parts" : ""));
   }
   markup += figure(cli::bytes(memory.reserved),
                    fmt::format("of {} free: it {}", cli::bytes(memory.available),
@@ -117,6 +118,16 @@ std::string memory_markup(const Explanation& explanation) {
       bar_of(worst), has_stages ? fmt::format(" of stage {}, the fullest", worst.stage) : "",
       cli::bytes(worst.available), parts_table(slices_of(worst), worst.reserved, Dimension::bytes),
       has_stages ? stages : "");
+}
+
+std::string parts_markup(const Explanation& explanation, const Workload& workload) {
+  const std::vector<cli::Row> rows = part_rows(explanation);
+  if (rows.empty()) return "";
+  std::string markup = table(rows);
+  for (const std::string& note : part_notes(explanation, workload)) {
+    markup += fmt::format(R"(<p class="faint">{}</p>)", escaped(note));
+  }
+  return section("Parts", markup);
 }
 
 std::string warnings_markup(const Picture& picture) {
@@ -175,10 +186,12 @@ std::string document_of(const Picture& picture, const PageSubject& subject) {
 std::string page_of(const Plan& plan) {
   const Picture picture = picture_of(plan);
   const Model& model = plan.model.value();
-  return document_of(picture, {.name = model.name,
-                               .summary = cli::describe_job(model, plan.workload, plan.cluster),
-                               .layout = describe_layout(picture.layout),
-                               .timeline = timeline_markup(picture)});
+  return document_of(picture,
+                     {.name = model.name,
+                      .summary = cli::describe_job(model, plan.workload, plan.cluster),
+                      .layout = describe_layout(picture.layout),
+                      .after_memory = parts_markup(picture.explanation.value(), plan.workload),
+                      .timeline = timeline_markup(picture)});
 }
 
 std::string page_of(const Plan& plan, const Layout& layout, const ScriptReport& script,

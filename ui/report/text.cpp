@@ -7,6 +7,7 @@
 #include <fmt/ranges.h>
 
 #include "planner/base/quantity.h"
+#include "planner/nn/costed_part.h"
 #include "planner/nn/inventory.h"
 
 namespace meshwright::cli {
@@ -70,12 +71,35 @@ std::string magnitude(double value) {
   return fmt::format("{:.3g}{}", value, kSuffixes[power]);
 }
 
+std::string costed_part_names(const Model& model) {
+  std::vector<std::string_view> names;
+  names.reserve(model.costed_parts.size() + 1);
+  for (const auto& part : model.costed_parts) names.push_back(part->name);
+  if (model.second_transformer) names.push_back(model.second_transformer->name);
+  return fmt::to_string(fmt::join(names, ", "));
+}
+
+std::string describe_missing_parts(const Model& model) {
+  if (!model.is_diffusion()) return "";
+  const auto& parts = model.costed_parts;
+  if (parts.empty()) {
+    return fmt::format("Only the {} costed: no text encoder and no VAE.\n",
+                       model.second_transformer ? "transformers are" : "transformer is");
+  }
+  if (std::ranges::none_of(parts, [](const auto& part) { return is_text_encoder(*part); })) {
+    return "No text encoder is costed.\n";
+  }
+  const bool has_vae =
+      std::ranges::any_of(parts, [](const auto& part) { return part->vae().has_value(); });
+  return has_vae ? "" : "No VAE is costed.\n";
+}
+
 std::string describe_job(const Model& model, const Workload& workload,
                          const std::optional<Cluster>& cluster) {
-  return fmt::format("{} ({} parameters), {} × {} tokens a step in {}\n{}", printable(model.name),
+  return fmt::format("{} ({} parameters), {} × {} tokens a step in {}\n{}{}", printable(model.name),
                      magnitude(static_cast<double>(count_all_parameters(model))),
                      format_count(workload.global_batch), format_count(workload.seq_len),
-                     name_of(workload.dtype),
+                     name_of(workload.dtype), describe_missing_parts(model),
                      cluster ? fmt::format("on {}\n", describe_cluster(*cluster)) : "");
 }
 

@@ -25,6 +25,11 @@ std::string percent(double share);
 /// `70.6 B`, `1.21 M`.
 std::string magnitude(double value);
 
+/// Those that are in no program, as a list. Empty if there are none.
+std::string costed_part_names(const Model& model);
+/// A line, if a diffusion model is costed without its text encoder or its VAE.
+std::string describe_missing_parts(const Model& model);
+
 std::string describe_cluster(const Cluster& cluster);
 /// The model and the step, and on a second line the cluster if there is one.
 std::string describe_job(const Model& model, const Workload& workload,

@@ -10,6 +10,7 @@
 #include "planner/base/limits.h"
 #include "planner/base/quantity.h"
 #include "planner/cost/cached/host_memory.h"
+#include "planner/nn/inventory.h"
 #include "planner/nn/model_blocks.h"
 
 namespace meshwright {
@@ -34,6 +35,23 @@ std::pair<int64_t, double> fullest_stage(const StageSummaries& stages, const Lay
     }
   }
   return fullest;
+}
+
+BackboneMemory backbone_memory(const StageSummaries& stages, int64_t stage) {
+  return {total(resident_by_use(stages, stage)), total_peak(stages, stage)};
+}
+
+double most_resident(const StageSummaries& stages, const Layout& layout) {
+  double most = 0;
+  for (int64_t stage = 0; stage < layout.pp(); ++stage) {
+    most = std::max(most, total(resident_by_use(stages, stage)));
+  }
+  return most;
+}
+
+/// Where the number of steps is not given, the other parts only decide between equal steps.
+double steps_of_request(const Workload& workload) {
+  return static_cast<double>(workload.steps > 0 ? workload.steps : limits::kSamplingSteps);
 }
 
 void require_drawable(const Job& job) {
@@ -76,6 +94,7 @@ CostModel::CostModel(const Recipe& recipe, const Cluster& cluster)
       cluster_(at_slowest_pace(cluster)),
       step_flops_(model_flops(recipe.model, recipe.workload)),
       stages_(recipe, cluster_.gpu),
+      costed_parts_(recipe, cluster_),
       network_(cluster_) {
   if (cluster.measured) learn_from(*cluster.measured);
   constexpr double kBelowRounding = 1 - 1e-9;
@@ -125,31 +144,68 @@ double CostModel::allocated_for(double peak, const Layout& layout) const {
   return (peak + recipe_.workload.extra_memory) * memory_correction_.factor(layout);
 }
 
+std::pair<int64_t, double> CostModel::fullest(const StageSummaries& stages,
+                                              const Layout& layout) const {
+  if (costed_parts_.empty()) return fullest_stage(stages, layout);
+  std::pair<int64_t, double> most;
+  for (int64_t stage = 0; stage < layout.pp(); ++stage) {
+    const double peak = costed_parts_.peak(layout, backbone_memory(stages, stage)).total();
+    if (peak > most.second) most = {stage, peak};
+  }
+  return most;
+}
+
 Memory CostModel::memory(const StageSummaries& stages, const Layout& layout, int64_t stage) const {
   Bytes by_use = peak_by_use(stages, stage);
+  PipelinePeak peak{.backbone = total_peak(stages, stage)};
+  if (!costed_parts_.empty()) {
+    peak = costed_parts_.peak(layout, backbone_memory(stages, stage));
+    if (!peak.part.empty()) by_use = peak.backbone > 0 ? resident_by_use(stages, stage) : Bytes{};
+    by_use[Use::weights] += peak.weights;
+    by_use[Use::activations] += peak.activations;
+  }
   const double factor = memory_correction_.factor(layout);
   for (double& bytes : by_use.values) bytes *= factor;
-  const double allocated = allocated_for(total_peak(stages, stage), layout);
-  return {stage, by_use, allocated, allocated / cluster_.gpu.constants.allocator_fill,
-          available_memory(cluster_)};
+  const double allocated = allocated_for(peak.total(), layout);
+  return {stage,
+          by_use,
+          allocated,
+          allocated / cluster_.gpu.constants.allocator_fill,
+          available_memory(cluster_),
+          peak.part};
 }
 
 Memory CostModel::worst_memory(const StageSummaries& stages, const Layout& layout) const {
-  return memory(stages, layout, fullest_stage(stages, layout).first);
+  return memory(stages, layout, fullest(stages, layout).first);
 }
 
 double CostModel::host_bytes(const StageSummaries& stages, const Layout& layout) const {
-  return bytes_on_fullest_node(stages, layout, cluster_.gpus_per_node);
+  if (costed_parts_.empty()) return bytes_on_fullest_node(stages, layout, cluster_.gpus_per_node);
+  std::vector<double> by_stage(layout.pp());
+  for (int64_t stage = 0; stage < layout.pp(); ++stage) {
+    const double own = bytes_on_host(stages, stage);
+    by_stage[stage] =
+        own + costed_parts_.on_host(layout, total(resident_by_use(stages, stage)), own);
+  }
+  return bytes_on_fullest_node(by_stage, layout, cluster_.gpus_per_node);
 }
 
 double CostModel::reserved_bytes(const StageSummaries& stages, const Layout& layout) const {
-  return allocated_for(fullest_stage(stages, layout).second, layout) /
+  return allocated_for(fullest(stages, layout).second, layout) /
          cluster_.gpu.constants.allocator_fill;
 }
 
-double CostModel::step_seconds(const StageSummaries& stages, const Layout& layout) {
-  return meshwright::step_seconds(stages_.simulate(stages, layout, network_), stages.step) *
-         time_correction_.factor(layout);
+double CostModel::other_parts_seconds(const StageSummaries& stages, const Layout& layout) {
+  if (costed_parts_.empty()) return 0;
+  return costed_parts_.seconds(layout, most_resident(stages, layout), network_);
+}
+
+double CostModel::ranked_seconds(const StageSummaries& stages, const Layout& layout) {
+  const double step = step_seconds(stages_.simulate(stages, layout, network_), stages.step);
+  const double factor = time_correction_.factor(layout);
+  const double others = other_parts_seconds(stages, layout);
+  if (recipe_.workload.trains()) return (step + others) * factor;
+  return step * factor + others / steps_of_request(recipe_.workload);
 }
 
 StepTime CostModel::time(const StageSummaries& stages, const Layout& layout,
@@ -171,6 +227,12 @@ StepTime CostModel::time(const StageSummaries& stages, const Layout& layout,
     for (const Group group : every<Group>()) time.exposed[group] += calls * each.exposed[group];
   }
 
+  if (recipe_.workload.trains()) {
+    // Each step then encodes its samples.
+    const double others = other_parts_seconds(stages, layout);
+    time.step += others;
+    time.compute += others;
+  }
   const double factor = time_correction_.factor(layout);
   for (double* part : {&time.step, &time.compute, &time.launching, &time.bubble}) *part *= factor;
   for (double& part : time.exposed.values) part *= factor;
@@ -180,8 +242,46 @@ StepTime CostModel::time(const StageSummaries& stages, const Layout& layout,
 Cost CostModel::cost(const StageSummaries& stages, const Layout& layout) {
   const StepTime time = this->time(stages, layout);
   const double peak = cluster_.gpu.flops * static_cast<double>(layout.world_size());
-  return {time, worst_memory(stages, layout), step_flops_ / (peak * time.step),
-          static_cast<double>(recipe_.workload.tokens()) / time.step, host_memory(stages, layout)};
+  const double others = recipe_.workload.trains() ? 0 : other_parts_seconds(stages, layout);
+  return {time,
+          worst_memory(stages, layout),
+          step_flops_ / (peak * time.step),
+          static_cast<double>(recipe_.workload.tokens()) / time.step,
+          host_memory(stages, layout),
+          others,
+          others / steps_of_request(recipe_.workload)};
+}
+
+std::vector<PartCost> CostModel::parts(const StageSummaries& stages, const Layout& layout,
+                                       const Cost& cost) {
+  const Model& model = recipe_.model;
+  const std::vector<PartCost> costed = costed_parts_.costs(layout, network_);
+  const auto [resident, peak] = backbone_memory(stages, cost.memory.stage);
+  const double second = costed_parts_.second_share();
+  // Two transformers are taken to have half of the steps each.
+  double running = cost.time.step *
+                   static_cast<double>(std::max<int64_t>(1, recipe_.workload.steps)) /
+                   (second > 0 ? 2 : 1);
+  for (const PartCost& part : costed) running -= recipe_.workload.trains() ? part.seconds : 0;
+  const bool moves = !costed_parts_.empty() && !recipe_.workload.trains();
+  const auto moving = [&](double share) {
+    return moves ? costed_parts_.moving_seconds(layout, share * most_resident(stages, layout)) : 0;
+  };
+
+  std::vector<PartCost> all;
+  for (const auto& [name, parameters] : parameters_by_part(model)) {
+    if (const auto own = std::ranges::find(costed, name, &PartCost::name); own != costed.end()) {
+      all.push_back(*own);
+    } else if (name == model.backbone().name) {
+      all.push_back({name, parameters, 0, running + moving(1), resident, peak});
+    } else if (model.second_transformer) {
+      all.push_back({name, parameters, 0, running + moving(second), second * resident,
+                     peak + (second - 1) * resident});
+    } else {
+      all.push_back({name, parameters});
+    }
+  }
+  return all;
 }
 
 std::vector<Traffic> CostModel::traffic(const StageSummaries& stages, const Layout& layout,
@@ -212,6 +312,7 @@ Explanation explain(const Job& job, const Cluster& cluster) {
     explanation.stages.push_back(model.memory(stages, job.layout, stage));
   }
   explanation.traffic = model.traffic(stages, job.layout, explanation.cost.time.stage);
+  explanation.parts = model.parts(stages, job.layout, explanation.cost);
   explanation.time_correction = model.time_correction().factor(job.layout);
   if (job.layout.actions && schedule_graph_of(pipeline_of(job.layout, job.workload)).deadlocks) {
     explanation.warnings.push_back(

@@ -4,9 +4,11 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "planner/cost/cached/corrections.h"
+#include "planner/cost/cached/costed_parts.h"
 #include "planner/cost/cached/lower_bound.h"
 #include "planner/cost/cached/stages.h"
 #include "planner/cost/cached/step.h"
@@ -19,9 +21,10 @@ namespace meshwright {
 struct Memory {
   int64_t stage = 0;
   Bytes by_use;
-  double allocated = 0;  ///< All of `by_use`, and `workload.extra_memory`.
-  double reserved = 0;   ///< With what the allocator loses to fragmentation.
-  double available = 0;  ///< The GPU's memory, less what its context takes.
+  double allocated = 0;   ///< All of `by_use`, and `workload.extra_memory`.
+  double reserved = 0;    ///< With what the allocator loses to fragmentation.
+  double available = 0;   ///< The GPU's memory, less what its context takes.
+  std::string_view part;  ///< The encoder or VAE that runs at the peak, if one does.
 
   [[nodiscard]] bool fits() const { return reserved <= available; }
 };
@@ -40,7 +43,15 @@ struct Cost {
   double mfu = 0;
   double tokens_per_second = 0;
   HostMemory host;
+  /// What a pipeline's encoders and VAE add to a request, and its part of that for one step.
+  double other_parts = 0;
+  double other_parts_a_step = 0;
 
+  [[nodiscard]] double latency(int64_t steps) const {
+    return static_cast<double>(steps) * time.step + other_parts;
+  }
+  /// By which layouts are ranked: it grows with the latency.
+  [[nodiscard]] double ranked_seconds() const { return time.step + other_parts_a_step; }
   [[nodiscard]] bool fits() const { return memory.fits() && host.fits(); }
 };
 
@@ -82,12 +93,15 @@ class CostModel {
 
   /// The two figures by which layouts are ranked, without their parts.
   [[nodiscard]] double reserved_bytes(const StageSummaries& stages, const Layout& layout) const;
-  double step_seconds(const StageSummaries& stages, const Layout& layout);
+  double ranked_seconds(const StageSummaries& stages, const Layout& layout);
 
   Cost cost(const StageSummaries& stages, const Layout& layout);
   Cost cost(const Layout& layout) { return cost(summarize(layout), layout); }
 
   std::vector<Traffic> traffic(const StageSummaries& stages, const Layout& layout, int64_t stage);
+
+  /// In the order in which they run. `cost` is that of the layout.
+  std::vector<PartCost> parts(const StageSummaries& stages, const Layout& layout, const Cost& cost);
 
   Network& network() { return network_; }
   [[nodiscard]] const Correction& time_correction() const { return time_correction_; }
@@ -95,11 +109,16 @@ class CostModel {
  private:
   void learn_from(const std::vector<TimedRun>& runs);
   [[nodiscard]] double allocated_for(double peak, const Layout& layout) const;
+  /// The stage with the highest peak, and that peak.
+  [[nodiscard]] std::pair<int64_t, double> fullest(const StageSummaries& stages,
+                                                   const Layout& layout) const;
+  double other_parts_seconds(const StageSummaries& stages, const Layout& layout);
 
   Recipe recipe_;
   Cluster cluster_;
   double step_flops_;
   Stages stages_;
+  CostedParts costed_parts_;
   Network network_;
   Correction time_correction_{true};
   Correction memory_correction_{false};
@@ -120,6 +139,7 @@ struct Explanation {
   std::vector<Traffic> traffic;  ///< Of one rank of the busiest stage.
   double time_correction = 1;    ///< The factor that measured runs put on the time.
   Diagnostics warnings;
+  std::vector<PartCost> parts;
 
   /// A script may use groups that are none of `Group`'s enumerators.
   struct FurtherGroup {

@@ -43,6 +43,11 @@ double bytes_on_fullest_node(const StageSummaries& stages, const Layout& layout,
   for (int64_t stage = 0; stage < layout.pp(); ++stage) {
     by_stage[stage] = bytes_on_host(stages, stage);
   }
+  return bytes_on_fullest_node(by_stage, layout, ranks_per_node);
+}
+
+double bytes_on_fullest_node(const std::vector<double>& by_stage, const Layout& layout,
+                             int64_t ranks_per_node) {
   const int64_t world = layout.world_size();
   const Grouping pipeline = Mesh(layout)[Group::pp];
   // A run of that many ranks of one stage contains a whole node, wherever it starts.

@@ -14,5 +14,8 @@ double bytes_on_host(const StageSummaries& stages, int64_t stage);
 /// For all ranks of the node that keeps the most. Ranks fill nodes in order.
 double bytes_on_fullest_node(const StageSummaries& stages, const Layout& layout,
                              int64_t ranks_per_node);
+/// The same, from what one rank of each stage keeps there.
+double bytes_on_fullest_node(const std::vector<double>& by_stage, const Layout& layout,
+                             int64_t ranks_per_node);
 
 }  // namespace meshwright

@@ -140,6 +140,12 @@ double total_peak(const StageSummaries& stages, int64_t stage) {
   return peak_of(invocations, parameter_work->second, blocks, stages.step, stage);
 }
 
+Bytes resident_by_use(const StageSummaries& stages, int64_t stage) {
+  const StageInvocations& invocations = stages.invocations->of(stage);
+  return parameter_work_footprint<Bytes>(*invocations.parameter_work, stages.block_table->blocks)
+      .resident;
+}
+
 Bytes peak_by_use(const StageSummaries& stages, int64_t stage) {
   const StageInvocations& invocations = stages.invocations->of(stage);
   const BlockSummaries blocks = stages.block_table->blocks;

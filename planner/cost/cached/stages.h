@@ -108,5 +108,7 @@ class Stages {
 /// The bytes that one rank of a stage has allocated at its peak.
 double total_peak(const StageSummaries& stages, int64_t stage);
 Bytes peak_by_use(const StageSummaries& stages, int64_t stage);
+/// And those that it keeps between steps.
+Bytes resident_by_use(const StageSummaries& stages, int64_t stage);
 
 }  // namespace meshwright

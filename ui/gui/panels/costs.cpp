@@ -46,6 +46,21 @@ void draw_time(Ui& ui, const report::Picture& picture, const Explanation& explan
   figure_table(ui, report::traffic_rows(explanation));
 }
 
+void draw_model_parts(Ui& ui, const Plan& plan, const Explanation& explanation) {
+  if (const std::vector<cli::Row> rows = report::part_rows(explanation); !rows.empty()) {
+    ImGui::Spacing();
+    heading(ui, "Parts");
+    ImGui::PushID("parts of the model");
+    figure_table(ui, rows);
+    ImGui::PopID();
+    for (const std::string& note : report::part_notes(explanation, plan.workload)) {
+      paragraph(note, ui.theme().faint);
+    }
+  }
+  const std::string missing = plan.model ? cli::describe_missing_parts(*plan.model) : "";
+  if (!missing.empty()) paragraph(missing, ui.theme().faint);
+}
+
 void draw_memory(Ui& ui, const Explanation& explanation) {
   const Memory& worst = explanation.cost.memory;
   const double whole = std::max(worst.reserved, worst.available);
@@ -85,6 +100,7 @@ void draw_costs(Ui& ui) {
   const report::Picture& picture = *ui.session.shown().picture();
   ImGui::BeginChild("time", {0.52F * ImGui::GetContentRegionAvail().x, 0});
   draw_time(ui, picture, picture.explanation.value());
+  draw_model_parts(ui, picture.plan, picture.explanation.value());
   ImGui::EndChild();
   ImGui::SameLine(0, em(1.5F));
   ImGui::BeginChild("memory");

@@ -34,7 +34,7 @@ std::string step_remark(Ui& ui, double step) {
   const std::vector<Candidate>& rows = ui.session.candidates().rows;
   if (rows.empty() || !ui.session.shown().is_current()) return "predicted";
   if (ui.session.shown_candidate() == 0U) return "the best candidate";
-  const double excess = step / rows.front().cost.time.step - 1;
+  const double excess = step / rows.front().cost.ranked_seconds() - 1;
   if (std::abs(excess) < 5e-4) return "as the best candidate";
   return fmt::format("{} {} than #1", cli::percent(std::abs(excess)),
                      excess > 0 ? "slower" : "faster");
@@ -43,15 +43,15 @@ std::string step_remark(Ui& ui, double step) {
 void draw_figures(Ui& ui, const report::Picture& picture, report::Rgb color) {
   const Cost& cost = picture.explanation.value().cost;
   const Memory& memory = cost.memory;
-  tile(ui, "step", cli::seconds(cost.time.step), step_remark(ui, cost.time.step), color);
+  tile(ui, "step", cli::seconds(cost.time.step), step_remark(ui, cost.ranked_seconds()), color);
   tile(ui, "memory", cli::bytes(memory.reserved),
        fmt::format("{} {}", memory.fits() ? "fits in" : "overflows", cli::bytes(memory.available)),
        memory.fits() ? color : ui.theme().error);
   tile(ui, "MFU", cli::percent(cost.mfu), "of the peak", color);
   if (ImGui::GetContentRegionAvail().x < em(13)) return;
   if (const int64_t steps = picture.plan.workload.steps; steps > 0) {
-    tile(ui, "latency", cli::seconds(cost.time.step * static_cast<double>(steps)),
-         "of " + format_count(steps, "step"), color);
+    tile(ui, "latency", cli::seconds(cost.latency(steps)), "of " + format_count(steps, "step"),
+         color);
   } else {
     tile(ui, "tokens/s", cli::magnitude(cost.tokens_per_second), "in all", color);
   }

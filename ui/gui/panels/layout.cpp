@@ -132,8 +132,10 @@ void draw_options(Ui& ui, const Plan& plan, const Layout& layout) {
   for_each_layout_key([&](const auto& key) {
     const auto& written = plan.layout.*key.written;
     if (key.traits.is_derived || key.traits.applies == Applies::experts) return;
-    if (applies(key.traits, layout, plan.workload.trains(), false) ||
-        (written && *written != usual.*key.value)) {
+    const bool is_of_use = key.traits.applies == Applies::costed_parts
+                               ? plan.model && plan.model->has_costed_parts()
+                               : applies(key.traits, layout, plan.workload.trains(), false);
+    if (is_of_use || (written && *written != usual.*key.value)) {
       option_row(ui, fmt::format("layout.{}", key.name), key.traits, layout.*key.value);
     }
   });

@@ -73,7 +73,8 @@ Candidates candidates_of(const Plan& plan, const std::stop_token& stop, std::ato
     for (const std::string& option : describe_options(layout)) options += ", " + option;
     found.rows.push_back({layout, cost, describe_mesh(layout), options});
   }
-  std::ranges::stable_sort(found.rows, {}, [](const Candidate& row) { return row.cost.time.step; });
+  std::ranges::stable_sort(found.rows, {},
+                           [](const Candidate& row) { return row.cost.ranked_seconds(); });
   double least = std::numeric_limits<double>::infinity();
   for (Candidate& row : found.rows) {
     row.on_front = row.cost.memory.reserved < least;
