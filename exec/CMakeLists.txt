@@ -32,6 +32,7 @@ add_library(meshwright_rank SHARED
   rank/steps.cpp
   rank/stopwatch.cpp
   rank/c10d_store.cpp
+  rank/tiled_attention.cpp
   rank/time_collectives.cpp
   rank/time_kernels.cpp
   rank/time_ulysses.cpp

@@ -81,7 +81,10 @@ Tensors attention(const KernelCall& call) {
   const auto& attention = call.op.get<Attention>();
   const bool is_plain = attention.window == 0 && attention.chunk == 0 && attention.soft_cap == 0 &&
                         attention.query_positions.empty() && attention.key_positions.empty();
-  if (!is_plain || !has_fused_attention(call.in[0], attention.head_dim)) return reference(call);
+  if (!is_plain && attention.paged) return reference(call);
+  if (!is_plain)
+    return (call.op.kind == OpKind::attention ? tiled_attention : tiled_attention_grad)(call);
+  if (!has_fused_attention(call.in[0], attention.head_dim)) return reference(call);
   const auto here = [&](const LocalInt& value) {
     return value.on(call.cohort.mesh, call.cohort.ranks.front());
   };

@@ -25,4 +25,8 @@ struct AttentionMask {
 Tensors fused_attention(const Tensors& in, const AttentionMask& mask);
 Tensors fused_attention_grad(const Tensors& in, const AttentionMask& mask);
 
+/// The same two ops, with any mask and a soft cap.
+Tensors tiled_attention(const KernelCall& call);
+Tensors tiled_attention_grad(const KernelCall& call);
+
 }  // namespace meshwright

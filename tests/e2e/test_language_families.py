@@ -167,7 +167,8 @@ def test_real_processes_equal_the_oracle(meshwright, write_plan, tmp_path, case)
     name, keys, _ = CASES[case]
     write_config(tmp_path / "config", name, keys)
     layout = {"tp": 2} if case.startswith("minimax") else {"ring": 2}
-    plan = write_plan(model="./config", workload=WORKLOAD, layout=layout)
+    # Long enough for each rank to attend in several tiles.
+    plan = write_plan(model="./config", workload=WORKLOAD | {"seq_len": 180}, layout=layout)
     report = meshwright.json("run", plan, "--verify", "--device", "cpu", "--steps", "1")
     assert report["parity"]["ok"]
 
