@@ -8,6 +8,8 @@
 
 #include "exec/admission.h"
 #include "exec/trace.h"
+#include "planner/cost/cached/serving_cost.h"
+#include "planner/lower/generation.h"
 #include "planner/plan/resolve.h"
 #include "planner/search/search.h"
 #include "sim/check.h"
@@ -16,16 +18,27 @@
 namespace meshwright {
 namespace {
 
+/// Only its memory and, with a cluster, its time.
+Cost cost_as_run(const Job& job, const std::optional<Cluster>& cluster,
+                 std::optional<int64_t> stage) {
+  if (job.workload.generates()) {
+    return explain_generation(job, cluster.value_or(Cluster{}), stage).cost;
+  }
+  CostModel model(job, cluster.value_or(Cluster{}));
+  const StageSummaries stages = model.summarize(job.layout);
+  return {
+      cluster ? model.time(stages, job.layout, stage) : StepTime{},
+      stage ? model.memory(stages, job.layout, *stage) : model.worst_memory(stages, job.layout)};
+}
+
 /// `stage` is that of a solo rank.
 Prediction predict(const Job& job, const std::optional<Cluster>& cluster,
                    std::optional<int64_t> stage) {
-  CostModel model(job, cluster.value_or(Cluster{}));
-  const StageSummaries stages = model.summarize(job.layout);
-  Prediction prediction{stage ? model.memory(stages, job.layout, *stage)
-                              : model.worst_memory(stages, job.layout)};
+  const Cost cost = cost_as_run(job, cluster, stage);
+  Prediction prediction{cost.memory};
   if (!cluster) return prediction;
 
-  const StepTime time = model.time(stages, job.layout, stage);
+  const StepTime& time = cost.time;
   prediction.step_time = time.step;
   prediction.time.compute = time.compute;
   for (const Group group : every<Group>()) {
@@ -125,10 +138,11 @@ Diagnostics faults_of(const std::vector<LayoutRun>& runs) {
 }  // namespace
 
 Pace pace_of(const Job& job, const std::optional<Cluster>& cluster, double step_time) {
-  Pace pace{static_cast<double>(job.workload.tokens()) / step_time};
+  const Workload workload = as_whole_pass(job).workload;
+  Pace pace{static_cast<double>(workload.tokens()) / step_time};
   if (cluster) {
     const double peak = cluster->gpu.flops * static_cast<double>(job.layout.world_size());
-    pace.mfu = model_flops(job.model, job.workload) / (peak * step_time);
+    pace.mfu = model_flops(job.model, workload) / (peak * step_time);
   }
   return pace;
 }
@@ -156,7 +170,8 @@ RunReport run_plan(const Plan& plan, const RunOptions& options, WorkerGroup& wor
       if (options.verify) check_verifiable(options.twin ? twin_of(job) : job, options.twin);
       const bool computes_while_sending =
           layout.virtual_stages > 1 ||
-          (layout.pp() > 1 && layout.schedule >= Schedule::zero_bubble);
+          (layout.pp() > 1 &&
+           (layout.schedule >= Schedule::zero_bubble || job.workload.generates()));
       all.push_back({Task::steps, plan_for_ranks(plan, layout), options.steps, options.twin,
                      options.verify, options.trace, options.solo.has_value(),
                      computes_while_sending && !options.solo});

@@ -47,7 +47,7 @@ Gaps gaps_of(const Plan& plan, const Reach& reach) {
 }  // namespace
 
 std::string why_no_program(const Plan& plan, bool has_layout) {
-  if (is_served(plan)) return std::string(kServingNotModelled);
+  if (const auto why = why_not_served(plan)) return why->message;
   const auto missing = keys_missing_for_job(plan);
   if (!missing.empty()) return fmt::format("the plan has no `{}`", fmt::join(missing, "`, `"));
   return has_layout ? "" : "no program can be built from this layout";
@@ -67,6 +67,9 @@ std::vector<Unjudged> unjudged_expectations(const Plan& plan, const Reach& reach
   add("max_memory", expect.max_memory.has_value(), no_cost);
   add("max_step_time", expect.max_step_time.has_value(), no_cost);
   add("min_mfu", expect.min_mfu.has_value(), no_cost);
+  const std::string no_requests = plan.workload.generates() ? no_cost : "the job generates nothing";
+  add("max_prefill", expect.max_prefill.has_value(), no_requests);
+  add("max_tpot", expect.max_tpot.has_value(), no_requests);
   return unjudged;
 }
 
@@ -80,7 +83,7 @@ std::vector<Skipped> skipped_areas(const Plan& plan, const Reach& reach) {
   const auto [no_mesh, no_program, no_cluster, no_place, no_cost] = gaps_of(plan, reach);
   const auto writes = [&](Wired key) { return is_written(plan.wiring, key); };
 
-  const bool is_step = !is_served(plan);
+  const bool is_step = !is_served_without_requests(plan);
   skip("shape", !plan.model, is_step ? no_program : "the plan has no `model`");
   skip("shape", is_step && plan.workload.seq_len == 0, no_program);
   skip("data", is_step && plan.workload.global_batch == 0,

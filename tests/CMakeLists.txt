@@ -24,6 +24,7 @@ add_executable(tensor_tests
   exec/rank/device_test.cpp
   exec/rank/warm_up_test.cpp
   planner/lower/differentiate_test.cpp
+  sim/runtime/generation_test.cpp
   sim/runtime/simulate_test.cpp
 )
 target_link_libraries(tensor_tests PRIVATE meshwright_rank test_fixtures Catch2::Catch2WithMain)

@@ -25,6 +25,7 @@ add_library(meshwright_commands STATIC
   commands/check_script_command.cpp
   commands/convert_commands.cpp
   commands/run_commands.cpp
+  commands/serving_output.cpp
   commands/diagnostic_text.cpp
   commands/explain_command.cpp
   commands/explain_script_command.cpp

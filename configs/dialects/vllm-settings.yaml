@@ -1,9 +1,10 @@
-# The flags of `vllm serve` that no key of a plan follows; vLLM-Omni takes them too. A plan of a
-# served language model has its sizes and its mesh and is never costed, so flags that only tune the
-# scheduler, the cache or the kernels have no effect on it.
+# The flags of `vllm serve` that no key of a plan follows; vLLM-Omni takes them too. A flag
+# that vllm.yaml reads is listed here for vLLM-Omni alone. A plan is a steady
+# load of requests that share no prefix, so what tunes the queue or picks a kernel has no effect.
 not_modelled:
-  - {name: [--quantization, -q, --quantization-config], unless: none, instead: has weights in `dtype`}
-  - {name: [--kv-cache-dtype], unless: auto, instead: has keys and values in `dtype`}
+  # With a wildcard, these two hold only for the values that no entry reads.
+  - {name: [--quantization*, -q*], unless: none, instead: has no such format; give the nearest as `runtime.weight_dtype`}
+  - {name: --kv-cache-dtype*, unless: auto, instead: has all keys and values in 16 bits or in fp8}
   - {name: [--decode-context-parallel-size, -dcp], unless: 1, instead: has no groups that split the cache}
   - {name: [--cpu-offload-gb, --offload-group-size], unless: 0, instead: keeps the weights on the GPUs}
   - {name: [--speculative-config, -sc, --spec-method, --spec-model, --speculative-model, --speculative-config.*], instead: has no draft model}
@@ -45,7 +46,7 @@ no_effect:
    --enable-dbo, --dbo-*, --ubatch-size, --performance-mode,
    # The cache.
    --gpu-memory-utilization, --device-memory-utilization, --block-size, --swap-space, --kv-cache-memory-bytes, --num-gpu-blocks-override,
-   --*prefix-cach*, --prefix-match-unit, --enable-extensible-kv-cache, --kv-cache-dtype-skip-layers, --kv-sharing-fast-prefill,
+   --*prefix-cach*, --prefix-match-unit, --enable-extensible-kv-cache, --kv-sharing-fast-prefill,
    --kv-offloading-*, --kv-transfer-config, --kv-events-config, --ec-*, --swa-bounded-replay, --disable-sliding-window,
    --disable-hybrid-kv-cache-manager, --*mamba*, --*replayssm*,
    # Kernels.

@@ -1,8 +1,9 @@
 # vLLM 0.36.0, with the groups of 017e9f44. `ring` stands for its prefill context parallelism.
 orders: [[dp, cfg, pp, sp, tp]]
 zero_axes: [dp_shard, sp]
+runtime: {fused_projections: true, compile_regions: true}
 rules:
-  - {area: mesh, needs: family in llama gpt, help: it serves language models; name `vllm-omni` for this one}
+  - {area: mesh, needs: diffusion == false, help: it serves language models; name `vllm-omni` for this family}
   - {area: mesh, needs: cfg == 1, help: it has no such axis; give those ranks to `dp`}
   - {area: mesh, needs: ulysses == 1, help: it has no such axis; write `ring`}
   - area: mesh
@@ -21,3 +22,7 @@ rules:
   - area: mesh
     needs: ep == 1 or ep == ranks_per_stage
     help: its expert parallelism is off, or takes every rank of a stage; change `ep`
+  - area: mesh
+    when: [kind == generate, experts > 0, ranks_per_stage | expert_ffn or ep > 1]
+    needs: ep * etp == ranks_per_stage
+    help: its experts lie over all ranks of a stage; remove `etp`, or set `ep` to their number and `etp` to 1

@@ -2,6 +2,7 @@
 
 #include "exec/rank/native_kernels.h"
 #include "exec/rank/worker.h"
+#include "planner/lower/generation.h"
 
 namespace meshwright {
 namespace {
@@ -35,7 +36,8 @@ RankResult run_steps(Worker& worker, const Program& program, const Job& job, con
   if (!task.solo) result.warmed_groups = warm_up(worker, program);
   if (task.verify) result.verification = verify_ranks(worker, job);
 
-  Interpreter interpreter(program, job, {worker.rank}, worker.communicator,
+  const Job whole = as_whole_pass(job);
+  Interpreter interpreter(program, whole, {worker.rank}, worker.communicator,
                           options_for(worker, job.workload.clip_norm.value_or(0)));
   const auto step = [&](bool tracing) {
     barrier(worker);

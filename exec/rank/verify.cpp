@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "exec/rank/worker.h"
+#include "planner/lower/generation.h"
 #include "planner/lower/lower.h"
 #include "sim/local/runtime/oracle.h"
 #include "sim/local/twin.h"
@@ -50,8 +51,8 @@ std::string readings_key(Rank rank) { return fmt::format("the readings of rank {
 
 Verification verify_ranks(Worker& worker, const Job& job) {
   const at::NoTF32Guard full_precision;
-  const Job exact = in_fp32(job);
-  const Program program = lower(exact);
+  const Program program = lower(in_fp32(job));
+  const Job exact = as_whole_pass(in_fp32(job));
   const bool judges = worker.rank == 0;
 
   // The oracle picks a clipping threshold that triggers, so the ranks have to wait for it.

@@ -10,13 +10,14 @@ using Bytes = EnumTable<Use, double>;
 
 inline double total(const Bytes& bytes) {
   return (bytes[Use::weights] + bytes[Use::gradients]) +
-         (bytes[Use::optimizer] + bytes[Use::activations]);
+         (bytes[Use::optimizer] + bytes[Use::activations]) + bytes[Use::cache];
 }
 
 inline Bytes sum(const Bytes& one, const Bytes& other) {
   using enum Use;
   return {{one[weights] + other[weights], one[gradients] + other[gradients],
-           one[optimizer] + other[optimizer], one[activations] + other[activations]}};
+           one[optimizer] + other[optimizer], one[activations] + other[activations],
+           one[cache] + other[cache]}};
 }
 
 inline double total(double bytes) { return bytes; }

@@ -170,6 +170,8 @@ KernelTime KernelModel::standard_attention(const Op& op, const OpWork& work) con
 }
 
 KernelTime KernelModel::attention(const Op& op, const OpWork& work) const {
+  // One query a request leaves no tile idle, since the kernel splits the keys among its blocks.
+  if (op.get<Attention>().paged) return opaque(op, work);
   const AttentionKernel asked = op.variants[Variant::standard] ? AttentionKernel::standard
                                 : op.variants[Variant::flash2] ? AttentionKernel::flash2
                                                                : gpu_.attention;

@@ -81,8 +81,9 @@ Runtime runtime_under(Framework framework, const Facts& facts) {
 
 void compare_costs(const Dialect& dialect, const Plan& written, const Retargeted& exported,
                    const Facts& read, Diagnostics& diagnostics) {
-  if (is_served(exported.plan) || !written.cluster || !keys_missing_for_job(written).empty())
-    return;
+  // A server takes its formats from the checkpoint, which no setting shows.
+  const bool is_served = written.workload.generates() || is_served_without_requests(exported.plan);
+  if (is_served || !written.cluster || !keys_missing_for_job(written).empty()) return;
   Diagnostics reported_elsewhere;
   const auto own =
       resolve_layout(written.layout, written.model, written.workload, reported_elsewhere);

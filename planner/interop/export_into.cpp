@@ -12,6 +12,7 @@
 #include "planner/interop/changes.h"
 #include "planner/interop/diff.h"
 #include "planner/interop/importing.h"
+#include "planner/interop/requests.h"
 #include "planner/interop/rewrite.h"
 #include "planner/plan/resolve.h"
 
@@ -149,6 +150,9 @@ Rewrite export_into(const Plan& plan, const std::string& bytes, const std::files
         .help = fmt::format("`--to {}` writes the settings to put into it", dialect.name)});
   }
   Facts given = plan.model ? model_traits(*plan.model) : Facts::object();
+  if (plan.lines.contains("workload")) {
+    given.update(open_to_server(dialect.framework, plan.workload));
+  }
   const auto read = [&](const Source& source) {
     Match match = draft.match;
     match.source = source;

@@ -10,6 +10,7 @@
 #include <fmt/format.h>
 
 #include "planner/base/limits.h"
+#include "planner/interop/requests.h"
 #include "planner/job/layout_table.h"
 #include "planner/models/family.h"
 #include "planner/plan/write_plan.h"
@@ -192,6 +193,7 @@ Facts facts_of(const Plan& plan, const Layout& layout) {
   facts["job.world_size"] = layout.world_size();
   if (plan.model) add_model(*plan.model, facts);
   add_workload(plan, facts);
+  add_server_limits(plan.workload, layout, facts);
   add_runtime(plan.runtime, facts);
   add_pipeline(layout, facts);
   if (plan.workload.global_batch == 0 && !plan.layout.num_micro_batches) {

@@ -112,7 +112,7 @@ Plan read_complete_parts(const Dialect& dialect, Reading& reading, Facts& partia
 void list_missing(const Plan& plan, const Facts& partial, Reading& reading) {
   const Json sections = nested(partial);
   for (const std::string_view key : keys_missing_for_job(plan)) {
-    if (is_served(plan) && key != "model") continue;
+    if (is_served_without_requests(plan) && key != "model") continue;
     const bool is_video = key == "workload.seq_len" && (plan.lines.contains("workload.video") ||
                                                         plan.lines.contains("workload.image") ||
                                                         partial.contains("workload.video.height"));

@@ -13,6 +13,7 @@
 #include "planner/interop/equations.h"
 #include "planner/interop/facts.h"
 #include "planner/interop/lookup.h"
+#include "planner/interop/requests.h"
 
 namespace meshwright::interop {
 namespace {
@@ -43,7 +44,12 @@ class Reader {
     if (facts().contains("cluster.gpus_per_node")) take({{"cluster.nodes", 1}});
     derive_model(reading_);
     derive_batch(reading_);
-    std::ranges::copy(job_sizes(), std::back_inserter(equations_));
+    derive_requests(reading_);
+    // A server's requests need not fill its replicas equally.
+    const bool serves = facts().value("workload.kind", Facts()) == "generate";
+    std::ranges::copy_if(job_sizes(), std::back_inserter(equations_), [&](const Equation& each) {
+      return !serves || each.total != "workload.global_batch";
+    });
     solve();
     assume_full_nodes();
     // A guess at the number of micro-batches must not come back as the number of data ranks.

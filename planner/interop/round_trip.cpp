@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "planner/interop/reading.h"
+#include "planner/interop/requests.h"
 #include "planner/interop/writers.h"
 #include "planner/job/layout_table.h"
 #include "planner/mesh/mesh.h"
@@ -90,8 +91,8 @@ void compare_models(const Dialect& dialect, const Model& model, const Json& sect
 /// Those keys of `workload` that make it another job, and not only another prediction.
 bool defines_job(std::string_view key) {
   return std::ranges::any_of(
-      names("kind", "dtype", "lora", "guidance", "seq_len", "global_batch", "video", "image.",
-            "steps", "clip_norm", "hidden_dropout", "attention_dropout"),
+      names("kind", "dtype", "lora", "guidance", "seq_len", "output_len", "global_batch", "video",
+            "image.", "steps", "clip_norm", "hidden_dropout", "attention_dropout"),
       [&](std::string_view name) { return key.starts_with(fmt::format("workload.{}", name)); });
 }
 
@@ -203,6 +204,7 @@ Facts check_round_trip(const Dialect& dialect, std::span<const Written> settings
   }
   Facts given{{"job.world_size", layout.world_size()}};
   if (plan.model) given.update(model_traits(*plan.model));
+  given.update(open_to_server(dialect.framework, plan.workload));
   const Reading reading = read_settings(dialect, source, given);
 
   if (plan.model && dialect.describes_model) {

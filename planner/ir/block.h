@@ -11,9 +11,11 @@
 namespace meshwright {
 
 /// What memory is reported under. The fp32 master copy counts as weights.
-enum class Use : uint8_t { weights, gradients, optimizer, activations };
+/// A `cache` is what a served model keeps of its requests. Each micro-batch has its own.
+enum class Use : uint8_t { weights, gradients, optimizer, activations, cache };
 template <>
-inline constexpr auto kNames<Use> = names("weights", "gradients", "optimizer", "activations");
+inline constexpr auto kNames<Use> =
+    names("weights", "gradients", "optimizer", "activations", "cache");
 
 enum class Scope : uint8_t {
   micro_batch,  ///< One for each micro-batch in flight: an activation or its gradient.

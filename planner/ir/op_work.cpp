@@ -49,7 +49,12 @@ Gemm gemm_of(const Op& op, const Block& block) {
   double outputs = 0;
   for (size_t i = 0; i < count; ++i) outputs += size_from_end(weight(i), 2);
   const double inputs = size_from_end(weight(0), 1);
-  const double groups = expected_elements(weight(0).shape) / (inputs * size_from_end(weight(0), 2));
+  double groups = expected_elements(weight(0).shape) / (inputs * size_from_end(weight(0), 2));
+  // Counts that depend on the data stand for the groups that have any rows.
+  if (const Shape& counts = block.values[op.inputs.back()].shape;
+      op.kind == OpKind::grouped_linear && counts.at(0).depends_on_data()) {
+    groups = counts[0].expected();
+  }
   const Value& x = block.values[op.inputs[0]];
   const double tokens = expected_elements(x.shape) / size_from_end(x, 1) / groups;
   if (!op.updates.empty()) return {outputs, inputs, tokens, groups};
@@ -112,6 +117,14 @@ OpWork attention(const Op& op, const Block& block) {
   const AttentionSizes sizes = attention_sizes(op, block);
   OpWork work = streaming(op, block);
   work.flops = 2 * sizes.scores() * op.get<Attention>().share * sizes.width;
+  if (op.get<Attention>().paged) {
+    // It reads only the slots that are filled, and those once if they hold both keys and values.
+    const double keys = expected_bytes(block.values[op.inputs[1]]);
+    const double values = expected_bytes(block.values[op.inputs[2]]);
+    const double read = op.inputs[1] == op.inputs[2] ? keys : keys + values;
+    work.bytes += op.get<Attention>().share * read - (keys + values);
+    return work;
+  }
   if (op.variants[Variant::standard]) {
     const double each = bytes_of(block.values[op.inputs[0]].dtype);
     work.saved = (op.variants[Variant::dropout] ? 2 * each + 1 : each) * sizes.scores();

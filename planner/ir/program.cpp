@@ -37,7 +37,10 @@ std::vector<const Block*> blocks_of(const Program& program) {
 
 Slot Instruction::slot(ValueId id) const {
   const Value& held = value(id);
-  if (held.scope == Scope::linked) return {unit->links[held.link.index], 0, held.link.buffer};
+  if (held.scope == Scope::linked) {
+    return {unit->links[held.link.index], held.use == Use::cache ? call.micro_batch : 0,
+            held.link.buffer};
+  }
   return {unit_index, held.scope == Scope::micro_batch ? call.micro_batch : 0, id};
 }
 

@@ -5,6 +5,7 @@
 
 #include "planner/base/integers.h"
 #include "planner/lower/differentiate.h"
+#include "planner/lower/generation.h"
 #include "planner/lower/lifetimes.h"
 #include "planner/lower/recompute.h"
 #include "planner/lower/ring.h"
@@ -35,6 +36,7 @@ Block compile(Block block, bool trains, const Recomputation& redone, bool splits
 }
 
 Program lower(const Job& job) {
+  if (job.workload.generates() && job.workload.capacity == 0) return lower_generation(job);
   const Layout& layout = job.layout;
   const BlockTable block_table = BlockTableMaker(job).block_table(layout);
   Program program{mesh_of(job.model, layout), Group::pp};

@@ -170,7 +170,9 @@ void require_same_model(const nlohmann::ordered_json& config, const Model& model
 nlohmann::ordered_json hugging_face_config(const Recipe& recipe) {
   auto config = architecture_of(recipe.model.backbone()).library_config(recipe.workload);
   if (recipe.model.parts.size() > 1) config = multimodal_config(recipe, std::move(config));
-  if (!recipe.workload.trains()) refuse_to_save("denoising has no gradients", "use `kind: train`");
+  if (recipe.workload.kind == StepKind::denoise) {
+    refuse_to_save("denoising has no gradients", "use `kind: train`");
+  }
   if (recipe.workload.lora) {
     refuse_to_save("the libraries' models have no adapters",
                    "remove `lora` to save the whole model");

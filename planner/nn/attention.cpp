@@ -151,7 +151,25 @@ Node attend_over_sp(Node q, Node k, Node v, int64_t head_dim, const Scores& scor
 
 }  // namespace
 
+Node attend_to_cache(Node q, const CachedTokens& keys, Node values, int64_t head_dim,
+                     const Scores& scores) {
+  std::vector inputs{q, keys.cache, values};
+  if (scores.sink) inputs.push_back(*scores.sink);
+  const double filled = static_cast<double>(keys.visible) / values.shape()[kTokenDim].expected();
+  return attend(std::move(inputs), {.head_dim = head_dim,
+                                    .keys = keys.visible,
+                                    .share = filled,
+                                    .scale = scores.scale,
+                                    .soft_cap = scores.soft_cap,
+                                    .paged = true});
+}
+
 Node self_attention(Node q, Node k, Node v, int64_t head_dim, const Scores& scores) {
+  if (scores.caches && uses_cache(*q.builder)) {
+    const CachedTokens keys = append_to_cache(k, scores.window, scores.chunk);
+    const CachedTokens values = append_to_cache(v, scores.window, scores.chunk);
+    if (decodes(*q.builder)) return attend_to_cache(q, keys, values.cache, head_dim, scores);
+  }
   return q.builder->in_module(RecomputeModule::core_attention,
                               [&] { return attend_over_sp(q, k, v, head_dim, scores); });
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "planner/nn/cache.h"
 #include "planner/nn/layers.h"
 
 namespace meshwright {
@@ -27,10 +28,16 @@ struct Scores {
   double scale = 0;
   double soft_cap = 0;
   std::optional<Node> sink;  ///< A logit for each query head, that takes weight and gives nothing.
+  bool caches =
+      true;  ///< In a served model. If not, the caller caches what it makes the keys from.
 };
 
 /// Attention over the whole sequence: causal in a language model, and full in a diffusion model.
 Node self_attention(Node q, Node k, Node v, int64_t head_dim, const Scores& scores = {});
+
+/// Attention of each request's one new token to a cache that has it and those before it.
+Node attend_to_cache(Node q, const CachedTokens& keys, Node values, int64_t head_dim,
+                     const Scores& scores);
 
 /// Rotary positions on the grid of a latent's patches, with about a third of a head for each axis.
 Rotary grid_rotary(const Builder& builder);

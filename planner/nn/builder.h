@@ -70,6 +70,10 @@ class Builder {
   Node collective(OpKind kind, Node x, Collective over);
 
   Node parameter(Parameter parameter, Replication replication, Placement placement);
+  /// A value that no op of the block makes.
+  Node declare(Value value, Placement placement) {
+    return {this, block_.add(std::move(value)), placement};
+  }
   Node step_value(ValueId buffer) { return {this, block_.add(step_buffer(buffer))}; }
 
   /// The result of `write`, whose ops are then part of that module for `recompute`.

@@ -1,5 +1,7 @@
 #include "planner/nn/ends.h"
 
+#include <algorithm>
+
 #include "planner/mesh/wiring_values.h"
 #include "planner/nn/attention.h"
 
@@ -119,6 +121,38 @@ Node token_loss(Node x, Node weights, double cap, int64_t ahead) {
   return mean_loss(OpKind::cross_entropy, {stats, labels}, tokens);
 }
 
+/// Ends the block with the logits from which a request's next token is drawn, whole on every rank.
+/// Without a cache, it gives those of the last `output_len` positions.
+Block last_logits(Node x, Node weights, double cap) {
+  Builder& builder = *x.builder;
+  const Workload& workload = builder.recipe().workload;
+  const int64_t count =
+      uses_cache(builder) ? 1 : std::clamp<int64_t>(workload.output_len, 1, workload.seq_len);
+  const int64_t first = workload.seq_len - count;
+  const auto selected = [&](Node from, int dim, const Runs& runs) {
+    if (length_of(runs) == from.shape()[dim].bound()) return from;
+    return builder.emit(OpKind::select, {from}, from.with(dim, length_of(runs)),
+                        Selection{dim, runs});
+  };
+  const Slice own = own_vocabulary(builder).slice;
+  x = selected(x, kTokenDim, {{first, count}});
+  Node logits = builder.emit(OpKind::linear, {x, weights}, x.with(kFeatureDim, own.length));
+
+  if (const int64_t tp = builder.parallel().tp; tp > 1) {
+    const int64_t widest = own.length.largest();
+    logits = selected(logits, kFeatureDim, {{0, widest}});
+    logits = unstack_heads(builder.collective(OpKind::all_gather, logits, {Group::tp, tp}), tp);
+    Runs rows;
+    for (const int64_t length : own.length.by_member()) {
+      rows.push_back({std::ssize(rows) * widest, length});
+    }
+    if (!rows.empty()) logits = selected(logits, kFeatureDim, rows);
+  }
+  builder.effect(OpKind::probe, {soft_cap(logits, cap)},
+                 Probe{Subject::outputs, {{workload.cached + first, count}}});
+  return builder.finish();
+}
+
 /// The first `cfg` rank, or the first half of the batch, has the conditional branch.
 Node guide(Node y) {
   Builder& builder = *y.builder;
@@ -164,6 +198,7 @@ Node position_embedding(Builder& builder, const std::string& name, int64_t rows)
 Block next_token_loss(const std::string& name, Node x, const HeadOptions& options) {
   Builder& builder = *x.builder;
   const Node weights = vocabulary_table(builder, name);
+  if (builder.recipe().workload.generates()) return last_logits(x, weights, options.soft_cap);
   Node loss = token_loss(x, weights, options.soft_cap, 0);
   const auto& [layers, embedding, predict] = options.further;
   if (layers == 0) return minimize(loss);

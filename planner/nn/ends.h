@@ -33,6 +33,7 @@ struct HeadOptions {
 };
 
 /// Ends the block with logits and their cross-entropy. No rank ever holds the whole vocabulary.
+/// A job that generates has no loss, and only the logits of its last tokens.
 Block next_token_loss(const std::string& name, Node x, const HeadOptions& options = {});
 
 /// Ends the block with `project`'s prediction, and then its mean squared error or, in a denoising

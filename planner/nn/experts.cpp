@@ -1,5 +1,8 @@
 #include "planner/nn/experts.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "planner/base/integers.h"
 #include "planner/nn/attention.h"
 
@@ -58,6 +61,22 @@ Node visit_experts(const std::string& name, Node rows, Stack stack, Collective g
   return builder.emit(OpKind::exchange_rows, {results, received, sent}, rows.with(0, own), group);
 }
 
+/// The routes to this rank's own experts, and how many each has. A pass of few tokens leaves some
+/// experts without any, and their weights are not read.
+Node own_routes(Node choices, Stack& stack) {
+  Builder& builder = *choices.builder;
+  const Experts& experts = builder.part().experts;
+  const double routes = expected_elements(choices.shape());
+  const auto top_k = static_cast<double>(experts.top_k);
+  const auto count = static_cast<double>(experts.count);
+  const Size own(std::llround(routes), static_cast<double>(stack.own.length.largest()) / count);
+  const Node order =
+      builder.emit(OpKind::own_routes, {choices}, {{own}, DType::int64}, Window{stack.own});
+  const double chosen = 1 - std::pow(1 - top_k / count, routes / top_k);
+  stack.rows = builder.also(order, {{Size(stack.own.length, chosen)}, DType::int64});
+  return order;
+}
+
 /// Under `etp` a token goes to each part of its expert, and the weighted sum completes the result.
 Node routed(const std::string& name, Node x, Node logits, const Destinations& to, Stack stack,
             const MixtureOptions& options = {}) {
@@ -82,12 +101,15 @@ Node routed(const std::string& name, Node x, Node logits, const Destinations& to
 
   const int64_t batch = x.shape()[kBatchDim].bound().largest();
   const Size routes = x.shape()[kTokenDim].scaled(batch * experts.top_k * to.etp);
-  const Node order = builder.emit(OpKind::sort_routes, {choices}, {{routes}, DType::int64}, to);
-  stack.rows = builder.also(order, {{to.heads * to.experts * to.etp}, DType::int64});
+  const bool stays = uses_cache(builder);
+  const Node order =
+      stays ? own_routes(choices, stack)
+            : builder.emit(OpKind::sort_routes, {choices}, {{routes}, DType::int64}, to);
+  if (!stays) stack.rows = builder.also(order, {{to.heads * to.experts * to.etp}, DType::int64});
 
   Node rows = pick_rows(x, order, experts.top_k, x.features());
   if (options.weighs_input) rows = rows * pick_rows(weights, order, 1, 1);
-  if (to.ep * to.etp > 1) {
+  if (to.ep * to.etp > 1 && !stays) {
     rows = visit_experts(name, rows, stack, {Group::ep_etp, to.ep * to.etp}, options);
   } else {
     stack.rows = to_host(stack.rows);
@@ -97,26 +119,60 @@ Node routed(const std::string& name, Node x, Node logits, const Destinations& to
   return add_rows(rows, order, experts.top_k, x);
 }
 
+/// What the routed experts make of `x`, before any projection back from their own width.
+Node routed_part(const std::string& name, Node x, const MixtureOptions& options) {
+  const Experts& experts = x.builder->part().experts;
+  const ParallelConfig& parallel = x.builder->parallel();
+  const Node logits = linear(name + "." + options.router, x, experts.count, {options.bias});
+  if (options.latent > 0)
+    x = linear(name + ".fc1_latent_proj", x, options.latent, {options.dense_bias});
+  return routed(
+      name, x, logits, {experts.count, 1, parallel.ep, parallel.etp},
+      {experts.count, split_evenly(experts.count, Group::ep, parallel.ep), {}, Owners::experts},
+      options);
+}
+
+/// That, with what the shared experts make of `x`. Unless it `sums`, both are parts of a sum over
+/// `tp`.
+Node with_shared_part(const std::string& name, Node x, Node y, const MixtureOptions& options,
+                      bool sums = true) {
+  const Part& part = x.builder->part();
+  if (options.latent > 0)
+    y = linear(name + ".fc2_latent_proj", y, x.features(), {options.dense_bias});
+  const int64_t width =
+      options.shared_ffn > 0 ? options.shared_ffn : part.experts.shared * part.experts.ffn;
+  if (width == 0) return y;
+  const Node shared =
+      expert_mlp(name + "." + options.shared, x, width, options,
+                 {.bias = options.dense_bias, .gain = residual_gain(part), .sums = sums});
+  if (!options.shared_gate) return y + shared;
+  return y + shared * activate(Function::sigmoid, linear(name + ".shared_expert_gate", x, 1));
+}
+
+/// As vLLM's `allgather_reducescatter`: every rank of `ep` × `etp` has all of their tokens, applies
+/// its own experts to them, and the results are summed. The ranks of `tp` have the same already.
+Node served_mixture(const std::string& name, Node x, const MixtureOptions& options) {
+  Builder& builder = *x.builder;
+  const ParallelConfig& parallel = builder.parallel();
+  const int64_t traders = parallel.ep * parallel.etp;
+  const Collective replicas{parallel.tp == 1 ? Group::ep_etp : Group::dp,
+                            ceil_div(traders, parallel.tp)};
+  Node y = routed_part(name, builder.collective(OpKind::all_gather, x, replicas), options);
+  y = builder.collective(OpKind::reduce_scatter, y, replicas);
+  // One sum serves the shared experts too, unless a bias would then be added on every rank.
+  if (traders >= parallel.tp && !options.dense_bias) {
+    return builder.leave_tp(with_shared_part(name, x, y, options, /*sums=*/false));
+  }
+  const Collective rest{traders < parallel.tp ? Group::ep_etp : Group::tp,
+                        std::min(traders, parallel.tp)};
+  return with_shared_part(name, x, builder.collective(OpKind::all_reduce, y, rest), options);
+}
+
 }  // namespace
 
 Node mixture(const std::string& name, Node x, const MixtureOptions& options) {
-  const Part& part = x.builder->part();
-  const Experts& experts = part.experts;
-  const ParallelConfig& parallel = x.builder->parallel();
-  const Node logits = linear(name + "." + options.router, x, experts.count, {options.bias});
-  const LinearOptions dense{.bias = options.dense_bias};
-  Node y = options.latent > 0 ? linear(name + ".fc1_latent_proj", x, options.latent, dense) : x;
-  y = routed(
-      name, y, logits, {experts.count, 1, parallel.ep, parallel.etp},
-      {experts.count, split_evenly(experts.count, Group::ep, parallel.ep), {}, Owners::experts},
-      options);
-  if (options.latent > 0) y = linear(name + ".fc2_latent_proj", y, x.features(), dense);
-  const int64_t width = options.shared_ffn > 0 ? options.shared_ffn : experts.shared * experts.ffn;
-  if (width == 0) return y;
-  const Node shared = expert_mlp(name + "." + options.shared, x, width, options,
-                                 {.bias = options.dense_bias, .gain = residual_gain(part)});
-  if (!options.shared_gate) return y + shared;
-  return y + shared * activate(Function::sigmoid, linear(name + ".shared_expert_gate", x, 1));
+  if (uses_cache(*x.builder)) return served_mixture(name, x, options);
+  return with_shared_part(name, x, routed_part(name, x, options), options);
 }
 
 Node multi_head_mixture(const std::string& name, Node x) {

@@ -24,7 +24,8 @@ struct MixtureOptions {
 };
 
 /// A router, the routed `experts` and the shared ones under `name`. Tokens travel to the ranks that
-/// hold their experts and back, by uneven all-to-alls over `ep` × `etp`.
+/// hold their experts and back, by uneven all-to-alls over `ep` × `etp`. In a served model, all
+/// of those ranks get all tokens instead.
 Node mixture(const std::string& name, Node x, const MixtureOptions& options = {});
 
 /// For `Part::experts_by_head`: a projection cuts each token into heads, each with a router and

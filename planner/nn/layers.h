@@ -87,6 +87,7 @@ struct LinearOptions {
   int64_t inputs = 0;   ///< and the row linear that follows must be told how many are real.
   bool routed = false;  ///< Of an MLP: it stands for routed experts.
   Gating gating;        ///< Of `gated_mlp`.
+  bool sums = true;     ///< Of a row linear or an MLP. If not, the caller sums over `tp`.
 };
 
 /// Every `tp` rank holds all of it.
@@ -96,6 +97,8 @@ Node linear(const std::string& name, Node x, int64_t features, const LinearOptio
 /// place of `tp`.
 Node column_linear(const std::string& name, Node x, int64_t groups, int64_t width = 1,
                    const LinearOptions& options = {});
+/// The weights that `column_linear` would multiply `x` by, for another op to read.
+Node column_weights(const std::string& name, Node x, int64_t groups, int64_t width);
 Node row_linear(const std::string& name, Node x, int64_t features, LinearOptions options = {});
 
 /// `gate_proj`, `up_proj` and `down_proj` under `name`.

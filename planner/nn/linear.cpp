@@ -39,17 +39,21 @@ Replication replication_of(Node x, int64_t parts, const LinearOptions& options) 
   return {group, copies, is_expert(options) || x.placement != Placement::alike, false, owners};
 }
 
+Parameter matrix_of(const std::string& name, const Side& rows, const Side& columns, double gain) {
+  return {name + ".weight",
+          rows.whole,
+          columns.whole,
+          rows.own,
+          columns.own,
+          0,
+          gain * unit_gain(columns.whole)};
+}
+
 Node product(const std::string& name, Node x, const Side& rows, const Side& columns,
              const LinearOptions& options, bool is_adapter = false) {
   Builder& builder = *x.builder;
   const Replication replication = replication_of(x, rows.parts * columns.parts, options);
-  Parameter weight{name + ".weight",
-                   rows.whole,
-                   columns.whole,
-                   rows.own,
-                   columns.own,
-                   0,
-                   options.gain * unit_gain(columns.whole)};
+  Parameter weight = matrix_of(name, rows, columns, options.gain);
   weight.is_adapter = is_adapter;
   if (options.stack) {
     weight.count = options.stack->count;
@@ -98,9 +102,12 @@ Node activate_and_narrow(const std::string& name, Node x, int64_t width,
                          const LinearOptions& options, Activate write) {
   const Node active = x.builder->in_module(
       options.routed ? RecomputeModule::moe_activation : RecomputeModule::mlp_activation, write);
-  return row_linear(
-      name + ".down_proj", active, x.features(),
-      {.bias = options.bias, .gain = options.gain, .stack = options.stack, .inputs = width});
+  return row_linear(name + ".down_proj", active, x.features(),
+                    {.bias = options.bias,
+                     .gain = options.gain,
+                     .stack = options.stack,
+                     .inputs = width,
+                     .sums = options.sums});
 }
 
 }  // namespace
@@ -117,6 +124,12 @@ Node column_linear(const std::string& name, Node x, int64_t groups, int64_t widt
   return project(name, x, rows, unsplit(x.features()), options);
 }
 
+Node column_weights(const std::string& name, Node x, int64_t groups, int64_t width) {
+  const Side rows = cut(groups, width, tensor_group(x.builder->parallel(), {}), false);
+  return x.builder->parameter(matrix_of(name, rows, unsplit(x.features()), 1), {},
+                              Placement::varying);
+}
+
 Node row_linear(const std::string& name, Node x, int64_t features, LinearOptions options) {
   const Collective over = tensor_group(x.builder->parallel(), options);
   Side columns = cut(over.members, x.features(), over, false);
@@ -131,7 +144,7 @@ Node row_linear(const std::string& name, Node x, int64_t features, LinearOptions
   const bool bias_after = options.bias && over.members > 1;
   options.bias = options.bias && !bias_after;
   Node y = project(name, x, unsplit(features), columns, options);
-  if (crosses_tp(options)) y = x.builder->leave_tp(y);
+  if (crosses_tp(options) && options.sums) y = x.builder->leave_tp(y);
   return bias_after ? y + learned(name + ".bias", y, features) : y;
 }
 

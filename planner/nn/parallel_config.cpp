@@ -40,6 +40,7 @@ int64_t padded_length(const Recipe& recipe, const ParallelConfig& parallel) {
 }
 
 Runs tokens_of(const Recipe& recipe, const ParallelConfig& parallel, int64_t member) {
+  if (recipe.workload.cached > 0) return {{recipe.workload.cached, recipe.workload.seq_len}};
   const int64_t part = padded_length(recipe, parallel) / parallel.ring;
   const int64_t in_ring = member / parallel.ulysses;
   const auto start_of = [&](int64_t i) {

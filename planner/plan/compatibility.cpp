@@ -108,7 +108,8 @@ void check_compatibility(const std::optional<Model>& model, const Workload& work
                                  "`guidance: true`"
                                : "give those ranks to `dp`"});
   }
-  if (routes_tokens(*model) && layout.tp() > 1 && !layout.tp_sequence_parallel) {
+  if (routes_tokens(*model) && layout.tp() > 1 && !layout.tp_sequence_parallel &&
+      !workload.generates()) {
     diagnostics.push_back(
         {"shape.experts", "layout.tp_sequence_parallel",
          fmt::format("without `tp_sequence_parallel`, each rank of tp {} would send the same "

@@ -37,7 +37,9 @@ std::optional<Impossibility> why_too_fast(const Job& job, double seconds, const 
   const double asked = gpu.peak(job.runtime.matmul_dtype.value_or(MatmulType::bf16));
   const double peak = std::max({gpu.flops, gpu.fp32_flops, asked});
   const int64_t gpus = job.layout.world_size();
-  const double least = model_flops(job.model, job.workload) / (peak * static_cast<double>(gpus));
+  Workload step = job.workload;
+  if (step.generates()) step.seq_len = 1;
+  const double least = model_flops(job.model, step) / (peak * static_cast<double>(gpus));
   if (seconds >= least) return std::nullopt;
   return Impossibility{
       fmt::format("a step of {:.3g} s is {:.0f}% of the peak of {} × {}, which needs {:.3g} s",

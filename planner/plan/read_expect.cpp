@@ -70,6 +70,8 @@ Expect read_expect(const Field& field) {
   Expect expect;
   expect.max_memory = section["max_memory"].quantity(Dimension::bytes, 0);
   expect.max_step_time = section["max_step_time"].quantity(Dimension::seconds, 0);
+  expect.max_prefill = section["max_prefill"].quantity(Dimension::seconds, 0);
+  expect.max_tpot = section["max_tpot"].quantity(Dimension::seconds, 0);
   expect.min_mfu = read_share(section["min_mfu"]);
   for (const Field& item : items_of(section["within_node"].one_or_more())) {
     if (const auto group = read_group(item)) expect.within_node.push_back(*group);

@@ -73,6 +73,10 @@ void add_saved(const std::string& text, const Plan& plan, std::vector<TimedRun>&
   if (report.value("format", "") != "meshwright-run" || report.at("version") != 1) {
     throw BadText(0, "it is no report of `run` in version 1", "name what `run -o` wrote");
   }
+  if (plan.workload.generates()) {
+    throw BadText(0, "`run` times a prefill and a few tokens together, which is no steady load",
+                  "write a server's time per output token, as in `{step_time: 25ms}`");
+  }
   if (report.at("twin") == true) {
     throw BadText(0, "it timed the model's small twin", "run without `--twin`, or with `--solo`");
   }

@@ -141,7 +141,16 @@ void read_diffusion_sizes(Section& section, const std::optional<Extent>& image,
 }
 
 void reject_meaningless_keys(Section& section, const Plan& plan) {
-  if (plan.workload.trains()) {
+  if (!plan.workload.generates()) {
+    reject_keys(section, names("output_len"), "this job generates no tokens",
+                "remove it, or write `kind: generate` to serve a language model");
+  }
+  if (plan.workload.generates()) {
+    reject_keys(section, names("guidance", "steps"), "this job serves a language model",
+                "remove it; `output_len` gives the tokens of an answer");
+    reject_keys(section, names("clip_norm", "lora", "masked_labels"), "serving trains nothing",
+                "remove it; an adapter that is merged into the weights costs nothing");
+  } else if (plan.workload.trains()) {
     reject_keys(section, names("guidance", "steps"), "a training step does not sample",
                 "remove it, or write `kind: denoise` for a diffusion model");
   } else {
@@ -151,6 +160,12 @@ void reject_meaningless_keys(Section& section, const Plan& plan) {
   if (!plan.model) return;
   const std::string& name = plan.model->name;
   if (plan.model->is_diffusion()) {
+    if (plan.workload.generates()) {
+      section["kind"].reject(
+          "input.value",
+          fmt::format("{} is a diffusion model, and generates no tokens", quote(name)),
+          "use `kind: denoise`, or a language model");
+    }
     reject_keys(section, names("masked_labels"), "a diffusion model has no labels", "remove it");
     if (plan.model->backbone().latents().audio_dim == 0 && plan.workload.audio_len > 0) {
       reject_keys(section, names("audio_len"), fmt::format("{} has no audio", quote(name)),
@@ -160,10 +175,16 @@ void reject_meaningless_keys(Section& section, const Plan& plan) {
   }
   reject_keys(section, names("latent", "video", "text_len", "audio_len"),
               fmt::format("{} is a language model", quote(name)), "give `seq_len` alone");
-  if (!plan.workload.trains()) {
+  if (plan.workload.generates() && part_keys(plan.model->backbone()).value("mtp_layers", 0) > 0) {
+    section["kind"].reject(
+        "input.unsupported",
+        fmt::format("{} has `mtp_layers`, and speculative decoding is not modelled", quote(name)),
+        "remove `mtp_layers`; a server without it does not load those layers");
+  }
+  if (plan.workload.kind == StepKind::denoise) {
     section["kind"].reject("input.value",
                            fmt::format("{} is a language model, and cannot denoise", quote(name)),
-                           "use `kind: train`, or a diffusion model");
+                           "use `kind: train` or `kind: generate`, or a diffusion model");
   }
 }
 
@@ -176,6 +197,7 @@ void read_workload(const Field& field, Plan& plan) {
   assign(workload.kind, kind);
   assign(workload.global_batch, section["global_batch"].integer(1, limits::kBatch));
   assign(workload.seq_len, section["seq_len"].integer(1, limits::kSeqLen));
+  assign(workload.output_len, section["output_len"].integer(1, limits::kSeqLen));
   assign(workload.samples, section["samples"].integer(1, limits::kSamples));
   if (const auto index = section["dtype"].choice(kDTypeNames)) {
     workload.dtype = static_cast<DType>(*index % (kDTypeNames.size() / 2));
@@ -199,7 +221,7 @@ void read_workload(const Field& field, Plan& plan) {
   if (kind || !section["kind"]) reject_meaningless_keys(section, plan);
   if (!plan.model) return;
   plan.model = with_backbone(*plan.model, [&](Architecture& part) {
-    part.fit(section["seq_len"], workload.seq_len, plan.model->name);
+    part.fit(section["seq_len"], workload.seq_len + workload.output_len, plan.model->name);
   });
 }
 

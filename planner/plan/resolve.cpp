@@ -155,9 +155,12 @@ void fill_defaults(const PartialLayout& written, const std::optional<Model>& mod
 std::optional<Layout> resolve_layout(const PartialLayout& written,
                                      const std::optional<Model>& model, const Workload& given,
                                      Diagnostics& diagnostics) {
-  // vLLM takes any number of prompts, of any length.
+  // A server takes any number of prompts, of any length.
   static const Workload anything;
-  const Workload& workload = written.framework == Framework::vllm ? anything : given;
+  static const Workload any_requests{StepKind::generate};
+  const Workload& workload = given.generates()                      ? any_requests
+                             : written.framework == Framework::vllm ? anything
+                                                                    : given;
   const size_t before = diagnostics.size();
   Layout layout{.framework = written.framework,
                 .order = conventions_of(written.framework).orders.front()};
@@ -166,8 +169,16 @@ std::optional<Layout> resolve_layout(const PartialLayout& written,
   if (is_ordered && !written.groups.empty()) {
     layout.device_order = order_devices(written.groups, layout, diagnostics);
   }
-  fill_defaults(written, model, workload, layout);
-  resolve_pipeline(written, model, workload, layout, diagnostics);
+  const auto fill_in = [&](const PartialLayout& keys) {
+    fill_defaults(keys, model, workload, layout);
+    resolve_pipeline(keys, model, workload, layout, diagnostics);
+  };
+  if (given.generates()) {
+    fill_in(with_serving_defaults(written, model, given, layout));
+    check_served_layout(model, given, layout, diagnostics);
+  } else {
+    fill_in(written);
+  }
   if (model) check_model_divides(*model, layout, diagnostics);
   check_tokens_divide(model, workload, layout, diagnostics);
   check_compatibility(model, workload, layout, diagnostics);
@@ -198,19 +209,24 @@ std::vector<std::string_view> keys_missing_for_job(const Plan& plan) {
   if (!plan.model) keys.emplace_back("model");
   if (plan.workload.seq_len == 0) keys.emplace_back("workload.seq_len");
   if (plan.workload.global_batch == 0) keys.emplace_back("workload.global_batch");
+  if (plan.workload.generates() && plan.workload.output_len == 0) {
+    keys.emplace_back("workload.output_len");
+  }
   return keys;
 }
 
 void require_keys(const Plan& plan, Needs needs) {
-  refuse_serving(plan);
+  if (const auto why = why_not_served(plan)) throw Failure(*why);
   auto keys = keys_missing_for_job(plan);
   if (needs == Needs::job_and_cluster && !plan.cluster) keys.emplace_back("cluster");
   Diagnostics diagnostics;
   for (const std::string_view key : keys) {
-    const std::string_view example = key == "model" ? "model: llama3-8b"
-                                     : key == "cluster"
-                                         ? "cluster: {gpu: h100, nodes: 2}"
-                                         : "workload: {seq_len: 8192, global_batch: 64}";
+    const std::string_view example =
+        key == "model"     ? "model: llama3-8b"
+        : key == "cluster" ? "cluster: {gpu: h100, nodes: 2}"
+        : plan.workload.generates()
+            ? "workload: {kind: generate, seq_len: 1024, output_len: 256, global_batch: 32}"
+            : "workload: {seq_len: 8192, global_batch: 64}";
     diagnostics.push_back({"input.missing_key", std::string(key),
                            fmt::format("this command needs `{}`", key),
                            fmt::format("add it, as in `{}`", example)});

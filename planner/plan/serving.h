@@ -1,19 +1,26 @@
 #pragma once
 
-#include <string_view>
+#include <optional>
 
 #include "planner/plan/plan.h"
 
-// A language model under a serving engine has a mesh, but no step that a plan can describe: its
-// time and memory follow from requests and their cache, not from a backward pass.
+// What a layout means for a job that generates, and which such jobs have a program.
 namespace meshwright {
 
-inline constexpr std::string_view kServingNotModelled = "serving a language model is not modelled";
+/// `written`, with the defaults that differ from training's. `mesh` has the degrees. Each replica's
+/// requests are shared out over as many micro-batches as there are stages, so that each has one.
+PartialLayout with_serving_defaults(PartialLayout written, const std::optional<Model>& model,
+                                    const Workload& workload, const Layout& mesh);
 
-/// Under `vllm`; or a language model under an engine for diffusion.
-bool is_served(const Plan& plan);
+/// Reports the keys that a served job cannot take.
+void check_served_layout(const std::optional<Model>& model, const Workload& workload,
+                         const Layout& layout, Diagnostics& diagnostics);
 
-/// Throws a `Failure` if the plan `is_served`.
-void refuse_serving(const Plan& plan);
+/// Whether the plan names an engine that serves its model, but does not say `kind: generate`. It
+/// then has a mesh, and no step.
+bool is_served_without_requests(const Plan& plan);
+
+/// Why a plan that an engine may well serve has no program here, if that is so.
+std::optional<Diagnostic> why_not_served(const Plan& plan);
 
 }  // namespace meshwright

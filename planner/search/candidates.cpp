@@ -16,25 +16,6 @@ namespace {
 
 constexpr int64_t kManyCandidates = 500'000;
 
-bool meets_expectations(const Plan& plan, const Layout& layout) {
-  const Expect& expect = plan.expect;
-  if (expect.within_node.empty() && expect.groups.empty()) return true;
-  const Mesh mesh(layout);
-  const int64_t node = plan.cluster.value().gpus_per_node;
-  const auto is_within_node = [&](Group group) {
-    for (Rank rank = 0; rank < mesh.world_size(); ++rank) {
-      if (mesh[group].member(rank, 0) / node != rank / node) return false;
-    }
-    return true;
-  };
-  return std::ranges::all_of(expect.within_node, is_within_node) &&
-         std::ranges::all_of(expect.groups, [&](auto entry) {
-           for (std::vector<Rank>& list : entry.second) std::ranges::sort(list);
-           std::ranges::sort(entry.second);
-           return mesh.groups(entry.first) == entry.second;
-         });
-}
-
 void add_mapping(RankMapping mapping, MeshCandidates& own) {
   const auto layer_groups = [](const Layout& layout) {
     const Mesh mesh(layout);
@@ -244,6 +225,25 @@ class Enumerator {
 };
 
 }  // namespace
+
+bool meets_expectations(const Plan& plan, const Layout& layout) {
+  const Expect& expect = plan.expect;
+  if (expect.within_node.empty() && expect.groups.empty()) return true;
+  const Mesh mesh(layout);
+  const int64_t node = plan.cluster.value().gpus_per_node;
+  const auto is_within_node = [&](Group group) {
+    for (Rank rank = 0; rank < mesh.world_size(); ++rank) {
+      if (mesh[group].member(rank, 0) / node != rank / node) return false;
+    }
+    return true;
+  };
+  return std::ranges::all_of(expect.within_node, is_within_node) &&
+         std::ranges::all_of(expect.groups, [&](auto entry) {
+           for (std::vector<Rank>& list : entry.second) std::ranges::sort(list);
+           std::ranges::sort(entry.second);
+           return mesh.groups(entry.first) == entry.second;
+         });
+}
 
 int64_t MeshCandidates::orders() const {
   int64_t all = 0;

@@ -52,6 +52,9 @@ struct Candidates {
   [[nodiscard]] int64_t count() const;
 };
 
+/// Whether the layout has the groups that `expect` names, and keeps those within a node.
+bool meets_expectations(const Plan& plan, const Layout& layout);
+
 Candidates enumerate_candidates(const Plan& plan, Breadth breadth);
 
 /// Only on those of its `mesh_choices`.

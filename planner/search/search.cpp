@@ -13,6 +13,7 @@
 #include "planner/plan/resolve.h"
 #include "planner/search/fits.h"
 #include "planner/search/remedies.h"
+#include "planner/search/serving_search.h"
 #include "planner/search/sweep.h"
 
 namespace meshwright {
@@ -35,23 +36,6 @@ Diagnostics why_no_layout(const Plan& plan) {
   Diagnostics why;
   std::ignore = SearchRules(plan).allows(layout, RulePart::whole, &why);
   return why;
-}
-
-Failure no_layout(const Plan& plan, const Diagnostics& nearest) {
-  const int64_t gpus = plan.cluster.value().gpus;
-  const bool expects = !plan.expect.within_node.empty() || !plan.expect.groups.empty();
-  Diagnostics why{
-      {"mesh.no_layout", "layout",
-       fmt::format("no layout of {} keeps what the file fixes{} and passes the rules",
-                   format_count(gpus, "GPU"), expects ? " and expects" : ""),
-       nearest.empty()
-           ? fmt::format("the degrees that you fix must multiply to a divisor of {}; to {} itself "
-                         "if you fix them all",
-                         gpus, gpus)
-           : "fix fewer keys, or change the batch or the number of GPUs; what the nearest layout "
-             "fails on follows"}};
-  why.insert(why.end(), nearest.begin(), nearest.end());
-  return Failure(why);
 }
 
 Failure nothing_fits(const Plan& plan, const Smallest& smallest, const SearchOptions& options) {
@@ -121,8 +105,26 @@ void keep_expected(const Expect& expect, Ranking& ranking) {
 
 }  // namespace
 
+Failure no_layout(const Plan& plan, const Diagnostics& nearest) {
+  const int64_t gpus = plan.cluster.value().gpus;
+  const bool expects = !plan.expect.within_node.empty() || !plan.expect.groups.empty();
+  Diagnostics why{
+      {"mesh.no_layout", "layout",
+       fmt::format("no layout of {} keeps what the file fixes{} and passes the rules",
+                   format_count(gpus, "GPU"), expects ? " and expects" : ""),
+       nearest.empty()
+           ? fmt::format("the degrees that you fix must multiply to a divisor of {}; to {} itself "
+                         "if you fix them all",
+                         gpus, gpus)
+           : "fix fewer keys, or change the batch or the number of GPUs; what the nearest layout "
+             "fails on follows"}};
+  why.insert(why.end(), nearest.begin(), nearest.end());
+  return Failure(why);
+}
+
 Ranking search(const Plan& plan, const SearchOptions& options) {
   require_keys(plan, Needs::job_and_cluster);
+  if (plan.workload.generates()) return search_serving(plan, options);
   double reached = 0;
   const auto halfway = [&] { return up_to((reached + 1) / 2, reached, options); };
   Candidates candidates;

@@ -43,4 +43,7 @@ struct Ranking {
 /// if no layout works, none fits, or none meets `expect`.
 Ranking search(const Plan& plan, const SearchOptions& options = {});
 
+/// What it throws if no layout works. `nearest` are the faults of the one that has the fewest.
+Failure no_layout(const Plan& plan, const Diagnostics& nearest);
+
 }  // namespace meshwright

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "planner/base/files.h"
+#include "planner/lower/generation.h"
 #include "planner/models/encoder.h"
 #include "planner/models/hugging_face.h"
 #include "planner/nn/inventory.h"
@@ -67,9 +68,29 @@ SavedTensors library_batch(const Job& job) {
   return tensors;
 }
 
+/// The weights, the tokens, and the logits that the prefill and each step of decoding gave.
+void save_generation(const std::filesystem::path& folder, const Job& whole, const Parity& parity) {
+  NamedFloats weights;
+  for (const Parameter& parameter : parameters_of(whole.model)) {
+    Floats& values = weights[parameter.name] = Floats(parameter.elements());
+    initial_weights(parameter, parameter.name, 0, values);
+  }
+  const std::vector shape{whole.workload.global_batch, whole.workload.output_len,
+                          whole.model.backbone().vocab()};
+  SavedTensors batch = library_batch(whole);
+  batch.erase("targets");
+  const auto first = parity.logits.begin();
+  batch["logits"] = {shape, Floats(first, first + shape[0] * shape[1] * shape[2])};
+  write_files(std::vector<OutputFile>{
+      {folder / "config.json", hugging_face_config(whole).dump(2) + "\n"},
+      {folder / "model.safetensors", library_file(whole.model, weights, TensorsOf::weights)},
+      {folder / "batch.safetensors", safetensors_bytes(batch)}});
+}
+
 }  // namespace
 
 void save_checkpoint(const std::filesystem::path& folder, const Job& job, const Parity& parity) {
+  if (job.workload.generates()) return save_generation(folder, as_whole_pass(job), parity);
   const Model& model = job.model;
   const std::string config = hugging_face_config(job).dump(2) + "\n";
 

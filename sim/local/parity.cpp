@@ -136,6 +136,7 @@ class Comparison {
     for (const auto& [name, values] : reference_.gradients) {
       parity_.gradients[name] = std::move(tally(gradient_name(name)).assembled);
     }
+    if (job_.workload.generates()) parity_.logits = std::move(tally("outputs").assembled);
     return std::move(parity_);
   }
 
@@ -181,7 +182,10 @@ class Comparison {
     const int64_t features = sizes[2];
     Tally& outputs = tally("outputs");
     const int64_t samples = job.workload.global_batch * checked_steps(job.workload);
-    const int64_t width = std::ssize(outputs.wanted) / samples / job.workload.seq_len;
+    // Those of the reference are the last of each sample.
+    const int64_t tokens =
+        job.workload.generates() ? job.workload.output_len : job.workload.seq_len;
+    const int64_t width = std::ssize(outputs.wanted) / samples / tokens;
     const std::vector<int64_t> positions = indices_on(probe.tokens, mesh, rank);
     const int64_t first =
         (step * job.layout.num_micro_batches + instruction.call.micro_batch) * batch;
@@ -194,7 +198,7 @@ class Comparison {
       }
       for (int64_t row = 0; row < sizes[0]; ++row) {
         if (positions[row] >= job.workload.seq_len) continue;
-        const int64_t token = sample * job.workload.seq_len + positions[row];
+        const int64_t token = (sample + 1) * tokens - (job.workload.seq_len - positions[row]);
         outputs.compare(rank, token * width + probe.first_feature.on(mesh, rank),
                         values.subspan((row * batch + column) * features, features));
       }

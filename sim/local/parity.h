@@ -52,6 +52,7 @@ struct Parity {
   /// Assembled from the ranks.
   float loss = 0;
   NamedFloats gradients;
+  Floats logits;  ///< Of a job that generates: [request, token, vocabulary].
 
   [[nodiscard]] bool ok() const { return !diagnostic; }
 };
@@ -66,7 +67,8 @@ struct Simulation {
 std::vector<Choice> choices_in(const Program& program, const Job& job,
                                std::span<const Readings> readings);
 
-/// Holds every copy of every probed value, on every rank, against the reference.
+/// Holds every copy of every probed value, on every rank, against the reference. A job that
+/// generates is given `as_whole_pass`, here and to the oracle and the interpreters.
 Parity compare(const Program& program, const Job& job, std::span<const Readings> readings,
                const Reference& reference);
 

@@ -8,6 +8,8 @@
 
 #include "planner/base/integers.h"
 #include "planner/cost/cached/cost_model.h"
+#include "planner/cost/cached/serving_cost.h"
+#include "planner/lower/generation.h"
 #include "planner/mesh/formula.h"
 #include "planner/models/encoder.h"
 #include "planner/nn/inventory.h"
@@ -83,6 +85,7 @@ int64_t fewest_tokens(const Job& job, int64_t least) {
 void shorten(int64_t tokens, int64_t sp, const Part& part, Workload& workload) {
   if (!part.is_diffusion()) {
     cap(workload.seq_len, tokens);
+    cap(workload.output_len, decoded_steps(workload) + 1);
     return;
   }
   const bool packed = part.latents().prompt == Prompt::packed;
@@ -125,8 +128,9 @@ Job twin_of(const Job& job) {
   shorten(fewest_tokens(job, least_seq_len(twin.model, twin.workload) + 3), job.layout.sp(),
           job.model.backbone(), twin.workload);
   const std::vector<int64_t> kept = cut_depth(job.model.backbone(), twin.layout.stage_layers);
-  twin.model = shrink_encoders(shrink_model(job.model, {job.layout, kept, twin.workload.seq_len}),
-                               job.layout);
+  twin.model = shrink_encoders(
+      shrink_model(job.model, {job.layout, kept, twin.workload.seq_len + twin.workload.output_len}),
+      job.layout);
   twin.model.name += " (twin)";
 
   // The twin has fewer micro-batches, but the wiring is to give the numbers that it gives the job.
@@ -150,11 +154,15 @@ Job in_fp32(Job job) {
 
 double local_bytes(const Job& job) {
   // Memory does not depend on the hardware, so any cluster will do.
-  CostModel model(job, {});
-  const StageSummaries stages = model.summarize(job.layout);
   double bytes = 0;
-  for (int64_t stage = 0; stage < job.layout.pp(); ++stage) {
-    bytes += total(model.memory(stages, job.layout, stage).by_use);
+  if (job.workload.generates()) {
+    for (const Memory& stage : explain_generation(job, {}).stages) bytes += total(stage.by_use);
+  } else {
+    CostModel model(job, {});
+    const StageSummaries stages = model.summarize(job.layout);
+    for (int64_t stage = 0; stage < job.layout.pp(); ++stage) {
+      bytes += total(model.memory(stages, job.layout, stage).by_use);
+    }
   }
   const int64_t ranks_per_stage = job.layout.world_size() / job.layout.pp();
   return bytes * static_cast<double>(ranks_per_stage);
@@ -184,7 +192,8 @@ double parity_bytes(const Job& job) {
 }
 
 bool is_small(const Job& job) {
-  return count_parameters(job.model) < kSmallParameters && job.workload.seq_len <= kSmallTokens &&
+  return count_parameters(job.model) < kSmallParameters &&
+         job.workload.seq_len + job.workload.output_len <= kSmallTokens &&
          model_flops(job.model, job.workload) <= kSmallFlops &&
          job.model.backbone().layers * job.layout.num_micro_batches <= kSmallLayerPasses &&
          parity_bytes(in_fp32(job)) <= kSimulationBytes;

@@ -124,9 +124,36 @@ std::string help_for_host(const Job& job, const Cluster& cluster) {
          remedies.help("each rank keeps its own part there");
 }
 
+void check_served_memory(const Job& job, const Cluster& cluster, Diagnostics& diagnostics) {
+  const Cost cost = explain(job, cluster).cost;
+  const Memory& memory = cost.memory;
+  if (memory.fits()) return;
+  const auto size = [](double bytes) { return format_quantity(bytes, Dimension::bytes); };
+  const Rank rank = Mesh(job.layout)[Group::pp].member(0, memory.stage);
+  const int64_t most = cost.serving.value().max_requests;
+  diagnostics.push_back(
+      {.rule = "memory.does_not_fit",
+       .key = most > 0 ? "workload.global_batch" : "layout",
+       .message =
+           fmt::format("rank {} reserves {}, with a cache of {} for {} at full length, but one "
+                       "{} has {} free",
+                       rank, size(memory.reserved), size(memory.by_use[Use::cache]),
+                       format_count(job.workload.global_batch, "request"), cluster.gpu.name,
+                       size(memory.available)),
+       .help =
+           fmt::format("{}; `meshwright plan` lists layouts that fit",
+                       most > 0 ? fmt::format("there is room for {}, and a server makes the others "
+                                              "wait: lower `global_batch`, or the lengths",
+                                              most)
+                                : "there is no room for one: raise `tp` or `pp`, or shorten "
+                                  "the requests"),
+       .ranks = {rank}});
+}
+
 }  // namespace
 
 void check_memory(const Job& job, const Cluster& cluster, Diagnostics& diagnostics) {
+  if (job.workload.generates()) return check_served_memory(job, cluster, diagnostics);
   const auto size = [](double bytes) { return format_quantity(bytes, Dimension::bytes); };
   CostModel model(job, cluster);
   const StageSummaries stages = model.summarize(job.layout);

@@ -67,7 +67,7 @@ def test_check_refuses_what_does_not_start(
 )
 def test_a_model_goes_only_to_an_engine_that_has_it(meshwright, write_plan, target, job):
     report = meshwright.json("export", write_plan(**job), "--to", target, status=1)
-    assert "family" in errors(report)[0]
+    assert ("diffusion" if target == "vllm" else "family") in errors(report)[0]
 
 
 def test_serving_is_not_costed_as_training(meshwright, write_plan):

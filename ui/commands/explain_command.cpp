@@ -9,6 +9,7 @@
 #include "planner/plan/resolve.h"
 #include "ui/commands/commands.h"
 #include "ui/commands/explanation_output.h"
+#include "ui/commands/serving_output.h"
 #include "ui/report/breakdown.h"
 #include "ui/report/page.h"
 #include "ui/report/text.h"
@@ -93,8 +94,9 @@ Output explain_command(const Plan& plan, const ExplainOptions& options) {
   return {
       json_of(plan, job, explanation),
       fmt::format("{}as {}\n\n{}{}\n{}{}{}", describe_job(job.model, job.workload, plan.cluster),
-                  describe_layout(job.layout), time_text(explanation), notes_text(job, explanation),
-                  parts_text(job, explanation),
+                  describe_layout(job.layout),
+                  serving_text(explanation.cost, job) + time_text(explanation),
+                  notes_text(job, explanation), parts_text(job, explanation),
                   memory_text(explanation, job.layout.stage_layers, job.workload.extra_memory),
                   host_text(explanation.cost.host, plan.cluster.value())),
       explanation.warnings};

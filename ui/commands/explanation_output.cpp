@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "planner/plan/write_plan.h"
+#include "ui/commands/serving_output.h"
 #include "ui/report/text.h"
 
 namespace meshwright::cli {
@@ -59,8 +60,11 @@ std::string memory_text(const Explanation& explanation, std::span<const int64_t>
                         double extra) {
   const Memory& worst = explanation.cost.memory;
   const auto& stages = explanation.stages;
-  std::vector<Row> rows{{"stage", "layers", "weights", "gradients", "optimizer", "activations",
-                         "allocated", "reserved"}};
+  std::vector<Row> rows{{"stage", "layers", "allocated", "reserved"}};
+  // A job that generates has a cache in place of gradients and an optimizer.
+  std::vector uses{Use::weights, Use::gradients, Use::optimizer, Use::activations};
+  if (explanation.cost.serving) uses = {Use::weights, Use::cache, Use::activations};
+  for (const Use use : uses) rows.front().emplace(rows.front().end() - 2, name_of(use));
   if (stage_layers.empty()) rows.front().erase(rows.front().begin() + 1);
   for (const Memory& memory : stages) {
     const bool at_an_end = memory.stage < 2 || memory.stage + 2 >= std::ssize(stages);
@@ -70,7 +74,7 @@ std::string memory_text(const Explanation& explanation, std::span<const int64_t>
     }
     Row& row = rows.emplace_back(Row{fmt::to_string(memory.stage)});
     if (!stage_layers.empty()) row.push_back(fmt::to_string(stage_layers[memory.stage]));
-    for (const double part : memory.by_use.values) row.push_back(bytes(part));
+    for (const Use use : uses) row.push_back(bytes(memory.by_use[use]));
     row.insert(row.end(), {bytes(memory.allocated), bytes(memory.reserved)});
   }
   return fmt::format(
@@ -108,6 +112,7 @@ Json explanation_json(const Plan& plan, const Layout& layout, const Explanation&
         {"sent_bytes", whole(traffic.bytes)},
         {"link", name_of(traffic.farthest)}};
   }
+  json.update(serving_json(cost, layout));
   json["time"]["correction"] = explanation.time_correction;
   const auto sent = bytes_by_link(explanation);
   for (const Medium link : every<Medium>()) json["sent_bytes"][name_of(link)] = whole(sent[link]);

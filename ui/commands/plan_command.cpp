@@ -11,6 +11,7 @@
 #include "planner/search/margin.h"
 #include "ui/commands/commands.h"
 #include "ui/commands/progress.h"
+#include "ui/commands/serving_output.h"
 #include "ui/report/text.h"
 
 namespace meshwright::cli {
@@ -101,6 +102,10 @@ std::string text_of(const Plan& plan, const Ranking& ranking) {
   const std::vector<RankedLayout>& layouts = ranking.layouts;
   const Cost& best = layouts.front().cost;
   const int64_t steps = plan.workload.steps;
+  if (best.serving) {
+    return fmt::format("{}\n{}", describe_job(plan.model.value(), plan.workload, plan.cluster),
+                       serving_ranking_text(ranking));
+  }
   std::string text =
       fmt::format("{}\n{}\n", describe_job(plan.model.value(), plan.workload, plan.cluster),
                   table_of(plan, layouts, true));
@@ -131,6 +136,7 @@ Json plans_json(const Plan& plan, const std::vector<RankedLayout>& layouts) {
                    {"host_bytes", whole(cost.host.bytes)},
                    {"mfu", cost.mfu},
                    {"tokens_per_s", cost.tokens_per_second}});
+    all.back().update(serving_json(cost, layout));
     if (const int64_t steps = plan.workload.steps; steps > 0) {
       all.back()["latency_s"] = cost.latency(steps);
     }

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "planner/base/quantity.h"
+#include "planner/lower/generation.h"
 #include "ui/commands/run_report.h"
 #include "ui/report/text.h"
 
@@ -63,6 +64,10 @@ std::string remarks(const Plan& plan, const RunOptions& options, const LayoutRun
   const Measurement& measured = run.measured.value();
   std::vector<Row> rows;
   if (options.twin) rows.push_back({"twin", describe_sizes(run.job)});
+  if (const Workload& workload = run.job.workload; workload.generates()) {
+    rows.push_back({"step", fmt::format("the prefill of all requests, then {} of each",
+                                        format_count(decoded_steps(workload), "decoded token"))});
+  }
   if (!run.setup.warmed_groups.empty()) {
     rows.push_back({"warmed up", fmt::format("{}", fmt::join(run.setup.warmed_groups, ", "))});
   }

@@ -62,6 +62,7 @@ std::vector<Slice> use_legend(const Workload& workload) {
   std::vector<Slice> slices;
   for (const Use use : every<Use>()) {
     if (!workload.trains() && (use == Use::gradients || use == Use::optimizer)) continue;
+    if (!workload.generates() && use == Use::cache) continue;
     slices.push_back({std::string(name_of(use)), 0, kUseColors[use]});
   }
   return slices;

@@ -16,7 +16,7 @@ struct Slice {
   Rgb color = 0;
 };
 
-inline constexpr EnumTable<Use, Rgb> kUseColors{{kBlue, kCyan, kMint, kYellow}};
+inline constexpr EnumTable<Use, Rgb> kUseColors{{kBlue, kCyan, kMint, kYellow, kOrange}};
 
 /// Compute, the wait for each group, and the bubble. They add up to the step, and none is empty.
 std::vector<Slice> slices_of(const StepTime& time);

@@ -59,7 +59,12 @@ std::string figures_markup(const Cost& cost, int64_t sampling_steps) {
     return fmt::format(R"(<div class="{}"><b>{}</b>{}</div>)", alarms ? "alarm" : "", value, words);
   };
   const Memory& memory = cost.memory;
-  std::string markup = figure(cli::seconds(cost.time.step), "a step");
+  std::string markup =
+      figure(cli::seconds(cost.time.step), cost.serving ? "a step, for each token" : "a step");
+  if (const auto& serving = cost.serving) {
+    markup += figure(cli::seconds(serving->prefill), "to the first token");
+    markup += figure(format_count(serving->max_requests), "requests fit at once");
+  }
   if (sampling_steps > 0) {
     markup += figure(cli::seconds(cost.latency(sampling_steps)),
                      "for " + format_count(sampling_steps, "step") +

@@ -96,9 +96,15 @@ std::string describe_missing_parts(const Model& model) {
 
 std::string describe_job(const Model& model, const Workload& workload,
                          const std::optional<Cluster>& cluster) {
-  return fmt::format("{} ({} parameters), {} × {} tokens a step in {}\n{}{}", printable(model.name),
-                     magnitude(static_cast<double>(count_all_parameters(model))),
-                     format_count(workload.global_batch), format_count(workload.seq_len),
+  const std::string tokens =
+      workload.generates()
+          ? fmt::format("{} of {} tokens in and {} out,",
+                        format_count(workload.global_batch, "request"),
+                        format_count(workload.seq_len), format_count(workload.output_len))
+          : fmt::format("{} × {} tokens a step", format_count(workload.global_batch),
+                        format_count(workload.seq_len));
+  return fmt::format("{} ({} parameters), {} in {}\n{}{}", printable(model.name),
+                     magnitude(static_cast<double>(count_all_parameters(model))), tokens,
                      name_of(workload.dtype), describe_missing_parts(model),
                      cluster ? fmt::format("on {}\n", describe_cluster(*cluster)) : "");
 }

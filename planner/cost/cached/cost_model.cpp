@@ -10,6 +10,7 @@
 #include "planner/base/limits.h"
 #include "planner/base/quantity.h"
 #include "planner/cost/cached/host_memory.h"
+#include "planner/cost/cached/serving_cost.h"
 #include "planner/nn/inventory.h"
 #include "planner/nn/model_blocks.h"
 
@@ -305,6 +306,7 @@ std::vector<Traffic> CostModel::traffic(const StageSummaries& stages, const Layo
 }
 
 Explanation explain(const Job& job, const Cluster& cluster) {
+  if (job.workload.generates()) return explain_serving(job, cluster);
   CostModel model(job, cluster);
   const StageSummaries stages = model.summarize(job.layout);
   Explanation explanation{model.cost(stages, job.layout)};
@@ -324,6 +326,7 @@ Explanation explain(const Job& job, const Cluster& cluster) {
 }
 
 Timeline timeline_of(const Job& job, const Cluster& cluster, int64_t most_ops) {
+  if (job.workload.generates()) return timeline_of_decoding(job, cluster, most_ops);
   require_drawable(job);
   const double pace = CostModel(job, cluster).time_correction().factor(job.layout);
   return timeline_of(lower(job), cluster, most_ops, pace);

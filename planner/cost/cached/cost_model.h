@@ -37,6 +37,14 @@ struct HostMemory {
   [[nodiscard]] bool fits() const { return bytes <= available; }
 };
 
+/// What a job that generates has besides a step, which gives each of its requests a token.
+struct ServingCost {
+  double prefill = 0;      ///< The seconds of one request's, alone.
+  double decode = 0;       ///< Those of a step without any prefill.
+  double cache_bytes = 0;  ///< Of the fullest rank, with all requests at their full length.
+  int64_t max_requests = 0;
+};
+
 struct Cost {
   StepTime time;
   Memory memory;  ///< Of the worst rank.
@@ -46,6 +54,7 @@ struct Cost {
   /// What a pipeline's encoders and VAE add to a request, and its part of that for one step.
   double other_parts = 0;
   double other_parts_a_step = 0;
+  std::optional<ServingCost> serving;
 
   [[nodiscard]] double latency(int64_t steps) const {
     return static_cast<double>(steps) * time.step + other_parts;
@@ -55,7 +64,8 @@ struct Cost {
   [[nodiscard]] bool fits() const { return memory.fits() && host.fits(); }
 };
 
-/// Costs layouts of one model and workload on one cluster, reusing what it can between them.
+/// Costs layouts of one model and workload on one cluster, reusing what it can between them. A
+/// job that generates has no single step to summarize, and is costed by `explain`.
 class CostModel {
  public:
   CostModel(const Recipe& recipe, const Cluster& cluster);

@@ -7,6 +7,7 @@
 #include <ATen/Parallel.h>
 #include <c10/util/ScopeExit.h>
 
+#include "planner/lower/generation.h"
 #include "sim/local/runtime/interpreter.h"
 #include "sim/local/runtime/local_world.h"
 #include "sim/local/runtime/oracle.h"
@@ -52,10 +53,11 @@ Simulation simulate(const Program& program, const Job& job) {
       c10::make_scope_exit([threads = at::get_num_threads()] { at::set_num_threads(threads); });
   at::set_num_threads(1);
 
-  const Reference reference = run_oracle(job);
+  const Job whole = as_whole_pass(job);
+  const Reference reference = run_oracle(whole);
   std::vector<Readings> readings;
-  const double seconds = step_all_ranks(program, job, {.max_norm = reference.max_norm}, readings);
-  return {judge(program, job, readings, reference), seconds};
+  const double seconds = step_all_ranks(program, whole, {.max_norm = reference.max_norm}, readings);
+  return {judge(program, whole, readings, reference), seconds};
 }
 
 }  // namespace meshwright

@@ -142,6 +142,8 @@ void memory_rows(Ui& ui, const ComparedLayouts& compared_layouts) {
     stacked_bar(ui, report::slices_of(memory), fullest, Dimension::bytes, memory.available);
   });
   for (const Use use : every<Use>()) {
+    const auto serves = [](const auto& each) { return each.cost->serving.has_value(); };
+    if (use == Use::cache && std::ranges::none_of(compared_layouts, serves)) continue;
     figure_row(
         ui, compared_layouts, name_of(use), Dimension::bytes,
         [&](const Cost& cost) { return cost.memory.by_use[use]; }, report::kUseColors[use]);

@@ -47,7 +47,11 @@ void draw_figures(Ui& ui, const report::Picture& picture, report::Rgb color) {
   tile(ui, "memory", cli::bytes(memory.reserved),
        fmt::format("{} {}", memory.fits() ? "fits in" : "overflows", cli::bytes(memory.available)),
        memory.fits() ? color : ui.theme().error);
-  tile(ui, "MFU", cli::percent(cost.mfu), "of the peak", color);
+  if (cost.serving) {
+    tile(ui, "prefill", cli::seconds(cost.serving->prefill), "of one request", color);
+  } else {
+    tile(ui, "MFU", cli::percent(cost.mfu), "of the peak", color);
+  }
   if (ImGui::GetContentRegionAvail().x < em(13)) return;
   if (const int64_t steps = picture.plan.workload.steps; steps > 0) {
     tile(ui, "latency", cli::seconds(cost.latency(steps)), "of " + format_count(steps, "step"),

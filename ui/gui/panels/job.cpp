@@ -54,18 +54,19 @@ void draw_workload(Ui& ui, const Plan& plan) {
   const auto row = [&](bool applies, const std::string& key, const std::string& usual) {
     if (applies || is_written(ui, key)) text_row(ui, key, usual);
   };
-  if (is_diffusion || !workload.trains())
-    choice_row(ui, "workload.kind", "train", kNames<StepKind>);
+  choice_row(ui, "workload.kind", "train", kNames<StepKind>);
   text_row(ui, "workload.global_batch", "");
   text_row(ui, "workload.seq_len", workload.seq_len > 0 ? fmt::to_string(workload.seq_len) : "");
+  row(workload.generates(), "workload.output_len", "");
   const bool is_image = is_diffusion && plan.model->backbone().latents().is_image;
   row(is_diffusion && !is_image, "workload.video", "");
   row(is_image, "workload.image", "");
   row(is_diffusion, "workload.latent", "");
   row(is_diffusion, "workload.text_len", fmt::to_string(workload.text_len));
   row(workload.audio_len > 0, "workload.audio_len", fmt::to_string(workload.audio_len));
-  row(!workload.trains(), "workload.steps", "");
-  if (!workload.trains() || workload.guidance) switch_row(ui, "workload.guidance", false);
+  const bool denoises = workload.kind == StepKind::denoise;
+  row(denoises, "workload.steps", "");
+  if (denoises || workload.guidance) switch_row(ui, "workload.guidance", false);
   choice_row(ui, "workload.dtype", "bf16", names("bf16", "fp16", "fp32"));
   row(workload.trains(), "workload.lora", "off");
   row(workload.trains(), "workload.clip_norm", "off");

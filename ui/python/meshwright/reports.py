@@ -26,7 +26,18 @@ class Report(TypedDict):
     diagnostics: list[Diagnostic]
 
 
-class RankedLayout(TypedDict):
+class Serving(TypedDict, total=False):
+    """Only for `kind: generate`."""
+
+    prefill_s: float
+    tpot_s: float
+    decode_s: float
+    kv_cache_bytes: int
+    max_requests: int
+    tokens_per_s_per_gpu: float
+
+
+class RankedLayout(Serving):
     layout: dict[str, Any]
     step_time_s: float
     memory_bytes: int
@@ -51,7 +62,7 @@ class RanksReport(Report):
     samples: NotRequired[list[list[int]]]
 
 
-class ExplainReport(Report):
+class ExplainReport(Report, Serving):
     parameters: int
     step_time_s: float
     mfu: float

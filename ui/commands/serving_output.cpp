@@ -1,0 +1,62 @@
+#include "ui/commands/serving_output.h"
+
+#include <fmt/format.h>
+
+#include "planner/base/quantity.h"
+#include "planner/job/describe_layout.h"
+#include "ui/report/text.h"
+
+namespace meshwright::cli {
+namespace {
+
+double tokens_of_a_gpu(const Cost& cost, const Layout& layout) {
+  return cost.tokens_per_second / static_cast<double>(layout.world_size());
+}
+
+}  // namespace
+
+Json serving_json(const Cost& cost, const Layout& layout) {
+  if (!cost.serving) return Json::object();
+  return {{"prefill_s", cost.serving->prefill},
+          {"tpot_s", cost.time.step},
+          {"decode_s", cost.serving->decode},
+          {"kv_cache_bytes", whole(cost.serving->cache_bytes)},
+          {"max_requests", cost.serving->max_requests},
+          {"tokens_per_s_per_gpu", tokens_of_a_gpu(cost, layout)}};
+}
+
+std::string serving_text(const Cost& cost, const Job& job) {
+  if (!cost.serving) return "";
+  const ServingCost& serving = *cost.serving;
+  const std::vector<Row> rows{
+      {"first token", seconds(serving.prefill), "for the prefill of one request alone"},
+      {"each further token", seconds(cost.time.step),
+       job.workload.global_batch > job.layout.dp()
+           ? fmt::format("a step; {} without the others' prefills", seconds(serving.decode))
+           : "a step"},
+      {"cache of a rank", bytes(serving.cache_bytes),
+       fmt::format("at full length; there is room for {} in all",
+                   format_count(serving.max_requests, "request"))}};
+  return fmt::format("Serving: {} tokens a second a GPU\n{}\n",
+                     magnitude(tokens_of_a_gpu(cost, job.layout)), table(rows, "lrl"));
+}
+
+std::string serving_ranking_text(const Ranking& ranking) {
+  std::vector<Row> rows{{"#", "mesh, outermost first", "tokens/s/GPU", "first token",
+                         "each further", "memory", "cache", "max requests"}};
+  for (const auto& [layout, cost] : ranking.layouts) {
+    if (!cost.serving) return "";
+    rows.push_back({fmt::to_string(rows.size()), describe_mesh(layout),
+                    magnitude(tokens_of_a_gpu(cost, layout)), seconds(cost.serving->prefill),
+                    seconds(cost.time.step), bytes(cost.memory.reserved),
+                    bytes(cost.serving->cache_bytes), format_count(cost.serving->max_requests)});
+  }
+  const Cost& best = ranking.layouts.front().cost;
+  return fmt::format(
+      "{}\nOf {}, these fit and meet `expect`. Memory is reserved, of {} free.\n"
+      "The best makes {} tokens a second in all.\n",
+      table(rows, "rlrrrrrr"), format_count(ranking.candidates, "candidate"),
+      bytes(best.memory.available), magnitude(best.tokens_per_second));
+}
+
+}  // namespace meshwright::cli
