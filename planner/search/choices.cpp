@@ -12,6 +12,7 @@
 #include "planner/plan/divisibility.h"
 #include "planner/plan/encoder_stages.h"
 #include "planner/plan/resolve_pipeline.h"
+#include "planner/search/unlike_layers.h"
 
 namespace meshwright {
 namespace {
@@ -127,6 +128,11 @@ std::vector<Staging> cuts_of(const Plan& plan, int64_t pp) {
       const bool is_new = std::ranges::count(cuts, counts, &Staging::stage_layers) == 0;
       if (is_new && (counts || cuts.empty())) cuts.push_back({{}, chunks, counts});
     }
+  }
+  const int64_t fewest = written.virtual_stages.value_or(1);
+  if (const auto counts = stages_by_flops(recipe_of(plan), pp * fewest);
+      counts && std::ranges::count(cuts, counts, &Staging::stage_layers) == 0) {
+    cuts.push_back({{}, fewest, counts});
   }
   if (plan.model.value().parts.size() > 1) add_encoder_cuts(plan, pp, cuts);
   return cuts;

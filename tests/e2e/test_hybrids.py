@@ -214,3 +214,31 @@ def test_the_search_prunes_nothing_better_and_offers_no_refused_split(meshwright
     assert pruned["plans"] == every["plans"][:5]
     splits = {(each["layout"]["tp"], each["layout"]["sp"]) for each in every["plans"]}
     assert splits == {(1, 1), (1, 2)}
+
+
+def test_the_search_gives_a_stage_more_of_the_cheaper_layers(meshwright, write_plan):
+    model = {"from": "nemotron-3-nano-30b-a3b", "pattern": "------MM", "layers": 8}
+    plan = write_plan(
+        model=model | {"ffn": 1024, "vocab": 256},
+        cluster={"gpu": "h200", "gpus": 2},
+        workload={"seq_len": 8192, "global_batch": 32},
+        layout={"pp": 2, "virtual_stages": 1, "micro_batch_size": 1, "recompute": "none"},
+    )
+    assert meshwright.json("plan", plan)["plans"][0]["layout"]["stage_layers"] == [7, 1]
+
+
+@pytest.mark.parametrize("case", ["qwen3-next", "latent experts"])
+def test_decoding_from_the_state_equals_one_pass(meshwright, write_plan, tmp_path, case):
+    write_config(tmp_path / "model", *CASES[case][:2])
+    workload = {"kind": "generate", "seq_len": 23, "output_len": 4, "global_batch": 4}
+    plan = write_plan(model="model", workload=workload, layout={"pp": 2, "tp": 2})
+    assert meshwright.json("check", plan)["parity"]["ok"]
+
+
+@pytest.mark.parametrize("seq_len", [100, 100_000])
+def test_the_cache_of_a_scan_is_its_state(meshwright, write_plan, seq_len):
+    model = {"from": "nemotron-3-nano-30b-a3b", "pattern": "M", "layers": 2}
+    plan = on_one_gpu(write_plan, model, kind="generate", seq_len=seq_len, output_len=8)
+    states = 64 * 64 * 128 * 4
+    last_inputs = 3 * (64 * 64 + 2 * 8 * 128) * 2
+    assert meshwright.json("explain", plan)["kv_cache_bytes"] == 2 * (states + last_inputs)
