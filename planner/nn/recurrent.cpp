@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "planner/nn/attention.h"
+#include "planner/nn/cache.h"
 
 namespace meshwright {
 namespace {
@@ -18,6 +19,19 @@ constexpr double kMeanTap = 0.4;
 /// transformers 5.9 on a CPU hands Mamba's state from chunk to chunk rightly only if next to
 /// nothing is left of it after a chunk. Test weights keep to that, so that it can repeat a step.
 double mamba_a_log(int64_t chunk) { return std::log(96 / static_cast<double>(chunk)); }
+
+/// An op whose result is like `like`. A served model keeps the op's state from pass to pass, as
+/// `slots` tokens of `features`.
+Node with_state(OpKind kind, std::vector<Node> inputs, Attributes attributes, Node like,
+                int64_t slots, int64_t features, DType dtype) {
+  Builder& builder = *like.builder;
+  const Value result = like.with(kFeatureDim, like.features());
+  if (!uses_cache(builder)) return builder.emit(kind, inputs, result, std::move(attributes));
+  const Node state = inputs.emplace_back(cached_state(like, slots, features, dtype));
+  const Node y = builder.emit(kind, inputs, result, std::move(attributes));
+  store(builder.also(y, {state.shape(), dtype}), state, 0);
+  return y;
+}
 
 /// What a rank scans: every token in order, for its share of the heads that `tp` has left it.
 class Scanner {
@@ -53,8 +67,9 @@ class Scanner {
     std::vector inputs{spread(part, heads, width, gain)};
     inputs.push_back(weights(name + ".weight", heads, width * layer_.conv_kernel, kMeanTap));
     if (layer_.conv_bias) inputs.push_back(weights(name + ".bias", heads, width, 0));
-    const Value result = inputs[0].with(kFeatureDim, inputs[0].features());
-    return builder_.emit(OpKind::convolve, inputs, result, Function::silu);
+    const Node x = inputs[0];
+    return with_state(OpKind::convolve, inputs, Function::silu, x, layer_.conv_kernel - 1,
+                      x.features(), x.value().dtype);
   }
 
   /// `width` learned numbers for each head that this rank scans.
@@ -81,8 +96,9 @@ class Scanner {
   /// Its result is for this rank's own tokens again.
   [[nodiscard]] Node scan(OpKind kind, const std::vector<Node>& inputs) const {
     const Recurrence recurrence{layer_.key_dim, layer_.chunk, layer_.least_step};
-    Node y =
-        builder_.emit(kind, inputs, inputs[2].with(kFeatureDim, inputs[2].features()), recurrence);
+    const Node values = inputs[2];
+    Node y = with_state(kind, inputs, recurrence, values, 1, layer_.key_dim * values.features(),
+                        DType::fp32);
     if (parallel_.ring > 1) {
       y = builder_.collective(OpKind::all_to_all, reordered(OpKind::place, y),
                               {Group::ring, parallel_.ring, kTokenDim, kFeatureDim});
