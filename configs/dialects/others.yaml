@@ -1,6 +1,7 @@
 # Frameworks that `import` does not read, and the programs and settings that give each away. They share
 # names with those that it does, and would otherwise be taken for them. A sign of several words needs all
-# of them, `*` is a wildcard, and the first framework with a sign is named.
+# of them, `*` is a wildcard, `!` marks a setting that must not be there, and the first framework with a
+# sign is named.
 others:
   axolotl: [axolotl, "axolotl.cli.*", base_model sequence_len, base_model micro_batch_size, base_model datasets]
   LLaMA-Factory: [llamafactory-cli, lmf, finetuning_type, cutoff_len]
@@ -11,7 +12,7 @@ others:
   verl: ["verl.*", "actor_rollout_ref.*"]
   slime: [actor_num_nodes, rollout_num_gpus, rollout_num_gpus_per_engine]
   NeMo RL: [policy.model_name]
-  NeMo: [exp_manager.name, exp_manager.exp_dir, megatron_gpt_pretraining.py, nemo llm]
+  NeMo: ["exp_manager.name !model.pretrained_llm", "exp_manager.exp_dir !model.pretrained_llm", megatron_gpt_pretraining.py, nemo llm]
   Megatron-Bridge: [setup_experiment.py, run_recipe.py, model.tensor_model_parallel_size]
   Megatron's models other than GPT:
     [pretrain_bert.py, pretrain_t5.py, pretrain_vlm.py, pretrain_mamba.py, pretrain_hybrid.py, pretrain_retro.py,

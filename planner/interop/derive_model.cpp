@@ -93,6 +93,7 @@ void derive_model(Reading& reading) {
     const Facts keys = find_model(name, facts);
     facts.insert(keys.begin(), keys.end());
   }
+  derive_speech(reading);
   if (!facts.contains("model.from")) {
     derive_vocab(reading);
     complete_sizes(facts);

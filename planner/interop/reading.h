@@ -43,6 +43,7 @@ void derive_model(Reading& reading);
 void derive_implied(const Dialect& dialect, Reading& reading);
 /// Engines have one pair of flags for the sides of a video and of an image.
 void derive_image(Reading& reading);
+void derive_speech(Reading& reading);
 void derive_batch(Reading& reading);
 void derive_stages(Spare spare_layers, Reading& reading);
 void derive_recompute(Reading& reading);

@@ -57,12 +57,13 @@ bool starts(const Source& source, const std::string& program) {
   });
 }
 
-/// A sign of several words needs them all.
+/// A sign of several words needs them all, and none of the settings that it has after `!`.
 const OtherFramework* other_framework_of(const Source& source) {
   const Lookup lookup(source);
   const auto is_there = [&](const std::string& sign) {
     std::istringstream words(sign);
     return std::all_of(std::istream_iterator<std::string>(words), {}, [&](const std::string& word) {
+      if (word.starts_with('!')) return lookup.matching(word.substr(1)).empty();
       return starts(source, word) || !lookup.matching(word).empty();
     });
   };

@@ -48,11 +48,6 @@ class Builder {
   /// In the workload's type. Under guidance without `cfg`, the batch has both branches.
   [[nodiscard]] Value activation(Size tokens, int64_t features) const;
 
-  /// This rank's share of `joint_tokens`.
-  [[nodiscard]] int64_t own_prompt() const {
-    return joint_tokens(part_, recipe_.workload) / parallel_.sp();
-  }
-
   /// The next of the values that the block before gave. All are taken before any is used.
   Node take(Value value, Placement placement = Placement::alike);
   Block give(const std::vector<Node>& nodes);

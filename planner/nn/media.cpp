@@ -57,11 +57,13 @@ MediaShape media_shape(const MediaStream& media, const Workload& workload) {
 
 std::vector<Placeholders> placeholders_of(const Model& model, const Workload& workload) {
   if (workload.images == 0 && workload.audio_seconds == 0) return {};
-  return placed_from(workload.seq_len > least_seq_len(model, workload) ? 1 : 0, model, workload);
+  // The passes of a request have different lengths, and must agree.
+  const bool has_room = workload.generates() || workload.seq_len > least_seq_len(model, workload);
+  return placed_from(has_room ? 1 : 0, model, workload);
 }
 
 int64_t least_seq_len(const Model& model, const Workload& workload) {
-  const std::vector<Placeholders> all = placed_from(0, model, workload);
+  const std::vector<Placeholders> all = placed_from(workload.generates() ? 1 : 0, model, workload);
   return all.empty() ? 0 : all.back().end();
 }
 

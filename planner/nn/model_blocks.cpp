@@ -67,7 +67,8 @@ class EncoderChain {
   void add(const Part& part) {
     const auto place = std::ranges::find(placeholders_, &part, &Placeholders::encoder);
     part_ = &part;
-    is_idle_ = place == placeholders_.end();
+    // What is cached has been encoded.
+    is_idle_ = place == placeholders_.end() || recipe_.workload.cached > 0;
     const PartBlocks own = part_blocks(
         part, recipe_,
         {.batch = parallel_.batch, .tp = splits_over_tp(part, parallel_.tp) ? parallel_.tp : 1});
@@ -77,10 +78,10 @@ class EncoderChain {
       for (int64_t i = 0; i < count; ++i) append(own.layers.at(kind), true, layer++);
     }
     append(own.head, false);
-    if (is_idle_) return;
-
-    const Block placing = place_results(recipe_, parallel_, *place, given_by(own.head));
+    const Block placing = is_idle_ ? Block{.name = "an idle encoder's results"}
+                                   : place_results(recipe_, parallel_, *place, given_by(own.head));
     append(placing, false);
+    if (is_idle_) return;
     const Values given = given_by(blocks.distinct.back().forward);
     const auto count = std::ssize(given) - std::ssize(results);
     for (int64_t depth = 0; depth < count; ++depth) {
@@ -93,7 +94,7 @@ class EncoderChain {
 
  private:
   void append(const Block& written, bool is_layer, int64_t layer = 0) {
-    if (written.bodies[Entry::forward].front().kind != OpKind::take) {
+    if (is_idle_ || written.bodies[Entry::forward].front().kind != OpKind::take) {
       detached_.clear();
       for (const EncoderResult& result : results) detached_.push_back(result.value.is_detached);
     }
@@ -149,6 +150,7 @@ ModelBlocks model_blocks(const Recipe& recipe, const ParallelConfig& parallel) {
   for (const auto& part : recipe.model.parts) {
     if (part->is_media()) chain.add(*part);
   }
+  if (chain.results.empty()) return {std::move(chain.blocks), std::move(backbone)};
   add_results(backbone.embedding, chain.results, 0);
 
   std::vector<LayerRun>& runs = backbone.runs;

@@ -9,6 +9,7 @@
 
 #include "planner/base/limits.h"
 #include "planner/base/quantity.h"
+#include "planner/cost/cached/encoder_costs.h"
 #include "planner/cost/cached/host_memory.h"
 #include "planner/cost/cached/serving_cost.h"
 #include "planner/nn/inventory.h"
@@ -257,7 +258,7 @@ std::vector<PartCost> CostModel::parts(const StageSummaries& stages, const Layou
                                        const Cost& cost) {
   const Model& model = recipe_.model;
   const std::vector<PartCost> costed = costed_parts_.costs(layout, network_);
-  const auto [resident, peak] = backbone_memory(stages, cost.memory.stage);
+  auto [resident, peak] = backbone_memory(stages, cost.memory.stage);
   const double second = costed_parts_.second_share();
   // Two transformers are taken to have half of the steps each.
   double running = cost.time.step *
@@ -279,7 +280,14 @@ std::vector<PartCost> CostModel::parts(const StageSummaries& stages, const Layou
       all.push_back({name, parameters, 0, running + moving(second), second * resident,
                      peak + (second - 1) * resident});
     } else {
-      all.push_back({name, parameters});
+      // An encoder comes before the language model, which has the rest.
+      const PartCost encoder = encoder_cost(name, {recipe_, layout}, stages, network_);
+      const double seconds = encoder.seconds * time_correction_.factor(layout);
+      all.push_back({name, parameters, 0, seconds, encoder.weights, encoder.memory});
+      running -= seconds;
+      if (cost.memory.stage > 0) continue;
+      resident -= encoder.weights;
+      peak = std::max(resident, peak - encoder.memory);
     }
   }
   return all;

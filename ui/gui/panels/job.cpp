@@ -61,6 +61,9 @@ void draw_workload(Ui& ui, const Plan& plan) {
   const bool is_image = is_diffusion && plan.model->backbone().latents().is_image;
   row(is_diffusion && !is_image, "workload.video", "");
   row(is_image, "workload.image", "");
+  row(workload.images > 0, "workload.images", "1");
+  row(false, "workload.audio_seconds", "0");
+  row(!is_diffusion && workload.trains(), "workload.frozen", "");
   row(is_diffusion, "workload.latent", "");
   row(is_diffusion, "workload.text_len", fmt::to_string(workload.text_len));
   row(workload.audio_len > 0, "workload.audio_len", fmt::to_string(workload.audio_len));
