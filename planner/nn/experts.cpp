@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "planner/base/integers.h"
 #include "planner/nn/attention.h"
@@ -79,20 +80,28 @@ Node own_routes(Node choices, Stack& stack) {
 
 /// Under `etp` a token goes to each part of its expert, and the weighted sum completes the result.
 Node routed(const std::string& name, Node x, Node logits, const Destinations& to, Stack stack,
-            const MixtureOptions& options = {}) {
+            const MixtureOptions& options) {
   Builder& builder = *x.builder;
   const Experts& experts = builder.part().experts;
   std::vector inputs{logits};
   if (experts.biased) {
-    const Parameter bias{.name = name + "." + options.router + ".e_score_correction_bias",
-                         .rows = 1,
-                         .columns = experts.count,
-                         .own_rows = {0, 1},
-                         .own_columns = {0, experts.count},
-                         .deviation = 0.05,
-                         .is_vector = true,
-                         .is_buffer = true};
-    inputs.push_back(builder.parameter(bias, {}, logits.placement));
+    Parameter bias{.name = name + "." + options.router + ".e_score_correction_bias",
+                   .rows = 1,
+                   .columns = experts.count,
+                   .own_rows = {0, 1},
+                   .own_columns = {0, experts.count},
+                   .deviation = 0.05,
+                   .is_vector = true,
+                   .is_buffer = true};
+    Replication replication;
+    if (builder.part().experts_by_head) {
+      // Each head has a row, which lies where its experts do.
+      bias.rows = experts.heads;
+      bias.own_rows = {stack.own.offset.combine(experts.count, std::divides{}), to.heads};
+      bias.is_vector = false;
+      replication.owners = stack.owners;
+    }
+    inputs.push_back(builder.parameter(bias, replication, logits.placement));
   }
   const Value chosen = logits.with(kFeatureDim, experts.top_k);
   const Node choices = builder.emit(OpKind::choose, inputs, {chosen.shape, DType::int64}, experts);
@@ -175,7 +184,7 @@ Node mixture(const std::string& name, Node x, const MixtureOptions& options) {
   return with_shared_part(name, x, routed_part(name, x, options), options);
 }
 
-Node multi_head_mixture(const std::string& name, Node x) {
+Node multi_head_mixture(const std::string& name, Node x, Gating gating) {
   Builder& builder = *x.builder;
   const Part& part = builder.part();
   const Experts& experts = part.experts;
@@ -195,7 +204,8 @@ Node multi_head_mixture(const std::string& name, Node x) {
     const Node logits =
         linear(name + ".experts.router", heads, experts.count, {.stack = stack_of(1, tokens)});
     return unstack_heads(
-        routed(name, heads, logits, {experts.count, own_heads}, stack_of(experts.count, {})),
+        routed(name, heads, logits, {experts.count, own_heads}, stack_of(experts.count, {}),
+               {.router = "experts.router", .gating = gating}),
         own_heads);
   };
 

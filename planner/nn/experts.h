@@ -31,6 +31,6 @@ Node mixture(const std::string& name, Node x, const MixtureOptions& options = {}
 /// For `Part::experts_by_head`: a projection cuts each token into heads, each with a router and
 /// experts of its own, and another joins them. The heads are split over `tp`, or else over
 /// `ulysses`, and padded to divide.
-Node multi_head_mixture(const std::string& name, Node x);
+Node multi_head_mixture(const std::string& name, Node x, Gating gating);
 
 }  // namespace meshwright

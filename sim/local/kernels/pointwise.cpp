@@ -19,10 +19,10 @@ Tensor fitted(const KernelCall& call, const Tensor& x) {
   return call.in_output_type(sum).expand(sizes).contiguous();
 }
 
-/// MAGI-2's number. Each round normalises the rows, then the columns.
+/// MAGI-2's number. Each round normalises the columns, then the rows.
 constexpr int kSinkhornRounds = 20;
 
-int64_t normalised_dim(size_t step) { return step % 2 == 0 ? -1 : -2; }
+int64_t normalised_dim(size_t step) { return step % 2 == 0 ? -2 : -1; }
 
 /// The matrices before the first normalisation, and after each.
 Tensors sinkhorn_steps(const KernelCall& call, const Tensor& logits) {

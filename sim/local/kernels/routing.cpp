@@ -29,7 +29,11 @@ std::pair<Tensor, Tensor> best_of(const Tensor& scores, int64_t count) {
 std::pair<Tensor, Tensor> contest(const KernelCall& call) {
   const auto& experts = call.op.get<Experts>();
   Tensor scores = scores_of(experts, call.in[0].detach());
-  if (experts.biased) scores = scores + call.in[1].unsqueeze(1);
+  if (experts.biased) {
+    // Each equal run of tokens is a head, with a row of its own.
+    const Tensor bias = call.in[1].unsqueeze(2).unsqueeze(2);
+    scores = (scores.unflatten(1, {bias.size(1), -1}) + bias).flatten(1, 2);
+  }
   if (experts.top_groups >= experts.groups) return best_of(scores, experts.top_k);
 
   scores = scores.unflatten(-1, {experts.groups, -1});
