@@ -1,7 +1,8 @@
 find_package(Catch2 3 REQUIRED)
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
-add_library(test_fixtures STATIC planner/fixtures.cpp planner/random_plan.cpp sim/damage.cpp)
+add_library(test_fixtures STATIC
+  planner/fixtures.cpp planner/random_family.cpp planner/random_plan.cpp sim/damage.cpp)
 target_link_libraries(test_fixtures PUBLIC meshwright_sim)
 
 # Tests are quick at any optimisation level, and Catch2's macros are slow to optimise.

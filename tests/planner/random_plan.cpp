@@ -11,6 +11,7 @@
 #include "planner/base/integers.h"
 #include "planner/plan/write_plan.h"
 #include "tests/planner/dice.h"
+#include "tests/planner/random_family.h"
 
 // Each draw is a statement of its own, or an item in braces: the order in which the arguments of a
 // call are evaluated is unspecified.
@@ -27,7 +28,12 @@ class Drawing {
       : dice_(seed), recompute_dice_(~seed), runtime_dice_(seed << 32U) {
     family_ = dice_.one_of<std::string_view>(
         {"llama", "llama", "llama", "llama", "gpt", "wan", "wan", "magi2"});
-    routes_ = !is_diffusion() && dice_.below(family_ == "gpt" ? 4 : 2) == 0;
+    if (seed % 2 == 1) {
+      variant_ = random_families()[seed / 2 % random_families().size()];
+      family_ = variant_.base;
+    }
+    routes_ =
+        !is_diffusion() && (dice_.below(family_ == "gpt" ? 4 : 2) == 0 || variant_.needs_experts);
     trains_ = !is_diffusion() || dice_.flip();
     guided_ = !trains_ && dice_.below(4) > 0;
   }
@@ -37,8 +43,9 @@ class Drawing {
     draw_sharding();
     draw_pipeline();
     const int64_t tokens = draw_tokens();
-    const Json model = draw_model();
-    const Json workload = draw_workload(tokens);
+    Json model = draw_model();
+    Json workload = draw_workload(tokens);
+    if (variant_.change != nullptr) variant_.change({dice_, layout_, model, workload});
     return fmt::format("model: {}\nworkload: {}\nlayout: {}\nframework: {}\nruntime: {}\n",
                        model.dump(), workload.dump(), layout_keys(layout_).dump(),
                        name_of(layout_.framework), draw_runtime().dump());
@@ -157,7 +164,8 @@ class Drawing {
     const int64_t tp = layout_.tp();
     const int64_t ring = layout_.ring();
     const SpMode mode = layout_.sp_mode = every<SpMode>()[dice_.below(kCount<SpMode>)];
-    const bool splits = layout_.tp_sequence_parallel = dice_.flip() || (routes_ && tp > 1);
+    const bool splits = layout_.tp_sequence_parallel =
+        (dice_.flip() && !variant_.has_joint_prompt) || (routes_ && tp > 1);
     const int64_t pieces = ring > 1 && !is_diffusion() ? 2 * ring : ring;
     const int64_t unit = std::lcm(pieces, layout_.sp() * (splits ? tp : 1));
     // MAGI-2 needs a token of each modality.
@@ -189,7 +197,7 @@ class Drawing {
   }
 
   Json draw_language_model(int64_t layers) {
-    const bool is_latent = family_ == "llama" && one_in(5);
+    const bool is_latent = family_ == "llama" && variant_.change == nullptr && one_in(5);
     const auto [heads, kv_heads] = draw_heads(!is_latent);
     Json model{{"hidden", dice_.one_of({7, 12})},
                {"heads", heads},
@@ -284,7 +292,8 @@ class Drawing {
   Dice recompute_dice_;
   Dice runtime_dice_;
   std::string_view family_;
-  bool routes_;  ///< Whole tokens to experts.
+  RandomFamily variant_{};  ///< Every other seed takes the next one.
+  bool routes_;             ///< Whole tokens to experts.
   bool trains_;
   bool guided_;
   Layout layout_;

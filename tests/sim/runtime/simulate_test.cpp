@@ -34,7 +34,7 @@ int64_t count_ending(const Strings& names, std::string_view end) {
 constexpr int64_t kWeights = 4 * 9 + 3;
 
 TEST_CASE("random valid layouts equal the oracle") {
-  const auto seed = GENERATE(range(0, 200));
+  const auto seed = GENERATE(range(0, 360));
   const std::string plan = random_plan(seed);
   CAPTURE(seed, plan);
   const Job job = job_from(plan);
