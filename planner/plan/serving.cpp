@@ -137,13 +137,6 @@ std::optional<Diagnostic> why_not_served(const Plan& plan) {
                       "serving with `ring`, vLLM's prefill context parallelism, is not modelled",
                       fmt::format("give those ranks to `tp`; {}", kStill)};
   }
-  if (const Workload& workload = plan.workload; workload.images > 0 || workload.audio_seconds > 0) {
-    return Diagnostic{kRule, workload.images > 0 ? "workload.image" : "workload.audio_seconds",
-                      fmt::format("serving a prompt with {} is not modelled",
-                                  workload.images > 0 ? "an `image`" : "`audio_seconds`"),
-                      "remove it, and count its tokens in `seq_len`; the encoder's weights still "
-                      "take their room"};
-  }
   return std::nullopt;
 }
 

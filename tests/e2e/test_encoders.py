@@ -249,6 +249,28 @@ def test_only_what_is_trained_has_gradients(meshwright, write_plan, workload, tr
     assert parity["tensors"] == 2 * trained + 3
 
 
+@pytest.mark.parametrize("family", ["qwen3_vl", "voxtral"])
+def test_decoding_goes_on_after_what_the_prefill_encoded(meshwright, write_plan, family):
+    job = small_job(family, kind="generate", output_len=4, clip_norm="off")
+    assert meshwright.json("check", write_plan(**job, layout={"pp": 2, "tp": 2}))["parity"]["ok"]
+
+
+def test_a_prefill_encodes_its_images_once(meshwright, write_plan):
+    def encoding(batched_tokens):
+        def prefill(images):
+            workload = PICTURES | {"kind": "generate", "output_len": 64, "images": images}
+            runtime = {"batched_tokens": batched_tokens}
+            plan = write_plan(
+                model="qwen3-vl-8b", cluster=ONE_GPU, workload=workload, runtime=runtime
+            )
+            return meshwright.json("explain", plan)["prefill_s"]
+
+        return prefill(4) - prefill(0)
+
+    assert encoding(512) == pytest.approx(encoding(8192), rel=0.05)
+    assert encoding(8192) > 0.01
+
+
 def test_a_frozen_encoder_has_one_pass_and_only_its_weights(meshwright, write_plan):
     def explained(**more):
         plan = write_plan(model="qwen3-vl-8b", cluster=ONE_GPU, workload=PICTURES | more)

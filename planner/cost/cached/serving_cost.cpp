@@ -6,6 +6,7 @@
 
 #include "planner/base/integers.h"
 #include "planner/base/limits.h"
+#include "planner/cost/cached/encoder_costs.h"
 #include "planner/lower/generation.h"
 #include "planner/nn/inventory.h"
 
@@ -110,8 +111,8 @@ class SteadyLoad {
     fullest_ = most == prompt ? prefill_ : cost_of({1, most});
     // Each chunk reads the weights again, which shows if it is too short to hide that.
     if (chunks_ > 1) {
-      const double in_chunks = fullest_.latency * as_real(prompt) / as_real(most);
-      chunking_ = std::max(1.0, in_chunks / prefill_.latency);
+      const double in_chunks = without_encoders(fullest_, most) * as_real(prompt) / as_real(most);
+      chunking_ += std::max(0.0, in_chunks - without_encoders(prefill_, prompt)) / prefill_.latency;
     }
   }
 
@@ -177,7 +178,30 @@ class SteadyLoad {
     return static_cast<int64_t>(most) * job_.layout.dp();
   }
 
+  /// Its time is that of the other requests' prefills in one step.
+  [[nodiscard]] PartCost encoder(std::string_view name) const {
+    Job prefill = job_;
+    prefill.workload.capacity = job_.workload.seq_len + job_.workload.output_len;
+    prefill.workload.global_batch = job_.layout.dp();
+    prefill.layout.micro_batch_size = prefill.layout.num_micro_batches = 1;
+    Stages stages(prefill, cluster_.gpu);
+    Network network(cluster_);
+    PartCost part = encoder_cost(name, prefill, stages.summarize(prefill.layout), network);
+    part.seconds *= as_real(requests_ - 1) / steps_;
+    return part;
+  }
+
  private:
+  /// The latency of a prefill of so many tokens, whose cost with the encoders is `pass`. Those run
+  /// once for a prompt, however many chunks it has.
+  [[nodiscard]] double without_encoders(const PassCost& pass, int64_t tokens) const {
+    if (job_.workload.images == 0 && job_.workload.audio_seconds == 0) return pass.latency;
+    Job text = job_;
+    text.workload.images = 0;
+    text.workload.audio_seconds = 0;
+    return cost_by_stage(lower_pass(text, {1, tokens}), cluster_).latency;
+  }
+
   [[nodiscard]] PassCost cost_of(const ServedPass& pass) const {
     return cost_by_stage(lower_pass(job_, pass), cluster_);
   }
@@ -241,12 +265,20 @@ Explanation explain_serving(const Job& job, const Cluster& cluster) {
   figures.memory = std::ranges::max(explanation.stages, {}, &Memory::reserved);
   figures.host.available = cluster.node_memory();
 
+  PartCost rest{.seconds = time.step,
+                .weights = figures.memory.by_use[Use::weights],
+                .memory = figures.memory.allocated};
   for (const auto& [name, parameters] : parameters_by_part(job.model)) {
-    const Memory& memory = figures.memory;
-    explanation.parts.push_back(name == job.model.backbone().name
-                                    ? PartCost{name, parameters, 0, time.step,
-                                               memory.by_use[Use::weights], memory.allocated}
-                                    : PartCost{name, parameters});
+    const bool is_encoder = name != job.model.backbone().name;
+    PartCost& part = explanation.parts.emplace_back(is_encoder ? load.encoder(name) : rest);
+    part.name = name;
+    part.parameters = parameters;
+    if (!is_encoder) continue;
+    part.seconds *= pace;
+    rest.seconds -= part.seconds;
+    if (figures.memory.stage > 0) continue;
+    rest.weights -= part.weights;
+    rest.memory -= part.weights;
   }
 
   Workload whole = job.workload;
