@@ -1,5 +1,4 @@
-# The settings of FastVideo that no key of a plan follows. A plan is of the transformer's steps
-# alone, so what only moves the text encoder or the VAE has no effect on it.
+# The settings of FastVideo that no key of a plan follows.
 not_modelled:
   - name: [generator.engine.offload.dit, --dit-cpu-offload]
     where: {workload.kind: denoise, layout.offload: none}
@@ -22,21 +21,19 @@ not_modelled:
   - name: [FASTVIDEO_ATTENTION_BACKEND, --attention-backend, models.student.attention_backend]
     unless: [FLASH_ATTN, TORCH_SDPA, "", null]
     instead: has dense attention in 16 bits
-  - {name: [--transformer-quant, generator.engine.quantization.transformer_quant], instead: computes in bf16}
+  - {name: [--transformer-quant, generator.engine.quantization.transformer_quant], unless: [FP8, null, none], instead: computes in bf16 or fp8}
+  - {name: [generator.engine.quantization.text_encoder_quant, --override-text-encoder-quant], instead: has its text encoders in `dtype`}
   - {name: training.dit_precision, unless: fp32, instead: updates weights in fp32}
   - {name: --dit-precision, where: {workload.kind: denoise}, unless: bf16, instead: has weights in bf16}
   - {name: [--enable-teacache, request.runtime.enable_teacache], instead: runs every block at every step}
   - {name: FASTVIDEO_CFG_GATE_STEP, unless: 1, instead: runs both branches of guidance at every step}
   - {name: [--disable-autocast, generator.engine.disable_autocast], instead: computes in bf16}
   - {name: [request.sampling.batch_cfg], instead: runs the branches of guidance in turn}
-  - name: [request.sampling.guidance_scale_2, request.sampling.boundary_ratio, --init-weights-from-safetensors-2,
-           generator.pipeline.components.transformer_2_weights]
-    instead: has one transformer
-  - name: [--image-path, request.inputs.image_path, request.inputs.video_path, request.inputs.refine_from, request.extensions.*,
+  - name: [request.inputs.video_path, request.inputs.refine_from, request.extensions.*,
            request.stage_overrides.*, request.plan.*, generator.pipeline.preset, generator.pipeline.preset_overrides.*, --override-*-cls-name,
            generator.pipeline.components.override_*]
-    instead: makes a video from text alone, in one stage
-  - {name: [--workload-type, generator.pipeline.workload_type, training.data.preprocessed_data_type], unless: t2v, instead: has text and video alone}
+    instead: makes a video from text or from one image, in one stage
+  - {name: [--workload-type, generator.pipeline.workload_type, training.data.preprocessed_data_type], unless: [t2v, i2v], instead: makes a video from text or from one image}
   - {name: --mode, unless: [inference, finetuning], instead: samples or fine-tunes}
 no_effect:
   # Wan's transformer has no parallel layers, so `tp` splits only the text encoder.
@@ -45,10 +42,11 @@ no_effect:
    --mixed-precision, --master-weight-type, --fsdp-sharding-strategy, --selective-checkpointing, --train-sp-batch-size,
    --multi-phased-distill-schedule, --not-apply-cfg-solver, --num-euler-timesteps, --distill-cfg, --scheduler-type, --linear-*,
    --pred-decay-*, --hunyuan-teacher-disable-cfg,
-   # The text encoder and the VAE, and where the transformer waits while they run.
+   # The smaller parts are taken to wait where the text encoder does. Wan's VAE decodes a frame at a time and never in
+   # tiles, whatever these say.
    --*-cpu-offload, --pin-cpu-memory, "*.pin_cpu_memory", generator.engine.offload.*_encoder,
    generator.engine.offload.vae, --vae-*, --text-encoder-precision*,
-   --image-encoder-precision, --override-text-encoder-*, generator.engine.quantization.text_encoder_quant, generator.pipeline.vae_tiling,
+   --image-encoder-precision, --override-text-encoder-*, generator.pipeline.vae_tiling,
    # Files, checkpoints, logs and workers. An adapter is merged into the weights for sampling.
    --*-path, --dit-model-name-or-path, --*-dir, --init-weights-from-safetensors, --revision, --trust-remote-code, --lora-nickname,
    --*checkpointing-steps, --checkpoints-total-limit, --resume-from-checkpoint, --tracker-project-name, --wandb-run-name,
@@ -65,7 +63,8 @@ no_effect:
    models.student.lora.alpha, "*flow-shift", "*embedded-cfg-scale",
    # Requests and output.
    --prompt*, --negative-prompt, --fps, --output-type, "*request.prompt", "*request.negative_prompt", "*request.output.*",
-   request.inputs.prompt_path, "*request.sampling.fps", request.sampling.guidance_rescale, request.sampling.cfg_*, request.runtime.return_*,
+   --image-path, request.inputs.image_path, request.sampling.guidance_scale_2, request.sampling.boundary_ratio,
+   --init-weights-from-safetensors-2, request.inputs.prompt_path, "*request.sampling.fps", request.sampling.guidance_rescale, request.sampling.cfg_*, request.runtime.return_*,
    # Read only beside a setting that is followed or refused.
    --torch-compile-kwargs, generator.engine.compile.*,
    --ema-*, callbacks.ema.*, --VSA-*, training.vsa.*, --bsa-*,

@@ -3,7 +3,7 @@
 framework: fastvideo
 like: launcher
 include: [fastvideo-settings]
-programs: [fastvideo, fastvideo.train.entrypoint.train, wan_training_pipeline.py]
+programs: [fastvideo, fastvideo.train.entrypoint.train, wan_training_pipeline.py, wan_i2v_training_pipeline.py]
 signs: [fastvideo, fastvideo.train.entrypoint.train, --sp-size, --sp_size, --hsdp-shard-dim, --hsdp_shard_dim, --num_latent_t,
         generator.model_path, generator.engine.num_gpus, training.distributed.num_gpus, models.student.init_from]
 config_files: [--config]
@@ -15,15 +15,7 @@ settings:
   - {name: generator.model_path, is: job.model, only: read}
   - {name: [--model-path, --pretrained-model-name-or-path, models.student.init_from, training.model_path], is: job.model, only: read}
   - name: [generate, generator.model_path]
-    sets: {workload.kind: denoise, workload.guidance: true, offload: layerwise}
-    only: read
-  - name: [generate, generator.model_path]
-    where: {job.model: Wan-AI/Wan2.1-T2V-1.3B-Diffusers}
-    sets: {workload.video.frames: 81, workload.video.height: 480, workload.video.width: 832, workload.steps: 50}
-    only: read
-  - name: [generate, generator.model_path]
-    where: {job.model: Wan-AI/Wan2.1-T2V-14B-Diffusers}
-    sets: {workload.video.frames: 81, workload.video.height: 720, workload.video.width: 1280, workload.steps: 50}
+    sets: {workload.kind: denoise, workload.guidance: true, offload: layerwise, offload_idle: true}
     only: read
   - {name: generator.engine.num_gpus, is: job.world_size, when: kind == denoise}
   - {name: generator.engine.parallelism.sp_size, is: ulysses, when: kind == denoise}
@@ -39,7 +31,16 @@ settings:
     when: [kind == denoise, hsdp == true]
   - {name: generator.engine.parallelism.hsdp_replicate_dim, where: {layout.offload: none}, is: hsdp.replicate, with: generator.engine.use_fsdp_inference}
   - {name: generator.engine.parallelism.hsdp_shard_dim, where: {layout.offload: none}, is: hsdp.shard, with: generator.engine.use_fsdp_inference}
+  - {name: generator.engine.offload.dit, value: true, when: [kind == denoise, offload_idle == true, hsdp == false], only: write}
   - {name: generator.engine.offload.dit, value: false, when: kind == denoise}
+  # Each part has a setting of its own. The text encoder is the largest, so its setting is read.
+  - name: [generator.engine.offload.text_encoder, --text-encoder-cpu-offload]
+    where: {workload.kind: denoise}
+    is: offload_idle
+    words: {false: false, true: true}
+    when: kind == denoise
+  - {name: generator.engine.offload.image_encoder, is: offload_idle, when: [kind == denoise, takes_image == true], only: write}
+  - {name: generator.engine.offload.vae, is: offload_idle, when: kind == denoise, only: write}
   - {name: [request.sampling.num_frames, default_request.sampling.num_frames], is: workload.video.frames, when: kind == denoise}
   - {name: [request.sampling.height, default_request.sampling.height], is: workload.video.height, when: kind == denoise}
   - {name: [request.sampling.width, default_request.sampling.width], is: workload.video.width, when: kind == denoise}
@@ -48,12 +49,22 @@ settings:
     when: kind == denoise
   - {name: [request.sampling.guidance_scale, default_request.sampling.guidance_scale, --guidance-scale], is: workload.guidance, as: above_one}
   - {name: request.sampling.guidance_scale, value: 1, when: [kind == denoise, guidance == false], only: write}
+  - {name: [request.sampling.guidance_scale, default_request.sampling.guidance_scale, --guidance-scale], is: job.guidance_scale, only: read}
+  - {name: request.sampling.guidance_scale, value: 6, when: [kind == denoise, guidance == true, family == hunyuan_video], only: write}
   - {name: [request.sampling.num_videos_per_prompt, --num-videos-per-prompt], is: micro_batch_size, omit: 1, when: kind == denoise}
-  - {name: generator.engine.compile.enabled, is: runtime.compile_regions, omit: false, when: kind == denoise}
+  - name: generator.engine.compile.enabled
+    value: true
+    sets: &compiled {runtime.compile: true, runtime.compile_regions: true}
+    when: [kind == denoise, compile == true or compile_regions == true]
+  - name: [generator.engine.quantization.transformer_quant, --transformer-quant]
+    value: FP8
+    sets: {runtime.matmul_dtype: fp8, runtime.weight_dtype: fp8}
+    when: [kind == denoise, matmul_dtype == fp8, family == wan]
   - {note: "It needs a config that names the checkpoint and the prompts: set CONFIG, or give --config.", with: generate}
 
   # Training. It always shards by FSDP2, over all ranks unless told otherwise.
-  - {text: "@torchrun@ fastvideo/training/wan_training_pipeline.py", without: generate}
+  - {text: "@torchrun@ fastvideo/training/wan_training_pipeline.py", without: generate, when: takes_image == false}
+  - {text: "@torchrun@ fastvideo/training/wan_i2v_training_pipeline.py", without: generate, when: takes_image == true}
   - {text: --model-path @model@, without: generate}
   - {text: --pretrained-model-name-or-path @model@, without: generate}
   - {name: --inference-mode, value: false, sets: {workload.kind: train}, without: generate}
@@ -84,7 +95,7 @@ settings:
     omit: none
   - {name: --enable-gradient-checkpointing-type, value: ops, when: recompute == selective, only: write}
   - {name: [--max-grad-norm, callbacks.grad_clip.max_grad_norm], is: workload.clip_norm}
-  - {name: --enable-torch-compile, is: runtime.compile_regions, words: {true: true, false: false}, omit: false, when: kind == train}
+  - {name: --enable-torch-compile, value: true, sets: *compiled, when: [kind == train, compile == true or compile_regions == true]}
 
   # By default it adapts attention alone, where a plan adapts every linear layer of the blocks.
   - {name: --lora-training, value: true, when: lora == true}
@@ -108,6 +119,26 @@ settings:
   - {name: --num-frames, is: workload.video.frames, with: generate, only: read}
   - {name: --height, is: workload.video.height, with: generate, only: read}
   - {name: --width, is: workload.video.width, with: generate, only: read}
+implies:
+  # HunyuanVideo's VAE is always in tiles, which all `sp` ranks share.
+  - {where: {workload.kind: denoise, job.family: hunyuan_video}, sets: {vae_tiling: true}, products: {vae_parallel: ulysses}}
+  - {where: {job.family: hunyuan_video, job.guidance_scale: null}, sets: {workload.guidance: false}, overrides: true}
+  # The defaults of a request, in pipelines/basic/*/presets.py.
+  - where: {workload.kind: denoise, job.model: [Wan-AI/Wan2.1-T2V-1.3B-Diffusers, Wan-AI/Wan2.1-I2V-14B-480P-Diffusers]}
+    sets: {workload.video.frames: 81, workload.video.height: 480, workload.video.width: 832}
+  - where: {workload.kind: denoise, job.model: [Wan-AI/Wan2.1-T2V-14B-Diffusers, Wan-AI/Wan2.1-I2V-14B-720P-Diffusers]}
+    sets: {workload.video.frames: 81, workload.video.height: 720, workload.video.width: 1280}
+  - where: {workload.kind: denoise, job.model: Wan-AI/Wan2.2-TI2V-5B-Diffusers}
+    sets: {workload.video.frames: 121, workload.video.height: 704, workload.video.width: 1280, workload.steps: 50}
+  - where: {workload.kind: denoise, job.model: hunyuanvideo-community/HunyuanVideo}
+    sets: {workload.video.frames: 125, workload.video.height: 720, workload.video.width: 1280, workload.steps: 50}
+  - where: {workload.kind: denoise, job.model: [Wan-AI/Wan2.1-T2V-1.3B-Diffusers, Wan-AI/Wan2.1-T2V-14B-Diffusers]}
+    sets: {workload.steps: 50}
+  - where:
+      workload.kind: denoise
+      job.model: [Wan-AI/Wan2.1-I2V-14B-480P-Diffusers, Wan-AI/Wan2.1-I2V-14B-720P-Diffusers, Wan-AI/Wan2.2-T2V-A14B-Diffusers,
+                  Wan-AI/Wan2.2-I2V-A14B-Diffusers]
+    sets: {workload.steps: 40}
 refuses:
   - given: {--inference-mode: {not: true}, --dit-precision: null}
     when: [kind == train]

@@ -65,7 +65,7 @@ settings:
     is: schedule
     words: {1f1b: 1f1b, gpipe: gpipe, interleaved1f1b: interleaved}
   - {name: distributed.pipeline.pp_microbatch_size, is: job.pipeline_batch_size}
-  - {name: distributed.pipeline.module_fqns_per_model_part, is: stage_layers, as: hub_module_names}
+  - {name: distributed.pipeline.module_fqns_per_model_part, is: stage_layers, as: hub_module_names, when: [family != nemotron_h, encoders == 0]}
   - {name: distributed.pipeline.layers_per_stage, is: job.layers_per_stage, without: distributed.pipeline.module_fqns_per_model_part}
   - {name: distributed.pipeline.round_virtual_stages_to_pp_multiple, value: up, when: virtual_stages > 1}
   - {name: distributed.pipeline.round_virtual_stages_to_pp_multiple, value: down, sets: {job.rounds_down: true}, only: read}
@@ -89,7 +89,7 @@ settings:
   # Its own dense classes recompute module by module, which saves four tensors a layer for one,
   # and their ring needs Transformer Engine.
   - {name: model.force_hf, value: true, when: [family == llama, experts == 0, recompute == full or ring > 1], only: write}
-  - {name: model.backend._target_, value: nemo_automodel.components.models.common.BackendConfig, when: &own_experts [experts > 0, family == llama, qk_norm == true or latent_attention == true or shared_experts > 0], only: write}
+  - {name: model.backend._target_, value: nemo_automodel.components.models.common.BackendConfig, when: &own_experts [experts > 0, diffusion == false, family != gpt, family != llama4, family != llama or qk_norm == true or latent_attention == true or shared_experts > 0], only: write}
   - {name: model.backend.attn, value: te, when: ring > 1, with: model.backend._target_, only: write}
   - {name: model.backend.dispatcher, value: torch, when: *own_experts, only: write}
   - name: model.backend.experts

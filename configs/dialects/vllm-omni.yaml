@@ -11,7 +11,7 @@ has_one_node: true
 spare_layers: before_last
 engine_decides: [tp_sequence_parallel, micro_batch_size, num_micro_batches]
 # Each request gives these.
-leaves_to_you: [workload.global_batch, workload.video, workload.seq_len, workload.steps, workload.guidance]
+leaves_to_you: [workload.global_batch, workload.video, workload.image, workload.seq_len, workload.steps, workload.guidance]
 settings:
   - {text: vllm serve @model@}
   - {name: --omni}
@@ -37,16 +37,28 @@ settings:
     when: offload != none
     without: --enable-layerwise-offload
   - {name: --dlo-no-use-allgather, sets: {offload: layerwise}, with: --enable-distributed-layerwise-offload}
-  - {name: --enforce-eager, sets: {runtime.compile_regions: false}}
+  # Either kind of layer-wise offload wins over this flag.
+  - {name: --enable-cpu-offload, sets: {offload_idle: true}, where: {offload: null}}
+  - {name: --vae-use-tiling, sets: {vae_tiling: true}}
+  - {name: --vae-patch-parallel-size, is: vae_parallel, omit: 1}
+  - name: --enforce-eager
+    sets: {runtime.compile: false, runtime.compile_regions: false}
+    when: compile == false or compile_regions == false
+  - name: &quantization [--quantization, -q, --diffusion-quantization-config.method]
+    is: runtime.weight_dtype
+    words: {fp8: fp8, int8: int8, bitsandbytes: nf4}
+  # It multiplies in fp8 where the GPU can.
+  - {name: *quantization, value: fp8, sets: {runtime.matmul_dtype: fp8}, only: read}
   - {name: --dtype, is: workload.dtype, words: {bfloat16: bf16, float16: fp16, half: fp16, float32: fp32, float: fp32, auto: bf16}, omit: bf16}
   # Its offline examples take the request as flags too.
   - {name: --num-frames, is: workload.video.frames, only: read}
-  # MAGI-2 doubles its 125 frames, and so has as many latent frames as Wan.
-  - {name: --num-frames, value: 125, sets: {job.latent_frames: 32}, only: read}
   - {name: --height, is: workload.video.height, only: read}
   - {name: --width, is: workload.video.width, only: read}
   - {name: --num-inference-steps, is: workload.steps, only: read}
   - {name: --guidance-scale, is: workload.guidance, as: above_one, only: read}
+implies:
+  # FLUX is told the scale.
+  - {where: {job.family: flux, cfg: 1}, sets: {workload.guidance: false}, overrides: true}
 refuses:
   - given: {--enable-layerwise-offload: true}
     when: [family == magi2, world_size > 1]

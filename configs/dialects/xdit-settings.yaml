@@ -1,20 +1,18 @@
-# The flags of xDiT that no key of a plan follows. A plan is of the transformer's steps alone, so
-# what only moves the text encoder or the VAE has no effect on it.
+# The flags of xDiT that no key of a plan follows.
 not_modelled:
   - {name: [--use_teacache, --use_fbcache], instead: runs every block at every step}
   - {name: [--use_fast_attn, --use_cache, --use_hybrid_attn_schedule, --use_ssta_sparse_text_to_image, --use_spargeattn_head_balance],
      instead: has dense attention in 16 bits}
   - {name: --cross_attention_backend, unless: [flash, flash_3, sdpa, sdpa_flash, cudnn], instead: has dense attention in 16 bits}
-  - {name: [--use_int8_gemms, --use_fp4_gemms, --use_hybrid_gemm_schedule], instead: multiplies in bf16 or fp8}
+  - {name: [--use_int8_gemms, --use_hybrid_gemm_schedule], instead: "multiplies in one of bf16, fp8 and nvfp4"}
+  - {name: --use_fp8_t5_encoder, instead: has its text encoders in `dtype`}
   - {name: --use_onediff, instead: runs PyTorch's kernels}
   - {name: --enable_sequential_cpu_offload, instead: keeps the transformer on the GPUs}
-  - {name: [--no_reshard_after_forward, --memory_efficient_sharding], instead: gathers each block ahead of its use and then frees it}
+  - {name: --memory_efficient_sharding, instead: gathers each block ahead of its use}
   - {name: --shard_dit, instead: shards weights only by `hsdp`}
   - {name: --num_pipeline_patch, instead: sends whole samples through a pipeline}
   - {name: [--vae_parallel_size, --dit_parallel_size], unless: 0, instead: gives every rank to the transformer}
-  - {name: [--guidance_scale_2, --distilled_transformer_path, --distilled_transformer_2_path], instead: has one transformer}
-  - {name: [--input_images, --img_file_path], instead: makes a video from text alone}
-  - {name: --task, unless: t2v, instead: makes a video from text alone}
+  - {name: --task, unless: [t2v, i2v], instead: makes a video from text or from one image}
 no_effect:
   # Requests, files and the sampler's constants.
   - --prompt
@@ -27,7 +25,10 @@ no_effect:
   - --trust-remote-code
   - --resize_input_images
   - --no_use_resolution_binning
-  - --max_sequence_length  # Wan's runner does not pass it on.
+  - --guidance_scale_2
+  - --input_images
+  - --img_file_path
+  - --distilled_transformer*
   # Timing and profiling.
   - --warmup_*
   - --num_iterations
@@ -35,13 +36,9 @@ no_effect:
   # Ray starts the same ranks.
   - --use_ray
   - --ray_world_size
-  # The text encoder and the VAE, and where the transformer waits while they run.
-  - --use_parallel_vae
+  # The VAE's kernels; one sample at a time, as a plan decodes; and a flag that nothing reads.
   - --use_vae_channels_last_format
-  - --enable_tiling
   - --enable_slicing
-  - --enable_model_cpu_offload
-  - --use_fp8_t5_encoder
   - --shard_t5_encoder
   # Read only beside a flag that is refused.
   - --split_scheme

@@ -2,9 +2,17 @@
 orders: [[pp, dp, cfg, sp, tp]]
 zero_axes: []
 sp_mode: pad
+tiles_vae_of: [hunyuan_video]  # models/vaes/common.py; Wan's VAE has a `decode` of its own
 selective: per_op
 rules:
-  - {area: mesh, needs: family == wan, help: it has no pipeline for this family; name another framework}
+  - {area: mesh, needs: family in wan hunyuan_video, help: its pipelines for Wan and HunyuanVideo alone are modelled; name another framework}
+  - {area: mesh, when: [family == hunyuan_video], needs: kind == denoise, help: it has no training pipeline for HunyuanVideo; name another framework}
+  - area: mesh
+    when: [family == wan]
+    needs: vae_tiling == false
+    help: it decodes Wan's latent a frame at a time, and never in tiles; remove `vae_tiling`
+  - {area: mesh, when: [family == wan], needs: vae_parallel == 1, help: every rank decodes all of Wan's latent; remove `vae_parallel`}
+  - {area: mesh, needs: shard_encoders == false, help: its HSDP shards only the transformers; remove `shard_encoders`}
   - {area: mesh, needs: dtype == bf16, help: its transformer computes in bf16 whatever `--mixed-precision` says; remove `dtype`}
   - area: mesh
     needs: tp == 1
@@ -33,3 +41,5 @@ offers:
   - offload != layerwise_allgather
   - offload_optimizer == false
   - micro_batch_size == 1 or kind == train
+  - vae_tiling == true or family == wan
+  - vae_parallel == ulysses or family == wan

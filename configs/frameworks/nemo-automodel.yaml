@@ -21,8 +21,9 @@ rules:
     when: [family == llama, qk_norm == false, latent_attention == false, shared_experts == 0]
     needs: ep == 1
     help: it spreads only the experts of its own classes, such as Qwen3's and DeepSeek's, and takes Mixtral's from transformers; set `ep` to 1
+  - {area: mesh, when: [family == llama4], needs: ep == 1, help: it takes Llama 4 from transformers and does not spread its experts; set `ep` to 1}
   - area: mesh
-    when: [family == llama, experts > 0]
+    when: [diffusion == false, family != gpt, family != llama4, experts > 0]
     needs: tp == 1
     help: its models with experts have no plan for sequence-parallel `tp`; give those ranks to `dp`
   # components/distributed/pipelining/hf_utils.py
@@ -72,7 +73,7 @@ offers:
   - zero != 2 or diffusion == false
   - recompute != selective or diffusion == false
   # transformers has no plans for GPT-2.
-  - pp * tp == 1 or family == llama
+  - pp * tp == 1 or family != gpt
   - sp_mode == strict
   - offload == none
   - offload_optimizer == false

@@ -10,6 +10,14 @@ runtime:
   fused_accumulation: true  # models/common/linear/linear.py, inplace_wgrad_accum
 rules:
   - {area: mesh, needs: cfg == 1, help: it has no such axis; give those ranks to `dp`}
+  - area: shape
+    when: [diffusion == false]
+    needs: family in llama gpt gpt_oss llama4 qwen3_next
+    help: it has no model of this family; name another framework
+  - area: mesh
+    when: [family in gpt_oss llama4 qwen3_next]
+    needs: sp == 1
+    help: its context parallelism is modelled only for plain and latent attention; give those ranks to `dp`
   - area: mesh
     needs: ulysses == 1 or ring == 1
     help: it has one context axis; give all its ranks to `ulysses` or to `ring`

@@ -2,9 +2,10 @@
 # `_validate_native_topology`.
 orders: [[dp, cfg, pp, sp, tp]]
 zero_axes: [dp_shard, sp]
-runtime: {compile_regions: true}
+upcasts_vae: false  # pipeline_wan2_2.py loads it in the type of the transformer
+runtime: {compile: true, compile_regions: true}
 rules:
-  - {area: mesh, needs: family in wan magi2, help: these are the rules of its engine for video; name `vllm` for a language model}
+  - {area: mesh, needs: family in wan magi2 flux qwen_image, help: "its diffusion engine has no pipeline for this family; name `vllm` for a language model, or `xdit` for HunyuanVideo 1.0"}
   - {area: mesh, needs: cfg <= 3, help: give the other ranks to `sp` or `dp`}
   - area: mesh
     when: [hsdp == true]
@@ -18,7 +19,7 @@ rules:
     needs: ulysses * tp | kv_heads
     help: it does not copy KV heads; lower `ulysses`, or set `sp_mode` to `uaa`
   - area: mesh
-    when: [family in wan magi2]
+    when: [diffusion == true]
     needs: kind == denoise
     help: "it only samples; write `kind: denoise`, or name a framework that trains"
   - {area: mesh, needs: zero == 0 or hsdp == true, help: it shards weights only over its HSDP grid; write `hsdp`}
@@ -26,7 +27,25 @@ rules:
     when: [family == wan, sp_mode == pad]
     needs: sp | seq_len
     help: it pads the tokens, and attention does not mask the padding; set `sp_mode` to `uaa`
+  - area: mesh
+    when: [family in flux qwen_image]
+    needs: pp == 1
+    help: it does not cut this transformer into stages; give those ranks to `tp`
+  - area: mesh
+    when: [family == flux]
+    needs: sp == 1
+    help: its FLUX has no `_sp_plan`, so every rank would compute all tokens; give those ranks to `tp`
+  - {area: mesh, when: [family == flux], needs: vae_parallel == 1, help: its FLUX has diffusers' plain VAE; remove `vae_parallel`}
+  - {area: mesh, needs: shard_encoders == false, help: its HSDP shards only the transformers; remove `shard_encoders`}
+  - area: mesh
+    when: [offload != none, family != magi2]
+    needs: offload_idle == false
+    help: it has one kind of offload at a time, and the layer-wise one wins; remove `offload_idle`
 
+  - area: mesh
+    when: [family == magi2, vae_parallel > 1]
+    needs: vae_parallel == world_size
+    help: all ranks share MAGI-2's VAE, or none do; change `vae_parallel`
   - {area: shape, when: [family == magi2], needs: ulysses * tp | heads, help: lower `ulysses` or `tp`}
   - {area: shape, when: [family == magi2], needs: tp | expert_heads, help: lower `tp`}
   - area: mesh
@@ -58,7 +77,7 @@ rules:
     when: [family == magi2]
     needs: latent_frames == 32
     warns: true
-    help: "it takes only requests for 125 frames, which it doubles; write `latent: [32, 32, 56]`, or `[32, 16, 28]` for 272p"
+    help: "it takes only requests for 125 frames, which are 32 in the latent; write `video: {frames: 125, height: 512, width: 896}`"
 offers:
   - dp_replicate == 1
   - zero in 0 3
@@ -66,3 +85,4 @@ offers:
   - sp_mode != pad
   - tp_sequence_parallel == false or tp == 1
   - micro_batch_size == 1
+  - vae_tiling == true or vae_parallel == 1

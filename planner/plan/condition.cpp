@@ -201,6 +201,7 @@ constexpr auto kVariables = std::to_array<Variable>({
     {"family", of_model<family_index>},
     {"diffusion", of_model<&Part::is_diffusion>, kBooleans},
     {"takes_image", of_model<takes_image>, kBooleans},
+    {"encoders", [](const Plan& plan, const Layout&) { return plan.model ? std::ssize(plan.model->parts) - 1 : kNotGiven; }},
     {"layers", of_model<&Part::layers>},
     {"heads", of_model<&Part::heads>},
     {"kv_heads", of_model<&Part::kv_heads>},

@@ -100,8 +100,7 @@ def test_a_pipeline_with_two_transformers_is_refused(meshwright, write_plan, tmp
 @pytest.mark.parametrize(
     ("command", "word"),
     [
-        ("vllm serve Wan-AI/Wan2.2-T2V-A14B-Diffusers --omni", "transformer_2"),
-        ("xdit --model Wan2.2-T2V --ulysses_degree 2", "transformer_2"),
+        ("xdit --model FLUX.1-dev --use_fp8_t5_encoder", "t5_encoder"),
         ("xdit --model Wan2.1-T2V --use_fbcache", "use_fbcache"),
         ("xdit --model Wan2.1-T2V --attention_backend sage", "sage"),
         (f"vllm serve {WAN_14B} --omni --cache-backend cache_dit", "cache-backend"),
@@ -115,7 +114,7 @@ def test_another_job_is_refused_by_name(meshwright, command, word):
     assert word in error
 
 
-@pytest.mark.parametrize("name", ["Wan2.1-I2V-14B-720P", "Wan2.2-TI2V-5B", "Wan2.1-VSA-T2V-14B"])
+@pytest.mark.parametrize("name", ["Wan2.1-VACE-14B", "Wan2.1-VSA-T2V-14B"])
 def test_another_variant_of_wan_is_not_taken_for_the_preset(meshwright, name):
     command = f"vllm serve Wan-AI/{name}-Diffusers --omni"
     assert "model" in meshwright.json("import", "--command", command)["missing"]
