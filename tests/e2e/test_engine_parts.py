@@ -10,7 +10,13 @@ VIDEO = {"video": {"frames": 81, "height": 480, "width": 832}}
 IMAGE = {"image": {"height": 1024, "width": 768}}
 FP8 = {"weight_dtype": "fp8", "matmul_dtype": "fp8"}
 SHARDED = {"ulysses": 2, "hsdp": {"shard": 2}}
-PART_KEYS = {"offload_idle": False, "shard_encoders": False, "vae_tiling": False, "vae_parallel": 1, "reshard": True}
+PART_KEYS = {
+    "offload_idle": False,
+    "shard_encoders": False,
+    "vae_tiling": False,
+    "vae_parallel": 1,
+    "reshard": True,
+}
 SMALL = {"family": "llama", "layers": 4, "hidden": 256, "heads": 4, "ffn": 512, "vocab": 1024}
 TRAINING = {"seq_len": 256, "global_batch": 4}
 
@@ -26,7 +32,9 @@ def read(meshwright, text, *options) -> dict:
 
 
 def errors(report) -> str:
-    return "\n".join(each["message"] for each in report["diagnostics"] if each["severity"] == "error")
+    return "\n".join(
+        each["message"] for each in report["diagnostics"] if each["severity"] == "error"
+    )
 
 
 def part_keys(layout) -> dict:
@@ -44,7 +52,11 @@ def part_keys(layout) -> dict:
         ("Wan-AI/Wan2.1-I2V-14B-480P-Diffusers", "wan2.1-i2v-14b"),
         (
             "Wan-AI/Wan2.2-I2V-A14B-Diffusers",
-            {"from": "wan2.2-a14b", "condition_channels": 20, "transformer_2": {"condition_channels": 20}},
+            {
+                "from": "wan2.2-a14b",
+                "condition_channels": 20,
+                "transformer_2": {"condition_channels": 20},
+            },
         ),
         ("Qwen/Qwen-Image-Edit", None),
         ("hunyuanvideo-community/HunyuanVideo-1.5-Diffusers-720p_t2v", None),
@@ -84,15 +96,56 @@ def test_a_config_in_the_hub_cache_comes_before_a_preset(meshwright, llama_confi
             "xdit",
             "wan2.2-a14b",
             VIDEO | {"guidance": True},
-            SHARDED | {"shard_encoders": True, "reshard": False, "vae_parallel": 2, "vae_tiling": True},
+            SHARDED
+            | {"shard_encoders": True, "reshard": False, "vae_parallel": 2, "vae_tiling": True},
             FP8,
-            ["--no_reshard_after_forward", "--use_parallel_vae", "--enable_tiling", "--use_fp8_gemms"],
+            [
+                "--no_reshard_after_forward",
+                "--use_parallel_vae",
+                "--enable_tiling",
+                "--use_fp8_gemms",
+            ],
         ),
-        ("xdit", "wan2.1-i2v-14b", VIDEO | {"guidance": True}, {"cfg": 2}, {}, ["--use_cfg_parallel"]),
-        ("xdit", "wan2.2-5b", VIDEO, {"offload_idle": True}, {}, ["--task t2v", "--enable_model_cpu_offload"]),
-        ("xdit", "flux.1-dev", IMAGE | {"text_len": 256}, {"ring": 2}, {}, ["--width 768", "--max_sequence_length 256"]),
-        ("xdit", "qwen-image", IMAGE | {"guidance": True}, {"ulysses": 2}, {}, ["--guidance_scale 4"]),
-        ("xdit", "hunyuanvideo", VIDEO, {"ulysses": 2, "vae_tiling": True}, {}, ["--enable_tiling"]),
+        (
+            "xdit",
+            "wan2.1-i2v-14b",
+            VIDEO | {"guidance": True},
+            {"cfg": 2},
+            {},
+            ["--use_cfg_parallel"],
+        ),
+        (
+            "xdit",
+            "wan2.2-5b",
+            VIDEO,
+            {"offload_idle": True},
+            {},
+            ["--task t2v", "--enable_model_cpu_offload"],
+        ),
+        (
+            "xdit",
+            "flux.1-dev",
+            IMAGE | {"text_len": 256},
+            {"ring": 2},
+            {},
+            ["--width 768", "--max_sequence_length 256"],
+        ),
+        (
+            "xdit",
+            "qwen-image",
+            IMAGE | {"guidance": True},
+            {"ulysses": 2},
+            {},
+            ["--guidance_scale 4"],
+        ),
+        (
+            "xdit",
+            "hunyuanvideo",
+            VIDEO,
+            {"ulysses": 2, "vae_tiling": True},
+            {},
+            ["--enable_tiling"],
+        ),
         (
             "vllm-omni",
             "qwen-image",
@@ -102,7 +155,14 @@ def test_a_config_in_the_hub_cache_comes_before_a_preset(meshwright, llama_confi
             ["--vae-patch-parallel-size 2", "--enable-cpu-offload", "--quantization fp8"],
         ),
         ("vllm-omni", "flux.1-dev", IMAGE, {"tp": 2}, {}, ["--tensor-parallel-size 2"]),
-        ("fastvideo", "wan2.2-5b", VIDEO, {"offload_idle": True}, FP8, ["offload.vae true", "transformer_quant FP8"]),
+        (
+            "fastvideo",
+            "wan2.2-5b",
+            VIDEO,
+            {"offload_idle": True},
+            FP8,
+            ["offload.vae true", "transformer_quant FP8"],
+        ),
         (
             "fastvideo",
             "hunyuanvideo",
@@ -113,9 +173,13 @@ def test_a_config_in_the_hub_cache_comes_before_a_preset(meshwright, llama_confi
         ),
     ],
 )
-def test_an_export_reads_back_with_its_parts_and_formats(meshwright, write_plan, engine, model, workload, layout, runtime, words):
+def test_an_export_reads_back_with_its_parts_and_formats(
+    meshwright, write_plan, engine, model, workload, layout, runtime, words
+):
     workload = workload | {"kind": "denoise", "global_batch": 1}
-    plan = write_plan(framework=engine, model=model, workload=workload, layout=layout, runtime=runtime)
+    plan = write_plan(
+        framework=engine, model=model, workload=workload, layout=layout, runtime=runtime
+    )
     report = meshwright.json("export", plan, "--to", engine)
     assert report["diagnostics"] == []
     assert [word for word in words if word not in report["text"]] == []
@@ -139,7 +203,9 @@ def test_an_export_reads_back_with_its_parts_and_formats(meshwright, write_plan,
         ("fastvideo", "hunyuanvideo", {"vae_tiling": False}, "vae_tiling"),
     ],
 )
-def test_what_an_engine_lacks_is_refused_by_name(meshwright, write_plan, engine, model, layout, word):
+def test_what_an_engine_lacks_is_refused_by_name(
+    meshwright, write_plan, engine, model, layout, word
+):
     workload = {"kind": "denoise", "latent": [1, 64, 64], "global_batch": 1}
     plan = write_plan(framework=engine, model=model, workload=workload, layout=layout)
     assert word in errors(meshwright.json("export", plan, "--to", engine, status=1))
@@ -147,22 +213,36 @@ def test_what_an_engine_lacks_is_refused_by_name(meshwright, write_plan, engine,
 
 def test_xdits_runner_gives_each_model_its_own_request(meshwright):
     flux = read(meshwright, "xdit --model FLUX.1-dev --guidance_scale 3.5 --width 512")["workload"]
-    assert (flux["guidance"], flux["image"], flux["steps"]) == (False, {"height": 1024, "width": 512}, 50)
+    assert (flux["guidance"], flux["image"], flux["steps"]) == (
+        False,
+        {"height": 1024, "width": 512},
+        50,
+    )
     assert not read(meshwright, "xdit --model Qwen-Image")["workload"]["guidance"]
     assert read(meshwright, "xdit --model Qwen-Image --guidance_scale 4")["workload"]["guidance"]
 
 
 def test_into_changes_the_flags_of_the_parts(meshwright, write_plan):
     script = meshwright.folder / "job.sh"
-    script.write_text("torchrun --nproc_per_node 2 -m xfuser.runner --model Wan2.1-T2V --ulysses_degree 2 --enable_model_cpu_offload\n")
-    plan = write_plan(layout={"ulysses": 2, "vae_parallel": 2, "vae_tiling": True, "offload_idle": False})
+    script.write_text(
+        "torchrun --nproc_per_node 2 -m xfuser.runner --model Wan2.1-T2V --ulysses_degree 2 --enable_model_cpu_offload\n"
+    )
+    plan = write_plan(
+        layout={"ulysses": 2, "vae_parallel": 2, "vae_tiling": True, "offload_idle": False}
+    )
     words = set(meshwright("export", plan, "--into", script).stdout.split())
-    assert words ^ set(script.read_text().split()) == {"--enable_model_cpu_offload", "--enable_tiling", "--use_parallel_vae"}
+    assert words ^ set(script.read_text().split()) == {
+        "--enable_model_cpu_offload",
+        "--enable_tiling",
+        "--use_parallel_vae",
+    }
 
 
 def test_megatron_has_windows_partial_rotary_and_further_tokens(meshwright, write_plan):
     keys = {"sliding_window": 128, "global_layers": [1, 3], "rotary_fraction": 0.5, "mtp_layers": 1}
-    plan = write_plan(model=SMALL | keys, workload=TRAINING, layout={"pp": 2, "stage_layers": [3, 1]})
+    plan = write_plan(
+        model=SMALL | keys, workload=TRAINING, layout={"pp": 2, "stage_layers": [3, 1]}
+    )
     text = meshwright("export", plan, "--to", "megatron").stdout
     assert "--window-size 127,0" in text
     assert "Et*3|t*1mL" in text
@@ -173,8 +253,16 @@ def test_megatron_has_windows_partial_rotary_and_further_tokens(meshwright, writ
 
 def test_megatron_has_yarn_with_latent_attention(meshwright, write_plan):
     latent = {"q_rank": 32, "kv_rank": 32, "rope_dim": 16, "value_dim": 32}
-    yarn = {"rope_type": "yarn", "factor": 40, "original_max_position_embeddings": 2048, "mscale": 1, "mscale_all_dim": 1}
-    plan = write_plan(model=SMALL | {"latent_attention": latent, "rope_scaling": yarn}, workload=TRAINING)
+    yarn = {
+        "rope_type": "yarn",
+        "factor": 40,
+        "original_max_position_embeddings": 2048,
+        "mscale": 1,
+        "mscale_all_dim": 1,
+    }
+    plan = write_plan(
+        model=SMALL | {"latent_attention": latent, "rope_scaling": yarn}, workload=TRAINING
+    )
     text = meshwright("export", plan, "--to", "megatron").stdout
     assert read(meshwright, text)["model"]["rope_scaling"] == yarn
 
@@ -182,7 +270,9 @@ def test_megatron_has_yarn_with_latent_attention(meshwright, write_plan):
 @pytest.mark.parametrize("target", ["megatron", "megatron-deepspeed", "nanotron"])
 @pytest.mark.parametrize("model", ["gpt-oss-20b", SMALL | {"family": "gemma"}])
 def test_another_family_is_never_written_as_llama(meshwright, write_plan, target, model):
-    report = meshwright.json("export", write_plan(model=model, workload=TRAINING), "--to", target, status=1)
+    report = meshwright.json(
+        "export", write_plan(model=model, workload=TRAINING), "--to", target, status=1
+    )
     assert "family" in errors(report)
 
 

@@ -82,19 +82,14 @@ def test_serving_is_not_costed_as_training(meshwright, write_plan):
 
 
 @pytest.mark.parametrize("second", [["diffusers", "WanTransformer3DModel"], [None, None]])
-def test_a_pipeline_with_two_transformers_is_refused(meshwright, write_plan, tmp_path, second):
+def test_a_listed_part_that_has_no_config_is_warned_of(meshwright, write_plan, tmp_path, second):
     (tmp_path / "pipe/transformer").mkdir(parents=True)
     config = {"_class_name": "WanTransformer3DModel", "num_layers": 2}
     (tmp_path / "pipe/transformer/config.json").write_text(json.dumps(config))
     (tmp_path / "pipe/model_index.json").write_text(json.dumps({"transformer_2": second}))
-    status = 2 if second[0] else 0
-    for call in [
-        ["ranks", write_plan(model="pipe")],
-        ["import", "--command", "vllm serve pipe --omni"],
-    ]:
-        found = errors(meshwright.json(*call, status=status))
-        assert ["transformer_2" in each for each in found] == ([True] if second[0] else [])
-    meshwright("ranks", write_plan(model="pipe/transformer/config.json"))
+    report = meshwright.json("ranks", write_plan(model="pipe", workload={"kind": "denoise"}))
+    said = [each["message"] for each in report["diagnostics"]]
+    assert any("transformer_2" in each for each in said) == bool(second[0])
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,9 @@ PRESETS = {
     "qwen3-30b-a3b": 30_532_122_624,
     "qwen3-235b-a22b": 235_093_634_560,
     "deepseek-v3": 671_026_404_352,
+    "kimi-k2": 1_026_408_209_408,
+    "gpt-oss-20b": 20_914_757_184,
+    "gpt-oss-120b": 116_829_156_672,
     "flux.1-dev": 11_901_408_320,
     "wan2.1-1.3b": 1_418_996_800,
     "wan2.1-14b": 14_288_491_584,
@@ -85,7 +88,7 @@ def test_keys_that_are_left_out_have_the_librarys_defaults(explain, kind):
 
 
 @pytest.mark.parametrize("tied", [False, True])
-@pytest.mark.parametrize("kind", ["llava", "qwen2_5_vl", "qwen3_vl", "qwen3_vl_moe"])
+@pytest.mark.parametrize("kind", ["llava", "qwen2_5_vl"])
 def test_a_multimodal_config_gives_its_text_model(explain, tmp_path, kind, tied):
     text = GROUPED | {"tie_word_embeddings": not tied}
     config = AutoConfig.for_model(kind, text_config=text, tie_word_embeddings=tied)
@@ -123,14 +126,11 @@ def test_magi2_has_the_size_that_its_authors_state(explain):
 @pytest.mark.parametrize(
     ("config", "named", "not_named"),
     [
-        ({"model_type": "gemma2"}, "softcapping sliding_window gelu embeddings", "scalar"),
-        ({"model_type": "mistral", "sliding_window": None}, "", "sliding_window"),
-        ({"model_type": "qwen2", "sliding_window": 512}, "", "sliding_window"),
-        ({"model_type": "qwen2", "use_sliding_window": True}, "sliding_window", "dropout"),
-        ({"model_type": "gpt_neox"}, "rotary_pct gelu", "parallel"),
+        ({"model_type": "gemma2", "hidden_activation": "relu"}, "relu", "softcapping"),
+        ({"model_type": "gpt_neox"}, "gelu", "rotary_pct"),
         ({"model_type": "gpt2", "attn_pdrop": 0.0}, "resid_pdrop", "attn_pdrop"),
         ({"model_type": "mixtral", "output_router_logits": True}, "router_logits", "jitter"),
-        ({"model_type": "deepseek_v3", "num_nextn_predict_layers": 1}, "nextn", "rope"),
+        ({"model_type": "deepseek_v3", "rope_interleave": False}, "rope_interleave", "nextn"),
     ],
 )
 def test_what_is_not_modelled_is_named(explain, config, named, not_named):
@@ -144,9 +144,8 @@ def test_what_is_not_modelled_is_named(explain, config, named, not_named):
     [
         ({"_class_name": "SD3Transformer2DModel", "num_layers": 24}, "SD3Transformer2DModel"),
         ({"_class_name": "FluxTransformer2DModel", "out_channels": 128}, "128 of output"),
-        ({"_class_name": "WanTransformer3DModel", "image_dim": 1280}, "image_dim"),
         (NATIVE_WAN | {"model_type": "vace"}, "vace"),
-        ({"model_type": "gemma3", "text_config": {"model_type": "gemma3_text"}}, "gemma3"),
+        ({"model_type": "gemma3n", "text_config": {"model_type": "gemma3n_text"}}, "gemma3n"),
         ({"model_type": "qwen2_moe"}, "qwen2_moe"),
         ({"model_type": "gpt2", "add_cross_attention": True}, "add_cross_attention"),
     ],

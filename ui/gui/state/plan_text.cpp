@@ -7,6 +7,7 @@
 #include "planner/base/diagnostic.h"
 #include "planner/base/document.h"
 #include "planner/base/presets.h"
+#include "planner/models/model_folder.h"
 #include "planner/plan/write_plan.h"
 #include "ui/gui/state/yaml_tree.h"
 
@@ -41,6 +42,7 @@ void change(Tree& mapping, const std::string& key, const std::string& typed) {
 }
 
 void move_paths(Tree& plan, const fs::path& from, const fs::path& to) {
+  std::error_code ignored;
   for (const char* place :
        {"/model", "/model/from", "/cluster/topology", "/cluster/profile", "/measured"}) {
     const Tree::json_pointer pointer(place);
@@ -48,6 +50,10 @@ void move_paths(Tree& plan, const fs::path& from, const fs::path& to) {
     Tree& paths = plan[pointer];
     const auto is_named = [&](const Preset& preset) { return paths == preset.name; };
     if (std::ranges::any_of(model_presets(), is_named)) continue;
+    const bool is_on_hub = paths.is_string() &&
+                           !fs::exists(from / paths.get<std::string>(), ignored) &&
+                           find_in_hub_cache(paths.get<std::string>());
+    if (is_on_hub) continue;
     paths = tree_of(with_paths_moved(node_of(paths), from, to));
   }
 }
