@@ -15,7 +15,7 @@
 namespace meshwright {
 namespace {
 
-using Placeholders = std::map<std::string, std::string, std::less<>>;
+using Substitutions = std::map<std::string, std::string, std::less<>>;
 
 std::map<std::string, int64_t> degrees_by_name(const Layout& layout) {
   std::map<std::string, int64_t> degrees{
@@ -25,8 +25,8 @@ std::map<std::string, int64_t> degrees_by_name(const Layout& layout) {
   return degrees;
 }
 
-Placeholders placeholders_of(const Layout& layout) {
-  Placeholders values;
+Substitutions substitutions_of(const Layout& layout) {
+  Substitutions values;
   const auto keys = layout_keys(layout);
   for (const auto& entry : keys.items()) {
     const auto& value = entry.value();
@@ -37,7 +37,7 @@ Placeholders placeholders_of(const Layout& layout) {
 }
 
 /// Other braces are the script's own: JSON, or a pattern for file names.
-std::string filled(std::string word, const Placeholders& values) {
+std::string filled(std::string word, const Substitutions& values) {
   for (const auto& [key, value] : values) {
     const std::string braced = fmt::format("{{{}}}", key);
     for (size_t at = word.find(braced); at != word.npos;
@@ -87,7 +87,7 @@ Layout layout_for_script(const Plan& plan) {
 
 Script with_layout(Script script, const Layout& layout) {
   require_program(script);
-  const Placeholders values = placeholders_of(layout);
+  const Substitutions values = substitutions_of(layout);
   for (std::string& word : script.words) word = filled(word, values);
   return script;
 }
@@ -102,7 +102,7 @@ Script on_one_rank(Script script, const Layout& layout,
       if (!word.empty()) script.words.push_back(word);
     }
   }
-  Placeholders values = placeholders_of(layout);
+  Substitutions values = substitutions_of(layout);
   for (const auto& entry : degrees_by_name(layout)) values[entry.first] = "1";
   for (std::string& word : script.words) word = filled(word, values);
   return script;
