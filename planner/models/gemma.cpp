@@ -34,6 +34,11 @@ struct Gemma final : LlamaLike {
 
   void complete(const Field& field) override {
     LlamaLike::complete(field);
+    // The library's config always has a window, even if no layer uses it.
+    if (window == 0 || std::ssize(global_layers) == layers) {
+      window = 0;
+      global_layers.clear();
+    }
     if (query_scalar == 0) query_scalar = static_cast<double>(head_dim);
   }
 
