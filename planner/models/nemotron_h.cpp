@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 #include <string>
 
 #include <fmt/format.h>
@@ -269,8 +270,12 @@ std::string read_mixers(Section& config) {
 void warn_of_mamba_settings(Section& config) {
   const Field limit = either(config, "mamba_dt_limit", "time_step_limit");
   const std::vector<Field> ends = limit.list().value_or(std::vector<Field>{});
-  if (ends.size() == 2 &&
-      (parse_number(ends[0].scalar().value_or("")) != 0 || ends[1].scalar() != "Infinity")) {
+  const auto number = [](const Field& end) { return parse_number(end.scalar().value_or("")); };
+  // JSON has no infinity, so some configs write 1e308.
+  const auto is_endless = [&](const Field& end) {
+    return end.scalar() == "Infinity" || number(end) >= std::numeric_limits<float>::max();
+  };
+  if (ends.size() == 2 && (number(ends[0]) != 0 || !is_endless(ends[1]))) {
     warn_not_modelled(limit, "set", "time steps from `time_step_min` up");
   }
   const std::string function = config["mamba_hidden_act"].text().value_or("silu");

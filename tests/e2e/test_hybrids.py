@@ -133,6 +133,14 @@ def test_a_config_with_no_sizes_has_the_librarys_count(meshwright, write_plan, t
     assert report["parameters"] == count_of(name, config)
 
 
+@pytest.mark.parametrize(("most", "warns"), [(float("inf"), False), (1e308, False), (0.1, True)])
+def test_a_limit_on_time_steps_is_warned_of(meshwright, write_plan, tmp_path, most, warns):
+    config = {"model_type": "nemotron_h", "time_step_limit": [0.0, most]}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    report = meshwright.json("explain", on_one_gpu(write_plan, "config.json"))
+    assert any("time_step_limit" in each["message"] for each in report["diagnostics"]) == warns
+
+
 @pytest.mark.parametrize(
     ("preset", "parameters"),
     [("qwen3-next-80b-a3b", 79_674_391_296), ("nemotron-3-nano-30b-a3b", 31_577_937_344)],
