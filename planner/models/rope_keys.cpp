@@ -76,6 +76,8 @@ ModelField rope_scaling_field(Rope& rope) {
     RopeScaling scaling;
     assign(scaling.rope_type, either(section, "type", "rope_type").choice(kNames<RopeType>));
     rope.scaling = read_rope_scaling(section, scaling);
+    // The schema probes one key at a time, and so must find YaRN's without its type or a factor.
+    if (!section["factor"] && scaling.rope_type != RopeType::yarn) read_yarn(section, scaling);
     section.reject_unknown_keys();
   };
   return {"rope_scaling", read, [&] {
