@@ -117,7 +117,8 @@ Plan read_with_changes(const std::string& text, const std::filesystem::path& fol
 bool is_missed_when_needed(const std::string& key, const Plan& plan) {
   return (key.starts_with("model") && !plan.model) ||
          (key.starts_with("cluster") && !plan.cluster) || key == "workload.seq_len" ||
-         key == "workload.global_batch" || key == "workload.clip_norm";
+         key == "workload.output_len" || key == "workload.global_batch" ||
+         key == "workload.clip_norm";
 }
 
 void require_known_values(const Imported& imported, bool ignores_layout) {
