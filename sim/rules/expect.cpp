@@ -62,18 +62,17 @@ void check_budgets(const Expect& expect, const Job& job, const Cluster& cluster,
                      format_quantity(cost.memory.reserved, Dimension::bytes),
                      format_quantity(*expect.max_memory, Dimension::bytes)));
   }
-  const auto limit = [&](std::string_view key, std::optional<double> most, std::string_view what,
+  const auto limit = [&](const char* rule, std::optional<double> most, std::string_view what,
                          double seconds) {
     if (!most || seconds <= *most) return;
-    fail(fmt::format("expect.{}", key),
-         fmt::format("{} is predicted to take {}, and the budget is {}", what,
-                     format_quantity(seconds, Dimension::seconds),
-                     format_quantity(*most, Dimension::seconds)));
+    fail(rule, fmt::format("{} is predicted to take {}, and the budget is {}", what,
+                           format_quantity(seconds, Dimension::seconds),
+                           format_quantity(*most, Dimension::seconds)));
   };
-  limit("max_step_time", expect.max_step_time, "a step", cost.time.step);
+  limit("expect.max_step_time", expect.max_step_time, "a step", cost.time.step);
   if (cost.serving) {
-    limit("max_prefill", expect.max_prefill, "a prefill", cost.serving->prefill);
-    limit("max_tpot", expect.max_tpot, "each further token", cost.time.step);
+    limit("expect.max_prefill", expect.max_prefill, "a prefill", cost.serving->prefill);
+    limit("expect.max_tpot", expect.max_tpot, "each further token", cost.time.step);
   }
   if (expect.min_mfu && cost.mfu < *expect.min_mfu) {
     fail("expect.min_mfu", fmt::format("the predicted MFU is {:.1f}%, and the least is {:.1f}%",
