@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 
 def test_every_rank_of_an_awkward_layout_equals_the_oracle(meshwright, examples):
     report = meshwright.json("check", examples / "tiny-four-ranks.yaml")
@@ -88,3 +90,20 @@ def test_a_save_that_cannot_finish_leaves_no_file(meshwright, write_plan, tiny, 
     faults = meshwright.faults("check", write_plan(**tiny), "--save", "saved", status=2)
     assert faults == [("input.file", None)]
     assert list(in_the_way.parent.iterdir()) == [in_the_way]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "nemotron-3-nano",
+        "speech-finetune",
+        "vision-finetune",
+        "wan2.2-two-consumer-gpus",
+        "flux",
+        "llama3-70b-serving",
+    ],
+)
+def test_the_examples_fit(meshwright, examples, name):
+    report = meshwright.json("check", examples / f"{name}.yaml")
+    assert report["parity"]["ok"]
+    assert not report["diagnostics"]

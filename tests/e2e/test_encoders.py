@@ -321,10 +321,3 @@ def test_what_cannot_work_is_refused(meshwright, write_plan, workload, layout, s
     plan = write_plan(**small_job("qwen3_vl", **workload), layout=layout)
     result = meshwright("check", plan, status=1 if layout else 2)
     assert said in result.stdout + result.stderr
-
-
-@pytest.mark.parametrize("name", ["speech-finetune", "vision-finetune"])
-def test_the_examples_fit(meshwright, examples, name):
-    report = meshwright.json("check", examples / f"{name}.yaml")
-    assert report["parity"]["ok"]
-    assert not report["diagnostics"]
