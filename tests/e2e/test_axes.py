@@ -53,6 +53,11 @@ def test_a_causal_ring_with_an_offloaded_optimizer(verify, write_plan, tiny):
     verify(write_plan(**tiny, layout=layout))
 
 
+def test_gpt_with_its_tied_embedding_on_two_stages(verify, write_plan, tiny):
+    tiny["model"] |= {"family": "gpt", "kv_heads": 8}
+    verify(write_plan(**tiny, layout={"pp": 2}))
+
+
 def test_experts_that_get_no_token(verify, write_plan, tiny):
     # Two routes a rank cannot reach eight experts, and often miss a whole rank.
     tiny["model"] |= {"experts": 8, "top_k": 1, "expert_ffn": 16}
@@ -63,6 +68,7 @@ def test_experts_that_get_no_token(verify, write_plan, tiny):
 def test_offload_keeps_two_layers_on_the_device(meshwright, write_plan, examples):
     job = yaml.safe_load((examples / "wan-720p.yaml").read_text())
     job["cluster"]["gpus"] = 1
+    job["model"] = {"from": job["model"], "parts": ["transformer"]}
 
     def weights(offload):
         report = meshwright.json("explain", write_plan(**job, layout={"offload": offload}))

@@ -205,7 +205,7 @@ def test_a_whole_prompt_is_computed_on_every_rank(explain):
             workload={"kind": "denoise", "text_len": text_len},
             framework=framework,
             layout={"ulysses": 8},
-            runtime={"compile_regions": True},
+            runtime={"compile": True, "compile_regions": True},
         )
         return report["step_time_s"]
 

@@ -276,7 +276,7 @@ def test_another_family_is_never_written_as_llama(meshwright, write_plan, target
     assert "family" in errors(report)
 
 
-@pytest.mark.parametrize("family", ["gemma", "nemotron_h"])
-def test_torchtitan_is_given_no_family_that_it_lacks(meshwright, write_plan, family):
-    plan = write_plan(model=SMALL | {"family": family}, workload=TRAINING, layout={"dp": 2})
+@pytest.mark.parametrize("model", [SMALL | {"family": "gemma"}, "nemotron-3-nano-30b-a3b"])
+def test_torchtitan_is_given_no_family_that_it_lacks(meshwright, write_plan, model):
+    plan = write_plan(model=model, workload=TRAINING, layout={"dp": 2})
     assert "family" in errors(meshwright.json("export", plan, "--to", "torchtitan", status=1))

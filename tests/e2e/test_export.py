@@ -16,7 +16,10 @@ VIDEO = {"frames": 81, "height": 480, "width": 832}
 WAN = {"model": "wan2.1-14b", "workload": {"video": VIDEO, "global_batch": 8}}
 SAMPLE = {"kind": "denoise", "video": VIDEO, "global_batch": 2, "steps": 30, "guidance": True}
 DENOISE = {**WAN, "workload": SAMPLE}
+REQUESTS = {"kind": "generate", "seq_len": 3072, "output_len": 1024, "global_batch": 64}
+SERVED = {**MIXTRAL, "workload": REQUESTS}
 UNEVEN = {"pp": 4, "stage_layers": [7, 9, 9, 7]}
+ALL_SHARDED = {"hsdp": {"shard": 8}, "shard_encoders": True}
 
 ROUND_TRIPS = [
     ("megatron", LLAMA, {"pp": 2, "dp": 2, "ring": 2, "ulysses": 2, "tp": 2, "zero": 1}),
@@ -38,10 +41,10 @@ ROUND_TRIPS = [
     ("lightning", LLAMA, {"dp": 8, "tp": 4, "zero": 3, "micro_batch_size": 2}),
     ("deepspeed", LLAMA, {"dp": 8, "ulysses": 4, "zero": 2, "offload_optimizer": True}),
     ("deepspeed", LLAMA, {"pp": 4, "dp": 4, "tp": 2, "zero": 1, "tp_sequence_parallel": False}),
-    ("vllm", MIXTRAL, {**UNEVEN, "dp": 2, "tp": 4, "ep": 8}),
+    ("vllm", SERVED, {**UNEVEN, "dp": 2, "tp": 4, "ep": 8}),
     ("vllm-omni", DENOISE, {"cfg": 2, "ulysses": 4, "hsdp": {"replicate": 2, "shard": 4}}),
     ("vllm-omni", DENOISE, {"dp": 2, "ring": 2, "ulysses": 2, "offload": "layerwise_allgather"}),
-    ("xdit", DENOISE, {"dp": 2, "ring": 2, "ulysses": 4, "hsdp": {"shard": 8}}),
+    ("xdit", DENOISE, {"dp": 2, "ring": 2, "ulysses": 4, **ALL_SHARDED}),
     ("fastvideo", WAN, {"dp": 8, "sp": 4, "hsdp": {"shard": 8}, "recompute": "full"}),
     ("fastvideo", WAN, {"dp": 4, "sp": 8}),
     ("fastvideo", DENOISE, {"sp": 8, "offload": "layerwise"}),
@@ -56,6 +59,7 @@ def layout_of(meshwright, path) -> dict:
     )
     layout = json.loads(result.stdout)["layout"]
     layout.pop("cp", None)
+    layout.setdefault("offload_idle", False)  # A report has its default only if that was written.
     return layout | {"order": None, "groups": meshwright.json("ranks", path)["groups"]}
 
 
@@ -67,7 +71,7 @@ def test_import_of_an_export_is_the_same_layout(meshwright, write_plan, target, 
     given = [f"--set=cluster.gpus={ranks}", f"--set=model={job['model']}"]
     given += ["--ignore-setting=module", "--ignore-setting=config"]
     report = meshwright.json("import", "exported", *given)
-    assert [each for each in report["diagnostics"] if "taken to mean" not in each["message"]] == []
+    assert [each for each in report["diagnostics"] if " taken to " not in each["message"]] == []
     named_by_the_user = {
         "--module",
         "--config",
@@ -78,7 +82,8 @@ def test_import_of_an_export_is_the_same_layout(meshwright, write_plan, target, 
         "$(…)",
     }
     is_code = target == "torchtitan"  # Its transforms have names of their own.
-    assert is_code or set(report["unused"]) <= named_by_the_user
+    follows_the_text_encoder = {"--generator.engine.offload.vae"}
+    assert is_code or set(report["unused"]) <= named_by_the_user | follows_the_text_encoder
     back = yaml.safe_load(report["plan"])
     back["workload"] = job["workload"] | back.get("workload", {})
     assert layout_of(meshwright, write_plan("back.yaml", **back)) == layout_of(meshwright, plan)

@@ -398,6 +398,7 @@ def test_values_in_the_frameworks_own_shorthand(read):
     assert report["unused"] == ["--max-position-embeddings"]
     assert "clip_norm" not in report["plan"]["workload"]
     for written, tokens in [("32k", 32000), ("32K", 32768)]:
-        assert read(f"{SERVE} --max-model-len {written}")["plan"]["workload"]["seq_len"] == tokens
+        workload = read(f"{SERVE} --max-model-len {written}")["plan"]["workload"]
+        assert workload["seq_len"] + workload["output_len"] == tokens
     sampling = read("fastvideo generate --num-gpus 2 --sp-size 2 --guidance-scale 5")["plan"]
     assert (sampling["layout"]["ulysses"], sampling["workload"]["guidance"]) == (2, True)

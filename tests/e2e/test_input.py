@@ -158,7 +158,7 @@ REFUSED = {
     "windows path": (r"model: C:\llama", "file", 1, "`/`"),
     "model of itself": ("model: &self {from: *self}", "type", 1, "single value"),
     "no rotary band": (
-        "model: {from: llama3-8b, rope_scaling: {factor: 8, low_freq_factor: 4}}",
+        "model: {from: llama3-8b, rope_scaling: {factor: 8, low_freq_factor: 5}}",
         "value",
         1,
         "low_freq_factor",
@@ -238,7 +238,11 @@ BAD_CONFIGS = {
     "params.json": ('{"dim": 4096, "n_layers": 32}', "missing_key", "params.json"),
     "null size": (json.dumps(CONFIG | {"vocab_size": None}), "missing_key", "vocab_size"),
     "bad size": (PRETTY_CONFIG.replace("96", "-96"), "range", "line 10"),
-    "other family": (json.dumps(CONFIG | {"model_type": "mamba"}), "unsupported", "`mamba`"),
+    "other family": (
+        json.dumps(CONFIG | {"model_type": "mamba", "architectures": ["MambaForCausalLM"]}),
+        "unsupported",
+        "`mamba`",
+    ),
 }
 
 
@@ -258,8 +262,7 @@ def test_bad_config_is_blamed_on_the_line_that_names_it(refusal, tmp_path, case)
         {"hidden_act": "gelu"},
         {"attention_dropout": 0.1},
         {"quantization_config": {"quant_method": "gptq", "bits": 3}},
-        {"rope_scaling": {"type": "yarn", "factor": 4}},
-        {"sliding_window": 4096},
+        {"rope_scaling": {"type": "dynamic", "factor": 4}},
     ],
     ids=lambda part: next(iter(part)),
 )

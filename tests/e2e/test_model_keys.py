@@ -4,7 +4,7 @@ import pytest
 
 # The model and the workload's keys; words of the one diagnostic.
 REFUSED = {
-    "unknown family": ("{family: bert}", "", "gpt, llama, magi2, wan"),
+    "unknown family": ("{family: bert}", "", "llama, llama4, magi2"),
     "change of family": ("{from: llama3-8b, family: gpt}", "", "cannot be changed"),
     "another family's key": ("{from: wan-tiny, vocab: 8}", "", "has no `vocab`"),
     "routing without experts": ("{from: llama3-8b, top_k: 2}", "", "no experts"),

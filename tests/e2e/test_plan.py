@@ -82,7 +82,8 @@ def test_layouts_that_the_wiring_gets_wrong_are_left_out(meshwright, write_plan)
 
 def test_weights_too_large_for_the_gpu_are_streamed(meshwright, write_plan):
     workload = {"kind": "denoise", "latent": [5, 30, 52], "global_batch": 1, "steps": 10}
-    plan = write_plan(model="wan2.1-14b", cluster={"gpu": "l4", "gpus": 1}, workload=workload)
+    model = {"from": "wan2.1-14b", "parts": ["transformer"]}
+    plan = write_plan(model=model, cluster={"gpu": "l4", "gpus": 1}, workload=workload)
     [best] = meshwright.json("plan", plan)["plans"]
     assert best["layout"]["offload"] == "layerwise"
     assert best["latency_s"] == pytest.approx(10 * best["step_time_s"])

@@ -9,6 +9,7 @@
 #include <catch2/generators/catch_generators_range.hpp>
 
 #include "planner/cost/timeline.h"
+#include "planner/ir/op_work.h"
 #include "planner/lower/lower.h"
 #include "planner/nn/inventory.h"
 #include "tests/planner/fixtures.h"
@@ -36,6 +37,12 @@ Job without_replays(Job job) {
   return job;
 }
 
+/// The kernels of these ops hold buffers that the program does not name.
+bool is_recurrent(OpKind kind) {
+  return kind == OpKind::delta_rule || kind == OpKind::delta_rule_grad ||
+         kind == OpKind::selective_scan || kind == OpKind::selective_scan_grad;
+}
+
 /// The most that a role has allocated, found by walking every op of its step.
 double scan_liveness(const Role& role) {
   const auto on_device = [](const Value& value) {
@@ -58,8 +65,14 @@ double scan_liveness(const Role& role) {
     }
     // Flash attention sums the queries' gradient in fp32.
     const bool sums = instruction.op->kind == OpKind::attention_grad;
-    const double workspace =
+    double workspace =
         sums ? 4 * expected_elements(instruction.value(instruction.op->outputs[0]).shape) : 0;
+    if (is_recurrent(instruction.op->kind)) {
+      const OpWork work = work_of(*instruction.op, *instruction.unit->block);
+      workspace = work.workspace;
+      bytes += work.saved;
+      live.at(instruction.slot(instruction.op->outputs.back())) += work.saved;
+    }
     peak = std::max(peak, bytes + workspace);
     if (instruction.op->kind != OpKind::release) continue;
     for (const ValueId id : instruction.op->inputs) {

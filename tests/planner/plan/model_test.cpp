@@ -58,7 +58,7 @@ TEST_CASE("a diffusion model's tokens come from its video, its latent or their n
         Strings{"shape.frames"});
 }
 
-TEST_CASE("a joint prompt is split equally over sp, and never over tp") {
+TEST_CASE("a joint prompt of any length goes with sp, and is never split over tp") {
   const auto keys_at_fault = [](std::string_view workload, int64_t ulysses, int64_t tp) {
     const Plan plan = plan_with("flux.1-dev", workload);
     Layout layout;
@@ -73,9 +73,9 @@ TEST_CASE("a joint prompt is split equally over sp, and never over tp") {
     return keys;
   };
   CHECK(keys_at_fault("seq_len: 63", 4, 1).empty());
-  CHECK(keys_at_fault("seq_len: 64, text_len: 6", 4, 1) == Strings{"workload.text_len"});
+  CHECK(keys_at_fault("seq_len: 64, text_len: 6", 4, 1).empty());
   CHECK(keys_at_fault("seq_len: 64", 4, 2) == Strings{"layout.tp_sequence_parallel"});
-  CHECK(keys_at_fault("seq_len: 5", 4, 1) == Strings{"layout.sp_mode"});
+  CHECK(keys_at_fault("seq_len: 5", 4, 1).empty());
 }
 
 TEST_CASE("a model's adapters are named as its checkpoint names the modules") {
