@@ -25,7 +25,31 @@ collective_dispatch: 196us # the same for a collective; runs
 host_bandwidth: 25GB/s     # of the CPU's memory, for each rank that updates weights there; an estimate
 
 # Memory
-allocator_fill: 0.9        # share of what PyTorch reserves that holds tensors; nanotron's runs
+segment_waste: 0.2
+expandable_waste: 0.03
+cuda_context: 1.05GiB
+communicator_memory: 0.3GiB
+peer_memory: 0.4GiB
+power_exponent: 0.5
+fp8_rate: 1
+grouped_rate: 1
+group_start: 0us
+decode_efficiency: 0.8
+decode_start: 3us
+scan_rate: 1
+convolution_rate: 1
+engine_step: 0us
+engine_request: 0us
+eager_dispatch: 10us
+all_to_all_rate: 1
+deepep_rate: 0.8
+train_error: 0.1
+denoise_error: 0.14
+serving_error: 0.2
+traffic_error: 0.4
+host_error: 0.5
+gpu_error: 0.2
+memory_error: 0.1
 
 # Collectives
 overlap_slowdown: 0.13     # share of its time that an exchange takes from compute beside it; runs

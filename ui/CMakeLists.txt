@@ -26,6 +26,8 @@ add_library(meshwright_commands STATIC
   commands/convert_commands.cpp
   commands/run_commands.cpp
   commands/serving_output.cpp
+  commands/sizes_output.cpp
+  commands/cost_output.cpp
   commands/diagnostic_text.cpp
   commands/explain_command.cpp
   commands/explain_script_command.cpp

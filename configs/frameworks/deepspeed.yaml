@@ -5,6 +5,7 @@ overlaps_only_zero: true  # runtime/engine.py, allreduce_gradients; runtime/pipe
 selective: [core_attention]  # Megatron-DeepSpeed, model/transformer.py
 # With the layers of Megatron-DeepSpeed, which branched off before Megatron overlapped or fused more.
 runtime:
+  lazy_gradients: false  # they lie in buffers that are made at the start
   recompute_whole_layer: true
   scatter_pp: true  # runtime/pipe/engine.py, is_pipe_partitioned
   fused_projections: true
@@ -42,6 +43,7 @@ rules:
   - {area: mesh, needs: etp == 1, help: its AutoEP does not split an expert; remove `etp`}
   - {area: shape, needs: ulysses <= heads, help: every rank must get a head; lower `ulysses`}
 offers:
+  - offload_activations == false
   - dp_replicate == 1
   - schedule == 1f1b
   - sp_mode == strict

@@ -30,6 +30,7 @@ rules:
     warns: true
     help: it sends each request to all its workers, so every `dp` rank makes the same video; give those ranks to `ulysses`
 offers:
+  - offload_activations == false
   - dp_shard == 1 or kind == train
   - dp_replicate == 1
   - ep == 1

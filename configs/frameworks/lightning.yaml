@@ -6,6 +6,7 @@ rules:
     needs: pp * cfg * sp == 1
     help: its mesh has only a data and a tensor axis; give those ranks to `dp` or `tp`
 offers:
+  - offload_activations == false
   - dp_replicate == 1
   - ep == 1
   - etp == 1

@@ -11,6 +11,7 @@ recompute_modules: [core_attention, mlp, norms, moe, moe_activation, mla_up]
 fused_norms: true
 recomputes_by_count: true  # core/transformer/transformer_block.py, recompute_num_layers
 runtime:
+  lazy_gradients: false  # they lie in buffers that are made at the start
   # core/tensor_parallel/layers.py, LinearWithGradAccumulationAndAsyncCommunication
   overlap_tp_backward: true
   regather_tp: true
@@ -70,6 +71,7 @@ rules:
     needs: pp > 2
     help: the next and the previous stage would be one rank, with two exchanges in one batch; let the transfers overlap, or use no virtual stages
 offers:
+  - offload_activations == false
   - dp_replicate == 1
   - zero <= 1
   - schedule in 1f1b interleaved

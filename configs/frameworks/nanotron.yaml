@@ -2,6 +2,7 @@
 orders: [[pp, dp, cfg, sp, tp]]
 zero_axes: [dp_shard, sp]
 runtime:
+  lazy_gradients: false  # they lie in buffers that are made at the start
   # parallel/tensor_parallel/functional.py: the column layer, and _ShardedCrossEntropy
   overlap_tp_backward: true
   fp32_logit_copies: 2
@@ -43,6 +44,7 @@ rules:
     needs: num_micro_batches >= later_stages
     help: its 1F1B wants at least pp − 1 micro-batches; use `gpipe`, or more of them
 offers:
+  - offload_activations == false
   - dp_replicate == 1
   - etp == 1
   # Without fp32 gradients, which `zero` 1 needs, it keeps no fp32 weights either.

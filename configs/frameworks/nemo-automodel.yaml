@@ -63,6 +63,7 @@ rules:
     needs: virtual_stages == 1
     help: PyTorch's GPipe runs one stage on a rank; use `interleaved`
 offers:
+  - offload_activations == false
   # FSDP2 always shards. PyTorch's pipelines keep its weights and gradients whole for the step.
   - zero >= 2 or pp > 1 or dp_shard * sp == 1
   - zero == 1 or pp == 1 or dp_shard * sp == 1

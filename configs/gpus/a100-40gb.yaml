@@ -6,6 +6,7 @@ compute_capability: 80
 memory: 40960MiB
 memory_bandwidth: 1555GB/s
 nvlink: 300GB/s
+power: 400W
 pcie: 32GB/s
 network: 200Gb/s
 host_memory: 128GiB  # DGX A100 320GB: 1 TB for 8

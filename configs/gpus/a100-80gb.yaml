@@ -6,6 +6,7 @@ compute_capability: 80
 memory: 81920MiB
 memory_bandwidth: 2039GB/s
 nvlink: 300GB/s
+power: 400W
 pcie: 32GB/s
 network: 200Gb/s
 host_memory: 256GiB  # DGX A100 640GB: 2 TB for 8

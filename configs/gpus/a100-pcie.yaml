@@ -5,6 +5,7 @@ multiprocessors: 108
 compute_capability: 80
 memory: 81920MiB
 memory_bandwidth: 1935GB/s
+power: 300W
 pcie: 32GB/s
 network: 25Gb/s
 host_memory: 220GiB  # Azure NC A100 v4

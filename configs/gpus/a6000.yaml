@@ -5,6 +5,7 @@ multiprocessors: 84
 compute_capability: 86
 memory: 49140MiB
 memory_bandwidth: 768GB/s
+power: 300W
 pcie: 32GB/s
 network: 10Gb/s
 host_memory: 64GiB  # an estimate: a workstation

@@ -6,6 +6,7 @@ compute_capability: 80
 memory: 81920MiB
 memory_bandwidth: 2039GB/s
 nvlink: 200GB/s
+power: 400W
 pcie: 32GB/s
 network: 200Gb/s
 host_memory: 256GiB  # as for the A100

@@ -9,6 +9,7 @@ memory: 183359MiB
 memory_bandwidth: 7700GB/s
 nvlink: 900GB/s
 switch_reduction: 0.7  # fitted to all-reduces in ai-dynamo/aiconfigurator
+power: 1000W
 pcie: 64GB/s
 network: 400Gb/s
 host_memory: 256GiB  # DGX B200: 2 TB for 8

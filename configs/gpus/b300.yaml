@@ -9,6 +9,7 @@ memory: 275040MiB
 memory_bandwidth: 7750GB/s
 nvlink: 900GB/s
 switch_reduction: 0.7  # as on the B200
+power: 1100W
 pcie: 128GB/s
 network: 800Gb/s
 host_memory: 256GiB  # DGX B300: 2 TB for 8

@@ -14,4 +14,5 @@ op_overhead: 0
 extra_traffic: 0
 # The host is the device.
 kernel_dispatch: 0
+eager_dispatch: 0
 collective_dispatch: 0

@@ -1,4 +1,4 @@
-# One GPU of an NVIDIA GB200. For an NVL72 rack, set gpus_per_node: 4 and nvlink_domain: 72.
+# One GPU of an NVIDIA GB200. A node of an NVL72 rack has `gpus_per_node: 4`.
 flops: 2500TFLOP/s
 fp32_flops: 80TFLOP/s
 fp8_flops: 5000TFLOP/s
@@ -8,8 +8,11 @@ compute_capability: 100
 memory: 189471MiB
 memory_bandwidth: 8000GB/s
 nvlink: 900GB/s
+nvlink_domain: 72
 switch_reduction: 0.7  # fitted to all-reduces in ai-dynamo/aiconfigurator
+power: 1200W
 pcie: 64GB/s
+host_link: 225GB/s  # NVLink-C2C: 450 GB/s one way for a Grace CPU's two GPUs
 network: 400Gb/s
 host_memory: 240GB  # a Grace CPU has 480 GB for 2
 matmul_efficiency: 0.75  # as on the B200

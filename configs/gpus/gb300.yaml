@@ -1,5 +1,5 @@
 # One GPU of an NVIDIA GB300: the Blackwell Ultra datasheet, and nvidia-smi's memory.
-# For an NVL72 rack, set gpus_per_node: 4 and nvlink_domain: 72.
+# A node of an NVL72 rack has `gpus_per_node: 4`.
 flops: 2500TFLOP/s
 fp32_flops: 80TFLOP/s
 fp8_flops: 5000TFLOP/s
@@ -9,8 +9,11 @@ compute_capability: 103
 memory: 284208MiB
 memory_bandwidth: 8000GB/s
 nvlink: 900GB/s
+nvlink_domain: 72
 switch_reduction: 0.7  # as on the B200
+power: 1400W
 pcie: 64GB/s
+host_link: 225GB/s  # NVLink-C2C: 450 GB/s one way for a Grace CPU's two GPUs
 network: 800Gb/s
 host_memory: 240GB  # a Grace CPU has 480 GB for 2
 matmul_efficiency: 0.75  # as on the B200

@@ -6,6 +6,7 @@ multiprocessors: 114
 compute_capability: 90
 memory: 81559MiB
 memory_bandwidth: 2000GB/s
+power: 350W
 pcie: 64GB/s
 network: 50Gb/s
 host_memory: 220GiB  # an estimate: as for the A100 card

@@ -8,6 +8,7 @@ memory: 81559MiB
 memory_bandwidth: 3350GB/s
 nvlink: 450GB/s
 switch_reduction: 0.8  # fitted to all-reduces in ai-dynamo/aiconfigurator
+power: 700W
 pcie: 64GB/s
 network: 400Gb/s
 host_memory: 256GiB  # DGX H100: 2 TB for 8

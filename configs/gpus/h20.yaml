@@ -8,6 +8,7 @@ memory: 97871MiB
 memory_bandwidth: 4000GB/s
 nvlink: 450GB/s
 switch_reduction: 0.8  # as on the H100
+power: 500W
 pcie: 64GB/s
 network: 200Gb/s
 host_memory: 256GiB  # as for the H100

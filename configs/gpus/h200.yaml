@@ -8,6 +8,7 @@ memory: 143771MiB
 memory_bandwidth: 4800GB/s
 nvlink: 450GB/s
 switch_reduction: 0.8  # fitted to all-reduces in ai-dynamo/aiconfigurator
+power: 700W
 pcie: 64GB/s
 network: 400Gb/s
 host_memory: 256GiB  # DGX H200: 2 TB for 8

@@ -8,6 +8,7 @@ memory: 81559MiB
 memory_bandwidth: 3350GB/s
 nvlink: 200GB/s
 switch_reduction: 0.8  # as on the H100
+power: 700W
 pcie: 64GB/s
 network: 400Gb/s
 host_memory: 256GiB  # as for the H100

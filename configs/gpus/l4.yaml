@@ -6,6 +6,7 @@ multiprocessors: 58
 compute_capability: 89
 memory: 23034MiB
 memory_bandwidth: 300GB/s
+power: 72W
 pcie: 32GB/s
 network: 12.5Gb/s
 host_memory: 96GiB  # AWS g6.48xlarge: 768 GiB for 8

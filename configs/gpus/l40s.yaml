@@ -6,6 +6,7 @@ multiprocessors: 142
 compute_capability: 89
 memory: 46068MiB
 memory_bandwidth: 864GB/s
+power: 350W
 pcie: 32GB/s
 network: 25Gb/s
 host_memory: 192GiB  # AWS g6e.48xlarge: 1,536 GiB for 8

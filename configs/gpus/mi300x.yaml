@@ -7,6 +7,7 @@ memory: 196592MiB
 memory_bandwidth: 5300GB/s
 nvlink: 448GB/s
 nvswitch: false
+power: 750W
 pcie: 64GB/s
 network: 400Gb/s
 host_memory: 231GiB  # Azure ND MI300X v5: 1,850 GiB for 8

@@ -8,6 +8,7 @@ memory: 262128MiB
 memory_bandwidth: 6000GB/s
 nvlink: 448GB/s
 nvswitch: false
+power: 1000W
 pcie: 64GB/s
 network: 400Gb/s
 host_memory: 288GiB  # an estimate: 2.25 TiB for 8

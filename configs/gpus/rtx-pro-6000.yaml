@@ -7,6 +7,7 @@ multiprocessors: 188
 compute_capability: 120
 memory: 97887MiB
 memory_bandwidth: 1597GB/s  # the datasheet's; the Workstation Edition has 1,792
+power: 600W
 pcie: 64GB/s
 network: 100Gb/s
 host_memory: 180GiB  # Google Cloud G4: 1,440 GB for 8

@@ -6,6 +6,7 @@ multiprocessors: 128
 compute_capability: 89
 memory: 24564MiB
 memory_bandwidth: 1008GB/s
+power: 450W
 pcie: 32GB/s
 network: 10Gb/s
 host_memory: 64GiB  # an estimate: a workstation

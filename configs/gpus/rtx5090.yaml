@@ -7,6 +7,7 @@ multiprocessors: 170
 compute_capability: 120
 memory: 32607MiB
 memory_bandwidth: 1792GB/s
+power: 575W
 pcie: 64GB/s
 network: 10Gb/s
 host_memory: 64GiB  # an estimate: a workstation

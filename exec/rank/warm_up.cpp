@@ -22,7 +22,7 @@ std::map<CommunicatorId, Samples> communication_of(const Program& program, Rank 
   std::map<CommunicatorId, Samples> all;
   for (Cursor cursor(program.role_of(rank)); !cursor.done(); ++cursor) {
     const Op& op = *(*cursor).op;
-    if (!is_communication(op.kind) || op.kind == OpKind::copy) continue;
+    if (!has_peers(op)) continue;
     Samples& samples = all[communicator_of(op, program.mesh, rank)];
     // c10d sends both kinds of all-to-all alike.
     const bool uneven = op.kind == OpKind::exchange_rows;

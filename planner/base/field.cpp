@@ -21,6 +21,7 @@ std::string_view example_of(Dimension dimension) {
     case Dimension::bandwidth: return "`400Gb/s` (bits) or `50GB/s` (bytes)";
     case Dimension::flops: return "`989TFLOP/s`";
     case Dimension::seconds: return "`1.5s` or `20ms`";
+    case Dimension::power: return "`500W`";
   }
   return {};
 }

@@ -50,6 +50,7 @@ class Field {
   [[nodiscard]] bool is_list() const { return node_.IsSequence(); }
   /// Whether the value is `off`, `no` or `false`.
   [[nodiscard]] bool is_off() const { return !node_.as<bool>(true); }
+  [[nodiscard]] bool is_on() const { return node_.as<bool>(false); }
   [[nodiscard]] const std::string& key() const { return key_; }
   [[nodiscard]] int line() const { return line_; }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 // Input past these limits is refused. They keep every integer product within 64 bits and every
@@ -48,5 +49,7 @@ inline constexpr int64_t kSeqLen = int64_t{1} << 26;
 inline constexpr int64_t kBatch = int64_t{1} << 24;
 inline constexpr int64_t kSamples = int64_t{1} << 48;
 inline constexpr int64_t kListedSamples = int64_t{1} << 24;  ///< Ids in one `ranks` report.
+
+inline constexpr size_t kSizes = 16;  ///< Of a cluster, that `plan` compares.
 
 }  // namespace meshwright::limits

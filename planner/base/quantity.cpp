@@ -34,12 +34,14 @@ std::span<const Suffix> units(Dimension dimension) {
       {"GFLOPS", 1e9}, {"TFLOPS", 1e12}, {"PFLOPS", 1e15}};
   static const std::vector<Suffix> seconds{
       {"us", 1e-6, true}, {"ms", 1e-3, true}, {"s", 1, true}, {"min", 60}, {"h", 3600}};
+  static const std::vector<Suffix> power{{"W", 1, true}, {"kW", 1e3, true}};
   // clang-format on
   switch (dimension) {
     case Dimension::bytes: return bytes;
     case Dimension::bandwidth: return bandwidth;
     case Dimension::flops: return flops;
     case Dimension::seconds: return seconds;
+    case Dimension::power: return power;
   }
   return {};
 }

@@ -7,7 +7,7 @@
 
 namespace meshwright {
 
-enum class Dimension : uint8_t { bytes, bandwidth, flops, seconds };
+enum class Dimension : uint8_t { bytes, bandwidth, flops, seconds, power };
 
 /// A finite decimal number, which may group its digits with `_`.
 std::optional<double> parse_number(std::string_view text);

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -8,6 +10,7 @@
 
 #include "planner/base/integers.h"
 #include "planner/cluster/constants.h"
+#include "planner/job/group.h"
 #include "planner/job/runtime.h"
 #include "planner/job/workload.h"
 
@@ -30,21 +33,30 @@ struct Gpu {
   double memory_bandwidth = 0;
   double nvlink = 0;            ///< 0 without NVLink.
   bool has_nvswitch = true;     ///< If not, `nvlink` is divided among links to single peers.
+  int64_t nvlink_domain = 0;  ///< Where that is usually not its node.
   double switch_reduction = 0;  ///< Share of `nvlink` at which the switch adds; 0 if it cannot.
   double pcie = 32e9;
+  double host_link = 0;  ///< To its CPU, where that is not `pcie`.
   double network = 25e9;              ///< The usual share of a node's network, for each GPU.
   double host_memory = 0x1p38;        ///< And of a node's main memory.
   double matmul_efficiency = 0.7;     ///< Share of the peak that a large GEMM reaches.
   double attention_efficiency = 0.5;  ///< The same for fused attention.
   double flash2_efficiency = 0.35;    ///< And for `flash2`, where that is not the best.
   AttentionKernel attention = AttentionKernel::flash2;  ///< The best that it has.
-  double context_memory = 0x1p31;  ///< Taken by the driver and NCCL, outside the allocator.
+  /// What the driver and NCCL take, outside the allocator. Unset: it follows from the layout.
+  std::optional<double> context_memory;
+  double power = 0;        ///< Its usual limit, in watts; 0 if unknown.
+  double power_share = 1;  ///< Of that, what a cap leaves.
   Constants constants = usual_constants();
 
   /// Times measured on it and on its links, which come before the figures above.
   std::shared_ptr<const Profile> profile;
   double slowdown = 1;  ///< Multiplies every kernel's time, to match a measured run.
 
+  /// The share of a benchmark's FLOP rate that a long step keeps.
+  [[nodiscard]] double sustained_rate() const {
+    return constants.sustained_rate * std::pow(power_share, constants.power_exponent);
+  }
   [[nodiscard]] double peak(DType dtype) const { return dtype == DType::fp32 ? fp32_flops : flops; }
   /// 0 if it cannot multiply in that type.
   [[nodiscard]] double peak(MatmulType type) const {
@@ -68,6 +80,8 @@ struct Cluster {
   std::shared_ptr<const NodeTopology>
       node;  ///< From a saved topology, with `gpus_per_node` GPUs or more.
   std::shared_ptr<const std::vector<TimedRun>> measured;
+  std::map<Group, double> traffic_factors;  ///< That those runs put on each group's times.
+  std::optional<double> price;              ///< Of one GPU for an hour.
 
   [[nodiscard]] int64_t nodes() const { return ceil_div(gpus, gpus_per_node); }
   [[nodiscard]] double node_bandwidth() const { return static_cast<double>(nics) * nic_bandwidth; }

@@ -4,42 +4,71 @@ namespace meshwright {
 
 class Section;
 
-/// The cost model's constants, in seconds or as ratios. configs/constants.yaml has the value,
-/// the meaning and the source of each.
+// CONSTANT(name, how it is read). configs/constants.yaml has the value, the meaning and the source.
+#define MESHWRIGHT_CONSTANTS(CONSTANT) \
+  CONSTANT(kernel_launch, seconds) \
+  CONSTANT(op_overhead, seconds) \
+  CONSTANT(memory_efficiency, share) \
+  CONSTANT(extra_traffic, amount) \
+  CONSTANT(sustained_rate, share) \
+  CONSTANT(power_exponent, amount) \
+  CONSTANT(speed_spread, fraction) \
+  CONSTANT(gemm_tail, amount) \
+  CONSTANT(gemm_depth, amount) \
+  CONSTANT(fine_scale_rate, share) \
+  CONSTANT(fp8_rate, share) \
+  CONSTANT(fp4_rate, share) \
+  CONSTANT(grouped_rate, share) \
+  CONSTANT(group_start, seconds) \
+  CONSTANT(attention_tail, amount) \
+  CONSTANT(attention_depth, amount) \
+  CONSTANT(softmax_width, amount) \
+  CONSTANT(flash2_backward_rate, share) \
+  CONSTANT(flash3_backward_rate, share) \
+  CONSTANT(decode_efficiency, share) \
+  CONSTANT(decode_start, seconds) \
+  CONSTANT(scan_rate, share) \
+  CONSTANT(convolution_rate, share) \
+  CONSTANT(engine_step, seconds) \
+  CONSTANT(engine_request, seconds) \
+  CONSTANT(kernel_dispatch, seconds) \
+  CONSTANT(eager_dispatch, seconds) \
+  CONSTANT(collective_dispatch, seconds) \
+  CONSTANT(host_bandwidth, bandwidth) \
+  CONSTANT(segment_waste, amount) \
+  CONSTANT(expandable_waste, amount) \
+  CONSTANT(cuda_context, bytes) \
+  CONSTANT(communicator_memory, bytes) \
+  CONSTANT(peer_memory, bytes) \
+  CONSTANT(overlap_slowdown, share) \
+  CONSTANT(gemm_overlap, share) \
+  CONSTANT(collective_start, seconds) \
+  CONSTANT(nvlink_hop, seconds) \
+  CONSTANT(pcie_hop, seconds) \
+  CONSTANT(network_hop, seconds) \
+  CONSTANT(nvlink_efficiency, share) \
+  CONSTANT(pcie_efficiency, share) \
+  CONSTANT(network_efficiency, share) \
+  CONSTANT(all_to_all_rate, share) \
+  CONSTANT(deepep_rate, share) \
+  CONSTANT(socket_share, share) \
+  CONSTANT(local_chunk, seconds) \
+  CONSTANT(network_chunk, seconds) \
+  CONSTANT(own_part_copy, amount) \
+  CONSTANT(copy_efficiency, share) \
+  CONSTANT(train_error, amount) \
+  CONSTANT(denoise_error, amount) \
+  CONSTANT(serving_error, amount) \
+  CONSTANT(traffic_error, amount) \
+  CONSTANT(host_error, amount) \
+  CONSTANT(gpu_error, amount) \
+  CONSTANT(memory_error, fraction)
+
+/// The cost model's constants, in seconds, in bytes or as ratios.
 struct Constants {
-  double kernel_launch;
-  double op_overhead;
-  double memory_efficiency;
-  double extra_traffic;
-  double sustained_rate;
-  double speed_spread;
-  double gemm_tail;
-  double gemm_depth;
-  double fine_scale_rate;
-  double fp4_rate;
-  double attention_tail;
-  double attention_depth;
-  double softmax_width;
-  double flash2_backward_rate;
-  double flash3_backward_rate;
-  double kernel_dispatch;
-  double collective_dispatch;
-  double overlap_slowdown;
-  double gemm_overlap;
-  double allocator_fill;
-  double host_bandwidth;
-  double collective_start;
-  double nvlink_hop;
-  double pcie_hop;
-  double network_hop;
-  double nvlink_efficiency;
-  double pcie_efficiency;
-  double network_efficiency;
-  double socket_share;
-  double local_chunk;
-  double network_chunk;
-  double own_part_copy;
-  double copy_efficiency;
+#define MESHWRIGHT_MEMBER(name, kind) double name;
+  MESHWRIGHT_CONSTANTS(MESHWRIGHT_MEMBER)
+#undef MESHWRIGHT_MEMBER
 };
 
 /// Those of configs/constants.yaml.

@@ -13,11 +13,17 @@ struct CollectiveCall {
   Group group;
   int64_t hop;   ///< How many stages a transfer crosses.
   double bytes;  ///< The whole buffer, as nccl-tests counts it.
+  float top_k = 0;  ///< With `reach`, as in `Collective`.
+  float reach = 1;
   bool operator==(const CollectiveCall&) const = default;
 };
 
 CollectiveCall collective_call_of(const Op& op, const Block& block);
 Pattern pattern_of(const CollectiveCall& collective);
+
+/// Of the rows that go to so many ranks or nodes, the share that is sent: under DeepEP, a token goes
+/// once to each place that its choices fall in.
+double distinct_share(const CollectiveCall& collective, double places);
 
 /// What each member puts on the wire. Reductions and gathers run as rings.
 double bytes_sent(const CollectiveCall& collective, int64_t members);

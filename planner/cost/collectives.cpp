@@ -24,6 +24,25 @@ class Algorithms {
     return pipelined(steps * path_.hop_latency, std::max(local, sent * path_.seconds_per_byte));
   }
 
+  /// NCCL's all-to-all is a send to each peer.
+  [[nodiscard]] double all_to_all(double sent, double own_part) const {
+    const double local = (sent + constants_.own_part_copy * own_part) * path_.local_seconds_per_byte;
+    const double remote = sent * path_.remote_seconds_per_byte / constants_.all_to_all_rate;
+    return pipelined(path_.hop_latency, std::max(local, remote));
+  }
+
+  /// A token crosses the network once for each NVLink domain that wants it, and is handed on there.
+  [[nodiscard]] double deepep(const CollectiveCall& collective) const {
+    const double remote = path_.shares[Medium::network] + path_.shares[Medium::spine];
+    const double domains = members_ / (members_ - remote * (members_ - 1));
+    const double rows = collective.bytes * (1 - 1 / members_);
+    const double local = gpu_.nvlink > 0 && remote > 0 ? 1 / (gpu_.nvlink * constants_.nvlink_efficiency) : path_.local_seconds_per_byte;
+    const double on_the_wire =
+        rows * std::max(distinct_share(collective, members_) * local,
+                        distinct_share(collective, domains) * path_.remote_seconds_per_byte);
+    return pipelined(path_.hop_latency, on_the_wire / constants_.deepep_rate);
+  }
+
   /// An all-reduce inside each node, and a double binary tree between the nodes (Sanders et al.,
   /// 2009), in which a node sends the buffer up and down, or just once if it has a single peer.
   [[nodiscard]] double tree(double bytes) const {
@@ -65,7 +84,8 @@ double modelled_seconds(const CollectiveCall& collective, const Grouping& groupi
   const double sent = bytes_sent(collective, members);
   if (timed_as(collective.kind) == CollectiveKind::send) return algorithms.direct(1, sent, 0);
   const double own_part = collective.bytes / static_cast<double>(members);
-  if (pattern.kind == Pattern::all_pairs) return algorithms.direct(1, sent, own_part);
+  if (collective.top_k > 0) return algorithms.deepep(collective);
+  if (pattern.kind == Pattern::all_pairs) return algorithms.all_to_all(sent, own_part);
   const auto steps = static_cast<double>(members - 1);
   if (collective.kind != OpKind::all_reduce) return algorithms.direct(steps, sent, own_part);
   return std::min(algorithms.direct(2 * steps, sent, own_part), algorithms.tree(collective.bytes));
@@ -125,8 +145,8 @@ double copy_seconds(double bytes, const Cluster& cluster) {
     sharing = std::ranges::count(gpus, gpus.front().pcie_switch, &GpuLinks::pcie_switch);
   }
   const Constants& constants = cluster.gpu.constants;
-  return constants.collective_start +
-         bytes * static_cast<double>(sharing) / (cluster.gpu.pcie * constants.copy_efficiency);
+  const double link = cluster.gpu.host_link > 0 ? cluster.gpu.host_link : cluster.gpu.pcie / static_cast<double>(sharing);
+  return constants.collective_start + bytes / (link * constants.copy_efficiency);
 }
 
 }  // namespace meshwright

@@ -84,6 +84,7 @@ class RankClock {
       const Bytes& resident = shared.costs.at(unit.block.get()).resident;
       memory_.append({resident, resident});
     }
+    cost_.lasting = total(memory_.net);
     if (writer_ != nullptr) writer_->begin_rank(index_, cost_.rank, memory_.net);
   }
 
@@ -147,7 +148,7 @@ class RankClock {
     if (pacing_.peers == PeerWait::before_call && inputs_.empty()) {
       for (const auto [unit, entry] : routine) {
         for (const Op& op : role_.code->units[unit].block->bodies[entry]) {
-          if (op.kind == OpKind::receive) inputs_.push_back(next_ticket(op));
+          if (op.kind == OpKind::receive && !is_turn(op)) inputs_.push_back(next_ticket(op));
         }
       }
     }
@@ -184,6 +185,7 @@ class RankClock {
     streams_.credit(op_cost.seconds);
     const double stall = streams_.await_host();
     cost_.compute += op_cost.seconds;
+    cost_.kernels[kernel_kind_of(op.kind)] += op_cost.seconds;
     cost_.launching += stall;
     memory_.append(op_cost.footprint);
     Transit span{streams_.now() - op_cost.seconds, streams_.now()};
@@ -238,7 +240,7 @@ class RankClock {
       if (op.kind != OpKind::receive) {
         shared_.post(*started.ticket, sends ? streams_.sent_at() : started.transit.begin);
       }
-    } else if (pacing_.peers == PeerWait::before_call && sends) {
+    } else if (pacing_.peers == PeerWait::before_call && sends && !is_turn(op)) {
       outputs_.push_back(next_ticket(op));
     }
     if (sends) return {};

@@ -6,6 +6,7 @@
 
 #include "planner/cluster/cluster.h"
 #include "planner/cost/footprint.h"
+#include "planner/cost/kernel_kind.h"
 #include "planner/cost/timeline.h"
 #include "planner/cost/traffic.h"
 #include "planner/ir/program.h"
@@ -22,6 +23,8 @@ struct RankCost {
   std::map<Group, double> exposed;  ///< Waiting for each group, within its calls.
   Bytes peak;                       ///< Allocated.
   std::vector<Traffic> traffic;
+  KernelSeconds kernels;  ///< The parts of `compute`.
+  double lasting = 0;     ///< The bytes that it keeps between steps.
 };
 
 struct ProgramCost {

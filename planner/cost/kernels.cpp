@@ -29,7 +29,21 @@ double stored_weight_bytes(const Op& gemm, const Block& block) {
 double narrow_peak(const Op& gemm, const Gpu& gpu) {
   if (gemm.variants[Variant::in_fp4]) return gpu.fp4_flops * gpu.constants.fp4_rate;
   if (!gemm.variants[Variant::in_fp8]) return 0;
-  return gpu.fp8_flops * (gemm.variants[Variant::fine_scales] ? gpu.constants.fine_scale_rate : 1);
+  return gpu.fp8_flops * gpu.constants.fp8_rate * (gemm.variants[Variant::fine_scales] ? gpu.constants.fine_scale_rate : 1);
+}
+
+/// Muon makes each matrix's update orthogonal in five iterations of three products (Jordan et al.,
+/// 2024). The ranks that shard the state share the matrices.
+double newton_schulz_flops(const ShardedState& state) {
+  constexpr double kIterations = 5;
+  double flops = 0;
+  for (const Parameter& each : state.bucket.parameters) {
+    const auto rows = static_cast<double>(each.own_rows.length.largest());
+    const auto columns = static_cast<double>(each.own_columns.length.largest());
+    const double side = std::min(rows, columns);
+    flops += static_cast<double>(each.own_count.length.largest()) * side * (4 * rows * columns + 2 * side * side);
+  }
+  return kIterations * flops / static_cast<double>(state.shards.members);
 }
 
 KernelTime operator+(const KernelTime& a, const KernelTime& b) {
@@ -74,18 +88,21 @@ KernelTime KernelModel::memory_bound(const Op& op, const OpWork& work) const {
     return {bytes / (constants_.memory_efficiency * gpu_.memory_bandwidth), 0};
   }
   KernelTime time = streaming(bytes, work.launches);
+  if (op.variants[Variant::orthogonalized]) {
+    time.seconds += newton_schulz_flops(block_.sharded_state.value()) / (gpu_.flops * gpu_.matmul_efficiency * gpu_.sustained_rate());
+  }
   if (work.flops == 0) return time;
   // A scan multiplies matrices within its chunks.
   const double peak = gpu_.peak(block_.values[op.inputs[0]].dtype);
   time.seconds = std::max(time.seconds,
-                          work.flops / (peak * gpu_.matmul_efficiency * constants_.sustained_rate));
+                          work.flops / (peak * gpu_.matmul_efficiency * gpu_.sustained_rate() * constants_.scan_rate));
   return time;
 }
 
 /// Its FLOPs go at the rate of a large GEMM in the type of its first input.
 KernelTime KernelModel::opaque(const Op& op, const OpWork& work) const {
   const DType dtype = op.inputs.empty() ? DType::bf16 : block_.values[op.inputs[0]].dtype;
-  const double rate = gpu_.peak(dtype) * gpu_.matmul_efficiency * constants_.sustained_rate;
+  const double rate = gpu_.peak(dtype) * gpu_.matmul_efficiency * gpu_.sustained_rate();
   const double moving = work.bytes > 0 ? streaming(work.bytes, 1).seconds : 0;
   return {std::max(constants_.kernel_launch + work.flops / rate, moving), 1};
 }
@@ -128,11 +145,12 @@ KernelTime KernelModel::gemm(const Op& op, double launches) const {
   const double idle_area = launches * constants_.gemm_tail * gpu_.multiprocessors * kTile * kTile;
   const double depth = k + constants_.gemm_depth;
   const double flops = 2 * (groups * m * n * depth + idle_area * std::min(depth, kDeepestTile));
+  const bool is_grouped = groups > launches;
   const auto modelled = [&](double peak, double input_bytes, double other_bytes) {
     const double bytes = size.groups * ((size.m * input_bytes + size.n * other_bytes) * size.k +
                                         size.m * size.n * result_bytes);
-    return launches * constants_.kernel_launch +
-           std::max(flops / (peak * gpu_.matmul_efficiency * constants_.sustained_rate),
+    return launches * constants_.kernel_launch + (is_grouped ? size.groups * constants_.group_start : 0) +
+           std::max(flops / (peak * (is_grouped ? constants_.grouped_rate : 1) * gpu_.matmul_efficiency * gpu_.sustained_rate()),
                     bytes / (constants_.memory_efficiency * gpu_.memory_bandwidth));
   };
   const double usual = modelled(gpu_.peak(dtype), bytes_of(stored), bytes_of(stored));
@@ -162,7 +180,7 @@ KernelTime KernelModel::standard_attention(const Op& op, const OpWork& work) con
   const double scores = heads * queries * keys;
   const double passes = op.kind == OpKind::attention_grad ? 2 : 1;
   const double product = std::max(
-      scores * width / (gpu_.peak(dtype) * constants_.sustained_rate * gpu_.matmul_efficiency),
+      scores * width / (gpu_.peak(dtype) * gpu_.sustained_rate() * gpu_.matmul_efficiency),
       scores * each / (constants_.memory_efficiency * gpu_.memory_bandwidth));
   const double softmax = (passes * op.get<Attention>().share + 1) * each;
   const KernelTime between = streaming(scores * (softmax + 2 * each + 1), 2);
@@ -171,7 +189,11 @@ KernelTime KernelModel::standard_attention(const Op& op, const OpWork& work) con
 
 KernelTime KernelModel::attention(const Op& op, const OpWork& work) const {
   // One query a request leaves no tile idle, since the kernel splits the keys among its blocks.
-  if (op.get<Attention>().paged) return opaque(op, work);
+  if (op.get<Attention>().paged) {
+    const double rate = gpu_.flops * gpu_.attention_efficiency * gpu_.sustained_rate();
+    const double reading = work.bytes / (constants_.decode_efficiency * gpu_.memory_bandwidth);
+    return {constants_.decode_start + std::max(work.flops / rate, reading), 1};
+  }
   const AttentionKernel asked = op.variants[Variant::standard] ? AttentionKernel::standard
                                 : op.variants[Variant::flash2] ? AttentionKernel::flash2
                                                                : gpu_.attention;
@@ -182,7 +204,7 @@ KernelTime KernelModel::attention(const Op& op, const OpWork& work) const {
   const auto [heads, queries, keys, width] = attention_sizes(op, block_);
   const bool backward = op.kind == OpKind::attention_grad;
   const DType dtype = block_.values[op.inputs[0]].dtype;
-  const double peak = gpu_.peak(dtype) * constants_.sustained_rate;
+  const double peak = gpu_.peak(dtype) * gpu_.sustained_rate();
   const KernelTime operands = streaming(work.bytes, 1);
   const double seen = keys * op.get<Attention>().share;
   if (const Profile* profile = profile_for(dtype)) {

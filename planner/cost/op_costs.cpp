@@ -7,9 +7,24 @@
 namespace meshwright {
 namespace {
 
+/// The neighbouring layer or micro-batch computes for as long as this body does. The ops that run
+/// beside it share that time by their bytes.
+double cover_of_neighbour(const Body& body, const std::vector<OpCost>& op_costs, size_t index) {
+  double seconds = 0;
+  double bytes = 0;
+  for (size_t i = 0; i < body.size(); ++i) {
+    seconds += op_costs[i].seconds;
+    if (body[i].variants[Variant::beside_others] && body[i].kind == body[index].kind) {
+      bytes += op_costs[i].collective.bytes;
+    }
+  }
+  return seconds * op_costs[index].collective.bytes / bytes;
+}
+
 double cover_of(const Body& body, const std::vector<OpCost>& op_costs, size_t index,
                 const Gpu& gpu) {
   const Op& op = body[index];
+  if (op.variants[Variant::beside_others]) return cover_of_neighbour(body, op_costs, index);
   if (op.stream != Stream::model || is_transfer(op.kind) || group_of(op) != Group::tp) return 0;
   double seconds = 0;
   size_t at = index + 1;
@@ -52,8 +67,9 @@ BlockCosts op_costs_of(const Block& block, const Gpu& gpu) {
       } else {
         const auto [seconds, launches] = kernels.time_of(op, work);
         op_cost.seconds = seconds;
-        if (!op.variants[Variant::replayed])
-          op_cost.host = launches * gpu.constants.kernel_dispatch;
+        if (!op.variants[Variant::replayed] && launches > 0) {
+          op_cost.host = gpu.constants.kernel_dispatch + (launches - 1) * gpu.constants.eager_dispatch;
+        }
       }
       // Optimizers and reducers handle many tensors in one call.
       if (block.sharded_state) op_cost.host = 0;

@@ -6,6 +6,7 @@ namespace meshwright {
 
 void add_traffic(const CollectiveCall& collective, double calls, const Mesh& mesh, Network& network,
                  std::vector<Traffic>& all) {
+  if (is_transfer(collective.kind) && collective.hop == 0) return;
   auto own = std::ranges::lower_bound(all, collective.group, {}, &Traffic::group);
   if (own == all.end() || own->group != collective.group) {
     own = all.insert(own, {collective.group, mesh[collective.group].size()});

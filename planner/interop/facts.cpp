@@ -180,6 +180,7 @@ Facts model_traits(const Model& model) {
 
 Json all_layout_keys(const Layout& layout) {
   Json keys = layout_keys(layout);
+  keys.emplace("offload_activations", false);
   for_each_layout_key([&](const auto& key) {
     if constexpr (std::is_integral_v<std::remove_cvref_t<decltype(layout.*key.value)>>) {
       keys.emplace(std::string(key.name), layout.*key.value);

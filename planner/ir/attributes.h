@@ -29,6 +29,10 @@ struct Collective {
   /// Of an `all_gather`: all members compute the same from the result, so each already has the
   /// whole gradient.
   bool used_alike = false;
+  /// Of an `exchange_rows` that sends a token once to each node and rank: the rows that one token
+  /// has, and the share of the members among which they are chosen.
+  int64_t top_k = 0;
+  double reach = 1;
   auto operator<=>(const Collective&) const = default;
 };
 
@@ -42,6 +46,7 @@ struct Transfer {
   int64_t hop;  ///< The peer's index in `group` minus this rank's.
   Channel channel;
   Group group = Group::pp;
+  bool is_turn = false;  ///< Between a rank's own two chunks, at the tip of a V. `hop` is 0.
 };
 
 /// The number that a loss is the mean over: of these tokens, in the whole step or as if every

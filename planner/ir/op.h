@@ -183,7 +183,9 @@ enum class Variant : uint8_t {
   unpacks_weights,  ///< A kernel of its own first writes them out in the type of the product.
   casts_input,      ///< To fp8 or fp4.
   looped,           ///< With a launch for each group.
+  orthogonalized,   ///< Of an optimizer: it is Muon.
   // Of a collective.
+  beside_others,  ///< It runs beside the compute of another layer or micro-batch.
   in_place,  ///< A reduce-scatter's result lies within its input, until that is released.
   /// In a piece for each member, moved by copy engines beside the pieces of the adjacent GEMMs
   /// (Wang et al., ASPLOS 2023).
@@ -193,7 +195,7 @@ template <>
 inline constexpr auto kNames<Variant> =
     names("unfused", "absorbed", "replayed", "joined", "standard", "flash2", "dropout",
           "in_16_bits", "in_fp32", "in_fp8", "in_fp4", "fine_scales", "unpacks_weights",
-          "casts_input", "looped", "in_place", "in_pieces");
+          "casts_input", "looped", "orthogonalized", "beside_others", "in_place", "in_pieces");
 
 /// Ops on one stream run in order; streams run beside each other.
 enum class Stream : uint8_t { compute, model, ring, shard, replica, pipeline, copy };
@@ -222,6 +224,13 @@ inline bool is_bookkeeping(OpKind kind) { return traits_of(kind).is_bookkeeping;
 inline bool is_gemm(OpKind kind) { return traits_of(kind).is_gemm; }
 inline bool is_communication(OpKind kind) { return traits_of(kind).timed_as.has_value(); }
 inline bool is_transfer(OpKind kind) { return traits_of(kind).is_transfer; }
+
+inline bool is_turn(const Op& op) { return is_transfer(op.kind) && op.get<Transfer>().is_turn; }
+
+/// Whether it is communication with other ranks.
+inline bool has_peers(const Op& op) {
+  return is_communication(op.kind) && op.kind != OpKind::copy && !is_turn(op);
+}
 
 /// Of a communication op.
 inline CollectiveKind timed_as(OpKind kind) { return traits_of(kind).timed_as.value(); }

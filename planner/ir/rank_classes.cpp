@@ -14,7 +14,7 @@ std::map<Group, bool> groups_used(const Program& program) {
   for (const Block* block : blocks_of(program)) {
     for (const Body& body : block->bodies.values) {
       for (const Op& op : body) {
-        if (!is_communication(op.kind) || op.kind == OpKind::copy) continue;
+        if (!has_peers(op)) continue;
         bool& sends = groups[group_of(op)];
         sends = sends || is_transfer(op.kind);
       }
@@ -130,7 +130,7 @@ std::vector<int32_t> RankClasses::classes_of(const std::vector<Rank>& ranks) con
 }
 
 bool RankClasses::crosses(const Op& op) const {
-  return is_communication(op.kind) && op.kind != OpKind::copy && crosses_.at(group_of(op));
+  return has_peers(op) && crosses_.at(group_of(op));
 }
 
 size_t RankClasses::communicator(const Op& op, int32_t index) {

@@ -32,8 +32,8 @@ struct Fields;
   }
 
 MESHWRIGHT_FIELDS(Slice, 0, offset, length);
-MESHWRIGHT_FIELDS(Collective, 0, group, members, split_dim, join_dim, used_alike);
-MESHWRIGHT_FIELDS(Transfer, 0, hop, channel, group);
+MESHWRIGHT_FIELDS(Collective, 0, group, members, split_dim, join_dim, used_alike, top_k, reach);
+MESHWRIGHT_FIELDS(Transfer, 0, hop, channel, group, is_turn);
 MESHWRIGHT_FIELDS(Feeding, 0, feed, tokens);
 MESHWRIGHT_FIELDS(Counting, 0, tokens, whole_step);
 MESHWRIGHT_FIELDS(Window, 0, slice, fp32_copies);

@@ -172,7 +172,7 @@ class Printer {
 
   std::string attributes_text(const Op& op) {
     if (definition_of(op.kind).attributes == 0) return "";
-    if (op.kind != OpKind::copy && is_communication(op.kind)) groups_.insert(group_of(op));
+    if (has_peers(op)) groups_.insert(group_of(op));
     const auto spell = [&]<class T>(const T& each) -> std::string {
       if constexpr (std::is_same_v<T, std::monostate>) {
         return "";

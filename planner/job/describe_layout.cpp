@@ -34,7 +34,7 @@ std::vector<std::string> describe_options(const Layout& layout) {
     options.push_back(layout.schedule == Schedule::listed ? "listed actions"
                                                           : std::string(name_of(layout.schedule)));
   }
-  if (layout.virtual_stages > 1) options.back() += fmt::format(" × {}", layout.virtual_stages);
+  if (layout.virtual_stages > 1 && !is_v_shaped(layout.schedule)) options.back() += fmt::format(" × {}", layout.virtual_stages);
   if (layout.recompute != Recompute::none) {
     options.push_back(
         layout.recompute == Recompute::modules
@@ -55,6 +55,11 @@ std::vector<std::string> describe_options(const Layout& layout) {
     options.push_back(fmt::format("{} offload", name_of(layout.offload)));
   }
   if (layout.offload_optimizer) options.emplace_back("optimizer on the host");
+  if (const LayerShare share = layout.offload_activations.layers; layout.offload_activations) {
+    options.push_back(share.is_all() ? "activations on the host"
+                                     : fmt::format("activations of {} of layers on the host",
+                                                   format_layer_share(share)));
+  }
   if (layout.offload_idle) options.emplace_back("idle parts on the host");
   if (layout.shard_encoders) options.emplace_back("sharded encoders");
   if (layout.vae_tiling || layout.vae_parallel > 1) {

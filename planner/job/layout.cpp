@@ -53,6 +53,13 @@ Recomputation recomputation_of(const Layout& layout) {
   return meant;
 }
 
+SavedValues saved_values_of(const Layout& layout, bool is_leading) {
+  const bool recomputes = is_leading || layout.recompute_layers.is_all();
+  const OffloadShare offloaded = layout.offload_activations;
+  return {recomputes ? recomputation_of(layout) : Recomputation{},
+          offloaded && (is_leading || offloaded.layers.is_all())};
+}
+
 int64_t layers_covered(const Layout& layout, LayerShare share, int64_t chunk_layers) {
   if (share.is_all() || !conventions_of(layout.framework).recomputes_by_count) {
     return layers_covered(share, chunk_layers);

@@ -62,17 +62,33 @@ enum class Framework : uint8_t {
   vllm_omni,
   fastvideo,
   xdit,
+  transformers,
 };
 template <>
 inline constexpr auto kNames<Framework> =
     names("torch", "megatron", "torchtitan", "nemo-automodel", "lightning", "deepspeed", "nanotron",
-          "vllm", "vllm-omni", "fastvideo", "xdit");
+          "vllm", "vllm-omni", "fastvideo", "xdit", "transformers");
 
 /// `listed` is no name that a file can use: it gives each stage's actions instead.
-enum class Schedule : uint8_t { gpipe, one_f_one_b, interleaved, zero_bubble, listed };
+enum class Schedule : uint8_t { gpipe, one_f_one_b, interleaved, zero_bubble, zero_bubble_v, dualpipe_v, listed };
 template <>
 inline constexpr auto kNames<Schedule> =
-    names("gpipe", "1f1b", "interleaved", "zero_bubble", "listed");
+    names("gpipe", "1f1b", "interleaved", "zero_bubble", "zero_bubble_v", "dualpipe_v", "listed");
+
+/// Under these a rank has two chunks: the model goes down the ranks, and back up.
+constexpr bool is_v_shaped(Schedule schedule) {
+  return schedule == Schedule::zero_bubble_v || schedule == Schedule::dualpipe_v;
+}
+
+/// The stage that holds a virtual stage. Its chunk there is `place / stages`.
+constexpr int64_t stage_at(Schedule schedule, int64_t stages, int64_t place) {
+  return is_v_shaped(schedule) && place >= stages ? 2 * stages - 1 - place : place % stages;
+}
+
+/// The virtual stage that a chunk of a stage is.
+constexpr int64_t place_of(Schedule schedule, int64_t stages, int64_t stage, int64_t chunk) {
+  return chunk * stages + (is_v_shaped(schedule) && chunk == 1 ? stages - 1 - stage : stage);
+}
 
 /// The names of a key's values that a file can use.
 template <class Enum>
@@ -86,7 +102,7 @@ struct Action {
   /// F, B, and B's two halves: I for the gradient of the input, W for those of the weights.
   enum Kind : uint8_t { forward, backward, inputs, weights };
   Kind kind;
-  int32_t chunk = 0;  ///< Chunk c of stage s is virtual stage c × pp + s.
+  int32_t chunk = 0;  ///< See `place_of`.
   int32_t micro_batch = 0;
   bool operator==(const Action&) const = default;
 };
@@ -102,6 +118,14 @@ inline constexpr auto kNames<SpMode> = names("strict", "pad", "uaa");
 enum class Offload : uint8_t { none, layerwise, layerwise_allgather };
 template <>
 inline constexpr auto kNames<Offload> = names("none", "layerwise", "layerwise_allgather");
+
+/// The share of each chunk's layers, from its first, whose saved values wait on the host.
+struct OffloadShare {
+  LayerShare layers{0, 1};
+
+  explicit operator bool() const { return layers.numerator > 0; }
+  auto operator<=>(const OffloadShare&) const = default;
+};
 
 /// A grid of consecutive ranks over the whole world, apart from the mesh. Its rows share weights.
 struct Hsdp {
@@ -172,6 +196,23 @@ struct Layout {
 /// What the layers that `recompute_layers` covers run again. The mode is `selective` only where the
 /// framework gives that word no meaning of its own.
 Recomputation recomputation_of(const Layout& layout);
+
+/// What a layer does with the values that its backward pass needs.
+struct SavedValues {
+  Recomputation redone;
+  bool on_host = false;
+  auto operator<=>(const SavedValues&) const = default;
+};
+
+/// The first layers of each chunk may save otherwise than the rest. This is their share.
+inline LayerShare leading_share(const Layout& layout) {
+  return layout.recompute_layers.is_all() && layout.offload_activations
+             ? layout.offload_activations.layers
+             : layout.recompute_layers;
+}
+
+/// Of those first layers, or of the rest.
+SavedValues saved_values_of(const Layout& layout, bool is_leading);
 
 /// How many of the first layers of a chunk are recomputed.
 int64_t recomputed_layers(const Layout& layout, int64_t chunk_layers);

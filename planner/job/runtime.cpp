@@ -18,6 +18,21 @@ std::optional<Enum> read_type(const Field& field, size_t count = kCount<Enum>) {
   return index ? std::optional(static_cast<Enum>(*index % count)) : std::nullopt;
 }
 
+/// One of a few formats.
+std::optional<Format> read_format(const Field& field, std::initializer_list<Format> formats) {
+  std::vector<std::string_view> spellings;
+  std::vector<Format> meanings;
+  for (const Format format : formats) {
+    spellings.push_back(name_of(format));
+    meanings.push_back(format);
+    if (static_cast<size_t>(format) >= kTorchTypes.size()) continue;
+    spellings.push_back(kTorchTypes[static_cast<size_t>(format)]);
+    meanings.push_back(format);
+  }
+  const auto index = field.choice(spellings);
+  return index ? std::optional(meanings[*index]) : std::nullopt;
+}
+
 }  // namespace
 
 double bytes_of(Format format) {
@@ -47,6 +62,19 @@ Runtime read_runtime(const Field& field, Runtime runtime) {
   if (const auto format = read_type<Format>(section["weight_dtype"])) runtime.weight_dtype = format;
   if (const auto format = read_type<Format>(section["kv_dtype"], 4)) runtime.kv_dtype = format;
   assign(runtime.expert_kernel, section["expert_kernel"].choice(kNames<ExpertKernel>));
+  assign(runtime.optimizer, section["optimizer"].choice(kNames<OptimizerKind>));
+  assign(runtime.optimizer_dtype,
+         read_format(section["optimizer_dtype"], {Format::fp32, Format::bf16, Format::int8}));
+  const Field gathered = section["gather_dtype"];
+  if (const auto format = read_format(gathered, {Format::bf16, Format::fp16, Format::fp8})) {
+    runtime.gather_dtype = format == Format::fp8 ? format : std::nullopt;
+  }
+  if (runtime.gather_dtype && runtime.matmul_dtype < MatmulType::fp8) {
+    gathered.reject("input.value", "weights that are gathered in fp8 can only be multiplied in it",
+                    "add `matmul_dtype: fp8`, or remove `gather_dtype`");
+  }
+  assign(runtime.ep_dispatch, section["ep_dispatch"].choice(kNames<ExpertDispatch>));
+  assign(runtime.cp_exchange, section["cp_exchange"].choice(kNames<ContextExchange>));
   if (runtime.compile) runtime.fp32_logit_copies = 0;
   assign(runtime.fp32_logit_copies, section["fp32_logit_copies"].integer(0, 8));
   assign(runtime.batched_tokens, section["batched_tokens"].integer(1, limits::kSeqLen));

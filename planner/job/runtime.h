@@ -50,6 +50,21 @@ enum class ExpertKernel : uint8_t { grouped, loop };
 template <>
 inline constexpr auto kNames<ExpertKernel> = names("grouped", "loop");
 
+/// `muon` takes the matrices of the layers, and leaves the rest to AdamW.
+enum class OptimizerKind : uint8_t { adamw, muon };
+template <>
+inline constexpr auto kNames<OptimizerKind> = names("adamw", "muon");
+
+/// Under `deepep` a token is sent once to each node and each rank that has any of its experts.
+enum class ExpertDispatch : uint8_t { all_to_all, deepep };
+template <>
+inline constexpr auto kNames<ExpertDispatch> = names("all_to_all", "deepep");
+
+/// How the members of a ring get each other's keys and values.
+enum class ContextExchange : uint8_t { p2p, all_gather };
+template <>
+inline constexpr auto kNames<ContextExchange> = names("p2p", "all_gather");
+
 /// What the user's software stack does.
 struct Runtime {
   std::optional<AttentionKernel> attention;  ///< Unset: the best that the GPU has.
@@ -64,6 +79,15 @@ struct Runtime {
   bool compile_regions = false;
   ExpertKernel expert_kernel = ExpertKernel::grouped;
   bool reduce_in_place = true;  ///< Under ZeRO 1, a gradient's shard is a view of the whole.
+  std::optional<Format> gather_dtype;  ///< Of the layers' working weights. Unset: the workload's.
+  OptimizerKind optimizer = OptimizerKind::adamw;
+  Format optimizer_dtype = Format::fp32;
+  bool master_weights = true;
+  bool optimizer_in_backward = false;
+  ExpertDispatch ep_dispatch = ExpertDispatch::all_to_all;
+  bool overlap_ep = false;
+  ContextExchange cp_exchange = ContextExchange::p2p;
+  bool expandable_segments = false;
 
   // Where frameworks differ. The defaults are what plain PyTorch does, and `run`.
   bool overlap_tp_backward =
@@ -75,6 +99,7 @@ struct Runtime {
   bool fused_projections = false;      ///< Those of one input are one GEMM.
   bool fused_accumulation = false;  ///< A GEMM adds into gradients that are wider than its inputs.
   bool ddp_buckets = false;  ///< Data-parallel ranks keep a second gradient, in the weights' type.
+  bool lazy_gradients = true;  ///< A gradient takes memory only once a backward pass has made it.
   int64_t fp32_logit_copies = 0;  ///< That the loss keeps; 0 for a fused one.
 
   // Of a serving engine.
@@ -85,7 +110,7 @@ struct Runtime {
 };
 
 /// The keys of `runtime` that are on or off.
-inline constexpr std::array<std::pair<std::string_view, bool Runtime::*>, 14> kRuntimeSwitches{{
+inline constexpr std::array<std::pair<std::string_view, bool Runtime::*>, 19> kRuntimeSwitches{{
     {"fused_kernels", &Runtime::fused_kernels},
     {"overlap_dp", &Runtime::overlap_dp},
     {"overlap_tp", &Runtime::overlap_tp},
@@ -100,6 +125,11 @@ inline constexpr std::array<std::pair<std::string_view, bool Runtime::*>, 14> kR
     {"fused_projections", &Runtime::fused_projections},
     {"fused_accumulation", &Runtime::fused_accumulation},
     {"ddp_buckets", &Runtime::ddp_buckets},
+    {"lazy_gradients", &Runtime::lazy_gradients},
+    {"master_weights", &Runtime::master_weights},
+    {"optimizer_in_backward", &Runtime::optimizer_in_backward},
+    {"overlap_ep", &Runtime::overlap_ep},
+    {"expandable_segments", &Runtime::expandable_segments},
 }};
 
 class Field;

@@ -41,6 +41,8 @@ struct Workload {
   int64_t seq_len = 0;
   int64_t global_batch = 0;
   int64_t samples = 0;
+  int64_t document_len = 0;  ///< Samples are packed from documents of this length.
+  double total_tokens = 0;   ///< To train on, in all steps.
   DType dtype = DType::bf16;
   double extra_memory = 0;
   bool masked_labels = false;

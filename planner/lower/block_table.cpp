@@ -20,7 +20,7 @@ Block boundary_block(const Block& head, OpKind kind, int64_t hop) {
   for (const ValueId carried : head.bodies[Entry::forward].front().outputs) {
     const ValueId id = block.add(head.values[carried]);
     Op& part =
-        body.emplace_back(Op{kind, {}, {}, Transfer{hop, Channel::forward}, {}, Stream::pipeline});
+        body.emplace_back(Op{kind, {}, {}, Transfer{hop, Channel::forward, Group::pp, hop == 0}, {}, Stream::pipeline});
     (sends ? part.inputs : part.outputs).push_back(id);
     (sends ? whole.outputs : whole.inputs).push_back(id);
   }
@@ -44,6 +44,13 @@ std::vector<BlockTable::Placed> in_order(const EncoderBlocks& encoders,
   return all;
 }
 
+/// Between chunks a pipeline wraps round, from the last stage to the first, or turns back.
+std::vector<int64_t> hops_of(const Layout& layout) {
+  if (layout.pp() == 1) return {};
+  if (is_v_shaped(layout.schedule)) return {1, 0, -1};
+  return {1, 1 - layout.pp()};
+}
+
 }  // namespace
 
 BlockTableMaker::ParallelBlocks& BlockTableMaker::blocks_of(const Layout& layout) {
@@ -55,29 +62,29 @@ BlockTableMaker::ParallelBlocks& BlockTableMaker::blocks_of(const Layout& layout
   return current_.value();
 }
 
-SharedBlock BlockTableMaker::compiled(Block block, const Recomputation& redone, bool splits) const {
-  return std::make_shared<const Block>(compile(std::move(block), job_.workload.trains(), redone,
+SharedBlock BlockTableMaker::compiled(Block block, const SavedValues& saved, bool splits) const {
+  return std::make_shared<const Block>(compile(std::move(block), job_.workload.trains(), saved,
                                                splits, job_.runtime, dropout_of(job_.workload)));
 }
 
 const std::map<LayerKind, SharedBlock>& BlockTableMaker::layers(ParallelBlocks& blocks,
-                                                                const Recomputation& redone,
+                                                                const SavedValues& saved,
                                                                 bool splits) {
-  auto& layers = blocks.layers[{redone, splits}];
+  auto& layers = blocks.layers[{saved, splits}];
   if (!layers.empty()) return layers;
   for (const auto& [kind, layer] : blocks.forward.layers) {
-    layers[kind] = compiled(layer, redone, splits);
+    layers[kind] = compiled(layer, saved, splits);
   }
   return layers;
 }
 
 void BlockTableMaker::add_layers(const Layout& layout, bool splits, std::vector<SharedBlock>& all) {
-  const auto add = [&](const Recomputation& redone) {
-    for (const auto& [kind, layer] : layers(blocks_of(layout), redone, splits))
+  const auto add = [&](const SavedValues& saved) {
+    for (const auto& [kind, layer] : layers(blocks_of(layout), saved, splits))
       all.push_back(layer);
   };
-  add(recomputation_of(layout));
-  if (!layout.recompute_layers.is_all()) add({});
+  add(saved_values_of(layout, true));
+  if (!leading_share(layout).is_all()) add(saved_values_of(layout, false));
 }
 
 // Dropout and narrow matrix products are settings of the language model.
@@ -87,17 +94,17 @@ void BlockTableMaker::add_encoders(const Layout& layout, bool splits,
   if (blocks.forward_encoders.distinct.empty()) return;
   Runtime runtime = job_.runtime;
   runtime.matmul_dtype.reset();
-  const auto add = [&](const Recomputation& redone) {
-    std::vector<SharedBlock>& made = blocks.encoders[{redone, splits}];
+  const auto add = [&](const SavedValues& saved) {
+    std::vector<SharedBlock>& made = blocks.encoders[{saved, splits}];
     for (const auto& each : blocks.forward_encoders.distinct | std::views::drop(made.size())) {
       made.push_back(std::make_shared<const Block>(compile(each.forward, job_.workload.trains(),
-                                                           each.is_layer ? redone : Recomputation{},
+                                                           each.is_layer ? saved : SavedValues{},
                                                            splits, runtime)));
     }
     all.insert(all.end(), made.begin(), made.end());
   };
-  add(recomputation_of(layout));
-  if (!layout.recompute_layers.is_all()) add({});
+  add(saved_values_of(layout, true));
+  if (!leading_share(layout).is_all()) add(saved_values_of(layout, false));
 }
 
 std::vector<SharedBlock> BlockTableMaker::layers(const Layout& layout) {
@@ -139,6 +146,7 @@ SharedBlock BlockTableMaker::state_block(ParallelBlocks& blocks, const Bucket& b
   if (!block) {
     Block made = bucket_block(bucket, sharding);
     choose_storage(made, job_.runtime);
+    choose_state_formats(made, job_.runtime, sharding.has_layer_matrices);
     block = std::make_shared<const Block>(std::move(made));
   }
   return block;
@@ -161,11 +169,9 @@ std::vector<SharedBlock> BlockTableMaker::passes(const Layout& layout) {
   all.insert(all.end(), {embedding, head});
   add_layers(layout, splits, all);
   add_encoders(layout, splits, all);
-  if (const int64_t last = layout.pp() - 1; last > 0) {
-    for (const int64_t hop : {int64_t{1}, -last}) {
-      all.push_back(boundary(blocks, OpKind::receive, -hop));
-      all.push_back(boundary(blocks, OpKind::send, hop));
-    }
+  for (const int64_t hop : hops_of(layout)) {
+    all.push_back(boundary(blocks, OpKind::receive, -hop));
+    all.push_back(boundary(blocks, OpKind::send, hop));
   }
   return all;
 }
@@ -201,8 +207,8 @@ BlockTable BlockTableMaker::block_table(const Layout& layout) {
   block_table.embedding = next(false, last);
   block_table.head = next(false, -last);
   for (const auto& [kind, layer] : blocks.forward.layers) block_table.layers[kind] = next(true);
-  block_table.recompute_layers = layout.recompute_layers;
-  if (!layout.recompute_layers.is_all()) {
+  const LayerShare leading = block_table.leading_layers = leading_share(layout);
+  if (!leading.is_all()) {
     for (const auto& [kind, layer] : block_table.layers) {
       block_table.plain_layers[kind] = {slot++, layer.state_blocks};
     }
@@ -212,15 +218,12 @@ BlockTable BlockTableMaker::block_table(const Layout& layout) {
   for (const auto& each : blocks.forward_encoders.distinct) {
     of_encoders.push_back(next(each.is_layer));
   }
-  block_table.encoders = in_order(blocks.forward_encoders, of_encoders, layout.recompute_layers);
-  if (!layout.recompute_layers.is_all()) slot += static_cast<int32_t>(of_encoders.size());
+  block_table.encoders = in_order(blocks.forward_encoders, of_encoders, leading);
+  if (!leading.is_all()) slot += static_cast<int32_t>(of_encoders.size());
   block_table.last_step = {add(step(mesh, true))};
   if (last == 0) return block_table;
   block_table.step = {add(step(mesh, false))};
-  block_table.from_previous = next();
-  block_table.to_next = next();
-  block_table.from_last = next();
-  block_table.to_first = next();
+  for (const int64_t hop : hops_of(layout)) block_table.cuts.push_back({hop, next(), next()});
   return block_table;
 }
 

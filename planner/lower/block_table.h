@@ -38,12 +38,16 @@ struct BlockTable {
   BlockSlots step, last_step;    ///< The last stage's also has the loss.
   std::vector<Placed> encoders;  ///< In order. They run before the embedding.
   BlockSlots embedding, head;
-  /// Only in a pipeline. Between chunks it wraps round, from the last stage to the first.
-  BlockSlots from_previous, to_next, from_last, to_first;
+  /// Only in a pipeline: the ends of its cuts, by how many stages further their receiver is.
+  struct Cut {
+    int64_t hop;
+    BlockSlots receive, send;
+  };
+  std::vector<Cut> cuts;
   std::map<LayerKind, BlockSlots> layers;
   std::vector<LayerRun> runs;
   /// `layers` are for this share of each chunk. If it is not all, these are for the rest.
-  LayerShare recompute_layers;
+  LayerShare leading_layers;
   std::map<LayerKind, BlockSlots> plain_layers;
   bool overlaps = true;  ///< The buckets' traffic runs beside compute.
 };
@@ -58,7 +62,7 @@ class BlockTableMaker {
 
   /// The first blocks of that block table. The others do not depend on the size of a micro-batch,
   /// on recomputation or on the schedule; how many these are depends on whether all layers
-  /// recompute.
+  /// save alike, and on whether the chunks lie in a V.
   std::vector<SharedBlock> passes(const Layout& layout);
 
   /// Single blocks, with their backward passes in one piece.
@@ -71,16 +75,16 @@ class BlockTableMaker {
     PartBlocks forward;
     EncoderBlocks forward_encoders;
     std::map<bool, std::pair<SharedBlock, SharedBlock>> ends;  ///< By whether backward is split.
-    std::map<std::pair<Recomputation, bool>, std::map<LayerKind, SharedBlock>> layers;
-    std::map<std::pair<Recomputation, bool>, std::vector<SharedBlock>> encoders;
+    std::map<std::pair<SavedValues, bool>, std::map<LayerKind, SharedBlock>> layers;
+    std::map<std::pair<SavedValues, bool>, std::vector<SharedBlock>> encoders;
     std::map<std::pair<OpKind, int64_t>, SharedBlock> boundaries;  ///< By their op and its hop.
     std::map<const Bucket*, int32_t> bucket_ids;
   };
 
   ParallelBlocks& blocks_of(const Layout& layout);
-  [[nodiscard]] SharedBlock compiled(Block block, const Recomputation& redone, bool splits) const;
+  [[nodiscard]] SharedBlock compiled(Block block, const SavedValues& saved, bool splits) const;
   const std::map<LayerKind, SharedBlock>& layers(ParallelBlocks& blocks,
-                                                 const Recomputation& redone, bool splits);
+const SavedValues& saved, bool splits);
   void add_layers(const Layout& layout, bool splits, std::vector<SharedBlock>& all);
   void add_encoders(const Layout& layout, bool splits, std::vector<SharedBlock>& all);
   const std::pair<SharedBlock, SharedBlock>& ends(ParallelBlocks& blocks, bool splits);

@@ -38,9 +38,12 @@ class Weaver {
     for (size_t i = 0; i < services.size(); ++i) {
       const Service& service = services[i];
       fetch(services, i);
+      call(service.begun, Entry::begin);
       call(service.scattered, Entry::open_gradient);
+      call(service.updated, Entry::open_gradient);
       for (const Entry entry : pass.entries) call({sequence[i]}, entry);
       call(service.dropped, Entry::drop_weights);
+      update(service.updated);
       call(service.left, Entry::scatter);
       if (service.scattered.empty()) {
         call(service.complete, Entry::reduce);
@@ -60,7 +63,9 @@ class Weaver {
 
   /// Weights that live for the step are all sent for at its start, in the order of their use.
   Routine begin() {
-    call_all(Entry::begin);
+    Buckets early = buckets();
+    std::erase_if(early, [&](int32_t bucket) { return begins_late(bucket); });
+    call_with_step(early, Entry::begin);
     for (const int32_t bucket : buckets()) {
       if (sharded_state_of(bucket).weights_for_each_use) continue;
       call({bucket}, Entry::upload);
@@ -72,7 +77,8 @@ class Weaver {
 
   /// Completes what the last backward pass has left undone.
   Routine finish() {
-    const Buckets all = buckets();
+    Buckets all = buckets();
+    std::erase_if(all, [&](int32_t bucket) { return updates_early(bucket); });
     for (const int32_t bucket : all) {
       if (!sharded_state_of(bucket).weights_for_each_use) call({bucket}, Entry::drop_weights);
     }
@@ -86,8 +92,8 @@ class Weaver {
       }
       if (options_.overlaps) call(all, Entry::await_reduce);
     }
-    call_all(Entry::settle);
-    call_all(Entry::update);
+    call_with_step(all, Entry::settle);
+    call_with_step(all, Entry::update);
     return std::move(routine_);
   }
 
@@ -97,6 +103,7 @@ class Weaver {
     Buckets prefetched, fetched, awaited, dropped;
     Buckets scattered, complete;
     Buckets left;  ///< Scattered, but awaited by `finish`.
+    Buckets begun, updated;
   };
 
   [[nodiscard]] const ShardedState& sharded_state_of(int32_t bucket) const {
@@ -116,9 +123,32 @@ class Weaver {
   }
 
   /// The step unit's body follows the buckets' of the same kind.
-  void call_all(Entry entry) {
-    call(buckets(), entry);
+  void call_with_step(const Buckets& some, Entry entry) {
+    call(some, entry);
     call({kStepUnit}, entry);
+  }
+
+  /// On the host, `begin` also makes the weights that the forward pass needs.
+  [[nodiscard]] bool begins_late(int32_t bucket) const {
+    return options_.late_gradients &&
+           !units_[bucket].block->values[sharded_state_of(bucket).master].on_host;
+  }
+
+  /// A tied gradient may have to wait for another stage's.
+  [[nodiscard]] bool updates_early(int32_t bucket) const {
+    const Replication& replication = sharded_state_of(bucket).bucket.replication;
+    return options_.trains && options_.updates_in_backward && !replication.frozen && !replication.tied;
+  }
+
+  /// All that is left to do for buckets whose last backward pass is over.
+  void update(const Buckets& complete) {
+    using enum Entry;
+    for (const int32_t bucket : complete) {
+      if (!sharded_state_of(bucket).weights_for_each_use) call({bucket}, drop_weights);
+      for (const Entry entry : {scatter, await_scatter, reduce, await_reduce, settle, Entry::update}) {
+        call({bucket}, entry);
+      }
+    }
   }
 
   void serve_weights(int32_t bucket, bool first, Service& service) const {
@@ -134,6 +164,7 @@ class Weaver {
   }
 
   void serve_gradient(int32_t bucket, bool last, Service& service) const {
+    if (last && updates_early(bucket)) return service.updated.push_back(bucket);
     const bool each_pass = scatters(bucket) && sharded_state_of(bucket).gradient_for_each_pass;
     if (each_pass) service.scattered.push_back(bucket);
     if (!last || !options_.overlaps) return;
@@ -157,6 +188,9 @@ class Weaver {
     for (size_t i = 0; i < sequence.size(); ++i) {
       for (const int32_t bucket : buckets_of(sequence[i])) {
         const bool first = pass.first && to_come[bucket] == users[bucket];
+        if (writes_gradients && begins_late(bucket) && to_come[bucket] == users[bucket]) {
+          services[i].begun.push_back(bucket);
+        }
         const bool last = --to_come[bucket] == 0 && pass.last;
         if (pass.reads_weights()) serve_weights(bucket, first, services[i]);
         if (writes_gradients) serve_gradient(bucket, last, services[i]);

@@ -3,6 +3,8 @@
 #include <vector>
 
 #include "planner/ir/program.h"
+#include "planner/job/layout.h"
+#include "planner/job/runtime.h"
 
 namespace meshwright {
 
@@ -14,7 +16,18 @@ struct ZeroOptions {
   bool overlaps = true;  ///< Whether the buckets communicate beside compute.
   /// Other stages wait for this one's passes, so none of those waits for what is done once a step.
   bool pipelined = false;
+  bool late_gradients = false;       ///< A bucket's step begins with its only backward pass,
+  bool updates_in_backward = false;  ///< or ends with its last.
 };
+
+/// With several micro-batches, the gradients of the first are there during all the others.
+inline bool is_one_pass(const Layout& layout) {
+  return layout.num_micro_batches == 1 && layout.pp() == 1;
+}
+
+inline bool makes_gradients_late(const Runtime& runtime, const Layout& layout) {
+  return runtime.lazy_gradients && is_one_pass(layout);
+}
 
 /// The routines that run the model units in `sequence`, with their buckets' bodies inserted:
 /// weights arrive ahead of the compute, and gradients leave beside the next unit's.

@@ -7,6 +7,7 @@
 #include "planner/lower/differentiate.h"
 #include "planner/lower/generation.h"
 #include "planner/lower/lifetimes.h"
+#include "planner/lower/offload_activations.h"
 #include "planner/lower/recompute.h"
 #include "planner/lower/ring.h"
 #include "planner/lower/schedule.h"
@@ -18,18 +19,20 @@ Mesh mesh_of(const Model& model, const Layout& layout) {
   return Mesh(layout, ceil_div(layout.tp(), model.backbone().kv_heads));
 }
 
-Block compile(Block block, bool trains, const Recomputation& redone, bool splits,
+Block compile(Block block, bool trains, const SavedValues& saved, bool splits,
               const Runtime& runtime, Dropout dropout) {
   if (runtime.fused_projections) fuse_projections(block);
   (trains ? differentiate : remove_markers)(block);
-  recompute(block, redone, runtime);
-  expand_rings(block);
+  recompute(block, saved.redone, runtime);
+  expand_rings(block, runtime.cp_exchange);
   if (splits) split_backward(block);
   if (runtime.overlap_tp || runtime.overlap_tp_backward) overlap_tp_backward(block);
   choose_kernels(block, runtime, dropout);
+  if (runtime.ep_dispatch == ExpertDispatch::deepep) fuse_dispatch(block);
   if (runtime.compile) fuse_pointwise(block);
   if (dropout.hidden) reserve_dropout_masks(block);
   choose_storage(block, runtime);
+  if (saved.on_host) offload_activations(block);
   insert_waits(block);
   insert_releases(block);
   return block;
@@ -52,7 +55,7 @@ Program lower(const Job& job) {
         {{index}, stage, {}, schedule_stage(pipeline_of(layout, job.workload), index)});
   }
   for (int64_t place = 0, first = 0; const int64_t layers : layout.stage_layers) {
-    program.roles[place++ % layout.pp()].first_layers.push_back(first);
+    program.roles[stage_at(layout.schedule, layout.pp(), place++)].first_layers.push_back(first);
     first += layers;
   }
   return program;

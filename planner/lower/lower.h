@@ -14,7 +14,7 @@ Program lower(const Job& job);
 Mesh mesh_of(const Model& model, const Layout& layout);
 
 /// Runs the passes that make a forward body into all of a block's bodies.
-Block compile(Block block, bool trains, const Recomputation& redone = {}, bool splits = false,
+Block compile(Block block, bool trains, const SavedValues& saved = {}, bool splits = false,
               const Runtime& runtime = {}, Dropout dropout = {});
 
 }  // namespace meshwright

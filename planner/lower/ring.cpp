@@ -54,15 +54,15 @@ Attention step_of(const Attention& whole, int64_t step) {
 
 class Expander {
  public:
-  Expander(Block& block, Body& body, const Op& op)
-      : block_(block), body_(body), op_(op), whole_(op.get<Attention>()) {}
+  Expander(Block& block, Body& body, const Op& op, ContextExchange exchange)
+      : block_(block), body_(body), op_(op), whole_(op.get<Attention>()), gathers_(exchange == ContextExchange::all_gather) {}
 
   void forward() {
     ValueIds held = without_common({op_.inputs[1], op_.inputs[2]});
     ValueIds so_far;
     for (int64_t step = 0; step < whole_.ring; ++step) {
       const bool last = step == whole_.ring - 1;
-      const Body shifts = start_shifts(last ? ValueIds{} : held);
+      const Body shifts = send_for(step + 1, held);
       ValueIds inputs{op_.inputs[0], held[0], held[1]};
       if (step == 0) inputs = op_.inputs;  // With the sink, which must count once.
       const ValueIds part = like(op_.outputs);
@@ -71,7 +71,7 @@ class Expander {
       if (step > 0)
         body_.push_back({OpKind::merge, {so_far[0], so_far[1], part[0], part[1]}, merged});
       so_far = merged;
-      held = await(shifts);
+      held = keys_of(step + 1, shifts);
     }
   }
 
@@ -85,7 +85,7 @@ class Expander {
     Body travelling;
     for (int64_t step = 0; step < whole_.ring; ++step) {
       const bool last = step == whole_.ring - 1;
-      const Body shifts = start_shifts(last ? ValueIds{} : held);
+      const Body shifts = send_for(step + 1, held);
       const ValueIds& kv = step == 0 ? own : held;
       const ValueIds part = like({out[0], kv[0], kv[1]});
       body_.push_back({OpKind::attention_grad,
@@ -102,7 +102,7 @@ class Expander {
         const ValueIds earlier = await(travelling);
         for (size_t i = 0; i < dkv.size(); ++i) dkv[i] = add(earlier[i], dkv[i], like(dkv)[i]);
       }
-      held = await(shifts);
+      held = keys_of(step + 1, shifts);
       travelling = start_shifts(
           dkv, last && whole_.common_keys == 0 ? ValueIds{out[1], out[2]} : ValueIds{});
     }
@@ -155,6 +155,35 @@ class Expander {
     return sum;
   }
 
+  /// Starts what brings the keys and values of that step. `held` are those of the one before.
+  Body send_for(int64_t step, const ValueIds& held) {
+    if (step == whole_.ring || (gathers_ && step > 1)) return {};
+    if (!gathers_) return start_shifts(held);
+    const Collective ring{Group::ring, whole_.ring};
+    Body starts;
+    for (const ValueId own : held) {
+      Value all{result_shape(OpKind::all_gather, ring, block_.values[own].shape), block_.values[own].dtype};
+      starts.push_back({OpKind::all_gather, {own}, {block_.add(std::move(all))}, ring, {}, Stream::ring});
+    }
+    body_.insert(body_.end(), starts.begin(), starts.end());
+    return starts;
+  }
+
+  ValueIds keys_of(int64_t step, const Body& starts) {
+    if (!gathers_ || step == whole_.ring) return await(starts);
+    if (step == 1) gathered_ = await(starts);
+    const int64_t ring = whole_.ring;
+    const int64_t length = travelling_tokens().length.largest();
+    const LocalInt owner(Group::ring, ring, [&](int64_t i) { return (i + ring - step) % ring; });
+    const ValueIds parts = like(gathered_);
+    for (size_t i = 0; i < parts.size(); ++i) {
+      block_.values[parts[i]].shape[kTokenDim] = length;
+      block_.values[parts[i]].is_view = true;
+      body_.push_back({OpKind::select, {gathered_[i]}, {parts[i]}, Selection{kTokenDim, {{owner * length, length}}}});
+    }
+    return parts;
+  }
+
   Body start_shifts(const ValueIds& values, ValueIds results = {}) {
     if (results.empty()) results = like(values);
     Body starts;
@@ -179,11 +208,13 @@ class Expander {
   Body& body_;
   const Op& op_;
   const Attention& whole_;
+  bool gathers_;
+  ValueIds gathered_;  ///< The keys and values of all members.
 };
 
 }  // namespace
 
-void expand_rings(Block& block) {
+void expand_rings(Block& block, ContextExchange exchange) {
   for (const Entry entry : {Entry::forward, Entry::backward}) {
     Body& body = block.bodies[entry];
     if (std::ranges::none_of(body, is_ring)) continue;
@@ -191,9 +222,9 @@ void expand_rings(Block& block) {
       if (!is_ring(op)) {
         body.push_back(std::move(op));
       } else if (op.kind == OpKind::attention) {
-        Expander(block, body, op).forward();
+        Expander(block, body, op, exchange).forward();
       } else {
-        Expander(block, body, op).backward();
+        Expander(block, body, op, exchange).backward();
       }
     }
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "planner/ir/block.h"
+#include "planner/job/runtime.h"
 
 // Ring attention (Liu et al., arXiv 2310.01889). Keys and values travel round the ring while the
 // queries stay, and each step's result is merged into the last by its log-sum-exp. The backward
@@ -13,7 +14,8 @@
 namespace meshwright {
 
 /// Replaces each attention op and gradient that stands for a ring by its steps. Each shift runs
-/// beside the step before the one that needs it.
-void expand_rings(Block& block);
+/// beside the step before the one that needs it. Under `all_gather`, as in PyTorch's context
+/// parallelism, all keys and values arrive beside the first step, and only their gradients go round.
+void expand_rings(Block& block, ContextExchange exchange = ContextExchange::p2p);
 
 }  // namespace meshwright

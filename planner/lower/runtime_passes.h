@@ -34,6 +34,9 @@ void overlap_tp_backward(Block& block);
 /// Gives each op its `variants`.
 void choose_kernels(Block& block, const Runtime& runtime, Dropout dropout);
 
+/// As DeepEP, which sends a token once to each node and rank that has any of its experts.
+void fuse_dispatch(Block& block);
+
 /// Whether a compiled backward pass runs that op again, and so need not save its result.
 bool is_redone_when_compiled(const Body& forward, size_t index);
 
@@ -46,5 +49,11 @@ void reserve_dropout_masks(Block& block);
 
 /// Sets the width of the gradients, and which buffers of a bucket's block share memory.
 void choose_storage(Block& block, const Runtime& runtime);
+
+/// What only products in eight bits or four read is saved, and gathered over `tp`, in their format.
+void narrow_gemm_inputs(Block& block, MatmulType type);
+
+/// Of a bucket's block: the widths of the optimizer's state and of the working weights.
+void choose_state_formats(Block& block, const Runtime& runtime, bool has_layer_matrices);
 
 }  // namespace meshwright

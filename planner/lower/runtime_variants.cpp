@@ -18,12 +18,13 @@ bool has_forward_op(const Block& block, OpKind kind) {
 /// A bias has no kernel of its own where another can take it along: LayerNorm's backward pass sums
 /// both of its weights' gradients, and a fused stack adds a bias with the residual. A part that is
 /// only sent is a view.
-bool is_absorbed(const Op& op, const Body& body, const Runtime& runtime) {
+bool is_absorbed(const Op& op, const Block& block, const Body& body, const Runtime& runtime) {
   if (op.kind == OpKind::own_part) {
     return std::ranges::any_of(body, [&](const Op& other) {
       return other.kind == OpKind::send && other.inputs == op.outputs;
     });
   }
+  if (op.kind == OpKind::select) return block.values[op.outputs[0]].is_view;
   if (op.kind == OpKind::vector_weight_grad) {
     return std::ranges::any_of(body, [&](const Op& other) {
       return other.kind == OpKind::norm_weight_grad && other.inputs[0] == op.inputs[0];
@@ -33,6 +34,10 @@ bool is_absorbed(const Op& op, const Body& body, const Runtime& runtime) {
          std::ranges::any_of(body, [&](const Op& other) {
            return other.kind == OpKind::vector && other.outputs[0] == op.inputs[1];
          });
+}
+
+bool trades_tokens(const Op& op) {
+  return op.kind == OpKind::exchange_rows && group_of(op) == Group::ep_etp;
 }
 
 /// PyTorch's own LayerNorm is one.
@@ -115,7 +120,7 @@ void choose_kernels(Block& block, const Runtime& runtime, Dropout dropout) {
     for (Op& op : body) {
       auto& variants = op.variants;
       variants[Variant::replayed] = runtime.compile_regions && traits_of(op.kind).is_replayable;
-      variants[Variant::absorbed] = is_absorbed(op, body, runtime);
+      variants[Variant::absorbed] = is_absorbed(op, block, body, runtime);
       if (is_gemm(op.kind)) {
         variants[Variant::unfused] = !runtime.fused_accumulation && !op.updates.empty();
         variants[Variant::looped] = runtime.expert_kernel == ExpertKernel::loop;
@@ -123,6 +128,7 @@ void choose_kernels(Block& block, const Runtime& runtime, Dropout dropout) {
         if (is_layer && runtime.matmul_dtype) choose_precision(op, body, *runtime.matmul_dtype);
       } else if (is_communication(op.kind)) {
         variants[Variant::in_pieces] = runtime.overlap_tp && group_of(op) == Group::tp;
+        variants[Variant::beside_others] = runtime.overlap_ep && trades_tokens(op);
       } else if (op.kind == OpKind::attention || op.kind == OpKind::attention_grad) {
         variants[Variant::standard] = runtime.attention == AttentionKernel::standard;
         variants[Variant::flash2] = runtime.attention == AttentionKernel::flash2;
@@ -132,6 +138,21 @@ void choose_kernels(Block& block, const Runtime& runtime, Dropout dropout) {
       } else if (!runtime.fused_kernels && !runtime.compile) {
         variants[Variant::unfused] = is_several_eager_kernels(op);
       }
+    }
+  }
+}
+
+void fuse_dispatch(Block& block) {
+  const Body& forward = block.bodies[Entry::forward];
+  const auto choice = std::ranges::find(forward, OpKind::choose, &Op::kind);
+  if (choice == forward.end()) return;
+  const Experts experts = choice->get<Experts>();
+  for (Body& body : block.bodies.values) {
+    for (Op& op : body) {
+      if (!trades_tokens(op)) continue;
+      auto& group = std::get<Collective>(op.attributes);
+      group.top_k = experts.top_k;
+      group.reach = static_cast<double>(experts.top_groups) / static_cast<double>(experts.groups);
     }
   }
 }
@@ -157,7 +178,10 @@ void choose_storage(Block& block, const Runtime& runtime) {
       value.element_bytes = bytes_of(runtime.grad_dtype);
     }
   }
-  if (!block.sharded_state) return;
+  if (!block.sharded_state) {
+    if (runtime.matmul_dtype) narrow_gemm_inputs(block, *runtime.matmul_dtype);
+    return;
+  }
   // Frozen weights are stored, uploaded and gathered in their own format.
   for (Value& value : block.values) {
     if (value.use == Use::weights) value.element_bytes = block.sharded_state->bucket.element_bytes;

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <queue>
 #include <tuple>
 
-// Every named schedule has one form: a stage runs some forward passes ahead, then alternates.
+#include "planner/lower/v_schedules.h"
+
+// But for those of v_schedules.h, every named schedule has one form: a stage runs some forward passes ahead, then alternates.
 //
 //   gpipe         all of them (Huang et al., arXiv 1811.06965)
 //   1f1b          just enough to fill the stages after it (Narayanan et al., arXiv 2104.04473)
@@ -38,6 +41,10 @@ Action nth_pass(const Pipeline& pipeline, Action::Kind kind, int64_t index) {
 }
 
 std::vector<Action> named_actions(const Pipeline& pipeline, int64_t stage) {
+  if (is_v_shaped(pipeline.schedule)) {
+    return (pipeline.schedule == Schedule::dualpipe_v ? dualpipe_v_actions : zero_bubble_v_actions)(
+        pipeline.stages, pipeline.micro_batches, stage);
+  }
   const int64_t count = passes_of(pipeline);
   const int64_t ahead = warm_up(pipeline, stage);
   const bool splits = pipeline.schedule == Schedule::zero_bubble;
@@ -62,16 +69,15 @@ bool makes_weight_gradients(const Action& action) {
   return action.kind == Action::backward || action.kind == Action::weights;
 }
 
-/// Decides when a stage waits for its sends. The last thing that a pass sends always goes to the
-/// same peer. Once a message comes from that peer, everything that the peer did before sending it
+/// Decides when a stage waits for its sends. It keeps those that go to one peer. Once a message comes from that peer, everything that the peer did before sending it
 /// is known to be over, so waiting for what it had received by then cannot block.
 class Receipts {
  public:
-  Receipts(const Pipeline& pipeline, int64_t stage)
+  Receipts(const Pipeline& pipeline, int64_t stage, int64_t peer)
       : pipeline_(pipeline),
         stage_(stage),
         hop_(pipeline.trains ? -1 : 1),
-        peer_((stage + pipeline.stages + hop_) % pipeline.stages),
+        peer_(peer),
         forward_at_(passes_of(pipeline)),
         backward_at_(passes_of(pipeline)) {
     int64_t position = 0;
@@ -89,7 +95,7 @@ class Receipts {
       peer_reached_ = std::max(peer_reached_, position_of(action, source->chunk));
     }
     const auto target = neighbour_of(pipeline_, own, hop_);
-    if (target && (!pipeline_.trains || makes_weight_gradients(action))) {
+    if (target && target->stage == peer_ && (!pipeline_.trains || makes_weight_gradients(action))) {
       open_.emplace(position_of(action, target->chunk), action.chunk, action.micro_batch);
     }
   }
@@ -130,16 +136,16 @@ Pipeline pipeline_of(const Layout& layout, const Workload& workload) {
 }
 
 bool splits_backward(const Layout& layout) {
-  if (layout.schedule != Schedule::listed) return layout.schedule == Schedule::zero_bubble;
+  if (layout.schedule != Schedule::listed) return layout.schedule == Schedule::zero_bubble || is_v_shaped(layout.schedule);
   return std::ranges::any_of(*layout.actions, [](const std::vector<Action>& actions) {
     return std::ranges::count(actions, Action::inputs, &Action::kind) > 0;
   });
 }
 
 std::optional<VirtualStage> neighbour_of(const Pipeline& pipeline, VirtualStage own, int64_t hop) {
-  const int64_t index = own.chunk * pipeline.stages + own.stage + hop;
+  const int64_t index = place_of(pipeline.schedule, pipeline.stages, own.stage, own.chunk) + hop;
   if (index < 0 || index >= pipeline.stages * pipeline.chunks) return std::nullopt;
-  return VirtualStage{index % pipeline.stages, static_cast<int32_t>(index / pipeline.stages)};
+  return VirtualStage{stage_at(pipeline.schedule, pipeline.stages, index), static_cast<int32_t>(index / pipeline.stages)};
 }
 
 int64_t round_size(const Pipeline& pipeline) {
@@ -149,6 +155,9 @@ int64_t round_size(const Pipeline& pipeline) {
 
 int64_t in_flight(const Pipeline& pipeline, int64_t stage) {
   if (!pipeline.trains) return 0;
+  if (is_v_shaped(pipeline.schedule)) {
+    return std::min(pipeline.micro_batches, 2 * pipeline.stages - 1);
+  }
   if (pipeline.schedule != Schedule::listed) return warm_up(pipeline, stage);
   int64_t held = 0;
   int64_t most = 0;
@@ -183,13 +192,21 @@ std::vector<Call> schedule_stage(const Pipeline& pipeline, int64_t stage) {
   };
 
   std::vector<Call> calls{{Phase::begin}};
-  Receipts receipts(pipeline, stage);
+  // A stage's chunks all send to one peer, unless they lie in a V.
+  std::map<int64_t, Receipts> by_peer;
+  for (int32_t chunk = 0; chunk < pipeline.chunks; ++chunk) {
+    if (const auto target = neighbour_of(pipeline, {stage, chunk}, pipeline.trains ? -1 : 1)) {
+      by_peer.try_emplace(target->stage, pipeline, stage, target->stage);
+    }
+  }
   for (const Action& action : actions_of(pipeline, stage)) {
     calls.push_back({phase_of(action), action.chunk, action.micro_batch});
-    receipts.ran(action);
-    receipts.retire(calls, false);
+    for (auto& [peer, receipts] : by_peer) {
+      receipts.ran(action);
+      receipts.retire(calls, false);
+    }
   }
-  receipts.retire(calls, true);
+  for (auto& [peer, receipts] : by_peer) receipts.retire(calls, true);
   calls.push_back({Phase::finish});
   return calls;
 }

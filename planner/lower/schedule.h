@@ -40,6 +40,7 @@ std::optional<VirtualStage> neighbour_of(const Pipeline& pipeline, VirtualStage 
 int64_t round_size(const Pipeline& pipeline);
 
 /// The most passes through a chunk that a stage has run forward and not yet begun to run backward.
+/// In a V, it is a lower bound.
 int64_t in_flight(const Pipeline& pipeline, int64_t stage);
 
 /// The passes that one stage runs in a step.

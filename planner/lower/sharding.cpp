@@ -86,6 +86,9 @@ Sharding sharding_of(const Job& job, const Mesh& mesh, const Bucket& bucket, boo
   sharding.on_host = offloaded || (layout.offload_optimizer && !replication.frozen);
   if (replication.frozen) return sharding;
 
+  sharding.has_layer_matrices = in_layer && !std::ranges::all_of(bucket.parameters, [](const Parameter& each) {
+    return each.is_vector || each.is_adapter;
+  });
   choose_sums(job.wiring, mesh, replication.owners, sharding);
   sharding.tied_hop = tied_hop;
   sharding.sums_copies = replication.partial && job.wiring.grad_sum[GradSum::tp];

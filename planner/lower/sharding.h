@@ -48,6 +48,7 @@ struct Sharding {
   int64_t zero = 0;  ///< 0 whenever there is only one shard.
   Collective shards;
   bool on_host = false;   ///< The shard, its optimizer state and the update.
+  bool has_layer_matrices = false;  ///< That are trained. Some keys of `runtime` cover only those.
   bool streamed = false;  ///< The working weights are made for each use.
 
   std::vector<Collective> sums;  ///< Of the gradient, besides the reduce-scatter.

@@ -84,26 +84,26 @@ std::vector<StageBlocks> stage_blocks_of(const BlockTable& block_table, const La
   auto run = block_table.runs.begin();
   int64_t run_end = run->count;
   int64_t layer = 0;
+  const auto stage_of = [&](int64_t place) { return stage_at(layout.schedule, layout.pp(), place); };
+  const auto cut_after = [&](int64_t place) -> const BlockTable::Cut& {
+    return *std::ranges::find(block_table.cuts, stage_of(place + 1) - stage_of(place),
+                              &BlockTable::Cut::hop);
+  };
   for (int64_t place = 0; place <= last; ++place) {
-    const int64_t stage = place % layout.pp();
-    auto& chunk = stages[stage].emplace_back();
+    auto& chunk = stages[stage_of(place)].emplace_back();
     if (place == 0) {
       for (const auto& each : block_table.encoders) chunk.emplace_back(&each.slots, each.layer);
     }
-    chunk.emplace_back(place == 0   ? &block_table.embedding
-                       : stage == 0 ? &block_table.from_last
-                                    : &block_table.from_previous,
+    chunk.emplace_back(place == 0 ? &block_table.embedding : &cut_after(place - 1).receive,
                        0);
     const int64_t count = layout.stage_layers[place];
-    const int64_t first_plain = layer + layers_covered(layout, block_table.recompute_layers, count);
+    const int64_t first_plain = layer + layers_covered(layout, block_table.leading_layers, count);
     for (const int64_t first = layer; layer < first + count; ++layer) {
       const auto& kinds = layer < first_plain ? block_table.layers : block_table.plain_layers;
       if (layer == run_end) run_end += (++run)->count;
       chunk.emplace_back(&kinds.at(run->kind), layer - first);
     }
-    chunk.emplace_back(place == last              ? &block_table.head
-                       : stage == layout.pp() - 1 ? &block_table.to_first
-                                                  : &block_table.to_next,
+    chunk.emplace_back(place == last ? &block_table.head : &cut_after(place).send,
                        0);
   }
   return stages;
@@ -115,8 +115,8 @@ std::vector<uint32_t> form_of(const BlockTable& block_table) {
   std::vector<uint32_t> form;
   form.reserve(block_table.blocks.size() + 3);
   form.push_back(block_table.overlaps ? 1 : 0);
-  form.push_back(block_table.recompute_layers.numerator);
-  form.push_back(block_table.recompute_layers.denominator);
+  form.push_back(block_table.leading_layers.numerator);
+  form.push_back(block_table.leading_layers.denominator);
   for (const SharedBlock& block : block_table.blocks) {
     auto bits = static_cast<uint32_t>(1 + block->buckets.size());
     const auto add_bit = [&](bool bit) { bits = bits << 1 | (bit ? 1 : 0); };
@@ -135,13 +135,14 @@ std::vector<uint32_t> form_of(const BlockTable& block_table) {
 StageTemplates stage_templates_of(const BlockTable& block_table, const Recipe& recipe,
                                   const Layout& layout) {
   const ZeroOptions options{recipe.workload.trains(), splits_backward(layout), block_table.overlaps,
-                            layout.pp() > 1};
+layout.pp() > 1, makes_gradients_late(recipe.runtime, layout), recipe.runtime.optimizer_in_backward};
+  const int64_t with_loss = stage_at(layout.schedule, layout.pp(), layout.pp() * layout.virtual_stages - 1);
   std::map<StageBlocks, std::shared_ptr<const StageTemplate>> distinct;
   StageTemplates stage_templates;
   for (const StageBlocks& stage_blocks : stage_blocks_of(block_table, layout)) {
     auto& stage_template = distinct[stage_blocks];
     if (!stage_template) {
-      const bool is_last = std::ssize(stage_templates) == layout.pp() - 1;
+      const bool is_last = std::ssize(stage_templates) == with_loss;
       stage_template = std::make_shared<const StageTemplate>(
           StageTemplateWriter(block_table)
               .write(is_last ? block_table.last_step : block_table.step, stage_blocks, options));

@@ -1,5 +1,6 @@
 #include "planner/nn/attention.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "planner/base/integers.h"
@@ -134,8 +135,15 @@ Node attend_over_sp(Node q, Node k, Node v, int64_t head_dim, const Scores& scor
   const bool causal = !builder.part().is_diffusion();
   const bool sees_padding = causal || !recipe.wiring.mask_padding;
   const int64_t keys = sees_padding ? padded_length(recipe, parallel) : recipe.workload.seq_len;
-  const int64_t window = scores.window < keys ? scores.window : 0;
-  const int64_t chunk = scores.chunk < keys ? scores.chunk : 0;
+  int64_t window = scores.window < keys ? scores.window : 0;
+  int64_t chunk = scores.chunk < keys ? scores.chunk : 0;
+  // Documents of one length are chunks. Only the narrowest of the three masks is kept.
+  if (const int64_t document = recipe.workload.document_len;
+      causal && document > 0 &&
+      causal_share(keys, 0, std::min(document, keys)) < causal_share(keys, window, chunk)) {
+    window = 0;
+    chunk = document;
+  }
   const Node out =
       attend(std::move(inputs), {.head_dim = head_dim,
                                  .keys = keys / parallel.ring,

@@ -91,14 +91,40 @@ void check_offload(const Model& model, const Workload& workload, const Layout& l
   }
 }
 
+void check_saved_values(const Workload& workload, const Layout& layout, Diagnostics& diagnostics) {
+  const auto report = [&](std::string message, std::string help) {
+    diagnostics.push_back(
+        {"mesh.offload", "layout.offload_activations", std::move(message), std::move(help)});
+  };
+  const LayerShare offloaded = layout.offload_activations.layers;
+  if (!layout.offload_activations) return;
+  if (!workload.trains()) {
+    report("`offload_activations` is set, but only training saves any", "remove it");
+  } else if (!offloaded.is_all() && offloaded != leading_share(layout)) {
+    report(fmt::format("a chunk has at most two kinds of layer, and {} would recompute while {} "
+                       "offload",
+                       format_layer_share(layout.recompute_layers), format_layer_share(offloaded)),
+           "give both keys the same share, or let one of them cover all layers");
+  }
+}
+
 }  // namespace
 
 void check_compatibility(const std::optional<Model>& model, const Workload& workload,
                          const Layout& layout, Diagnostics& diagnostics) {
   const bool has_expert_grid = check_expert_grid(layout, diagnostics);
   if (layout.hsdp) check_hsdp(model, layout, diagnostics);
+  check_saved_values(workload, layout, diagnostics);
   if (!model) return;
 
+  if (is_v_shaped(layout.schedule) && model->backbone().has("tied_embeddings")) {
+    diagnostics.push_back(
+        {"schedule.virtual_stages", "layout.schedule",
+         fmt::format("under `{}` the two chunks of the first rank would share the tied embedding, "
+                     "and each complete its gradient alone",
+                     name_of(layout.schedule)),
+         "use `schedule: interleaved`"});
+  }
   if (layout.cfg() > 1 && (workload.trains() || !workload.guidance)) {
     diagnostics.push_back(
         {"mesh.cfg", "layout.cfg",

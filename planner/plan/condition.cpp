@@ -71,6 +71,7 @@ constexpr int64_t if_given(int64_t count) { return count > 0 ? count : kNotGiven
 
 bool has_hsdp(const Layout& layout) { return layout.hsdp.has_value(); }
 bool recomputes_all_layers(const Layout& layout) { return layout.recompute_layers.is_all(); }
+bool offloads_activations(const Layout& layout) { return static_cast<bool>(layout.offload_activations); }
 int64_t stages(const Layout& layout) { return layout.pp() * layout.virtual_stages; }
 int64_t later_stages(const Layout& layout) { return layout.pp() - 1; }
 int64_t expert_count(const Part& part) { return part.experts.count; }
@@ -184,6 +185,8 @@ constexpr auto kVariables = std::to_array<Variable>({
     {"sp_mode", of_layout<&Layout::sp_mode>, kNames<SpMode>},
     {"offload", of_layout<&Layout::offload>, kNames<Offload>},
     {"offload_optimizer", of_layout<&Layout::offload_optimizer>, kBooleans},
+    {"offload_activations", of_layout<offloads_activations>, kBooleans},
+    {"reshard", of_layout<&Layout::reshard>, kBooleans},
     {"offload_idle", of_layout<&Layout::offload_idle>, kBooleans},
     {"shard_encoders", of_layout<&Layout::shard_encoders>, kBooleans},
     {"vae_tiling", of_layout<&Layout::vae_tiling>, kBooleans},
@@ -234,6 +237,15 @@ constexpr auto kVariables = std::to_array<Variable>({
     {"fused_projections", of_runtime<&Runtime::fused_projections>, kBooleans},
     {"fused_accumulation", of_runtime<&Runtime::fused_accumulation>, kBooleans},
     {"ddp_buckets", of_runtime<&Runtime::ddp_buckets>, kBooleans},
+    {"master_weights", of_runtime<&Runtime::master_weights>, kBooleans},
+    {"optimizer_in_backward", of_runtime<&Runtime::optimizer_in_backward>, kBooleans},
+    {"overlap_ep", of_runtime<&Runtime::overlap_ep>, kBooleans},
+    {"expandable_segments", of_runtime<&Runtime::expandable_segments>, kBooleans},
+    {"optimizer", of_runtime<&Runtime::optimizer>, kNames<OptimizerKind>},
+    {"optimizer_dtype", of_runtime<&Runtime::optimizer_dtype>, kNames<Format>},
+    {"ep_dispatch", of_runtime<&Runtime::ep_dispatch>, kNames<ExpertDispatch>},
+    {"cp_exchange", of_runtime<&Runtime::cp_exchange>, kNames<ContextExchange>},
+    {"gathers_in_fp8", [](const Plan& plan, const Layout&) -> int64_t { return plan.runtime.gather_dtype ? 1 : 0; }, kBooleans},
     {"grad_dtype", of_runtime<&Runtime::grad_dtype>, kNames<DType>},
     {"expert_kernel", of_runtime<&Runtime::expert_kernel>, kNames<ExpertKernel>},
     {"attention", attention_kernel, kNames<AttentionKernel>},

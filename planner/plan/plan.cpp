@@ -1,6 +1,7 @@
 #include "planner/plan/plan.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include <fmt/format.h>
@@ -87,6 +88,11 @@ Plan read_sections(Section& top, const std::filesystem::path& folder) {
   if (plan.cluster && plan.cluster->gpu.flops > 0) {
     require_support(top["runtime"], plan.runtime, plan.cluster->gpu);
   }
+  if (plan.runtime.optimizer_in_backward && plan.workload.clip_norm) {
+    Section(top["runtime"])["optimizer_in_backward"].reject(
+        "input.value", "clipping needs all gradients at once, and each is applied as it is made",
+        "remove `optimizer_in_backward`, or `workload.clip_norm`");
+  }
   plan.wiring = read_wiring(top["wiring"]);
   if (plan.cluster) plan.wiring.gpus_per_node = plan.cluster->gpus_per_node;
   plan.expect = read_expect(top["expect"]);
@@ -118,11 +124,24 @@ Plan parse_plan(std::string text, const std::filesystem::path& folder) {
   }
   locate(findings.diagnostics, findings.lines);
 
+  // The cluster is read once for each of its sizes.
+  std::set<std::pair<std::string, std::string>> seen;
+  std::erase_if(findings.diagnostics, [&](const Diagnostic& each) {
+    return each.key.starts_with("cluster") && !seen.emplace(each.key, each.message).second;
+  });
   std::ranges::stable_sort(findings.diagnostics, {}, &Diagnostic::line);
   throw_if_errors(findings.diagnostics);
   plan.lines = std::move(findings.lines);
   plan.warnings = std::move(findings.diagnostics);
   std::erase_if(plan.warnings, [&](const Diagnostic& each) { return plan.expect.ignores(each); });
+  return plan;
+}
+
+Plan at_size(Plan plan, size_t index) {
+  Cluster own = std::exchange(plan.sizes, {}).at(index);
+  own.measured = plan.cluster.value().measured;
+  own.traffic_factors = plan.cluster.value().traffic_factors;
+  plan.cluster = std::move(own);
   return plan;
 }
 

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "planner/base/diagnostic.h"
 #include "planner/cluster/cluster.h"
@@ -20,6 +21,7 @@ namespace meshwright {
 struct Plan {
   std::optional<Model> model;
   std::optional<Cluster> cluster;
+  std::vector<Cluster> sizes;  ///< If `nodes` or `gpus` is a list. `cluster` is then the first.
   Workload workload;
   PartialLayout layout;
   Wiring wiring;
@@ -36,6 +38,9 @@ struct Plan {
 /// Reads a plan from YAML or JSON text; paths in it are relative to `folder`. Throws a `Failure`
 /// with every fault of the text.
 Plan parse_plan(std::string text, const std::filesystem::path& folder = ".");
+
+/// The plan with just one of its `sizes`.
+Plan at_size(Plan plan, size_t index);
 
 /// The plan must have a model.
 inline Recipe recipe_of(const Plan& plan) {

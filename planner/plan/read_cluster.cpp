@@ -36,9 +36,11 @@ void read_figures(Section& section, bool has_base, Gpu& gpu) {
   assign(gpu.multiprocessors, section["multiprocessors"].integer(1, 100'000));
   assign(gpu.compute_capability, section["compute_capability"].integer(0, 1'000));
   assign(gpu.nvlink, section["nvlink"].quantity(Dimension::bandwidth, 0));
+  assign(gpu.nvlink_domain, section["nvlink_domain"].integer(0, limits::kRanks));
   assign(gpu.has_nvswitch, section["nvswitch"].boolean());
   assign(gpu.switch_reduction, section["switch_reduction"].number(0, 1));
   assign(gpu.pcie, section["pcie"].quantity(Dimension::bandwidth, kSlowestLink));
+  assign(gpu.host_link, section["host_link"].quantity(Dimension::bandwidth, 0));
   assign(gpu.network, section["network"].quantity(Dimension::bandwidth, kSlowestLink));
   assign(gpu.host_memory, section["host_memory"].quantity(Dimension::bytes, 1));
   assign(gpu.matmul_efficiency, section["matmul_efficiency"].number(0.001, 1));
@@ -47,7 +49,11 @@ void read_figures(Section& section, bool has_base, Gpu& gpu) {
   if (const auto index = section["attention"].choice(names("flash2", "flash3"))) {
     gpu.attention = *index == 0 ? AttentionKernel::flash2 : AttentionKernel::flash3;
   }
-  assign(gpu.context_memory, section["context_memory"].quantity(Dimension::bytes, 0));
+  if (const auto bytes = section["context_memory"].quantity(Dimension::bytes, 0)) gpu.context_memory = bytes;
+  if (const auto watts = section["power"].quantity(Dimension::power, 1)) {
+    if (gpu.power == 0) gpu.power = *watts;
+    gpu.power_share = std::min(1.0, *watts / gpu.power);
+  }
   read_constants(section, gpu.constants);
   section.reject_unknown_keys();
 }
@@ -74,10 +80,17 @@ Gpu read_gpu(const Field& field) {
   return gpu;
 }
 
-void read_size(Section& section, Cluster& cluster) {
-  const auto nodes = section["nodes"].integer(1, limits::kRanks);
+/// The `size`-th, if the key has a list.
+std::optional<int64_t> read_count(const Field& field, size_t size) {
+  if (!field.is_list()) return field.integer(1, limits::kRanks);
+  const std::vector<Field> items = field.list().value();
+  return size < items.size() ? items[size].integer(1, limits::kRanks) : std::nullopt;
+}
+
+void read_size(Section& section, size_t size, Cluster& cluster) {
+  const auto nodes = read_count(section["nodes"], size);
   const auto per_node = section["gpus_per_node"].integer(1, limits::kGpusPerNode);
-  const auto total = section["gpus"].integer(1, limits::kRanks);
+  const auto total = read_count(section["gpus"], size);
 
   if (cluster.node) cluster.gpus_per_node = std::ssize(cluster.node->gpus);
   if (per_node) {
@@ -122,8 +135,9 @@ void read_network(const Field& field, Cluster& cluster) {
 
 void read_nvlink_domain(const Field& field, Cluster& cluster) {
   const bool has_nvlink = cluster.gpu.nvlink > 0;
+  const int64_t nodes = std::max<int64_t>(1, cluster.gpu.nvlink_domain / cluster.gpus_per_node);
   const int64_t domain =
-      field.integer(1, limits::kRanks).value_or(has_nvlink ? cluster.gpus_per_node : 1);
+      field.integer(1, limits::kRanks).value_or(has_nvlink ? nodes * cluster.gpus_per_node : 1);
   cluster.nvlink_domain = domain;
   if (domain % cluster.gpus_per_node != 0 && cluster.gpus_per_node % domain != 0) {
     field.reject("input.value",
@@ -186,14 +200,29 @@ void require_own_profile(const Field& field, const Gpu& gpu) {
                "`gpu: {from: PRESET, name: ITS_MODEL}`");
 }
 
-}  // namespace
+size_t count_sizes(Section& section) {
+  size_t count = 0;
+  for (const char* key : {"nodes", "gpus"}) {
+    const Field field = section[key];
+    if (!field.is_list()) continue;
+    const size_t listed = field.list().value().size();
+    if (count > 0) {
+      field.reject("input.value", "both `nodes` and `gpus` are lists", "give only one of them");
+    } else if (listed == 0 || listed > limits::kSizes) {
+      field.reject("input.limit", fmt::format("`{}` lists {}", key, format_count(static_cast<int64_t>(listed), "size")),
+                   fmt::format("list from 1 to {}", limits::kSizes));
+    } else {
+      count = listed;
+    }
+  }
+  return count;
+}
 
-void read_cluster(const Field& field, const std::filesystem::path& folder, Plan& plan) {
-  Section section(field);
-  Cluster& cluster = plan.cluster.emplace();
+Cluster read_one_size(Section& section, size_t size, const std::filesystem::path& folder) {
+  Cluster cluster;
   cluster.gpu = read_gpu(section.required("gpu", "h100"));
   cluster.node = read_topology(section["topology"], folder);
-  read_size(section, cluster);
+  read_size(section, size, cluster);
   read_network(section["network"], cluster);
   if (cluster.node) {
     apply_topology(section, cluster);
@@ -210,6 +239,19 @@ void read_cluster(const Field& field, const std::filesystem::path& folder, Plan&
   cluster.host_memory = section["host_memory"].quantity(Dimension::bytes, 1);
   cluster.gpu.profile = read_profile(section["profile"], folder, cluster);
   require_own_profile(section["profile"], cluster.gpu);
+  cluster.price = section["price"].number(0, 1e9);
+  return cluster;
+}
+
+}  // namespace
+
+void read_cluster(const Field& field, const std::filesystem::path& folder, Plan& plan) {
+  Section section(field);
+  plan.cluster = read_one_size(section, 0, folder);
+  const size_t sizes = count_sizes(section);
+  for (size_t size = 0; size < sizes; ++size) {
+    plan.sizes.push_back(read_one_size(section, size, folder));
+  }
   section.reject_unknown_keys();
 }
 

@@ -128,6 +128,10 @@ std::optional<T> read_value(const Field& field, const KeyTraits& traits) {
     return field.text();
   } else if constexpr (std::is_same_v<T, LayerShare>) {
     return read_layer_share(field);
+  } else if constexpr (std::is_same_v<T, OffloadShare>) {
+    if (field.is_off()) return OffloadShare{};
+    const auto share = field.is_on() ? LayerShare{} : read_layer_share(field);
+    return share ? std::optional(OffloadShare{*share}) : std::nullopt;
   } else if constexpr (std::is_enum_v<T>) {
     const auto index = field.choice(kWrittenNames<T>);
     return index ? std::optional(static_cast<T>(*index)) : std::nullopt;

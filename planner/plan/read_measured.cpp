@@ -6,6 +6,7 @@
 #include "planner/base/console.h"
 #include "planner/base/document.h"
 #include "planner/cluster/device_name.h"
+#include "planner/cost/cached/traffic_factors.h"
 #include "planner/nn/costed_part.h"
 #include "planner/plan/impossible_run.h"
 #include "planner/plan/readers.h"
@@ -139,6 +140,7 @@ void read_measured(const Field& field, Plan& plan) {
                       [&](const std::string& text) { add_saved(text, plan, runs); });
     }
   }
+  plan.cluster->traffic_factors = traffic_factors(runs, *plan.cluster);
   plan.cluster->measured = std::make_shared<const std::vector<TimedRun>>(std::move(runs));
 }
 

@@ -145,6 +145,9 @@ void reject_meaningless_keys(Section& section, const Plan& plan) {
     reject_keys(section, names("output_len"), "this job generates no tokens",
                 "remove it, or write `kind: generate` to serve a language model");
   }
+  if (!plan.workload.trains()) {
+    reject_keys(section, names("tokens", "document_len"), "this job does not train", "remove it");
+  }
   if (plan.workload.generates()) {
     reject_keys(section, names("guidance", "steps"), "this job serves a language model",
                 "remove it; `output_len` gives the tokens of an answer");
@@ -167,6 +170,10 @@ void reject_meaningless_keys(Section& section, const Plan& plan) {
           "use `kind: denoise`, or a language model");
     }
     reject_keys(section, names("masked_labels"), "a diffusion model has no labels", "remove it");
+    if (plan.workload.trains()) {
+      reject_keys(section, names("document_len"), "a diffusion model packs no documents",
+                  "remove it");
+    }
     if (plan.model->backbone().latents().audio_dim == 0 && plan.workload.audio_len > 0) {
       reject_keys(section, names("audio_len"), fmt::format("{} has no audio", quote(name)),
                   "remove it");
@@ -198,6 +205,8 @@ void read_workload(const Field& field, Plan& plan) {
   assign(workload.global_batch, section["global_batch"].integer(1, limits::kBatch));
   assign(workload.seq_len, section["seq_len"].integer(1, limits::kSeqLen));
   assign(workload.output_len, section["output_len"].integer(1, limits::kSeqLen));
+  assign(workload.document_len, section["document_len"].integer(1, limits::kSeqLen));
+  assign(workload.total_tokens, section["tokens"].number(1, 1e18));
   assign(workload.samples, section["samples"].integer(1, limits::kSamples));
   if (const auto index = section["dtype"].choice(kDTypeNames)) {
     workload.dtype = static_cast<DType>(*index % (kDTypeNames.size() / 2));

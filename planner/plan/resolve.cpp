@@ -189,6 +189,13 @@ std::optional<Layout> resolve_layout(const PartialLayout& written,
 void check_world_size(const Plan& plan, Diagnostics& diagnostics) {
   Layout layout;
   Diagnostics reported_elsewhere;
+  if (plan.sizes.size() > 1) {
+    const char* key = plan.lines.contains("cluster.gpus") ? "cluster.gpus" : "cluster.nodes";
+    return diagnostics.push_back(
+        {"mesh.world_size", key,
+         fmt::format("the cluster has {} sizes, which only `plan` compares", plan.sizes.size()),
+         fmt::format("choose one, as with `--set {}=N`", key)});
+  }
   if (!plan.cluster || !resolve_degrees(plan.layout, layout, reported_elsewhere)) return;
   const int64_t gpus = plan.cluster->gpus;
   if (layout.world_size() == gpus) return;

@@ -53,6 +53,12 @@ void resolve_batch(const PartialLayout& written, const Workload& workload, Layou
 }
 
 void check_virtual_stages(const Layout& layout, Diagnostics& diagnostics) {
+  if (is_v_shaped(layout.schedule) && layout.virtual_stages != 2) {
+    diagnostics.push_back({"schedule.virtual_stages", "layout.schedule",
+                           fmt::format("`{}` runs two chunks on a rank, but `virtual_stages` is {}",
+                                       name_of(layout.schedule), layout.virtual_stages),
+                           "remove `virtual_stages`, or use `schedule: interleaved`"});
+  }
   if (layout.virtual_stages == 1) return;
   if (layout.pp() == 1) {
     diagnostics.push_back(
@@ -69,6 +75,13 @@ void check_virtual_stages(const Layout& layout, Diagnostics& diagnostics) {
 
 void check_rounds(const Layout& layout, Diagnostics& diagnostics) {
   const int64_t count = layout.num_micro_batches;
+  if (layout.schedule == Schedule::dualpipe_v && count < 2 * layout.pp()) {
+    diagnostics.push_back(
+        {"schedule.micro_batches", "layout.schedule",
+         fmt::format("`dualpipe_v` needs a micro-batch for each of its {} virtual stages, and has {}",
+                     2 * layout.pp(), count),
+         "raise `global_batch`, lower `micro_batch_size`, or use `schedule: zero_bubble_v`"});
+  }
   if (layout.schedule != Schedule::interleaved || fills_rounds(count, layout.pp())) return;
   diagnostics.push_back(
       {"schedule.micro_batches", "layout.schedule",
@@ -145,8 +158,9 @@ std::vector<int64_t> balanced_stages(int64_t layers, int64_t stages) {
 
 void resolve_pipeline(const PartialLayout& written, const std::optional<Model>& model,
                       const Workload& workload, Layout& layout, Diagnostics& diagnostics) {
+  const bool is_v = written.schedule && is_v_shaped(*written.schedule);
   layout.virtual_stages =
-      written.virtual_stages.value_or(listed_chunks(written.actions, layout.pp()));
+      written.virtual_stages.value_or(is_v ? 2 : listed_chunks(written.actions, layout.pp()));
   layout.schedule = written.schedule.value_or(layout.virtual_stages > 1 ? Schedule::interleaved
                                                                         : Schedule::one_f_one_b);
   const size_t before = diagnostics.size();

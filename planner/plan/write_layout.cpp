@@ -48,6 +48,11 @@ Json written_value(LayerShare share, const Layout&, const PartialLayout&) {
   return static_cast<double>(share.numerator) / share.denominator;
 }
 
+Json written_value(OffloadShare share, const Layout& layout, const PartialLayout& written) {
+  if (share.layers.denominator == 1) return static_cast<bool>(share);
+  return written_value(share.layers, layout, written);
+}
+
 }  // namespace
 
 Json layout_keys(const Layout& layout, const PartialLayout& written) {
@@ -72,6 +77,7 @@ Json layout_keys(const Layout& layout, const PartialLayout& written) {
       keys.erase(std::string(key.name));
     }
   });
+  if (!written.offload_activations && !layout.offload_activations) keys.erase("offload_activations");
   if (layout.vae_parallel > 1) keys["vae_tiling"] = layout.vae_tiling;
   if (written.ring_as_cp) keys["cp"] = layout.ring();
   if (layout.hsdp) {

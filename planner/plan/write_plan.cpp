@@ -48,6 +48,11 @@ Json runtime_keys(const Runtime& runtime) {
             {"weight_dtype", named(runtime.weight_dtype)},
             {"kv_dtype", named(runtime.kv_dtype)},
             {"expert_kernel", name_of(runtime.expert_kernel)},
+            {"gather_dtype", named(runtime.gather_dtype)},
+            {"optimizer", name_of(runtime.optimizer)},
+            {"optimizer_dtype", name_of(runtime.optimizer_dtype)},
+            {"ep_dispatch", name_of(runtime.ep_dispatch)},
+            {"cp_exchange", name_of(runtime.cp_exchange)},
             {"fp32_logit_copies", runtime.fp32_logit_copies},
             {"batched_tokens", runtime.batched_tokens},
             {"memory_utilization", runtime.memory_utilization}};
@@ -76,6 +81,8 @@ std::string complete_plan_text(const Plan& plan, const Layout& layout,
   for (const char* key : {"topology", "profile"}) {
     if (cluster[key]) document["cluster"][key] = moved(cluster[key]);
   }
+  if (cluster["gpus"].is_list()) document["cluster"]["gpus"] = plan.cluster.value().gpus;
+  if (cluster["nodes"].is_list()) document["cluster"]["nodes"] = plan.cluster.value().nodes();
   if (top["measured"]) document["measured"] = moved(top["measured"]);
   document["layout"] = as_section(layout_keys(layout, plan.layout));
   return YAML::Dump(document) + "\n";

@@ -267,7 +267,7 @@ Candidates enumerate_candidates(const Plan& plan, Breadth breadth, const Trials&
   const SearchRules rules(plan);
   const bool with_host = tries_host(plan, breadth);
   Enumerator enumerator(plan, rules);
-  Candidates candidates{.recomputes = recompute_choices(plan, rules)};
+  Candidates candidates{.recomputes = recompute_choices(plan, rules, breadth)};
   for (const PartialLayout& mesh : meshes) {
     MeshCandidates own = enumerator.all_of(mesh, with_host);
     if (!own.mappings.empty()) candidates.meshes.push_back(std::move(own));

@@ -117,11 +117,12 @@ std::vector<Staging> cuts_of(const Plan& plan, int64_t pp) {
   }
   const int64_t layers = plan.model.value().backbone().layers;
   const int64_t head = head_in_layers(plan.model.value().backbone());
+  const bool is_v = written.schedule && is_v_shaped(*written.schedule);
   std::vector<Staging> cuts;
   for (const auto& [first, last] : {std::pair<int64_t, int64_t>(0, 0), {0, head}, {1, head}}) {
     if (first + last > 0 && (head == 0 || pp > layers)) continue;
     const int64_t most = plan.workload.trains() ? ceil_div(layers + first + last, pp) : 1;
-    for (const int64_t chunks : fixed_or(written.virtual_stages, chunk_counts(most))) {
+    for (const int64_t chunks : fixed_or(written.virtual_stages, is_v ? std::vector<int64_t>{2} : chunk_counts(most))) {
       // Weighing the ends is of use only if it evens the virtual stages out.
       if (chunks > 1 && first + last > 0 && (layers + first + last) % (pp * chunks) != 0) continue;
       const auto counts = weighted_stages(layers, pp * chunks, first, last);
@@ -129,7 +130,7 @@ std::vector<Staging> cuts_of(const Plan& plan, int64_t pp) {
       if (is_new && (counts || cuts.empty())) cuts.push_back({{}, chunks, counts});
     }
   }
-  const int64_t fewest = written.virtual_stages.value_or(1);
+  const int64_t fewest = written.virtual_stages.value_or(is_v ? 2 : 1);
   if (const auto counts = stages_by_flops(recipe_of(plan), pp * fewest);
       counts && std::ranges::count(cuts, counts, &Staging::stage_layers) == 0) {
     cuts.push_back({{}, fewest, counts});
@@ -266,6 +267,10 @@ std::vector<Staging> staging_choices(const Plan& plan, int64_t pp) {
     std::vector<Schedule> schedules{one_f_one_b};
     if (pp > 1 && plan.workload.trains()) schedules.push_back(zero_bubble);
     if (cut.virtual_stages > 1) schedules = {interleaved};
+    if (cut.virtual_stages == 2 && plan.workload.trains()) {
+      // DualPipe's gain is the overlap of a forward pass with another's backward pass.
+      schedules.push_back(plan.runtime.overlap_ep ? dualpipe_v : zero_bubble_v);
+    }
     for (const Schedule schedule : fixed_or(plan.layout.schedule, schedules)) {
       cut.schedule = schedule;
       stagings.push_back(cut);

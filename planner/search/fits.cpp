@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "planner/search/memory_bound.h"
+#include "planner/search/memory_budget.h"
 #include "planner/search/sweep.h"
 
 namespace meshwright {
@@ -16,8 +17,8 @@ constexpr int64_t kLikelyMeshes = 24;
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
 /// Where a stage has very few layers, recomputing all of one can hold a little more at its peak
-/// than recomputing a part. So the other choices are tried too if the last misses by this much.
-constexpr double kNearMiss = 1.15;
+/// than recomputing a part. So the other choices are tried too if the last misses by this share.
+constexpr double kNearMiss = 0.15;
 
 /// A mesh, with the least figures of the shardings that its framework allows.
 struct BoundedMesh {
@@ -28,15 +29,16 @@ struct BoundedMesh {
 
 class FitFinder {
  public:
-  FitFinder(const Plan& plan, size_t wanted, const SearchOptions& options)
+  FitFinder(const Plan& plan, Breadth breadth, size_t wanted, const SearchOptions& options)
       : plan_(plan),
         wanted_(wanted),
         options_(options),
         rules_(plan),
-        recomputes_(recompute_choices(plan, rules_)),
+        recomputes_(recompute_choices(plan, rules_, breadth)),
         bound_(plan, recomputes_),
         model_(recipe_of(plan), plan.cluster.value()),
-        budget_(memory_budget(plan)),
+        memory_budget_(plan),
+        budget_(memory_budget_.most_allocated()),
         host_budget_(plan.cluster.value().node_memory()) {}
 
   Fits run(Breadth breadth, Effort effort) {
@@ -69,13 +71,13 @@ class FitFinder {
   }
 
  private:
-  enum class Verdict : uint8_t { refused, too_large, fits };
+  enum class Outcome : uint8_t { refused, too_large, fits };
 
   [[nodiscard]] bool is_over() const {
     return options_.stop.stop_requested() || fitting_.size() >= wanted_;
   }
 
-  [[nodiscard]] double least_reserved(const Layout& layout) const {
+  [[nodiscard]] double least_allocated(const Layout& layout) const {
     return model_.corrected({0, bound_.least(layout)}).bytes;
   }
 
@@ -93,7 +95,7 @@ class FitFinder {
       layout.offload_optimizer = kind.offload_optimizer;
       if (!rules_.allows(layout, RulePart::sharding)) continue;
       if (!own) own = {&mesh};
-      const double least = least_reserved(layout);
+      const double least = least_allocated(layout);
       own->least = std::min(own->least, least);
       if (least < kUnbounded) own->likely = std::min(own->likely, bound_.likely(layout));
     }
@@ -103,19 +105,19 @@ class FitFinder {
   /// Returns whether the mesh has a layout. Unless `seeks_smallest`, only a fit is of interest.
   bool try_mesh(const PartialLayout& mesh, bool seeks_smallest) {
     const auto could_matter = [&](const Layout& layout) {
-      const double least = least_reserved(layout);
+      const double least = least_allocated(layout);
       return least <= budget_ || (seeks_smallest && (!smallest_ || !smallest_->fits_host ||
-                                                     least <= smallest_->reserved));
+                                                     least <= smallest_->memory.reserved));
     };
     MeshCandidates own = smallest_candidates(plan_, rules_, mesh);
     bool has_layout = false;
     for (const RankMapping& mapping : own.mappings | std::views::reverse) {
       for (Layout& layout : own.batchings.front()) {
         set_mapping(layout, mapping);
-        const Verdict verdict =
-            could_matter(layout) ? try_recomputes(layout, mapping) : Verdict::too_large;
-        has_layout = has_layout || verdict != Verdict::refused;
-        if (verdict != Verdict::fits) continue;
+        const Outcome outcome =
+            could_matter(layout) ? try_recomputes(layout, mapping) : Outcome::too_large;
+        has_layout = has_layout || outcome != Outcome::refused;
+        if (outcome != Outcome::fits) continue;
         fitting_.push_back(mesh);
         return true;
       }
@@ -137,25 +139,26 @@ class FitFinder {
     return least.first;
   }
 
-  Verdict try_recomputes(Layout& layout, const RankMapping& mapping) {
-    Verdict verdict = Verdict::refused;
+  Outcome try_recomputes(Layout& layout, const RankMapping& mapping) {
+    Outcome outcome = Outcome::refused;
     for (const RecomputeChoice& choice : recomputes_ | std::views::reverse) {
       if (choice.fits_share) continue;
       set_recompute(layout, choice);
       if (!rules_.allows(layout, RulePart::whole)) continue;
-      verdict = Verdict::too_large;
+      outcome = Outcome::too_large;
       const StageSummaries stages = model_.summarize(layout);
-      const double reserved = model_.reserved_bytes(stages, layout);
+      const Reservation memory = model_.reservation(stages, layout);
+      const double excess = memory_budget_.excess(memory);
       const double on_host = take_order_for_host(stages, mapping, layout);
       const bool fits_host = on_host <= host_budget_;
-      if (!smallest_ || (fits_host ? !smallest_->fits_host || reserved < smallest_->reserved
+      if (!smallest_ || (fits_host ? !smallest_->fits_host || excess < memory_budget_.excess(smallest_->memory)
                                    : !smallest_->fits_host && on_host < smallest_->on_host)) {
-        smallest_ = {layout, reserved, on_host, fits_host};
+        smallest_ = {layout, memory, on_host, fits_host};
       }
-      if (fits_host && reserved <= budget_) return Verdict::fits;
-      if (!fits_host || reserved > kNearMiss * budget_) break;
+      if (fits_host && excess <= 0) return Outcome::fits;
+      if (!fits_host || excess > kNearMiss * budget_) break;
     }
-    return verdict;
+    return outcome;
   }
 
   const Plan& plan_;
@@ -165,7 +168,8 @@ class FitFinder {
   std::vector<RecomputeChoice> recomputes_;
   MemoryBound bound_;
   CostModel model_;
-  double budget_;
+  MemoryBudget memory_budget_;
+  double budget_;  ///< Allocated.
   double host_budget_;
   std::optional<Smallest> smallest_;
   Trials fitting_;
@@ -175,7 +179,7 @@ class FitFinder {
 
 Fits find_fits(const Plan& plan, Breadth breadth, Effort effort, size_t wanted,
                const SearchOptions& options) {
-  return FitFinder(plan, wanted, options).run(breadth, effort);
+  return FitFinder(plan, breadth, wanted, options).run(breadth, effort);
 }
 
 }  // namespace meshwright

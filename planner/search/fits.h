@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "planner/cost/reservation.h"
 #include "planner/plan/plan.h"
 #include "planner/search/choices.h"
 #include "planner/search/search.h"
@@ -18,7 +19,7 @@ enum class Effort : uint8_t {
 
 struct Smallest {
   Layout layout;
-  double reserved = 0;  ///< On the fullest GPU.
+  Reservation memory;
   double on_host = 0;   ///< Of the fullest node.
   bool fits_host = false;
 };

@@ -1,14 +1,19 @@
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "planner/cost/cached/step.h"
 
 namespace meshwright {
 
-/// The share by which a predicted step time is typically off: the median, over the sources in
-/// docs/accuracy.md, of their error when they are left out of the fit.
-inline constexpr double kLikelyError = 0.07;
+/// Layouts whose times differ by less than this share are one tie. The range of a predicted time is
+/// ten times as wide.
+inline constexpr double kTie = 0.02;
+
+/// What a tie goes by: the axes beside `dp` that a layout has, and then its options, such as
+/// recomputation and offload.
+std::pair<int64_t, int64_t> complexity_of(const Layout& layout);
 
 /// What one layout saves over another in one part of a step. Negative where it loses.
 struct Saving {

@@ -9,8 +9,12 @@
 namespace meshwright {
 namespace {
 
-/// The fp32 master weights and AdamW's two moments.
-constexpr double kOptimizerBytes = 12;
+/// The least that a parameter has of the master weights and the moments.
+double optimizer_bytes(const Recipe& recipe) {
+  const Runtime& runtime = recipe.runtime;
+  return bytes_of(runtime.master_weights ? DType::fp32 : recipe.workload.dtype) +
+         (runtime.optimizer == OptimizerKind::muon ? 1 : 2) * bytes_of(runtime.optimizer_dtype);
+}
 
 double token_shards(const Layout& layout) {
   return static_cast<double>(layout.cfg() * layout.sp() * layout.tp());
@@ -64,8 +68,11 @@ double MemoryBound::ranks_splitting(const Parameters& some, const Layout& layout
 }
 
 double MemoryBound::state(const Layout& layout, bool in_layers) const {
-  const double weight = bytes_of(recipe_.workload.dtype);
-  const double gradient = bytes_of(recipe_.runtime.grad_dtype);
+  const Runtime& runtime = recipe_.runtime;
+  const double weight = runtime.gather_dtype ? bytes_of(*runtime.gather_dtype) : runtime.master_weights ? bytes_of(recipe_.workload.dtype) : 0;
+  // In a step of one pass, gradients may come and go with their layers.
+  const bool passes = runtime.lazy_gradients && runtime.optimizer_in_backward;
+  const double gradient = passes ? 0 : bytes_of(runtime.grad_dtype);
   double bytes = 0;
   for (const Parameters& some : parameters_) {
     const bool is_offloaded = in_layers && layout.offload != Offload::none && !some.is_adapter;
@@ -82,16 +89,25 @@ double MemoryBound::state(const Layout& layout, bool in_layers) const {
     // In fp32, the master weights may be the working ones.
     const bool has_copy = layout.zero < 3 && recipe_.workload.dtype != DType::fp32;
     bytes += (has_copy ? weight * whole : 0) +
-             (layout.offload_optimizer ? 0 : kOptimizerBytes * from_stage(1));
+             (layout.offload_optimizer ? 0 : optimizer_bytes(recipe_) * from_stage(1));
   }
   return bytes;
+}
+
+double MemoryBound::gradients(const Layout& layout) const {
+  double count = 0;
+  for (const Parameters& some : parameters_) {
+    if (some.frozen) continue;
+    count += some.count / (layout.zero >= 2 ? static_cast<double>(layout.ranks_per_stage()) : ranks_splitting(some, layout));
+  }
+  return count * bytes_of(recipe_.runtime.grad_dtype);
 }
 
 double MemoryBound::one_streamed_layer(const Layout& layout) const {
   if (layout.zero < 3 && layout.offload == Offload::none) return 0;
   double bytes = 0;
   for (const Parameters& some : parameters_) {
-    if (some.in_layers) bytes += some.count * some.bytes_each / ranks_splitting(some, layout);
+    if (some.in_layers) bytes += some.count * (recipe_.runtime.gather_dtype ? std::min(1.0, some.bytes_each) : some.bytes_each) / ranks_splitting(some, layout);
   }
   return bytes / static_cast<double>(recipe_.model.backbone().layers);
 }
@@ -100,8 +116,10 @@ double MemoryBound::least(const Layout& layout, int64_t micro_batch_size) const 
   if (on_hosts(layout) > all_hosts_) return std::numeric_limits<double>::infinity();
   const double saved = static_cast<double>(recipe_.model.backbone().layers * micro_batch_size) *
                        least_saved_ / token_shards(layout);
-  return std::max(one_streamed_layer(layout), (state(layout, true) + state(layout, false) + saved) /
-                                                  static_cast<double>(layout.pp()));
+  // In a step of one pass, the gradients are made as the saved values are freed.
+  const bool is_late = recipe_.runtime.lazy_gradients && layout.pp() == 1;
+  const double all = state(layout, true) + state(layout, false) + (is_late ? std::max(0.0, saved - gradients(layout)) : saved);
+  return std::max(one_streamed_layer(layout), all / static_cast<double>(layout.pp()));
 }
 
 double MemoryBound::likely(const Layout& layout) const {
@@ -125,7 +143,7 @@ double MemoryBound::on_hosts(const Layout& layout) const {
   for (const Parameters& some : parameters_) {
     const bool is_offloaded = some.in_layers && layout.offload != Offload::none && !some.is_adapter;
     if (is_offloaded || (layout.offload_optimizer && !some.frozen)) {
-      bytes += some.count * (some.frozen ? some.bytes_each : kOptimizerBytes);
+      bytes += some.count * (some.frozen ? some.bytes_each : optimizer_bytes(recipe_));
     }
   }
   return bytes;

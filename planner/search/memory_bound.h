@@ -36,6 +36,7 @@ class MemoryBound {
   [[nodiscard]] double on_hosts(const Layout& layout) const;
   /// Of the whole layers or the whole ends, as if one stage had them.
   [[nodiscard]] double state(const Layout& layout, bool in_layers) const;
+  [[nodiscard]] double gradients(const Layout& layout) const;
   [[nodiscard]] double one_streamed_layer(const Layout& layout) const;
   [[nodiscard]] double ranks_splitting(const Parameters& some, const Layout& layout) const;
 

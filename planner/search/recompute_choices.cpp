@@ -65,6 +65,15 @@ class RecomputeLister {
     if (add(Recompute::full) && has_none && fits_share && allows(some)) choices.push_back(some);
   }
 
+  /// The choice that saves most, with what it still saves on the host.
+  void add_offloaded() {
+    const auto last = std::ranges::find(choices.rbegin(), choices.rend(), false, &RecomputeChoice::fits_share);
+    if (last == choices.rend()) return;
+    RecomputeChoice choice = *last;
+    choice.offloaded = {LayerShare{}};
+    if (allows(choice)) choices.push_back(choice);
+  }
+
   std::vector<RecomputeChoice> choices;
 
  private:
@@ -97,15 +106,21 @@ void set_recompute(Layout& layout, const RecomputeChoice& choice) {
   layout.recompute = choice.mode;
   layout.recompute_modules = choice.modules;
   layout.recompute_layers = choice.layers;
+  layout.offload_activations = choice.offloaded;
 }
 
-std::vector<RecomputeChoice> recompute_choices(const Plan& plan, const SearchRules& rules) {
+std::vector<RecomputeChoice> recompute_choices(const Plan& plan, const SearchRules& rules, Breadth breadth) {
   const PartialLayout& written = plan.layout;
   RecomputeLister lister(plan, rules);
   if (written.recompute || !plan.workload.trains()) {
     lister.add(written.recompute.value_or(Recompute::none), written.recompute_modules);
   } else {
-    lister.add_all(!written.recompute_layers);
+    lister.add_all(!written.recompute_layers && !written.offload_activations.value_or(OffloadShare{}));
+  }
+  if (written.offload_activations) {
+    for (RecomputeChoice& choice : lister.choices) choice.offloaded = *written.offload_activations;
+  } else if (plan.workload.trains() && breadth == Breadth::wide) {
+    lister.add_offloaded();
   }
   return std::move(lister.choices);
 }

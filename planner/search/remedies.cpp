@@ -109,6 +109,7 @@ std::vector<std::string> remedies_for(const Plan& plan, const SearchOptions& opt
   trier.release("micro_batch_size", &PartialLayout::micro_batch_size);
   trier.release("offload", &PartialLayout::offload);
   trier.release("offload_optimizer", &PartialLayout::offload_optimizer);
+  trier.release("offload_activations", &PartialLayout::offload_activations);
   trier.release("offload_idle", &PartialLayout::offload_idle);
   trier.release("shard_encoders", &PartialLayout::shard_encoders);
   trier.release("vae_tiling", &PartialLayout::vae_tiling);

@@ -12,6 +12,7 @@
 #include "planner/job/describe_layout.h"
 #include "planner/plan/resolve.h"
 #include "planner/search/fits.h"
+#include "planner/search/memory_budget.h"
 #include "planner/search/remedies.h"
 #include "planner/search/serving_search.h"
 #include "planner/search/sweep.h"
@@ -41,16 +42,16 @@ Diagnostics why_no_layout(const Plan& plan) {
 Failure nothing_fits(const Plan& plan, const Smallest& smallest, const SearchOptions& options) {
   const auto bytes = [](double value) { return format_quantity(value, Dimension::bytes); };
   const Cluster& cluster = plan.cluster.value();
-  const double budget = memory_budget(plan);
-  const bool is_capped = smallest.fits_host && budget < available_memory(cluster);
+  const Reservation& memory = smallest.memory;
+  const double cap = MemoryBudget(plan).cap();
+  const bool is_capped = smallest.fits_host && cap < memory.available;
+  const double budget = std::min(cap, memory.available);
   std::vector<std::string> remedies = remedies_for(plan, options);
-  if (is_capped && smallest.reserved <= available_memory(cluster)) {
-    remedies.emplace_back("raise `max_memory`");
-  }
+  if (is_capped && memory.fits()) remedies.emplace_back("raise `max_memory`");
   const std::string miss =
       smallest.fits_host
-          ? fmt::format("reserves {}, which is {} more than the {} {}", bytes(smallest.reserved),
-                        bytes(smallest.reserved - budget), bytes(budget),
+          ? fmt::format("reserves {}, which is {} more than the {} {}", bytes(memory.reserved),
+                        bytes(memory.reserved - budget), bytes(budget),
                         is_capped ? "of `max_memory`" : "that a GPU has free")
           : fmt::format("keeps {} on a host, which is more than the {} that a node {}",
                         bytes(smallest.on_host), bytes(cluster.node_memory()),
@@ -128,8 +129,8 @@ Ranking search(const Plan& plan, const SearchOptions& options) {
   double reached = 0;
   const auto halfway = [&] { return up_to((reached + 1) / 2, reached, options); };
   Candidates candidates;
-  SweepResult result{{options.top, memory_budget(plan), false}};
-  const auto is_over = [&] { return result.top_k.has_fit() || options.stop.stop_requested(); };
+  SweepResult result{{options.top, MemoryBudget(plan).most_allocated(), false}};
+  const auto is_over = [&] { return result.top_k.has_room() || options.stop.stop_requested(); };
 
   if (options.exhaustive ||
       !find_fits(plan, Breadth::usual, Effort::certain, 1, halfway()).meshes.empty()) {
@@ -148,12 +149,18 @@ Ranking search(const Plan& plan, const SearchOptions& options) {
     if (options.stop.stop_requested()) return {.was_stopped = true};
     if (!wide.smallest) throw no_layout(plan, why_no_layout(plan));
     if (wide.meshes.empty()) throw nothing_fits(plan, *wide.smallest, up_to(1, reached, options));
-    candidates = enumerate_candidates(plan, Breadth::wide, wide.meshes);
-    result = sweep(plan, candidates, up_to(1, reached, options));
+    Candidates more = enumerate_candidates(plan, Breadth::wide, wide.meshes);
+    SweepResult found = sweep(plan, more, up_to(1, reached, options));
+    if (found.top_k.has_room() || !result.top_k.has_fit()) {
+      // What was tight stays in the list.
+      found.top_k.merge(result.top_k);
+      candidates = std::move(more);
+      result = std::move(found);
+    }
   }
 
   const TopK& top_k = result.top_k;
-  Ranking ranking{candidates.count(), result.costed, top_k.fastest(), top_k.front(),
+  Ranking ranking{candidates.count(), result.costed, top_k.ranked(), top_k.front(),
                   options.stop.stop_requested()};
   if (ranking.was_stopped) return ranking;
   if (!top_k.has_fit()) throw no_layout(plan, result.refusal);

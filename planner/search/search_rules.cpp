@@ -13,7 +13,7 @@ constexpr auto kMeshNames = names("pp", "cfg", "ring", "ulysses", "tp", "sp", "e
                                   "expert_dp", "ranks_per_stage", "later_stages");
 constexpr auto kShardingNames = names("zero", "offload", "offload_optimizer");
 constexpr auto kMappingNames =
-    names("dp", "dp_replicate", "dp_shard", "fsdp", "hsdp", "ranks_inside_pp");
+    names("dp", "dp_replicate", "dp_shard", "fsdp", "hsdp", "reshard", "ranks_inside_pp");
 constexpr auto kPartKeyNames =
     names("offload_idle", "shard_encoders", "vae_tiling", "vae_parallel");
 constexpr auto kBatchingNames = names(
@@ -28,7 +28,7 @@ RulePart part_of(std::span<const Condition> conditions) {
   const bool has_parts = std::ranges::any_of(kPartKeyNames, named);
   const bool places = has_parts || std::ranges::any_of(kMappingNames, named);
   const bool batches = std::ranges::any_of(kBatchingNames, named);
-  const bool recomputes = named("recompute") || named("recompute_layers") ||
+  const bool recomputes = named("recompute") || named("recompute_layers") || named("offload_activations") ||
                           std::ranges::any_of(kNames<RecomputeModule>, [&](std::string_view each) {
                             return named(fmt::format("recomputes_{}", each));
                           });

@@ -14,6 +14,7 @@
 #include "planner/plan/resolve.h"
 #include "planner/search/candidates.h"
 #include "planner/search/search_rules.h"
+#include "planner/search/memory_budget.h"
 
 namespace meshwright {
 namespace {
@@ -83,10 +84,7 @@ std::vector<Layout> serving_layouts(const Plan& plan, Diagnostics& nearest) {
 
 /// Leaves out what does not fit. Throws if that is everything.
 void keep_fitting(const Plan& plan, std::vector<RankedLayout>& costed) {
-  const auto budget = [&](const Memory& memory) {
-    const bool is_capped = plan.expect.max_memory && !plan.expect.ignores({"expect.max_memory"});
-    return is_capped ? std::min(memory.available, *plan.expect.max_memory) : memory.available;
-  };
+  const MemoryBudget budget(plan);
   const RankedLayout smallest = std::ranges::min(
       costed, {}, [](const RankedLayout& each) { return each.cost.memory.reserved; });
   int64_t most = 0;
@@ -94,7 +92,7 @@ void keep_fitting(const Plan& plan, std::vector<RankedLayout>& costed) {
     most = std::max(most, each.cost.serving.value().max_requests);
   }
   std::erase_if(costed, [&](const RankedLayout& each) {
-    return each.cost.memory.reserved > budget(each.cost.memory);
+    return budget.excess(each.cost.memory) > 0;
   });
   if (!costed.empty()) return;
 
@@ -106,7 +104,7 @@ void keep_fitting(const Plan& plan, std::vector<RankedLayout>& costed) {
                   describe_layout(smallest.layout),
                   format_quantity(memory.reserved, Dimension::bytes),
                   is_capped ? "`max_memory` is" : "a GPU has",
-                  format_quantity(budget(memory), Dimension::bytes)),
+                  format_quantity(is_capped ? budget.cap() : memory.available, Dimension::bytes)),
       is_capped  ? "raise `max_memory`, or serve fewer requests at once"
       : most > 0 ? fmt::format("lower `global_batch` to {}, or use more GPUs", most)
                  : "use more GPUs, a smaller `runtime.weight_dtype`, or shorter requests"});
@@ -173,6 +171,8 @@ Ranking search_serving(const Plan& plan, const SearchOptions& options) {
   keep_within_limits(plan.expect, costed);
   std::ranges::stable_sort(costed, std::greater{},
                            [](const RankedLayout& each) { return each.cost.tokens_per_second; });
+  const auto roomy = std::ranges::find(costed, Verdict::fits, [](const RankedLayout& each) { return each.cost.verdict(); });
+  if (roomy != costed.end()) std::rotate(costed.begin(), roomy, roomy + 1);
   for (const RankedLayout& each : costed) {
     if (std::ssize(ranking.layouts) < options.top) ranking.layouts.push_back(each);
     if (ranking.front.empty() ||

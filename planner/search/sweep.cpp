@@ -16,6 +16,7 @@
 #include <tuple>
 
 #include "planner/search/memory_bound.h"
+#include "planner/search/memory_budget.h"
 
 // The candidates are cut into tasks that share their blocks, and the tasks run in waves. Each task
 // of a wave starts from what the earlier waves found, and not from what its neighbours are finding.
@@ -83,7 +84,8 @@ class Worker {
         bound_(bound),
         candidates_(candidates),
         options_(options),
-        budget_(memory_budget(plan)),
+        memory_budget_(plan),
+        budget_(memory_budget_.most_allocated()),
         host_budget_(plan.cluster.value().node_memory()) {}
 
   void run(const Task& task, SweepResult& result) {
@@ -201,7 +203,7 @@ class Worker {
     const TopK& top_k = result.top_k;
     Layout& layout = candidate.layout;
     std::optional<StageSummaries> stages;
-    double bytes = 0;
+    Reservation memory;
     for (size_t i = 0; i < mapping.orders.size(); ++i) {
       const bool prunes = !options_.exhaustive;
       const LowerBound lower_bound =
@@ -215,26 +217,27 @@ class Worker {
       if (prunes && is_refused(layout, mapping, i, result)) continue;
       if (!stages) {
         stages = model_.summarize(layout);
-        bytes = model_.reserved_bytes(*stages, layout);
+        memory = model_.reservation(*stages, layout);
       }
-      if (prunes && !top_k.could_enter(layout, lower_bound.seconds, bytes)) continue;
+      const bool is_admitted = memory_budget_.excess(memory) <= 0;
+      if (prunes && !(is_admitted && top_k.could_enter(layout, lower_bound.seconds, memory))) continue;
       if (prunes && model_.host_bytes(*stages, layout) > host_budget_) continue;
       const double seconds = model_.ranked_seconds(*stages, layout);
       ++result.costed;
-      if (top_k.could_enter(layout, seconds, bytes) &&
+      if (is_admitted && top_k.could_enter(layout, seconds, memory) &&
           is_kept(*stages, layout, mapping, i, result)) {
         result.top_k.offer(layout, model_.cost(*stages, layout), number + static_cast<int64_t>(i));
       }
     }
   }
 
-  double reserved_with(Layout& layout, const RecomputeChoice& choice) {
+  double lack_of_room_with(Layout& layout, const RecomputeChoice& choice) {
     set_recompute(layout, choice);
-    return model_.reserved_bytes(model_.summarize(layout), layout);
+    return memory_budget_.lack_of_room(model_.reservation(model_.summarize(layout), layout));
   }
 
-  /// A layout that fits with `full` and not with `none` is also tried with `full` on the fewest
-  /// layers that let it fit. Memory falls almost in a line between the two, so the count is looked
+  /// A layout that has room with `full` and not with `none` is also tried with `full` on the fewest
+  /// layers that give it room. Memory falls almost in a line between the two, so the count is looked
   /// for from one below where that line meets the budget. Any other layout has no such candidate.
   void try_least_share(Candidate& candidate, const RankMapping& mapping, const Bounds& bounds,
                        int64_t number, SweepResult& result) {
@@ -262,17 +265,17 @@ class Worker {
     };
     if (!any_could_enter()) return;
     set_mapping(layout, mapping);
-    const double plain = reserved_with(layout, {});
-    if (plain <= budget_) return;
-    const double full = reserved_with(layout, {Recompute::full});
-    if (full > budget_) return;
-    const double share = (plain - budget_) / (plain - full);
+    const double plain = lack_of_room_with(layout, {});
+    if (plain <= 0) return;
+    const double full = lack_of_room_with(layout, {Recompute::full});
+    if (full > 0) return;
+    const double share = plain / (plain - full);
     count = std::max<int64_t>(1, static_cast<int64_t>(share * static_cast<double>(most)));
     for (;; ++count) {
       if (!any_could_enter()) return;
       const RecomputeChoice some{Recompute::full, {}, layer_share(count, most)};
       set_recompute(layout, some);
-      if (recomputes_one_count(layout) && reserved_with(layout, some) <= budget_) break;
+      if (recomputes_one_count(layout) && lack_of_room_with(layout, some) <= 0) break;
     }
 
     const StageSummaries stages = model_.summarize(layout);
@@ -323,7 +326,8 @@ class Worker {
   const MemoryBound& bound_;
   const Candidates& candidates_;
   const SearchOptions& options_;
-  double budget_;
+  MemoryBudget memory_budget_;
+  double budget_;  ///< Allocated.
   double host_budget_;
   std::map<std::pair<const MeshCandidates*, bool>, std::vector<LayerParameterWork>>
       parameter_works_;
@@ -397,12 +401,6 @@ void run_wave(std::span<const Task> wave, std::deque<Worker>& workers, WorkQueue
 
 }  // namespace
 
-double memory_budget(const Plan& plan) {
-  const double free = available_memory(plan.cluster.value());
-  const bool is_capped = plan.expect.max_memory && !plan.expect.ignores({"expect.max_memory"});
-  return is_capped ? std::min(free, plan.expect.max_memory.value()) : free;
-}
-
 SweepResult sweep(const Plan& plan, const Candidates& candidates, const SearchOptions& options) {
   const SearchRules rules(plan);
   const MemoryBound bound(plan, candidates.recomputes);
@@ -416,7 +414,7 @@ SweepResult sweep(const Plan& plan, const Candidates& candidates, const SearchOp
   }
 
   WorkQueue work_queue;
-  SweepResult all{{options.top, memory_budget(plan), is_one_mesh(candidates)}};
+  SweepResult all{{options.top, MemoryBudget(plan).most_allocated(), is_one_mesh(candidates)}};
   for (size_t done = 0; done < tasks.size() && !options.stop.stop_requested();) {
     const size_t size = std::min(std::max(kFirstWave, done), tasks.size() - done);
     run_wave(std::span(tasks).subspan(done, size), workers, work_queue, all,

@@ -14,9 +14,6 @@ struct SweepResult {
   Diagnostics refusal;  ///< Of one layout that a rule, or `SearchOptions::faults_of`, kept out.
 };
 
-/// The most that a layout of this plan may reserve.
-double memory_budget(const Plan& plan);
-
 /// Costs the candidates that might be among the best. None that overfills a host is kept.
 SweepResult sweep(const Plan& plan, const Candidates& candidates, const SearchOptions& options);
 

@@ -61,6 +61,7 @@ int64_t fewest_micro_batches(const Layout& layout) {
   const int64_t count = layout.num_micro_batches;
   const int64_t pp = layout.pp();
   if (layout.schedule == Schedule::listed) return count;
+  if (is_v_shaped(layout.schedule)) return std::min(count, 2 * pp + 1);
   // Chunks take turns in rounds of `pp` micro-batches: keep one round, and the last as it is.
   const bool in_rounds = layout.virtual_stages > 1 || layout.schedule == Schedule::interleaved;
   return std::min(count, pp + 1 + (in_rounds ? (count - 1) % pp : 0));
@@ -84,6 +85,8 @@ int64_t fewest_tokens(const Job& job, int64_t least) {
 
 void shorten(int64_t tokens, int64_t sp, const Part& part, Workload& workload) {
   if (!part.is_diffusion()) {
+    // Packed documents stay several to a sample.
+    if (workload.document_len < workload.seq_len) cap(workload.document_len, tokens / 3 + 1);
     cap(workload.seq_len, tokens);
     cap(workload.output_len, decoded_steps(workload) + 1);
     return;

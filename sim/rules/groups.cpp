@@ -121,7 +121,7 @@ void check_groups(const Program& program, const RankClasses& classes, Diagnostic
       if (!is_new && std::exchange(last->second, index) == index) continue;
       for (const Body& body : block.bodies.values) {
         for (const Op& op : body) {
-          if (!is_communication(op.kind) || op.kind == OpKind::copy) continue;
+          if (!has_peers(op)) continue;
           if (check_peer(op, block, program.mesh, rank, diagnostics) && is_new &&
               !is_transfer(op.kind)) {
             check_collective(op, block, program, rank, visits, diagnostics);

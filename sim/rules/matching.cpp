@@ -68,18 +68,26 @@ bool match(const Instruction& a, Rank rank_a, const Instruction& b, Rank rank_b,
   });
 }
 
-/// Whether a send and a receive are of neighbouring chunks. The pipeline wraps round between them.
-bool join_neighbours(const Instruction& a, const Instruction& b, const Mesh& mesh) {
+/// Whether a send and a receive are of neighbouring chunks. The pipeline wraps round between them,
+/// unless it `turns` back in a V.
+bool join_neighbours(const Instruction& a, const Instruction& b, const Mesh& mesh, bool turns) {
   if (!is_transfer(a.op->kind) || a.call.phase == Phase::finish) return true;
   const auto& transfer = a.op->get<Transfer>();
-  const int64_t ahead = (b.call.chunk - a.call.chunk) * mesh[transfer.group].size() + transfer.hop;
+  const int64_t ahead = (b.call.chunk - a.call.chunk) * mesh[transfer.group].size() +
+                        (turns && a.call.chunk == 1 ? -transfer.hop : transfer.hop);
   return ahead == ((transfer.channel == Channel::forward) == (a.op->kind == OpKind::send) ? 1 : -1);
+}
+
+bool has_turn(const Program& program) {
+  return std::ranges::any_of(blocks_of(program), [](const Block* block) {
+    return std::ranges::any_of(block->bodies[Entry::forward], is_turn);
+  });
 }
 
 class Matcher {
  public:
   Matcher(const Program& program, RankClasses& classes)
-      : mesh_(program.mesh), is_pipeline_(program.roles_over == Group::pp), classes_(classes) {
+      : mesh_(program.mesh), is_pipeline_(program.roles_over == Group::pp), turns_(has_turn(program)), classes_(classes) {
     std::map<const RoleCode*, std::shared_ptr<const RoleCode>> skeletons;
     StrippedBlocks stripped;
     for (int32_t index = 0; index < classes.size(); ++index) {
@@ -146,7 +154,7 @@ class Matcher {
       const Instruction& a = first.front();
       const Instruction& b = queue.front();
       const bool is_out_of_step = is_pipeline_ && (a.call.micro_batch != b.call.micro_batch ||
-                                                   (has_chunks && !join_neighbours(a, b, mesh_)));
+                                                   (has_chunks && !join_neighbours(a, b, mesh_, turns_)));
       if (is_out_of_step || !match(a, classes_.rank(first_index), b, classes_.rank(index), mesh_)) {
         mismatch_ = mismatch(classes_.rank(first_index), a, classes_.rank(index), b);
         return;
@@ -211,6 +219,7 @@ class Matcher {
 
   const Mesh& mesh_;
   bool is_pipeline_;  ///< Its stages must also agree on the micro-batch and the chunk.
+  bool turns_;
   RankClasses& classes_;
   std::deque<Role> roles_;  ///< By class.
   std::vector<Progress> progress_;

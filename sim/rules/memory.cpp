@@ -124,9 +124,23 @@ std::string help_for_host(const Job& job, const Cluster& cluster) {
          remedies.help("each rank keeps its own part there");
 }
 
+Diagnostic tight_memory(const Job& job, const Cluster& cluster, const Memory& memory) {
+  const auto size = [](double bytes) { return format_quantity(bytes, Dimension::bytes); };
+  const Rank rank = Mesh(job.layout)[Group::pp].member(0, memory.stage);
+  const bool could_expand = !job.runtime.expandable_segments && !job.workload.generates();
+  return {.rule = "memory.tight",
+          .key = "layout",
+          .message = fmt::format("rank {} reserves from {} to {}, and one {} has {} free", rank, size(memory.low), size(memory.high), cluster.gpu.name, size(memory.available)),
+          .help = job.workload.generates() ? "lower `global_batch`, or the lengths" :
+                  (could_expand ? "run with PYTORCH_ALLOC_CONF=expandable_segments:True, and set `runtime.expandable_segments`; " : "") + help_for_gpu(job, cluster, memory),
+          .severity = Severity::warning,
+          .ranks = {rank}};
+}
+
 void check_served_memory(const Job& job, const Cluster& cluster, Diagnostics& diagnostics) {
   const Cost cost = explain(job, cluster).cost;
   const Memory& memory = cost.memory;
+  if (memory.verdict() == Verdict::tight) diagnostics.push_back(tight_memory(job, cluster, memory));
   if (memory.fits()) return;
   const auto size = [](double bytes) { return format_quantity(bytes, Dimension::bytes); };
   const Rank rank = Mesh(job.layout)[Group::pp].member(0, memory.stage);
@@ -157,7 +171,9 @@ void check_memory(const Job& job, const Cluster& cluster, Diagnostics& diagnosti
   const auto size = [](double bytes) { return format_quantity(bytes, Dimension::bytes); };
   CostModel model(job, cluster);
   const StageSummaries stages = model.summarize(job.layout);
-  if (const Memory memory = model.worst_memory(stages, job.layout); !memory.fits()) {
+  const Memory memory = model.worst_memory(stages, job.layout);
+  if (memory.verdict() == Verdict::tight) diagnostics.push_back(tight_memory(job, cluster, memory));
+  if (!memory.fits()) {
     const Rank rank = Mesh(job.layout)[Group::pp].member(0, memory.stage);
     diagnostics.push_back(
         {.rule = "memory.does_not_fit",

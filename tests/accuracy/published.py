@@ -5,6 +5,7 @@ import json
 import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,15 +13,38 @@ from typing import Any
 import yaml
 
 Json = dict[str, Any]
-Run = dict[str, str]
+# The figures that override the preset of a GPU, from the preset's name.
+Overrides = Callable[[str], Json]
 
-RUNS = Path(__file__).parent / "runs.csv"
+FOLDER = Path(__file__).parent
 
 
-def read_runs(path: Path = RUNS) -> list[Run]:
-    """Those that finished. A column with a dot in its name is a key of the plan."""
-    with path.open(newline="") as file:
-        return [run for run in csv.DictReader(file) if run["step_time_s"]]
+@dataclass(frozen=True)
+class Run:
+    source: str
+    plan: Json
+    measured: dict[str, float]  # Under the keys of `explain`'s report.
+    name: str = ""
+    ran: bool = False  # On a GPU with just the plan's memory.
+    sweep: str = ""
+
+    @property
+    def kind(self) -> str:
+        return str(self.plan["workload"].get("kind", "train"))
+
+    @property
+    def gpu(self) -> str:
+        gpu = self.plan["cluster"]["gpu"]
+        return str(gpu["from"] if isinstance(gpu, dict) else gpu)
+
+    def key_ending(self, unit: str) -> str | None:
+        return next((key for key in self.measured if key.endswith(unit)), None)
+
+    def ratio(self, report: Json, unit: str = "_s") -> float:
+        """The prediction over the measurement, of the time or with `_bytes` of the memory."""
+        key = self.key_ending(unit)
+        assert key is not None
+        return float(report[key] / self.measured[key])
 
 
 @cache
@@ -28,24 +52,50 @@ def value_of(text: str) -> Any:
     return yaml.safe_load(text)
 
 
-def plan_of(run: Run, figures: Json) -> Json:
-    plan: Json = {"framework": run["framework"]}
-    for column, text in run.items():
+def run_of_row(row: dict[str, str]) -> Run:
+    """A column with a dot in its name is a key of the plan."""
+    plan: Json = {"framework": row["framework"]}
+    for column, text in row.items():
         if "." in column and text:
             section, key = column.split(".")
             plan.setdefault(section, {})[key] = value_of(text)
-    plan["cluster"]["gpu"] = {"from": run["cluster.gpu"], **figures}
-    return plan
+    measured = {"step_time_s": float(row["step_time_s"])}
+    if row["allocated_gib"]:
+        measured["memory_bytes"] = float(row["allocated_gib"]) * 2**30
+    return Run(row["source"], plan, measured)
 
 
-def explain(
-    program: Path, runs: Sequence[Run], figures_of: Callable[[str], Json] = lambda gpu: {}
-) -> list[Json]:
-    """The report on each run, all from one process. `figures_of` overrides a GPU's preset."""
+def read_table(path: Path) -> list[Run]:
+    with path.open(newline="") as file:
+        return [run_of_row(row) for row in csv.DictReader(file) if row["step_time_s"]]
+
+
+def read_runs(unit: str = "_s") -> list[Run]:
+    """Those that have a figure in that unit."""
+    lines = (FOLDER / "runs.jsonl").read_text().splitlines()
+    runs = read_table(FOLDER / "runs.csv") + [Run(**json.loads(line)) for line in lines]
+    return [run for run in runs if run.key_ending(unit)]
+
+
+def explain_texts(program: Path, texts: Sequence[str], *options: str) -> list[Json]:
+    """The report on each plan or program, all from one process."""
     with tempfile.TemporaryDirectory() as folder:
-        paths = [Path(folder, f"{number}.json") for number in range(len(runs))]
-        for path, run in zip(paths, runs, strict=True):
-            path.write_text(json.dumps(plan_of(run, figures_of(run["cluster.gpu"]))))
-        command: list[str | Path] = [program, "explain", *paths, "--format", "json"]
-        done = subprocess.run(command, capture_output=True, text=True, check=True)
-    return [json.loads(line) for line in done.stdout.splitlines()]
+        paths = [Path(folder, str(number)) for number in range(len(texts))]
+        for path, text in zip(paths, texts, strict=True):
+            path.write_text(text)
+        command: list[str | Path] = [program, "explain", *paths, "--format", "json", *options]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+    reports = [json.loads(line) for line in done.stdout.splitlines()]
+    if done.returncode != 0:
+        raise RuntimeError([each for each in reports if "step_time_s" not in each][:3] or done.stderr)
+    return reports
+
+
+def explain(program: Path, runs: Sequence[Run], overrides: Overrides = lambda gpu: {}) -> list[Json]:
+    def text_of(run: Run) -> str:
+        cluster = run.plan["cluster"]
+        written = cluster["gpu"] if isinstance(cluster["gpu"], dict) else {"from": run.gpu}
+        gpu = written | overrides(run.gpu)
+        return json.dumps(run.plan | {"cluster": cluster | {"gpu": gpu}})
+
+    return explain_texts(program, [text_of(run) for run in runs])

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -8,6 +10,7 @@
 #include "planner/nn/inventory.h"
 #include "planner/plan/resolve.h"
 #include "ui/commands/commands.h"
+#include "ui/commands/cost_output.h"
 #include "ui/commands/explanation_output.h"
 #include "ui/commands/serving_output.h"
 #include "ui/report/breakdown.h"
@@ -23,8 +26,8 @@ std::optional<double> latency_of(const Job& job, const Explanation& explanation)
 }
 
 /// The lines under the table of time.
-std::string notes_text(const Job& job, const Explanation& explanation) {
-  std::string text;
+std::string notes_text(const Plan& plan, const Job& job, const Explanation& explanation) {
+  std::string text = fmt::format("  {}\n  {}\n", range_text(plan, job.layout, explanation.cost), rates_text(plan, job.layout, explanation.cost));
   if (const auto latency = latency_of(job, explanation)) {
     text += fmt::format("  Latency: {} for {}{}.\n", seconds(*latency),
                         format_count(job.workload.steps, "step"),
@@ -33,6 +36,12 @@ std::string notes_text(const Job& job, const Explanation& explanation) {
   if (explanation.time_correction != 1) {
     text += fmt::format("  Measured runs multiply these times by {:.3g}.\n",
                         explanation.time_correction);
+  }
+  for (const Traffic& traffic : explanation.traffic) {
+    const auto& factors = plan.cluster.value().traffic_factors;
+    const auto factor = factors.find(traffic.group);
+    if (factor == factors.end() || std::abs(factor->second - 1) < 0.05) continue;
+    text += fmt::format("  They multiply the traffic of {} by a further {:.3g}.\n", name_of(traffic.group), factor->second);
   }
   return text;
 }
@@ -93,10 +102,10 @@ Output explain_command(const Plan& plan, const ExplainOptions& options) {
   }
   return {
       json_of(plan, job, explanation),
-      fmt::format("{}as {}\n\n{}{}\n{}{}{}", describe_job(job.model, job.workload, plan.cluster),
+      fmt::format("{}as {}\n\n{}{}\n{}{}{}", describe_job(job.model, job.workload, plan.cluster, job.runtime.matmul_dtype),
                   describe_layout(job.layout),
                   serving_text(explanation.cost, job) + time_text(explanation),
-                  notes_text(job, explanation), parts_text(job, explanation),
+                  notes_text(plan, job, explanation), parts_text(job, explanation),
                   memory_text(explanation, job.layout.stage_layers, job.workload.extra_memory),
                   host_text(explanation.cost.host, plan.cluster.value())),
       explanation.warnings};

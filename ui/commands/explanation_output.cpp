@@ -4,7 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "planner/plan/write_plan.h"
-#include "ui/commands/serving_output.h"
+#include "ui/commands/cost_output.h"
 #include "ui/report/text.h"
 
 namespace meshwright::cli {
@@ -29,6 +29,9 @@ std::string links_text(const Explanation& explanation) {
   return links.empty() ? "" : fmt::format("  A rank sends over {}.\n", fmt::join(links, ", "));
 }
 
+/// The ops of a recorded script are opaque.
+bool has_kinds(const StepTime& time) { return time.kernels[KernelKind::gemms] > 0; }
+
 }  // namespace
 
 std::string time_text(const Explanation& explanation) {
@@ -39,6 +42,10 @@ std::string time_text(const Explanation& explanation) {
     return rows.emplace_back(Row{std::string(name), seconds(part), percent(part / time.step)});
   };
   add("compute", time.compute - time.launching);
+  constexpr EnumTable<KernelKind, std::string_view> kKinds{{"  attention", "  GEMMs", "  experts", "  the rest"}};
+  for (const KernelKind kind : every<KernelKind>()) {
+    if (has_kinds(time) && time.kernels[kind] > 0) add(kKinds[kind], time.kernels[kind]);
+  }
   if (time.launching > 0) add("waiting for the host", time.launching);
   for (const Traffic& traffic : explanation.traffic) {
     Row& row = add(fmt::format("waiting for {}", explanation.name(traffic.group)),
@@ -78,41 +85,40 @@ std::string memory_text(const Explanation& explanation, std::span<const int64_t>
     row.insert(row.end(), {bytes(memory.allocated), bytes(memory.reserved)});
   }
   return fmt::format(
-      "Memory: {} reserved of {} free, so it {}{}. At each stage's peak:\n{}{}{}",
-      bytes(worst.reserved), bytes(worst.available), worst.fits() ? "fits" : "DOES NOT FIT",
-      explanation.cost.host.bytes > 0 ? " the GPU" : "", table(rows, "rrrrrrrr"),
+      "Memory: {} reserved ({} to {}) of {} free, so it {}{}. At each stage's peak:\n{}{}{}",
+      bytes(worst.reserved), bytes(worst.low), bytes(worst.high), bytes(worst.available), verdict_words(worst.verdict()),
+ explanation.cost.host.bytes == 0 ? "" : worst.verdict() == Verdict::tight ? " on the GPU" : " the GPU", table(rows, "rrrrrrrr"),
       worst.part.empty() ? "" : fmt::format("  The peak is while {} runs.\n", worst.part),
       extra > 0 ? fmt::format("  Both totals include {} of extra_memory.\n", bytes(extra)) : "");
 }
 
 Json explanation_json(const Plan& plan, const Layout& layout, const Explanation& explanation) {
   const Cost& cost = explanation.cost;
-  Json json{{"world_size", layout.world_size()},
-            {"layout", layout_keys(layout, plan.layout)},
-            {"step_time_s", cost.time.step},
-            {"mfu", cost.mfu},
-            {"tokens_per_s", cost.tokens_per_second},
-            {"memory_bytes", whole(cost.memory.allocated)},
-            {"reserved_bytes", whole(cost.memory.reserved)},
-            {"available_bytes", whole(cost.memory.available)},
-            {"host_bytes", whole(cost.host.bytes)},
-            {"host_available_bytes", whole(cost.host.available)},
-            {"host_memory_assumed", !plan.cluster.value().host_memory},
-            {"fits", cost.fits()},
+  const Cluster& cluster = plan.cluster.value();
+  Json json{{"world_size", layout.world_size()}, {"layout", layout_keys(layout, plan.layout)}};
+  json.update(cost_json(plan, layout, cost));
+  json.update({{"host_available_bytes", whole(cost.host.available)},
+            {"host_memory_assumed", !cluster.host_memory},
+            {"nvlink_domain", cluster.nvlink_domain},
             {"time",
              {{"stage", cost.time.stage},
               {"compute_s", cost.time.compute},
               {"launching_s", cost.time.launching},
               {"bubble_s", cost.time.bubble},
-              {"groups", Json::object()}}}};
+              {"groups", Json::object()}}}});
+  for (const KernelKind kind : every<KernelKind>()) {
+    if (has_kinds(cost.time)) json["time"]["kernels_s"][name_of(kind)] = cost.time.kernels[kind];
+  }
   for (const Traffic& traffic : explanation.traffic) {
     json["time"]["groups"][explanation.name(traffic.group)] = {
         {"exposed_s", explanation.exposed(traffic.group)},
         {"busy_s", traffic.seconds},
         {"sent_bytes", whole(traffic.bytes)},
         {"link", name_of(traffic.farthest)}};
+    if (const auto factor = cluster.traffic_factors.find(traffic.group); factor != cluster.traffic_factors.end()) {
+      json["time"]["groups"][explanation.name(traffic.group)]["correction"] = factor->second;
+    }
   }
-  json.update(serving_json(cost, layout));
   json["time"]["correction"] = explanation.time_correction;
   const auto sent = bytes_by_link(explanation);
   for (const Medium link : every<Medium>()) json["sent_bytes"][name_of(link)] = whole(sent[link]);

@@ -6,11 +6,15 @@
 
 #include "planner/base/files.h"
 #include "planner/base/quantity.h"
+#include "planner/cost/cached/time_range.h"
 #include "planner/plan/resolve_pipeline.h"
 #include "planner/plan/write_plan.h"
+#include "planner/search/fewer_gpus.h"
 #include "planner/search/margin.h"
 #include "ui/commands/commands.h"
+#include "ui/commands/cost_output.h"
 #include "ui/commands/progress.h"
+#include "ui/commands/sizes_output.h"
 #include "ui/commands/serving_output.h"
 #include "ui/report/text.h"
 
@@ -40,6 +44,9 @@ std::string table_of(const Plan& plan, const std::vector<RankedLayout>& layouts,
                     share(time.compute),
                     share(std::max(0.0, time.step - time.compute - time.bubble)),
                     share(time.bubble), options_text(plan, layout)});
+    if (std::string& last = rows.back().back(); cost.verdict() == Verdict::tight) {
+      last = fmt::format("TIGHT memory{}{}", last.empty() ? "" : ", ", last);
+    }
     if (!rows.back().back().empty()) rows.front().back() = "with";
   }
   if (plan.workload.steps == 0 || !plan.model.value().has_costed_parts()) {
@@ -80,22 +87,32 @@ std::string margin_text(const Cost& first, const Cost& second, int64_t steps) {
                      percent(all / second.latency(steps)), seconds(in_parts));
 }
 
-/// How many layouts the estimate cannot tell from the first.
-int64_t count_close(const std::vector<RankedLayout>& layouts) {
-  return std::ranges::count_if(layouts, [&](const RankedLayout& ranked) {
-    return ranked.cost.ranked_seconds() <=
-           (1 + kLikelyError) * layouts.front().cost.ranked_seconds();
-  });
+/// The first may be the slower of the two.
+std::string choice_text(const RankedLayout& first, const RankedLayout& second, int64_t steps) {
+  const double gain = 1 - second.cost.ranked_seconds() / first.cost.ranked_seconds();
+  if (gain <= 0) return margin_text(first.cost, second.cost, steps);
+  if (second.cost.verdict() == Verdict::tight) {
+    return fmt::format("2 is {} faster than 1, but may run out of memory.\n", percent(gain));
+  }
+  const bool is_simpler = complexity_of(first.layout) < complexity_of(second.layout);
+  return fmt::format("1 ties with 2, which is {} faster, and comes first because it {}.\n", percent(gain),
+                     is_simpler ? "is simpler" : "has more room");
 }
 
-std::string error_text(const std::vector<RankedLayout>& layouts) {
-  const int64_t close = count_close(layouts);
+/// The share by which the first layout's time is typically off. Half of a normal distribution lies
+/// within 0.53 of the range that holds four fifths.
+double likely_error(const Plan& plan, const RankedLayout& first) {
+  const StepTime& time = first.cost.time;
+  return 0.53 * (time_range(time, plan.workload.kind, first.layout, plan.cluster.value()).high / time.step - 1);
+}
+
+std::string error_text(const Plan& plan, const std::vector<RankedLayout>& layouts) {
+  const auto& [layout, cost] = layouts.front();
+  const double slowest = (1 + likely_error(plan, layouts.front())) * cost.ranked_seconds();
+  const int64_t close = std::ranges::count_if(layouts, [&](const RankedLayout& each) { return each.cost.ranked_seconds() <= slowest; });
   return fmt::format(
-      "A predicted time is typically {:.0f}% off{}.\n", 100 * kLikelyError,
-      close > 1 ? fmt::format(", so any of the first {0} may be the fastest; `meshwright run "
-                              "--top {0}` times them",
-                              close)
-                : "");
+      "{}\n{}", range_text(plan, layout, cost),
+      close > 1 ? fmt::format("Any of the first {0} may be the fastest; `meshwright run --top {0}` times them.\n", close) : "");
 }
 
 std::string text_of(const Plan& plan, const Ranking& ranking) {
@@ -103,40 +120,34 @@ std::string text_of(const Plan& plan, const Ranking& ranking) {
   const Cost& best = layouts.front().cost;
   const int64_t steps = plan.workload.steps;
   if (best.serving) {
-    return fmt::format("{}\n{}", describe_job(plan.model.value(), plan.workload, plan.cluster),
+    return fmt::format("{}\n{}", describe_job(plan.model.value(), plan.workload, plan.cluster, plan.runtime.matmul_dtype),
                        serving_ranking_text(ranking));
   }
   std::string text =
-      fmt::format("{}\n{}\n", describe_job(plan.model.value(), plan.workload, plan.cluster),
+      fmt::format("{}\n{}\n", describe_job(plan.model.value(), plan.workload, plan.cluster, plan.runtime.matmul_dtype),
                   table_of(plan, layouts, true));
   if (ranking.front.size() > 1) {
     text += fmt::format("The fastest in less memory:\n{}\n",
                         table_of(plan, {ranking.front.begin() + 1, ranking.front.end()}, false));
   }
-  if (layouts.size() > 1) text += margin_text(best, layouts[1].cost, steps);
-  text += error_text(layouts);
+  if (layouts.size() > 1) text += choice_text(layouts[0], layouts[1], steps);
+  text += error_text(plan, layouts);
   return text +
          fmt::format(
-             "Of {}, {} were costed. Memory is reserved, of {} free.\nThe best {}.\n",
+             "Of {}, {} were costed. Memory is reserved, of {} free.\nThe first {}. {}\n",
              format_count(ranking.candidates, "candidate"), format_count(ranking.costed),
              bytes(best.memory.available),
              steps > 0
                  ? fmt::format("takes {} for all its steps{}", seconds(best.latency(steps)),
                                best.other_parts > 0 ? " and the other parts" : "")
-                 : fmt::format("makes {} tokens a second", magnitude(best.tokens_per_second)));
+                 : fmt::format("makes {} tokens a second", magnitude(best.tokens_per_second)), rates_text(plan, layouts.front().layout, best));
 }
 
 Json plans_json(const Plan& plan, const std::vector<RankedLayout>& layouts) {
   Json all = Json::array();
   for (const auto& [layout, cost] : layouts) {
-    all.push_back({{"layout", layout_keys(layout, plan.layout)},
-                   {"step_time_s", cost.time.step},
-                   {"memory_bytes", whole(cost.memory.allocated)},
-                   {"reserved_bytes", whole(cost.memory.reserved)},
-                   {"host_bytes", whole(cost.host.bytes)},
-                   {"mfu", cost.mfu},
-                   {"tokens_per_s", cost.tokens_per_second}});
-    all.back().update(serving_json(cost, layout));
+    all.push_back({{"layout", layout_keys(layout, plan.layout)}});
+    all.back().update(cost_json(plan, layout, cost));
     if (const int64_t steps = plan.workload.steps; steps > 0) {
       all.back()["latency_s"] = cost.latency(steps);
     }
@@ -148,7 +159,7 @@ Json json_of(const Plan& plan, const Ranking& ranking) {
   const std::vector<RankedLayout>& layouts = ranking.layouts;
   Json json{{"candidates", ranking.candidates},   {"costed", ranking.costed},
             {"plans", plans_json(plan, layouts)}, {"pareto", plans_json(plan, ranking.front)},
-            {"likely_error", kLikelyError},       {"savings_s", Json::object()}};
+            {"likely_error", likely_error(plan, layouts.front())},       {"savings_s", Json::object()}};
   if (layouts.size() == 1) return json;
   for (const Saving& saving : savings_of(layouts[0].cost.time, layouts[1].cost.time)) {
     const bool waits = saving.part == Saving::waiting;
@@ -164,21 +175,69 @@ Plan without_layout(Plan plan) {
   return plan;
 }
 
+void note_fewer_gpus(const Plan& plan, const Cost& best, const SearchOptions& search, Output& output) {
+  const auto fewer = faster_on_fewer(plan, best, search);
+  if (!fewer) return;
+  output.json["fewer_gpus"] = plans_json(plan, {*fewer}).front();
+  output.json["fewer_gpus"]["gpus"] = fewer->layout.world_size();
+  output.text += fmt::format("On only {} a step would be faster: {}, as {}.\n", format_count(fewer->layout.world_size(), "GPU"),
+                             seconds(fewer->cost.time.step), describe_layout(fewer->layout));
+}
+
+/// A size on which nothing fits is a finding, unless that is so for all.
+std::vector<SizeRanking> rank_sizes(const Plan& plan, const SearchOptions& options, Progress& progress) {
+  std::vector<SizeRanking> sizes;
+  for (size_t i = 0; i < plan.sizes.size(); ++i) {
+    SearchOptions search = options;
+    search.progress = [&](double share) {
+      progress.update((static_cast<double>(i) + share) / static_cast<double>(plan.sizes.size()));
+    };
+    SizeRanking& size = sizes.emplace_back(SizeRanking{at_size(plan, i)});
+    try {
+      size.ranking = search_as_wired(size.plan, search);
+    } catch (const Failure& failure) {
+      size.faults = failure.diagnostics();
+    }
+  }
+  if (std::ranges::none_of(sizes, &SizeRanking::has_layout)) throw Failure(sizes.back().faults);
+  return sizes;
+}
+
+void write_first(const Plan& plan, const Ranking& ranking, const std::string& path, Output& output) {
+  if (path.empty()) return;
+  write_file(path, complete_plan_text(plan, ranking.layouts.front().layout, std::filesystem::path(path).parent_path()));
+  output.text += fmt::format("Wrote it to {}.\n", printable(path));
+}
+
+/// The usual report is of the first size that has a layout.
+Output plan_sizes(const Plan& plan, const PlanOptions& options) {
+  Progress progress("searching");
+  const std::vector<SizeRanking> sizes = rank_sizes(plan, options.search, progress);
+  const SizeRanking& first = *std::ranges::find_if(sizes, &SizeRanking::has_layout);
+  Output output{.json = json_of(first.plan, first.ranking), .text = text_of(first.plan, first.ranking)};
+  write_first(first.plan, first.ranking, options.output, output);
+  output.text += "\n" + sizes_text(sizes);
+  for (const SizeRanking& size : sizes) {
+    Json own{{"gpus", size.plan.cluster.value().gpus}, {"plans", plans_json(size.plan, size.ranking.layouts)}};
+    if (size.has_layout()) own["efficiency"] = scaling_efficiency(first, size);
+    if (!size.has_layout()) own["why_none"] = size.faults.front().message;
+    output.json["sizes"].push_back(std::move(own));
+  }
+  return output;
+}
+
 }  // namespace
 
 Output plan_command(const Plan& written, const PlanOptions& options) {
   const Plan plan = options.ignores_layout ? without_layout(written) : written;
+  if (!plan.sizes.empty()) return plan_sizes(plan, options);
   Progress progress("searching");
   SearchOptions search = options.search;
   search.progress = [&](double share) { progress.update(share); };
   const Ranking ranking = search_as_wired(plan, search);
   Output output{.json = json_of(plan, ranking), .text = text_of(plan, ranking)};
-  if (!options.output.empty()) {
-    write_file(options.output,
-               complete_plan_text(plan, ranking.layouts.front().layout,
-                                  std::filesystem::path(options.output).parent_path()));
-    output.text += fmt::format("Wrote it to {}.\n", printable(options.output));
-  }
+  write_first(plan, ranking, options.output, output);
+  note_fewer_gpus(plan, ranking.layouts.front().cost, options.search, output);
   return output;
 }
 

@@ -70,6 +70,7 @@ Output explain_program_command(const Program& program, const Plan& given,
   std::vector<Row> rows{{"rank", "compute", "host", "waiting", "sent", "allocated"}};
   Json ranks = Json::array();
   double peak = 0;
+  double lasting = 0;
   for (const RankCost& rank : step.ranks) {
     double waiting = 0;
     double sent = 0;
@@ -82,6 +83,7 @@ Output explain_program_command(const Program& program, const Plan& given,
                                                   {"sent_bytes", whole(traffic.bytes)},
                                                   {"link", name_of(traffic.farthest)}};
     }
+    if (total(rank.peak) > peak) lasting = rank.lasting;
     peak = std::max(peak, total(rank.peak));
     rows.push_back({fmt::to_string(rank.rank), seconds(rank.compute), seconds(rank.launching),
                     seconds(waiting), bytes(sent), bytes(total(rank.peak))});
@@ -91,19 +93,18 @@ Output explain_program_command(const Program& program, const Plan& given,
                      {"memory_bytes", whole(total(rank.peak))},
                      {"groups", groups}});
   }
-  const double reserved = peak / cluster.gpu.constants.allocator_fill;
-  const double available = available_memory(cluster);
+  const Reservation memory = reservation_of(peak, lasting, available_memory(cluster), {}, cluster.gpu.constants);
   return {{{"world_size", program.mesh.world_size()},
            {"step_time_s", step.seconds},
            {"memory_bytes", whole(peak)},
-           {"reserved_bytes", whole(reserved)},
-           {"available_bytes", whole(available)},
-           {"fits", reserved <= available},
+           {"reserved_bytes", whole(memory.reserved)},
+           {"available_bytes", whole(memory.available)},
+           {"fits", memory.fits()},
+{"verdict", name_of(memory.verdict())},
            {"ranks", ranks}},
           fmt::format("Step: {} on {} × {}\n{}Memory: {} reserved of {} free, so it {}.\n",
                       seconds(step.seconds), program.mesh.world_size(), printable(cluster.gpu.name),
-                      table(rows, "rrrrrr"), bytes(reserved), bytes(available),
-                      reserved <= available ? "fits" : "DOES NOT FIT")};
+                      table(rows, "rrrrrr"), bytes(memory.reserved), bytes(memory.available), verdict_words(memory.verdict()))};
 }
 
 }  // namespace meshwright::cli

@@ -4,25 +4,18 @@
 
 #include "planner/base/quantity.h"
 #include "planner/job/describe_layout.h"
+#include "ui/commands/cost_output.h"
 #include "ui/report/text.h"
 
 namespace meshwright::cli {
-namespace {
 
-double tokens_of_a_gpu(const Cost& cost, const Layout& layout) {
-  return cost.tokens_per_second / static_cast<double>(layout.world_size());
-}
-
-}  // namespace
-
-Json serving_json(const Cost& cost, const Layout& layout) {
+Json serving_json(const Cost& cost) {
   if (!cost.serving) return Json::object();
   return {{"prefill_s", cost.serving->prefill},
           {"tpot_s", cost.time.step},
           {"decode_s", cost.serving->decode},
           {"kv_cache_bytes", whole(cost.serving->cache_bytes)},
-          {"max_requests", cost.serving->max_requests},
-          {"tokens_per_s_per_gpu", tokens_of_a_gpu(cost, layout)}};
+          {"max_requests", cost.serving->max_requests}};
 }
 
 std::string serving_text(const Cost& cost, const Job& job) {
@@ -48,7 +41,7 @@ std::string serving_ranking_text(const Ranking& ranking) {
     if (!cost.serving) return "";
     rows.push_back({fmt::to_string(rows.size()), describe_mesh(layout),
                     magnitude(tokens_of_a_gpu(cost, layout)), seconds(cost.serving->prefill),
-                    seconds(cost.time.step), bytes(cost.memory.reserved),
+                    seconds(cost.time.step), bytes(cost.memory.reserved) + (cost.verdict() == Verdict::tight ? " (tight)" : ""),
                     bytes(cost.serving->cache_bytes), format_count(cost.serving->max_requests)});
   }
   const Cost& best = ranking.layouts.front().cost;

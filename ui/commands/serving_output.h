@@ -9,7 +9,7 @@
 namespace meshwright::cli {
 
 /// The keys that such a cost has besides the usual ones.
-Json serving_json(const Cost& cost, const Layout& layout);
+Json serving_json(const Cost& cost);
 
 /// The lines that go before the table of a step.
 std::string serving_text(const Cost& cost, const Job& job);

@@ -94,6 +94,9 @@ std::string_view meaning_of(std::string_view term) {
        "unevenly."},
       {"offload", "Keeps the weights on the host, and uploads each layer as it is needed."},
       {"offload_optimizer", "Keeps the optimizer's state, and its step, on the host."},
+      {"offload_activations",
+       "The share of each chunk's layers whose saved values wait on the host for the backward "
+       "pass."},
       {"offload_idle", "Keeps each part of a pipeline on the host while another runs."},
       {"shard_encoders", "Shards the text encoders over the fsdp group."},
       {"vae_tiling", "The VAE works in overlapping tiles: less memory, more time."},

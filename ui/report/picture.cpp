@@ -30,7 +30,7 @@ std::string layers_of(const Layout& layout, int64_t stage) {
   int64_t first = 0;
   for (int64_t chunk = 0; chunk < std::ssize(layout.stage_layers); ++chunk) {
     const int64_t count = layout.stage_layers[chunk];
-    if (chunk % layout.pp() == stage && count > 0) {
+    if (stage_at(layout.schedule, layout.pp(), chunk) == stage && count > 0) {
       ranges.push_back(count == 1 ? fmt::to_string(first)
                                   : fmt::format("{}–{}", first, first + count - 1));
     }

@@ -24,8 +24,9 @@ std::string describe_cluster(const Cluster& cluster) {
   const std::string gpus =
       fmt::format("{} × {}", format_count(cluster.gpus), printable(cluster.gpu.name));
   if (cluster.nodes() == 1) return gpus + " in one node";
-  return fmt::format("{} in {} nodes, each with {} of network ({} × {:g} Gb/s)", gpus,
-                     format_count(cluster.nodes()),
+  const bool is_as_node = cluster.nvlink_domain == cluster.gpus_per_node || cluster.gpu.nvlink == 0;
+  return fmt::format("{} in {} nodes{}, each with {} of network ({} × {:g} Gb/s)", gpus,
+                     format_count(cluster.nodes()), is_as_node ? "" : fmt::format(" (NVLink joins {} GPUs)", cluster.nvlink_domain),
                      format_quantity(cluster.node_bandwidth(), Dimension::bandwidth), cluster.nics,
                      cluster.nic_bandwidth * 8e-9);
 }
@@ -64,6 +65,10 @@ std::string bytes(double value) { return format_quantity(value, Dimension::bytes
 std::string seconds(double value) { return format_quantity(value, Dimension::seconds); }
 std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
 
+std::string_view verdict_words(Verdict verdict) {
+  return verdict == Verdict::fits ? "fits" : verdict == Verdict::tight ? "is TIGHT" : "DOES NOT FIT";
+}
+
 std::string magnitude(double value) {
   constexpr std::array kSuffixes{"", " k", " M", " B", " T"};
   size_t power = 0;
@@ -95,7 +100,9 @@ std::string describe_missing_parts(const Model& model) {
 }
 
 std::string describe_job(const Model& model, const Workload& workload,
-                         const std::optional<Cluster>& cluster) {
+                         const std::optional<Cluster>& cluster, std::optional<MatmulType> matmul) {
+  std::string type(name_of(workload.dtype));
+  if (matmul && name_of(*matmul) != type) type += fmt::format(" with products in {}", name_of(*matmul));
   const std::string tokens =
       workload.generates()
           ? fmt::format("{} of {} tokens in and {} out,",
@@ -105,7 +112,7 @@ std::string describe_job(const Model& model, const Workload& workload,
                         format_count(workload.seq_len));
   return fmt::format("{} ({} parameters), {} in {}\n{}{}", printable(model.name),
                      magnitude(static_cast<double>(count_all_parameters(model))), tokens,
-                     name_of(workload.dtype), describe_missing_parts(model),
+                     type, describe_missing_parts(model),
                      cluster ? fmt::format("on {}\n", describe_cluster(*cluster)) : "");
 }
 

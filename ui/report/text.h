@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "planner/cost/reservation.h"
 #include "planner/job/describe_layout.h"
 #include "planner/plan/plan.h"
 #include "sim/local/parity.h"
@@ -22,6 +23,9 @@ std::string table(const std::vector<Row>& rows, std::string_view alignment);
 std::string bytes(double value);
 std::string seconds(double value);
 std::string percent(double share);
+
+/// They follow "so it".
+std::string_view verdict_words(Verdict verdict);
 /// `70.6 B`, `1.21 M`.
 std::string magnitude(double value);
 
@@ -33,7 +37,7 @@ std::string describe_missing_parts(const Model& model);
 std::string describe_cluster(const Cluster& cluster);
 /// The model and the step, and on a second line the cluster if there is one.
 std::string describe_job(const Model& model, const Workload& workload,
-                         const std::optional<Cluster>& cluster);
+                         const std::optional<Cluster>& cluster, std::optional<MatmulType> matmul = {});
 std::string describe_sizes(const Job& job);
 std::string describe_parity(const Parity& parity);
 

@@ -18,7 +18,8 @@ bool ordered_alike(const Layout& a, const Layout& b) {
   return used(a) == used(b);
 }
 
-/// Doubling a degree is as far as changing any other choice.
+}  // namespace
+
 double squared_distance(const Layout& a, const Layout& b) {
   double sum = 0;
   const auto add = [&](int64_t one, int64_t other) {
@@ -39,8 +40,6 @@ double squared_distance(const Layout& a, const Layout& b) {
   sum += a.hsdp != b.hsdp ? 1 : 0;
   return sum;
 }
-
-}  // namespace
 
 void Correction::add(const Layout& layout, double measured, double predicted) {
   known_.push_back({layout, std::log(measured / predicted)});

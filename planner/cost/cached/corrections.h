@@ -29,4 +29,7 @@ class Correction {
   std::vector<Known> known_;
 };
 
+/// Doubling a degree is as far as changing any other choice.
+double squared_distance(const Layout& a, const Layout& b);
+
 }  // namespace meshwright

@@ -18,25 +18,15 @@
 namespace meshwright {
 namespace {
 
-/// The stage with the highest peak, and that peak.
-std::pair<int64_t, double> fullest_stage(const StageSummaries& stages, const Layout& layout) {
+/// Of a run of stages with the same code, the first has the most micro-batches in flight, and the
+/// last puts off the most weight gradients. A listed schedule may favour any.
+bool may_be_fullest(const StageSummaries& stages, const Layout& layout, int64_t stage) {
   const std::vector<int32_t>& codes = stages.invocations->by_stage;
-  // Of a run of stages with the same code, the first has the most micro-batches in flight, and the
-  // last puts off the most weight gradients. A listed schedule may favour any.
-  const auto differs = [&](int64_t stage, int64_t other) {
+  const auto differs = [&](int64_t other) {
     return other < 0 || other == layout.pp() || codes[other] != codes[stage];
   };
-  std::pair<int64_t, double> fullest;
-  for (int64_t stage = 0; stage < layout.pp(); ++stage) {
-    if (layout.schedule != Schedule::listed && !differs(stage, stage - 1) &&
-        !(layout.schedule == Schedule::zero_bubble && differs(stage, stage + 1))) {
-      continue;
-    }
-    if (const double peak = total_peak(stages, stage); peak > fullest.second) {
-      fullest = {stage, peak};
-    }
-  }
-  return fullest;
+  return layout.schedule == Schedule::listed || differs(stage - 1) ||
+         (differs(stage + 1) && splits_backward(layout));
 }
 
 BackboneMemory backbone_memory(const StageSummaries& stages, int64_t stage) {
@@ -73,10 +63,6 @@ void require_drawable(const Job& job) {
 
 }  // namespace
 
-double available_memory(const Cluster& cluster) {
-  return std::max(0.0, cluster.gpu.memory - cluster.gpu.context_memory);
-}
-
 double model_flops(const Model& model, const Workload& workload) {
   const ModelBlocks blocks = model_blocks({model, workload});
   double sample = 0;
@@ -101,8 +87,7 @@ CostModel::CostModel(const Recipe& recipe, const Cluster& cluster)
   if (cluster.measured) learn_from(*cluster.measured);
   constexpr double kBelowRounding = 1 - 1e-9;
   least_time_factor_ = kBelowRounding * time_correction_.least();
-  least_reserve_factor_ =
-      kBelowRounding * memory_correction_.least() / cluster.gpu.constants.allocator_fill;
+  least_memory_factor_ = kBelowRounding * memory_correction_.least();
 }
 
 void CostModel::learn_from(const std::vector<TimedRun>& runs) {
@@ -142,19 +127,32 @@ LayerParameterWork CostModel::layer_parameter_work(const Layout& layout) {
   return least.value();
 }
 
-double CostModel::allocated_for(double peak, const Layout& layout) const {
-  return (peak + recipe_.workload.extra_memory) * memory_correction_.factor(layout);
+Reservation CostModel::reservation(const StageSummaries& stages, const Layout& layout, int64_t stage) const {
+  double peak = total_peak(stages, stage);
+  double lasting = lasting_bytes(stages, stage);
+  if (!costed_parts_.empty()) {
+    const PipelinePeak parts = costed_parts_.peak(layout, backbone_memory(stages, stage));
+    peak = parts.total();
+    lasting = std::min(lasting, parts.backbone) + parts.weights;
+  }
+  const double factor = memory_correction_.factor(layout);
+  const double extra = recipe_.workload.extra_memory;
+  return reservation_of((peak + extra) * factor, (lasting + extra) * factor, available_memory(cluster_, layout),
+                        recipe_.runtime, cluster_.gpu.constants);
 }
 
-std::pair<int64_t, double> CostModel::fullest(const StageSummaries& stages,
+std::pair<int64_t, Reservation> CostModel::fullest(const StageSummaries& stages,
                                               const Layout& layout) const {
-  if (costed_parts_.empty()) return fullest_stage(stages, layout);
-  std::pair<int64_t, double> most;
+  int64_t highest = 0;
+  Reservation most;
   for (int64_t stage = 0; stage < layout.pp(); ++stage) {
-    const double peak = costed_parts_.peak(layout, backbone_memory(stages, stage)).total();
-    if (peak > most.second) most = {stage, peak};
+    if (costed_parts_.empty() && !may_be_fullest(stages, layout, stage)) continue;
+    const Reservation own = reservation(stages, layout, stage);
+    if (own.allocated > most.allocated) highest = stage;
+    most = {std::max(most.allocated, own.allocated), std::max(most.reserved, own.reserved),
+            std::max(most.low, own.low), std::max(most.high, own.high), own.available};
   }
-  return most;
+  return {highest, most};
 }
 
 Memory CostModel::memory(const StageSummaries& stages, const Layout& layout, int64_t stage) const {
@@ -168,17 +166,13 @@ Memory CostModel::memory(const StageSummaries& stages, const Layout& layout, int
   }
   const double factor = memory_correction_.factor(layout);
   for (double& bytes : by_use.values) bytes *= factor;
-  const double allocated = allocated_for(peak.total(), layout);
-  return {stage,
-          by_use,
-          allocated,
-          allocated / cluster_.gpu.constants.allocator_fill,
-          available_memory(cluster_),
-          peak.part};
+  return {reservation(stages, layout, stage), stage, by_use, peak.part};
 }
 
 Memory CostModel::worst_memory(const StageSummaries& stages, const Layout& layout) const {
-  return memory(stages, layout, fullest(stages, layout).first);
+  const auto [stage, most] = fullest(stages, layout);
+  const Memory own = memory(stages, layout, stage);
+  return {most, stage, own.by_use, own.part};
 }
 
 double CostModel::host_bytes(const StageSummaries& stages, const Layout& layout) const {
@@ -190,11 +184,6 @@ double CostModel::host_bytes(const StageSummaries& stages, const Layout& layout)
         own + costed_parts_.on_host(layout, total(resident_by_use(stages, stage)), own);
   }
   return bytes_on_fullest_node(by_stage, layout, cluster_.gpus_per_node);
-}
-
-double CostModel::reserved_bytes(const StageSummaries& stages, const Layout& layout) const {
-  return allocated_for(fullest(stages, layout).second, layout) /
-         cluster_.gpu.constants.allocator_fill;
 }
 
 double CostModel::other_parts_seconds(const StageSummaries& stages, const Layout& layout) {
@@ -226,6 +215,7 @@ StepTime CostModel::time(const StageSummaries& stages, const Layout& layout,
     const TimeBreakdown each = stages_.breakdown(seen.of(passes, phase), phase);
     time.compute += calls * (each.compute + each.launching);
     time.launching += calls * each.launching;
+    add_kernels(each.kernels, calls, time.kernels);
     for (const Group group : every<Group>()) time.exposed[group] += calls * each.exposed[group];
   }
 
@@ -234,10 +224,9 @@ StepTime CostModel::time(const StageSummaries& stages, const Layout& layout,
     const double others = other_parts_seconds(stages, layout);
     time.step += others;
     time.compute += others;
+    time.kernels[KernelKind::other] += others;
   }
-  const double factor = time_correction_.factor(layout);
-  for (double* part : {&time.step, &time.compute, &time.launching, &time.bubble}) *part *= factor;
-  for (double& part : time.exposed.values) part *= factor;
+  time.scale(time_correction_.factor(layout));
   return time;
 }
 

@@ -13,20 +13,16 @@
 #include "planner/cost/cached/stages.h"
 #include "planner/cost/cached/step.h"
 #include "planner/cost/cost.h"
+#include "planner/cost/reservation.h"
 #include "planner/lower/lower.h"
 
 namespace meshwright {
 
 /// The peak of one rank.
-struct Memory {
+struct Memory : Reservation {
   int64_t stage = 0;
-  Bytes by_use;
-  double allocated = 0;   ///< All of `by_use`, and `workload.extra_memory`.
-  double reserved = 0;    ///< With what the allocator loses to fragmentation.
-  double available = 0;   ///< The GPU's memory, less what its context takes.
+  Bytes by_use;           ///< With `workload.extra_memory`, they add up to `allocated`.
   std::string_view part;  ///< The encoder or VAE that runs at the peak, if one does.
-
-  [[nodiscard]] bool fits() const { return reserved <= available; }
 };
 
 /// What offload keeps in the memory of the fullest node.
@@ -61,7 +57,8 @@ struct Cost {
   }
   /// By which layouts are ranked: it grows with the latency.
   [[nodiscard]] double ranked_seconds() const { return time.step + other_parts_a_step; }
-  [[nodiscard]] bool fits() const { return memory.fits() && host.fits(); }
+  [[nodiscard]] Verdict verdict() const { return host.fits() ? memory.verdict() : Verdict::no; }
+  [[nodiscard]] bool fits() const { return verdict() != Verdict::no; }
 };
 
 /// Costs layouts of one model and workload on one cluster, reusing what it can between them. A
@@ -80,10 +77,10 @@ class CostModel {
   LayerPass layer_pass(const Layout& layout);
   LayerParameterWork layer_parameter_work(const Layout& layout);
 
-  /// A lower bound of time and allocated memory, as one of `Cost::time` and of what is reserved.
+  /// A lower bound of time and allocated memory, with what measured runs may do to them.
   [[nodiscard]] LowerBound corrected(const LowerBound& lower_bound) const {
     return {lower_bound.seconds * least_time_factor_,
-            (lower_bound.bytes + recipe_.workload.extra_memory) * least_reserve_factor_};
+            (lower_bound.bytes + recipe_.workload.extra_memory) * least_memory_factor_};
   }
 
   StageSummaries summarize(const Layout& layout) { return stages_.summarize(layout); }
@@ -102,7 +99,9 @@ class CostModel {
                 std::optional<int64_t> seen_from = std::nullopt);
 
   /// The two figures by which layouts are ranked, without their parts.
-  [[nodiscard]] double reserved_bytes(const StageSummaries& stages, const Layout& layout) const;
+  [[nodiscard]] Reservation reservation(const StageSummaries& stages, const Layout& layout) const {
+    return fullest(stages, layout).second;
+  }
   double ranked_seconds(const StageSummaries& stages, const Layout& layout);
 
   Cost cost(const StageSummaries& stages, const Layout& layout);
@@ -118,9 +117,9 @@ class CostModel {
 
  private:
   void learn_from(const std::vector<TimedRun>& runs);
-  [[nodiscard]] double allocated_for(double peak, const Layout& layout) const;
-  /// The stage with the highest peak, and that peak.
-  [[nodiscard]] std::pair<int64_t, double> fullest(const StageSummaries& stages,
+  [[nodiscard]] Reservation reservation(const StageSummaries& stages, const Layout& layout, int64_t stage) const;
+  /// The stage with the highest peak, and of each figure the most that any stage has.
+  [[nodiscard]] std::pair<int64_t, Reservation> fullest(const StageSummaries& stages,
                                                    const Layout& layout) const;
   double other_parts_seconds(const StageSummaries& stages, const Layout& layout);
 
@@ -133,11 +132,8 @@ class CostModel {
   Correction time_correction_{true};
   Correction memory_correction_{false};
   double least_time_factor_ = 1;
-  double least_reserve_factor_ = 1;
+  double least_memory_factor_ = 1;
 };
-
-/// A GPU's memory, less what its context takes.
-double available_memory(const Cluster& cluster);
 
 /// The useful FLOPs of a step, as MFU counts them: three times the forward pass on one rank.
 double model_flops(const Model& model, const Workload& workload);

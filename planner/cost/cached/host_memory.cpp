@@ -12,7 +12,6 @@ namespace meshwright {
 // block up to a power of two, and keeps it once it is freed. DeepSpeed, FSDP and Megatron all keep
 // every offloaded gradient on the host at once, so each buffer counts for the whole step.
 double bytes_on_host(const Block& block) {
-  if (!block.sharded_state) return 0;
   std::vector<bool> is_pinned(block.values.size());
   for (const Body& body : block.bodies.values) {
     for (const Op& op : body) {
@@ -21,7 +20,7 @@ double bytes_on_host(const Block& block) {
   }
   double all = 0;
   for (size_t id = 0; id < block.values.size(); ++id) {
-    if (!block.values[id].on_host) continue;
+    if (!block.values[id].on_host || (!block.sharded_state && !is_pinned[id])) continue;
     const double bytes = expected_bytes(block.values[id]);
     all += is_pinned[id] ? std::exp2(std::ceil(std::log2(bytes))) : bytes;
   }
@@ -33,12 +32,21 @@ double bytes_on_host(const StageSummaries& stages, int64_t stage) {
   for (const int16_t slot : stages.invocations->of(stage).parameter_work->state_blocks) {
     bytes += stages.block_table->blocks[slot]->on_host;
   }
-  return bytes;
+  const StageInvocations& invocations = stages.invocations->of(stage);
+  double of_pass = 0;
+  for (const auto& passes : invocations.passes) {
+    double own = 0;
+    for (const SlotInvocation& each : passes[Phase::forward]) {
+      if (each.entry == Entry::forward) own += stages.block_table->blocks[each.slot]->on_host;
+    }
+    of_pass = std::max(of_pass, own);
+  }
+  return bytes + of_pass * static_cast<double>(in_flight(stages.step.pipeline, stage));
 }
 
 double bytes_on_fullest_node(const StageSummaries& stages, const Layout& layout,
                              int64_t ranks_per_node) {
-  if (layout.offload == Offload::none && !layout.offload_optimizer) return 0;
+  if (layout.offload == Offload::none && !layout.offload_optimizer && !layout.offload_activations) return 0;
   std::vector<double> by_stage(layout.pp());
   for (int64_t stage = 0; stage < layout.pp(); ++stage) {
     by_stage[stage] = bytes_on_host(stages, stage);

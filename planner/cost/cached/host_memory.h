@@ -5,7 +5,7 @@
 // What offload keeps in the hosts' memory. The processes themselves are not counted.
 namespace meshwright {
 
-/// For one unit of a block, between steps.
+/// For one unit of a bucket's block, or one pass through a layer.
 double bytes_on_host(const Block& block);
 
 /// For one rank of a stage.

@@ -3,11 +3,13 @@
 #include <mutex>
 #include <utility>
 
+#include "planner/lower/insert_zero.h"
+
 namespace meshwright {
 namespace {
 
 auto list_key(int32_t form, const Layout& layout) {
-  return std::tuple(form, splits_backward(layout), layout.pp(),
+  return std::tuple(form, splits_backward(layout), is_one_pass(layout), layout.pp(),
                     keys_affecting<Affects::stages>(layout));
 }
 

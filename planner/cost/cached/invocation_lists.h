@@ -75,8 +75,8 @@ class InvocationLists {
                                  const BlockTable& block_table);
 
  private:
-  /// The form, whether backward is split, `pp`, and the keys that cut the model.
-  using Key = std::tuple<int32_t, bool, int64_t, StagesKey>;
+  /// The form, whether backward is split, whether there is one pass, `pp`, and the keys that cut the model.
+  using Key = std::tuple<int32_t, bool, bool, int64_t, StagesKey>;
 
   PipelineInvocations write(const StageTemplates& stage_templates, const BlockTable& block_table);
   StageInvocations write(const StageTemplate& stage_template, const BlockTable& block_table);

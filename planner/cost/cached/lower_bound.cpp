@@ -4,6 +4,7 @@
 #include <initializer_list>
 
 #include "planner/cost/cached/timed_block.h"
+#include "planner/lower/insert_zero.h"
 
 namespace meshwright {
 
@@ -22,6 +23,7 @@ LayerParameterWork parameter_work_of(const std::vector<int32_t>& state_blocks,
   Load gather_each, scatter_each, gather_once,
       reduce_once;  // NOLINT(readability-isolate-declaration)
   double bytes = 0;
+  double gradients = 0;
   for (const int32_t slot : state_blocks) {
     const BlockSummary& block = *blocks[slot];
     const ShardedState& sharded_state = block_table.blocks[slot]->sharded_state.value();
@@ -37,7 +39,8 @@ LayerParameterWork parameter_work_of(const std::vector<int32_t>& state_blocks,
     add(Entry::scatter, sharded_state.gradient_for_each_pass ? scatter_each : reduce_once);
     add(Entry::reduce, reduce_once);
 
-    bytes += total(block.resident) + total(block.bodies[Entry::begin].footprint.net);
+    bytes += total(block.resident);
+    gradients += total(block.bodies[Entry::begin].footprint.net);
     if (sharded_state.weights_for_each_use) continue;
     for (const Entry entry : {Entry::upload, Entry::gather, Entry::await_gather}) {
       bytes += total(block.bodies[entry].footprint.net);
@@ -45,7 +48,7 @@ LayerParameterWork parameter_work_of(const std::vector<int32_t>& state_blocks,
   }
   const auto busiest = [](const Load& load) { return std::ranges::max(load.values); };
   return {busiest(gather_each), busiest(scatter_each), busiest(gather_once), busiest(reduce_once),
-          bytes};
+          bytes, gradients};
 }
 
 LayerPass least_of(const LayerPass& one, const LayerPass& other) {
@@ -57,7 +60,7 @@ LayerParameterWork least_of(const LayerParameterWork& one, const LayerParameterW
   return {std::min(one.gather_each_pass, other.gather_each_pass),
           std::min(one.scatter_each_pass, other.scatter_each_pass),
           std::min(one.gather_once, other.gather_once),
-          std::min(one.reduce_once, other.reduce_once), std::min(one.bytes, other.bytes)};
+          std::min(one.reduce_once, other.reduce_once), std::min(one.bytes, other.bytes), std::min(one.gradients, other.gradients)};
 }
 
 PipelineLowerBound::PipelineLowerBound(const Layout& layout, const Workload& workload)
@@ -65,7 +68,8 @@ PipelineLowerBound::PipelineLowerBound(const Layout& layout, const Workload& wor
       micro_batches_(static_cast<double>(layout.num_micro_batches)),
       trains_(workload.trains()),
       drains_(!splits_backward(layout)),
-      is_listed_(layout.schedule == Schedule::listed) {
+      is_listed_(layout.schedule == Schedule::listed || is_v_shaped(layout.schedule)),
+      is_one_pass_(is_one_pass(layout)) {
   const Pipeline pipeline = pipeline_of(layout, workload);
   const auto round = static_cast<double>(round_size(pipeline));
   double before = 0;
@@ -74,7 +78,7 @@ PipelineLowerBound::PipelineLowerBound(const Layout& layout, const Workload& wor
     double last = 0;
     auto fewest = static_cast<double>(layout.stage_layers[stage]);
     for (int64_t chunk = 0; chunk < pipeline.chunks; ++chunk) {
-      layers += last = static_cast<double>(layout.stage_layers[chunk * pipeline.stages + stage]);
+      layers += last = static_cast<double>(layout.stage_layers[place_of(layout.schedule, pipeline.stages, stage, chunk)]);
       fewest = std::min(fewest, last);
     }
     const size_t kept = stages_.size();
@@ -83,7 +87,7 @@ PipelineLowerBound::PipelineLowerBound(const Layout& layout, const Workload& wor
       stages_.pop_back();
     }
     stages_.push_back({before, layers, fewest * static_cast<double>(in_flight(pipeline, stage)),
-                       round * (layers - last) + last, stage + 1 == pipeline.stages});
+                       round * (layers - last) + last, stage == stage_at(layout.schedule, pipeline.stages, pipeline.stages * pipeline.chunks - 1)});
     before += static_cast<double>(layout.stage_layers[stage]);
   }
 }
@@ -94,13 +98,14 @@ LowerBound PipelineLowerBound::of(const LayerPass& pass,
   const double backward = trains_ ? std::max({pass.backward, parameter_work.gather_each_pass,
                                               parameter_work.scatter_each_pass})
                                   : 0;
-  // A listed schedule may do anything between the first use of a chunk and the last.
+  // A listed schedule, or a V, may do anything between the first use of a chunk and the last.
   const double gather = is_listed_ ? 0 : parameter_work.gather_once;
   const double reduce = is_listed_ ? 0 : parameter_work.reduce_once;
   // All stages wait for the first chunk's weights, and its gradients are the last to be made.
   const double late_start = first_chunk_ * std::max(0.0, gather - forward);
   const double late_end = first_chunk_ * std::max(0.0, reduce - backward);
 
+  const double state = parameter_work.bytes + (is_one_pass_ ? 0 : parameter_work.gradients);
   LowerBound lower_bound;
   for (const auto& [before, layers, held, window, has_head] : stages_) {
     const double head = has_head ? pass.head : 0;
@@ -111,7 +116,7 @@ LowerBound PipelineLowerBound::of(const LayerPass& pass,
                            micro_batches_ * (layers * (forward + backward) + head) +
                            std::max(draining, layers * reduce - window * backward - head);
     lower_bound = {std::max(lower_bound.seconds, seconds),
-                   std::max(lower_bound.bytes, held * pass.saved + layers * parameter_work.bytes)};
+                   std::max(lower_bound.bytes, held * pass.saved + layers * state)};
   }
   return lower_bound;
 }

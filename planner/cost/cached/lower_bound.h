@@ -24,7 +24,8 @@ struct LayerParameterWork {
   double scatter_each_pass = 0;
   double gather_once = 0;
   double reduce_once = 0;
-  double bytes = 0;  ///< Held throughout the step.
+  double bytes = 0;  ///< Held throughout the step,
+  double gradients = 0;  ///< as are these, unless it has one pass.
 };
 
 LayerPass pass_of(const BlockSummary& layer, const Mesh& mesh, Network& network);
@@ -68,6 +69,7 @@ class PipelineLowerBound {
   bool trains_;
   bool drains_;  ///< A stage is idle while the last micro-batch goes back through those before it.
   bool is_listed_;
+  bool is_one_pass_;
 };
 
 }  // namespace meshwright

@@ -18,6 +18,7 @@ double slowness_of(EagerKernel::Kind kind, DType dtype, const Gpu& gpu) {
   if (kind == EagerKernel::convolution && gpu.compute_capability >= 80) {
     peak = std::max(peak, gpu.flops / 2);
   }
+  if (kind == EagerKernel::convolution) peak *= gpu.constants.convolution_rate;
   const double efficiency =
       kind == EagerKernel::attention ? gpu.flash2_efficiency : gpu.matmul_efficiency;
   return gpu.flops * gpu.matmul_efficiency / (peak * efficiency);

@@ -1,8 +1,10 @@
 #include "planner/cost/cached/schedule_graph.h"
 
 #include <algorithm>
+#include <array>
 #include <mutex>
 #include <numeric>
+#include <ranges>
 #include <utility>
 
 namespace meshwright {
@@ -166,6 +168,33 @@ ScheduleGraph::Period last_period_of(const std::vector<ScheduleNode>& nodes,
   return period;
 }
 
+/// Those of the graph, and the passes of its steady state for each further micro-batch.
+std::vector<CallCount> calls_in_v(const SteadyState& step, int64_t stage) {
+  std::array<EnumTable<Phase, double>, 2> counts;
+  const std::vector<CycleCall>& cycles = step.longer->cycles[stage];
+  double times = 0;
+  for (const CycleCall& call : cycles | std::views::reverse) {
+    if (call.times > 0) times = call.times;
+    counts[call.chunk][call.phase] += times;
+  }
+  const double further = step.rounds * static_cast<double>(step.round);
+  std::vector<CallCount> all;
+  for (int32_t chunk = 0; auto& own : counts) {
+    own[Phase::forward] += further;
+    if (step.pipeline.trains && step.pipeline.schedule == Schedule::dualpipe_v) {
+      own[Phase::backward] += further;
+    } else if (step.pipeline.trains) {
+      own[Phase::inputs] += further;
+      own[Phase::weights] += further;
+    }
+    for (const Phase phase : every<Phase>()) {
+      if (phase != Phase::retire && own[phase] > 0) all.push_back({chunk, phase, own[phase]});
+    }
+    ++chunk;
+  }
+  return all;
+}
+
 }  // namespace
 
 RunEnds run_ends(std::span<const int32_t> codes) {
@@ -185,9 +214,8 @@ ScheduleGraph schedule_graph_of(const Pipeline& pipeline, const RunEnds& ends) {
     schedule_graph.cycles.push_back(cycles_of(schedule_graph.calls.back()));
   }
   Sequencer(pipeline, schedule_graph).run();
-  // Under those two, where a call stands is no linear function of the stage.
-  if (ends.empty() || pipeline.schedule == Schedule::listed ||
-      pipeline.schedule == Schedule::zero_bubble) {
+  // Under those, where a call stands is no linear function of the stage.
+  if (ends.empty() || pipeline.schedule == Schedule::listed || pipeline.schedule == Schedule::zero_bubble || is_v_shaped(pipeline.schedule)) {
     schedule_graph.timed_stages.resize(pipeline.stages);
     std::iota(schedule_graph.timed_stages.begin(), schedule_graph.timed_stages.end(), 0);
   } else {
@@ -208,6 +236,7 @@ std::vector<CallCount> calls_of(const SteadyState& step, int64_t stage) {
     }
     return counts;
   }
+  if (is_v_shaped(pipeline.schedule)) return calls_in_v(step, stage);
   counts.reserve(2 + 5 * pipeline.chunks);
   counts.assign({{0, Phase::begin, 1}, {0, Phase::finish, 1}});
   const auto all = static_cast<double>(pipeline.micro_batches);
@@ -225,11 +254,12 @@ std::vector<CallCount> calls_of(const SteadyState& step, int64_t stage) {
 
 SteadyState ScheduleGraphs::of(const Pipeline& pipeline, const RunEnds& ends) {
   const bool is_gpipe = pipeline.schedule == Schedule::gpipe;
-  const bool has_rounds = pipeline.chunks > 1 && !is_gpipe;
+  const bool is_v = is_v_shaped(pipeline.schedule);
+  const bool has_rounds = pipeline.chunks > 1 && !is_gpipe && !is_v;
   SteadyState step{.pipeline = pipeline,
                    .round = has_rounds ? round_size(pipeline) : pipeline.stages,
                    .keeps_pace = pipeline.chunks == 1 && !is_gpipe,
-                   .piles_up = is_gpipe || !pipeline.trains};
+                   .piles_up = is_gpipe || is_v || !pipeline.trains};
 
   // One stage needs a first pass, a last, and one between. Several need time to fill and settle.
   const bool settles_early = step.keeps_pace && pipeline.schedule != Schedule::interleaved;

@@ -70,7 +70,7 @@ struct SteadyState {
   int64_t round = 0;                             ///< In micro-batches.
   double rounds = 0;                             ///< By which the step exceeds `longer`.
   bool keeps_pace = false;  ///< A round takes exactly as long as the slowest stage needs for it.
-  bool piles_up = false;    ///< A stage holds more, the more micro-batches there are.
+  bool piles_up = false;    ///< What a round adds to time and memory is found from `shorter`.
 };
 
 struct CallCount {

@@ -20,7 +20,7 @@ double as_real(int64_t count) { return static_cast<double>(count); }
 Cluster under_engine(Cluster cluster, const Runtime& runtime) {
   Constants& constants = cluster.gpu.constants;
   constants.op_overhead = constants.extra_traffic = 0;
-  if (runtime.compile_regions) constants.kernel_dispatch = constants.collective_dispatch = 0;
+  if (runtime.compile_regions) constants.kernel_dispatch = constants.eager_dispatch = constants.collective_dispatch = 0;
   return cluster;
 }
 
@@ -60,18 +60,18 @@ std::vector<double> cache_of_request(const Program& pass, int64_t requests) {
   return bytes;
 }
 
-/// Weights and caches are allocated once, so the allocator loses only on the rest.
-Memory memory_of(int64_t stage, const Bytes& by_use, const Job& job, const Cluster& cluster) {
-  const double lasting = by_use[Use::weights] + by_use[Use::cache];
-  const double allocated = total(by_use) + job.workload.extra_memory;
-  return {stage, by_use, allocated,
-          lasting + (allocated - lasting) / cluster.gpu.constants.allocator_fill,
-          std::min(available_memory(cluster), job.runtime.memory_utilization * cluster.gpu.memory)};
+Memory memory_of(int64_t stage, Bytes by_use, const Job& job, const Cluster& cluster, double growth = 1) {
+  for (double& part : by_use.values) part *= growth;
+  const double extra = growth * job.workload.extra_memory;
+  const double available = std::min(available_memory(cluster, job.layout), job.runtime.memory_utilization * cluster.gpu.memory);
+  return {reservation_of(total(by_use) + extra, by_use[Use::weights] + by_use[Use::cache] + extra, available, job.runtime, cluster.gpu.constants),
+          stage, by_use};
 }
 
 void add_time(const RankCost& rank, double passes, StepTime& time) {
   time.compute += passes * (rank.compute + rank.launching);
   time.launching += passes * rank.launching;
+  add_kernels(rank.kernels, passes, time.kernels);
   for (const auto& [group, exposed] : rank.exposed) time.exposed[group] += passes * exposed;
 }
 
@@ -159,18 +159,18 @@ class SteadyLoad {
   }
 
   /// With every request at its full length, during the largest pass.
-  [[nodiscard]] Memory memory(int64_t stage) const {
+  [[nodiscard]] Memory memory(int64_t stage, double growth) const {
     Bytes by_use = std::ranges::max({decode_.stages[stage].peak, fullest_.stages[stage].peak}, {},
                                     [](const Bytes& bytes) { return total(bytes); });
     by_use[Use::cache] = as_real(requests_) * cache_[stage];
-    return memory_of(stage, by_use, job_, cluster_);
+    return memory_of(stage, by_use, job_, cluster_, growth);
   }
 
   /// Of all replicas together, if `stages` are a replica's.
   [[nodiscard]] int64_t max_requests(const std::vector<Memory>& stages) const {
     double most = limits::kBatch;
     for (const Memory& each : stages) {
-      const double room = each.available - (each.reserved - each.by_use[Use::cache]);
+      const double room = each.available - (each.high - each.by_use[Use::cache]);
       if (room < 0) return 0;
       if (each.by_use[Use::cache] == 0) continue;
       most = std::min(most, std::floor(room / (each.by_use[Use::cache] / as_real(requests_))));
@@ -251,15 +251,12 @@ Explanation explain_serving(const Job& job, const Cluster& cluster) {
   load.explain_time(explanation);
   StepTime& time = figures.time;
   const double request = pace * load.request_seconds(time.step);
-  for (double* part : {&time.step, &time.compute, &time.launching, &time.bubble}) *part *= pace;
-  for (double& part : time.exposed.values) part *= pace;
+  time.scale(pace);
   for (Traffic& each : explanation.traffic) each.seconds *= pace;
 
   double cache = 0;
   for (int64_t stage = 0; stage < job.layout.pp(); ++stage) {
-    Memory& memory = explanation.stages.emplace_back(load.memory(stage));
-    for (double* part : {&memory.allocated, &memory.reserved}) *part *= growth;
-    for (double& part : memory.by_use.values) part *= growth;
+    const Memory& memory = explanation.stages.emplace_back(load.memory(stage, growth));
     cache = std::max(cache, memory.by_use[Use::cache]);
   }
   figures.memory = std::ranges::max(explanation.stages, {}, &Memory::reserved);

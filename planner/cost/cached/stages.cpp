@@ -19,6 +19,13 @@ std::vector<TimedBlock> all_timed(const std::vector<SharedSummary>& blocks, cons
   return all;
 }
 
+const ParameterWorkFootprint<double>& parameter_work_totals(const StageSummaries& stages, int64_t stage) {
+  const ParameterWorkInvocations* invocations = stages.invocations->of(stage).parameter_work;
+  const auto [own, is_new] = stages.block_table->sharding->footprints.try_emplace(invocations);
+  if (is_new) own->second = parameter_work_footprint<double>(*invocations, stages.block_table->blocks);
+  return own->second;
+}
+
 }  // namespace
 
 Stages::Stages(const Recipe& recipe, const Gpu& gpu)
@@ -40,11 +47,11 @@ std::shared_ptr<ShardingSummary> Stages::sharding_of(const Layout& layout) {
     shardings_.clear();
     kept_ = 0;
   }
-  auto& sharding = shardings_[{sharding_key(layout), layout.recompute_layers.is_all()}];
+  auto& sharding = shardings_[{sharding_key(layout), leading_share(layout).is_all(), is_v_shaped(layout.schedule)}];
   if (sharding) return sharding;
   ++kept_;
   sharding = std::make_shared<ShardingSummary>(ShardingSummary{block_tables_.block_table(layout)});
-  sharding->forms[layout.recompute_layers] = invocation_lists_->form(sharding->block_table);
+  sharding->forms[leading_share(layout)] = invocation_lists_->form(sharding->block_table);
   for (int32_t slot = 0; SharedBlock& block : sharding->block_table.blocks) {
     if (slot++ < sharding->block_table.passes) {
       block = nullptr;
@@ -56,9 +63,10 @@ std::shared_ptr<ShardingSummary> Stages::sharding_of(const Layout& layout) {
 }
 
 std::shared_ptr<BlockTableSummary> Stages::block_table(const Layout& layout) {
-  auto& last = last_block_tables_[splits_backward(layout) ? 1 : 0][layout.recompute]
-                                 [layout.recompute_layers.is_all() ? 1 : 0];
-  if (last && blocks_key(last->layout) == blocks_key(layout)) return last;
+  auto& last = last_block_tables_[is_v_shaped(layout.schedule) ? 2 : splits_backward(layout) ? 1 : 0][layout.recompute]
+                                 [leading_share(layout).is_all() ? 1 : 0];
+  if (last && blocks_key(last->layout) == blocks_key(layout) &&
+      last->layout.recompute_layers.is_all() == layout.recompute_layers.is_all()) return last;
   last = std::make_shared<BlockTableSummary>(BlockTableSummary{layout, sharding_of(layout)});
   last->passes.reserve(last->sharding->block_table.passes);
   for (const SharedBlock& block : block_tables_.passes(layout)) {
@@ -73,7 +81,7 @@ std::shared_ptr<BlockTableSummary> Stages::block_table(const Layout& layout) {
 
 StageSummaries Stages::summarize(const Layout& layout) {
   auto own = block_table(layout);
-  const auto [known, is_new] = own->sharding->forms.try_emplace(layout.recompute_layers);
+  const auto [known, is_new] = own->sharding->forms.try_emplace(leading_share(layout));
   if (is_new) known->second = invocation_lists_->form(block_tables_.block_table(layout));
   const int32_t form = known->second;
   const PipelineInvocations* invocations = invocation_lists_->find(form, layout);
@@ -131,13 +139,12 @@ std::span<const StageTime* const> Stages::simulate(const StageSummaries& stages,
 }
 
 double total_peak(const StageSummaries& stages, int64_t stage) {
-  const StageInvocations& invocations = stages.invocations->of(stage);
-  const BlockSummaries blocks = stages.block_table->blocks;
-  const auto [parameter_work, is_new] =
-      stages.block_table->sharding->footprints.try_emplace(invocations.parameter_work);
-  if (is_new)
-    parameter_work->second = parameter_work_footprint<double>(*invocations.parameter_work, blocks);
-  return peak_of(invocations, parameter_work->second, blocks, stages.step, stage);
+  return peak_of(stages.invocations->of(stage), parameter_work_totals(stages, stage), stages.block_table->blocks, stages.step, stage);
+}
+
+double lasting_bytes(const StageSummaries& stages, int64_t stage) {
+  const ParameterWorkFootprint<double>& own = parameter_work_totals(stages, stage);
+  return own.resident + own.begin.net;
 }
 
 Bytes resident_by_use(const StageSummaries& stages, int64_t stage) {

@@ -32,7 +32,7 @@ struct ShardingSummary {
   };
   BlockTable block_table;               ///< The blocks of its passes are null.
   std::vector<SharedSummary> blocks;    ///< Those after them.
-  std::map<LayerShare, int32_t> forms;  ///< By `recompute_layers`.
+  std::map<LayerShare, int32_t> forms;  ///< By `leading_share`.
   std::map<const ParameterWorkInvocations*, ParameterWorkFootprint<double>> footprints;
   std::map<AxisOrder, Ordered> orders;
 };
@@ -94,12 +94,12 @@ class Stages {
   std::shared_ptr<InvocationLists> invocation_lists_ = std::make_shared<InvocationLists>();
   std::shared_ptr<ScheduleGraphs> schedule_graphs_ = std::make_shared<ScheduleGraphs>();
   StreamSimulator simulator_;
-  /// Also by whether all layers recompute alike.
-  std::map<std::pair<ShardingKey, bool>, std::shared_ptr<ShardingSummary>> shardings_;
+  /// Also by whether all layers save alike, and whether the chunks lie in a V.
+  std::map<std::tuple<ShardingKey, bool, bool>, std::shared_ptr<ShardingSummary>> shardings_;
   size_t kept_ = 0;  ///< The shardings and their orders.
-  /// The last one, by whether backward is split, `recompute`, and whether that covers all layers: a
+  /// The last one, by whether backward is split or lies in a V, `recompute`, and whether that covers all layers: a
   /// search goes through its pipelines in a row.
-  std::array<EnumTable<Recompute, std::array<std::shared_ptr<BlockTableSummary>, 2>>, 2>
+  std::array<EnumTable<Recompute, std::array<std::shared_ptr<BlockTableSummary>, 2>>, 3>
       last_block_tables_;
   std::vector<StageTime> distinct_times_;
   std::vector<const StageTime*> times_;
@@ -108,7 +108,9 @@ class Stages {
 /// The bytes that one rank of a stage has allocated at its peak.
 double total_peak(const StageSummaries& stages, int64_t stage);
 Bytes peak_by_use(const StageSummaries& stages, int64_t stage);
-/// And those that it keeps between steps.
+/// Those that it holds for the whole step,
+double lasting_bytes(const StageSummaries& stages, int64_t stage);
+/// and those that it keeps between steps.
 Bytes resident_by_use(const StageSummaries& stages, int64_t stage);
 
 }  // namespace meshwright

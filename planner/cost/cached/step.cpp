@@ -68,7 +68,7 @@ Makespan makespan(StageTimes stages, const ScheduleGraph& schedule_graph, StepTi
 
 /// What one more micro-batch adds to a stage's work.
 double pace_of(const StageTime& stage, const Pipeline& pipeline) {
-  const bool splits = pipeline.schedule == Schedule::zero_bubble;
+  const bool splits = !is_called(Phase::backward, pipeline.schedule);
   double seconds = 0;
   for (int32_t chunk = 0; chunk < pipeline.chunks; ++chunk) {
     const RoutineTimes& times = stage.of(chunk);

@@ -18,6 +18,13 @@ struct StepTime {
   double launching = 0;              ///< Of `compute`, what the device spends waiting for the host.
   EnumTable<Group, double> exposed;  ///< Waiting for each group's communication.
   double bubble = 0;                 ///< Waiting for other stages.
+  KernelSeconds kernels;  ///< The rest of `compute`.
+
+  void scale(double factor) {
+    for (double* part : {&step, &compute, &launching, &bubble}) *part *= factor;
+    for (double& part : exposed.values) part *= factor;
+    for (double& part : kernels.values) part *= factor;
+  }
 };
 
 using StageTimes = std::span<const StageTime* const>;

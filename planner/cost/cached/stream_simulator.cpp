@@ -9,6 +9,7 @@ namespace {
 void itemize(const TimedBlock& block, Entry entry, double slowdown, TimeBreakdown& breakdown) {
   const BodySummary& body = block.summary->bodies[entry];
   breakdown.compute += body.compute;
+  add_kernels(body.kernels, 1, breakdown.kernels);
   if (!body.is_closed) return;
   const auto exposed = exposed_in(block, entry, slowdown);
   for (const Group group : every<Group>()) breakdown.exposed[group] += exposed[group];

@@ -50,11 +50,12 @@ struct TimeBreakdown {
   double compute = 0;
   double launching = 0;  ///< Besides that, waiting for the host.
   EnumTable<Group, double> exposed;
+  KernelSeconds kernels;
 };
 
 /// Whether a step under this schedule can call the phase.
 inline bool is_called(Phase phase, Schedule schedule) {
-  return schedule != Schedule::zero_bubble ||
+  return (schedule != Schedule::zero_bubble && schedule != Schedule::zero_bubble_v) ||
          (phase != Phase::backward && phase != Phase::last_backward);
 }
 

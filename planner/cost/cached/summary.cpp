@@ -79,6 +79,7 @@ BlockSummary summary_of(const Block& block, const Gpu& gpu) {
       const OpCost& op_cost = op_costs.bodies[entry][i];
       body.footprint.append(op_cost.footprint);
       body.compute += op_cost.seconds;
+      body.kernels[kernel_kind_of(ops[i].kind)] += op_cost.seconds;
       body.after = {body.after.seconds + op_cost.seconds, body.after.host + op_cost.host};
       std::optional<SyncPoint> sync_point;
       if (ops[i].kind == OpKind::wait) {

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "planner/cost/kernel_kind.h"
 #include "planner/cost/op_costs.h"
 #include "planner/cost/streams.h"
 #include "planner/lower/block_table.h"
@@ -15,6 +16,7 @@ struct BodySummary {
   std::vector<SyncPoint> sync_points;
   Segment after;       ///< Since the last sync point.
   double compute = 0;  ///< In all.
+  KernelSeconds kernels;
   Footprint footprint;
   /// It has sync points, and waits for all that it starts, on streams that no bucket uses.
   bool is_closed = false;
@@ -29,7 +31,7 @@ struct BlockSummary {
   int32_t open_handles = 0;
   size_t most_sync_points = 0;  ///< In one body.
   Bytes resident;
-  double on_host = 0;  ///< The bytes that a unit keeps there.
+  double on_host = 0;  ///< The bytes that a unit keeps there: for a layer, of each pass in flight.
 };
 
 BlockSummary summary_of(const Block& block, const Gpu& gpu);

@@ -152,6 +152,14 @@ void Interpreter::start(const Instruction& instruction) {
   const Tensor source = op.kind == OpKind::receive ? Tensor() : read(instruction, source_of(op));
   const Slot handle = instruction.slot(handle_of(op));
   tensors_.erase(handle);
+  if (is_turn(op)) {
+    auto& turning = turning_[op.get<Transfer>().channel];
+    if (op.kind == OpKind::send) turning.push_back(source);
+    if (turning.empty()) fail(instruction, "follows no send");
+    in_flight_[handle] = {instruction, nullptr, op.kind == OpKind::send ? source : turning.front()};
+    if (op.kind == OpKind::receive) turning.pop_front();
+    return;
+  }
   Message message{op, communicator_of(op, cohort_.mesh, cohort_.ranks.front()), source,
                   cohort_.sizes(result), cohort_.options(result)};
   if (op.kind == OpKind::exchange_rows) {
@@ -175,8 +183,8 @@ bool Interpreter::wait(const Instruction& instruction) {
   const auto found = in_flight_.find(instruction.slot(handle));
   if (found == in_flight_.end()) fail(instruction, "follows no start");
   const InFlight& op = found->second;
-  if (!op.work->can_wait()) return false;
-  const Tensor result = observed(op.start, true, [&] { return op.work->wait(); });
+  if (op.work && !op.work->can_wait()) return false;
+  const Tensor result = op.work ? observed(op.start, true, [&] { return op.work->wait(); }) : Tensor();
   write(instruction, handle, op.sent.defined() ? op.sent : result);
   in_flight_.erase(found);
   return true;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 #include <memory>
 #include <span>
@@ -67,7 +68,7 @@ class Interpreter {
   /// An op in flight holds its handle's tensor, so that nothing else can use it.
   struct InFlight {
     Instruction start;
-    std::unique_ptr<Work> work;
+    std::unique_ptr<Work> work;  ///< Null at the turn of a V.
     Tensor sent;
   };
 
@@ -101,6 +102,7 @@ class Interpreter {
   std::map<const Op*, Region> regions_;  ///< By their first op.
   bool replay_exact_ = true;
   Tensors carried_;  ///< From a `give` to the next `take`.
+  EnumTable<Channel, std::deque<Tensor>> turning_;  ///< From one chunk of a V to the other.
   std::vector<Floats> probes_;
   Tensor loss_;
 };

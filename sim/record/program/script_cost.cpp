@@ -89,7 +89,7 @@ void sort_largest_first(std::vector<LineMemory>& lines) {
 
 }  // namespace
 
-Explanation explain(const ScriptProgram& script, const Cluster& cluster, double extra_memory) {
+Explanation explain(const ScriptProgram& script, const Cluster& cluster, const Layout& layout, const Runtime& runtime, double extra_memory) {
   const Mesh& mesh = script.program.mesh;
   const ProgramCost step = cost(script.program, cluster);
   const auto stages = first_of_each_stage(step.ranks, mesh, &RankCost::rank);
@@ -102,9 +102,9 @@ Explanation explain(const ScriptProgram& script, const Cluster& cluster, double 
 
   for (const RankCost& stage : stages) {
     const double allocated = total(stage.peak) + extra_memory;
-    explanation.stages.push_back({std::ssize(explanation.stages), stage.peak, allocated,
-                                  allocated / cluster.gpu.constants.allocator_fill,
-                                  available_memory(cluster)});
+    const double lasting = stage.peak[Use::weights] + stage.peak[Use::optimizer] + extra_memory;
+    explanation.stages.push_back({reservation_of(allocated, lasting, available_memory(cluster, layout), runtime, cluster.gpu.constants),
+                                  std::ssize(explanation.stages), stage.peak});
   }
   Cost& whole = explanation.cost;
   whole.memory = std::ranges::max(explanation.stages, {}, &Memory::allocated);

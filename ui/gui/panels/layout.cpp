@@ -115,6 +115,8 @@ void option_row(Ui& ui, const std::string& key, const KeyTraits& traits, const T
     choice_row(ui, key, name_of(value), kWrittenNames<T>);
   } else if constexpr (std::is_same_v<T, LayerShare>) {
     text_row(ui, key, "1", kShareOffers);
+  } else if constexpr (std::is_same_v<T, OffloadShare>) {
+    text_row(ui, key, "off", kShareOffers);
   } else if constexpr (!std::is_same_v<T, int64_t>) {
     text_row(ui, key, "");
   } else if (traits.most < std::ssize(kDigits)) {

@@ -1,0 +1,67 @@
+#include "planner/cost/cached/time_range.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include <fmt/format.h>
+
+#include "planner/cluster/profile.h"
+
+namespace meshwright {
+namespace {
+
+/// How far two runs of one job lie apart.
+constexpr double kRepeatError = 0.02;
+
+/// The share of an error that is left, given the measured run with the nearest layout.
+double left_by_runs(const Layout& layout, const Cluster& cluster) {
+  constexpr double kFar = 8;  // At this squared distance, a run takes away half of the variance.
+  double left = 1;
+  if (!cluster.measured) return left;
+  for (const TimedRun& run : *cluster.measured) {
+    const double squared = squared_distance(layout, run.job.layout);
+    if (run.step_time) left = std::min(left, std::sqrt(squared / (squared + kFar)));
+  }
+  return left;
+}
+
+}  // namespace
+
+TimeRange time_range(const StepTime& time, StepKind kind, const Layout& layout, const Cluster& cluster) {
+  const Gpu& gpu = cluster.gpu;
+  const Constants& constants = gpu.constants;
+  const double usual = kind == StepKind::train     ? constants.train_error
+                       : kind == StepKind::denoise ? constants.denoise_error
+                                                   : constants.serving_error;
+  const double left = left_by_runs(layout, cluster);
+  TimeRange range;
+  double squares = usual * usual;
+  const auto widen = [&](double error, std::string reason) {
+    squares += error * error;
+    if (left * error > usual / 2) range.reasons.push_back(std::move(reason));
+  };
+  const auto widen_by = [&](double error, double seconds, std::string_view what) {
+    const double share = seconds / time.step;
+    widen(error * share, fmt::format("{:.0f}% of it {}", 100 * share, what));
+  };
+
+  if (!times_kernels(gpu.profile.get())) {
+    widen(constants.gpu_error, "no published run that we hold is on this GPU");
+  }
+  const double copying = time.exposed[Group::host];
+  const double waiting = std::reduce(time.exposed.values.begin(), time.exposed.values.end()) - copying;
+  widen_by(constants.traffic_error, waiting, "is spent waiting for other ranks");
+  widen_by(constants.host_error, time.launching, "is spent waiting for the CPU to launch kernels");
+  widen_by(constants.host_error, copying, "is spent on copies to and from the host");
+  if (layout.offload_optimizer || (kind == StepKind::train && layout.offload != Offload::none)) {
+    widen(constants.host_error / 2, "no published run that we hold updates weights on the CPU");
+  }
+
+  const double factor = 1 + std::max(kRepeatError, left * std::sqrt(squares));
+  range.low = time.step / factor;
+  range.high = time.step * factor;
+  return range;
+}
+
+}  // namespace meshwright

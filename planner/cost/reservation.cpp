@@ -1,0 +1,39 @@
+#include "planner/cost/reservation.h"
+
+#include <algorithm>
+
+namespace meshwright {
+
+Reservation reservation_of(double allocated, double lasting, double available, const Runtime& runtime,
+                           const Constants& constants) {
+  const double passing = std::max(0.0, allocated - lasting);
+  const double waste = runtime.expandable_segments ? constants.expandable_waste : constants.segment_waste;
+  const double reserved = allocated + waste * passing;
+  const double error = constants.memory_error * passing;
+  return {allocated, reserved, allocated - error, reserved + error, available};
+}
+
+double available_memory(const Cluster& cluster) {
+  const Gpu& gpu = cluster.gpu;
+  return std::max(0.0, gpu.memory - gpu.context_memory.value_or(gpu.constants.cuda_context));
+}
+
+double available_memory(const Cluster& cluster, const Layout& layout) {
+  if (cluster.gpu.context_memory) return available_memory(cluster);
+  const int64_t replicas = layout.dp() * layout.sp();
+  const int64_t shards = layout.zero > 0 ? layout.fsdp() : 1;
+  const bool splits_experts = layout.ep > 1;
+  double communicators = 0;
+  for (const int64_t members : {layout.pp(), layout.cfg(), layout.ring(), layout.ulysses(), layout.tp(), shards,
+        replicas / shards, layout.ep, splits_experts ? layout.expert_dp() : 1}) {
+    communicators += members > 1 ? 1 : 0;
+  }
+  // With more peers than a node of eight has, NCCL gives each fewer channels.
+  constexpr int64_t kMostPeers = 7;
+  const int64_t peers = std::min(kMostPeers, layout.ulysses() - 1) + std::min(kMostPeers, layout.ep - 1);
+  const Constants& constants = cluster.gpu.constants;
+  const double in_nvlink = cluster.gpu.nvlink > 0 ? static_cast<double>(peers) : 0;
+  return std::max(0.0, available_memory(cluster) - communicators * constants.communicator_memory - in_nvlink * constants.peer_memory);
+}
+
+}  // namespace meshwright
