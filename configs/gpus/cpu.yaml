@@ -12,7 +12,13 @@ sustained_rate: 1
 speed_spread: 0
 op_overhead: 0
 extra_traffic: 0
+plain_traffic: 0
+plain_overhead: 0
 # The host is the device.
 kernel_dispatch: 0
 eager_dispatch: 0
+inference_dispatch: 0
+compiled_dispatch: 0
+group_dispatch: 0
+plain_collective_dispatch: 0
 collective_dispatch: 0

@@ -31,6 +31,20 @@ class Section;
   CONSTANT(convolution_rate, share) \
   CONSTANT(engine_step, seconds) \
   CONSTANT(engine_request, seconds) \
+  CONSTANT(inference_dispatch, seconds) \
+  CONSTANT(compiled_dispatch, seconds) \
+  CONSTANT(plain_collective_dispatch, seconds) \
+  CONSTANT(group_dispatch, seconds) \
+  CONSTANT(attention_backward_depth, amount) \
+  CONSTANT(roofline_knee, amount) \
+  CONSTANT(graph_launch, seconds) \
+  CONSTANT(engine_latency_share, share) \
+  CONSTANT(piece_overlap, share) \
+  CONSTANT(plain_traffic, amount) \
+  CONSTANT(plain_overhead, seconds) \
+  CONSTANT(narrow_gain, amount) \
+  CONSTANT(spare_a, amount) \
+  CONSTANT(spare_b, amount) \
   CONSTANT(kernel_dispatch, seconds) \
   CONSTANT(eager_dispatch, seconds) \
   CONSTANT(collective_dispatch, seconds) \

@@ -46,6 +46,12 @@ double newton_schulz_flops(const ShardedState& state) {
   return kIterations * flops / static_cast<double>(state.shards.members);
 }
 
+/// Where arithmetic and memory traffic take about as long, neither hides all of the other.
+double roofline(double computing, double moving, double knee) {
+  const auto [less, more] = std::minmax(computing, moving);
+  return more + knee * less * less / more;
+}
+
 KernelTime operator+(const KernelTime& a, const KernelTime& b) {
   return {a.seconds + b.seconds, a.launches + b.launches};
 }
@@ -61,7 +67,7 @@ KernelTime KernelModel::time_of(const Op& op, const OpWork& work) const {
                                                       : memory_bound(op, work);
   // A profile times whole ops, as a step runs them.
   const double overhead =
-      times_kernels(gpu_.profile.get()) ? 0 : time.launches * constants_.op_overhead;
+      times_kernels(gpu_.profile.get()) ? 0 : is_from_library(op) ? std::min(1.0, time.launches) * constants_.op_overhead : time.launches * constants_.plain_overhead;
   return {(time.seconds + overhead) * gpu_.slowdown, time.launches};
 }
 
@@ -82,7 +88,7 @@ KernelTime KernelModel::memory_bound(const Op& op, const OpWork& work) const {
   if (block_.values[handle_of(op)].on_host) return {work.bytes / constants_.host_bandwidth, 1};
   // An optimizer's kernels stand alone, and a profile times whole ops.
   const double extra =
-      block_.sharded_state || times_kernels(gpu_.profile.get()) ? 0 : constants_.extra_traffic;
+      block_.sharded_state || times_kernels(gpu_.profile.get()) ? 0 : is_from_library(op) ? constants_.extra_traffic : constants_.plain_traffic;
   const double bytes = work.bytes * (1 + extra) + work.temporary_bytes;
   if (op.variants[Variant::joined]) {
     return {bytes / (constants_.memory_efficiency * gpu_.memory_bandwidth), 0};
@@ -150,8 +156,8 @@ KernelTime KernelModel::gemm(const Op& op, double launches) const {
     const double bytes = size.groups * ((size.m * input_bytes + size.n * other_bytes) * size.k +
                                         size.m * size.n * result_bytes);
     return launches * constants_.kernel_launch + (is_grouped ? size.groups * constants_.group_start : 0) +
-           std::max(flops / (peak * (is_grouped ? constants_.grouped_rate : 1) * gpu_.matmul_efficiency * gpu_.sustained_rate()),
-                    bytes / (constants_.memory_efficiency * gpu_.memory_bandwidth));
+           roofline(flops / (peak * (is_grouped ? constants_.grouped_rate : 1) * gpu_.matmul_efficiency * gpu_.sustained_rate()),
+                    bytes / (constants_.memory_efficiency * gpu_.memory_bandwidth), constants_.roofline_knee);
   };
   const double usual = modelled(gpu_.peak(dtype), bytes_of(stored), bytes_of(stored));
   double seconds = usual;
@@ -159,7 +165,7 @@ KernelTime KernelModel::gemm(const Op& op, double launches) const {
     const double each = op.variants[Variant::in_fp4] ? bytes_of(Format::nvfp4)
                         : is_narrow                  ? 1
                                                      : bytes_of(stored);
-    seconds = modelled(is_narrow ? narrow_peak(op, gpu_) : gpu_.peak(dtype), each,
+    seconds = modelled(is_narrow ? narrow_peak(op, gpu_) * constants_.narrow_gain : gpu_.peak(dtype), each,
                        weight_bytes > 0 ? weight_bytes : each);
   }
   if (const Profile* profile = profile_for(dtype)) {
@@ -218,7 +224,8 @@ KernelTime KernelModel::attention(const Op& op, const OpWork& work) const {
       kernel == gpu_.attention ? gpu_.attention_efficiency : gpu_.flash2_efficiency;
   const double per_score = 2 * kBenchmarkWidth * (width + constants_.softmax_width) /
                            (kBenchmarkWidth + constants_.softmax_width);
-  double seconds = rows * (seen + constants_.attention_depth) * per_score / (peak * efficiency);
+  const double depth = backward ? constants_.attention_backward_depth : constants_.attention_depth;
+  double seconds = rows * (seen + depth) * per_score / (peak * efficiency);
   if (backward) {
     seconds *=
         kAttentionBackward / (kernel == AttentionKernel::flash2 ? constants_.flash2_backward_rate

@@ -35,10 +35,11 @@ double cover_of(const Body& body, const std::vector<OpCost>& op_costs, size_t in
   if (at == body.size()) return 0;
   const int64_t members = op.get<Collective>().members;
   if (op.variants[Variant::in_pieces]) {
-    if (seconds > 0) return seconds;
+    const double share = gpu.constants.piece_overlap;
+    if (seconds > 0) return share * seconds;
     for (const size_t gemm : adjacent_gemms(body, index)) seconds += op_costs[gemm].seconds;
     // Of as many pieces as there are ranks, one has nothing beside it.
-    return seconds * (1 - 1 / static_cast<double>(members));
+    return share * seconds * (1 - 1 / static_cast<double>(members));
   }
   if (seconds == 0) return 0;
   // NCCL at full speed takes multiprocessors from the GEMM.
@@ -46,6 +47,17 @@ double cover_of(const Body& body, const std::vector<OpCost>& op_costs, size_t in
                                      : gpu.pcie * gpu.constants.pcie_efficiency;
   return std::min(
       seconds, gpu.constants.gemm_overlap * bytes_sent(op_costs[index].collective, members) / link);
+}
+
+/// What the host takes to issue a compute op.
+double host_seconds(const Op& op, const Block& block, double launches, const Constants& constants) {
+  if (op.variants[Variant::replayed] || launches == 0) return 0;
+  if (op.variants[Variant::compiled]) return launches * constants.compiled_dispatch;
+  if (op.variants[Variant::inference]) return launches * constants.inference_dispatch;
+  if (op.variants[Variant::eager]) return launches * constants.eager_dispatch;
+  // Transformer Engine's grouped GEMM prepares each expert's product on the host.
+  const double groups = is_gemm(op.kind) ? gemm_of(op, block).groups : 1;
+  return constants.kernel_dispatch + (launches - 1) * constants.eager_dispatch + (groups - 1) * constants.group_dispatch;
 }
 
 }  // namespace
@@ -63,13 +75,11 @@ BlockCosts op_costs_of(const Block& block, const Gpu& gpu) {
       OpCost& op_cost = op_costs.emplace_back(OpCost{.footprint = storage.issue(op, work)});
       if (is_communication(op.kind)) {
         op_cost.collective = collective_call_of(op, block);
-        op_cost.host = gpu.constants.collective_dispatch;
+        op_cost.host = is_from_library(op) ? gpu.constants.collective_dispatch : gpu.constants.plain_collective_dispatch;
       } else {
         const auto [seconds, launches] = kernels.time_of(op, work);
         op_cost.seconds = seconds;
-        if (!op.variants[Variant::replayed] && launches > 0) {
-          op_cost.host = gpu.constants.kernel_dispatch + (launches - 1) * gpu.constants.eager_dispatch;
-        }
+        op_cost.host = host_seconds(op, block, launches, gpu.constants);
       }
       // Optimizers and reducers handle many tensors in one call.
       if (block.sharded_state) op_cost.host = 0;

@@ -170,6 +170,11 @@ enum class Variant : uint8_t {
   absorbed,  ///< Within the kernel of another op, or as a view, and so for nothing.
   replayed,  ///< In a region that the host launches in one call.
   joined,    ///< In the kernel of the op before it: it has traffic, but no launch.
+  // Without one of these three, a library such as Transformer Engine issues it, with Python and
+  // small kernels of its own around it.
+  eager,      ///< As plain calls of PyTorch, under autograd,
+  inference,  ///< or without.
+  compiled,   ///< From the code that torch.compile writes.
   // Of attention, which otherwise takes the GPU's best kernel.
   standard,
   flash2,
@@ -186,14 +191,14 @@ enum class Variant : uint8_t {
   orthogonalized,   ///< Of an optimizer: it is Muon.
   // Of a collective.
   beside_others,  ///< It runs beside the compute of another layer or micro-batch.
-  in_place,  ///< A reduce-scatter's result lies within its input, until that is released.
+  in_place,  ///< Its result lies within its input, until that is released. Also of a loss.
   /// In a piece for each member, moved by copy engines beside the pieces of the adjacent GEMMs
   /// (Wang et al., ASPLOS 2023).
   in_pieces,
 };
 template <>
 inline constexpr auto kNames<Variant> =
-    names("unfused", "absorbed", "replayed", "joined", "standard", "flash2", "dropout",
+    names("unfused", "absorbed", "replayed", "joined", "eager", "inference", "compiled", "standard", "flash2", "dropout",
           "in_16_bits", "in_fp32", "in_fp8", "in_fp4", "fine_scales", "unpacks_weights",
           "casts_input", "looped", "orthogonalized", "beside_others", "in_place", "in_pieces");
 
@@ -226,6 +231,10 @@ inline bool is_communication(OpKind kind) { return traits_of(kind).timed_as.has_
 inline bool is_transfer(OpKind kind) { return traits_of(kind).is_transfer; }
 
 inline bool is_turn(const Op& op) { return is_transfer(op.kind) && op.get<Transfer>().is_turn; }
+
+inline bool is_from_library(const Op& op) {
+  return !op.variants[Variant::eager] && !op.variants[Variant::inference] && !op.variants[Variant::compiled];
+}
 
 /// Whether it is communication with other ranks.
 inline bool has_peers(const Op& op) {

@@ -6,6 +6,7 @@
 #include "planner/base/integers.h"
 #include "planner/lower/differentiate.h"
 #include "planner/lower/generation.h"
+#include "planner/lower/kept_copies.h"
 #include "planner/lower/lifetimes.h"
 #include "planner/lower/offload_activations.h"
 #include "planner/lower/recompute.h"
@@ -28,10 +29,16 @@ Block compile(Block block, bool trains, const SavedValues& saved, bool splits,
   if (splits) split_backward(block);
   if (runtime.overlap_tp || runtime.overlap_tp_backward) overlap_tp_backward(block);
   choose_kernels(block, runtime, dropout);
+  choose_issuer(block, runtime, trains);
   if (runtime.ep_dispatch == ExpertDispatch::deepep) fuse_dispatch(block);
   if (runtime.compile) fuse_pointwise(block);
   if (dropout.hidden) reserve_dropout_masks(block);
   choose_storage(block, runtime);
+  if (!runtime.fused_kernels) keep_eager_results(block);
+  if (saved.under_autocast) keep_autocast_copies(block, runtime);
+  if (runtime.loss_chunks > 1 && runtime.fp32_logit_copies == 0) {
+    keep_one_chunk_of_logits(block, runtime);
+  }
   if (saved.on_host) offload_activations(block);
   insert_waits(block);
   insert_releases(block);

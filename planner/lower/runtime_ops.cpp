@@ -123,6 +123,14 @@ void scatter_transfers(Block& block, int64_t tp) {
   }
 }
 
+void choose_issuer(Block& block, const Runtime& runtime, bool trains) {
+  if (trains && runtime.fused_kernels && !runtime.compile) return;
+  const Variant issuer = runtime.compile ? Variant::compiled : trains ? Variant::eager : Variant::inference;
+  for (Body& body : block.bodies.values) {
+    for (Op& op : body) op.variants[issuer] = !is_bookkeeping(op.kind);
+  }
+}
+
 void overlap_tp_backward(Block& block) {
   Body& body = block.bodies[Entry::backward];
   for (size_t i = 0; i < body.size(); ++i) {

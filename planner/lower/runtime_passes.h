@@ -34,6 +34,9 @@ void overlap_tp_backward(Block& block);
 /// Gives each op its `variants`.
 void choose_kernels(Block& block, const Runtime& runtime, Dropout dropout);
 
+/// Marks each op with what issues it on the host.
+void choose_issuer(Block& block, const Runtime& runtime, bool trains);
+
 /// As DeepEP, which sends a token once to each node and rank that has any of its experts.
 void fuse_dispatch(Block& block);
 

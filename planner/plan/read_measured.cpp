@@ -5,15 +5,19 @@
 
 #include "planner/base/console.h"
 #include "planner/base/document.h"
+#include "planner/base/quantity.h"
 #include "planner/cluster/device_name.h"
 #include "planner/cost/cached/traffic_factors.h"
 #include "planner/nn/costed_part.h"
 #include "planner/plan/impossible_run.h"
 #include "planner/plan/readers.h"
 #include "planner/plan/resolve.h"
+#include "planner/plan/training_log.h"
 
 namespace meshwright {
 namespace {
+
+constexpr const char* kLogHelp = "give the layout that ran, as in `{file: train.log, layout: {dp: 8, zero: 3}}`";
 
 /// The job of a plan's text, on no cluster: it may have been timed on a part of the plan's.
 Job job_of(const std::string& text, const std::filesystem::path& folder, const Field* layout) {
@@ -26,6 +30,67 @@ Job job_of(const std::string& text, const std::filesystem::path& folder, const F
   if (layout != nullptr) document["layout"] = YAML::Load(layout->as_yaml());
   return resolve_job(parse_plan(YAML::Dump(document), folder));
 }
+
+/// The plan's job, with the layout that is `written` for the log if any is, and what the log states.
+Job job_of_log(const TrainingLog& log, const Plan& plan, const Field& written) {
+  YAML::Node document = parse_document(plan.text);
+  YAML::Node layout = written ? YAML::Load(written.as_yaml()) : YAML::Clone(document["layout"]);
+  const bool has_mesh = log.keys.contains("layout.pp");
+  if (!written && layout.IsMap() && (has_mesh || log.keys.contains("layout.dp"))) {
+    // These follow from what the log replaces.
+    for (const char* key : {"dp", "dp_replicate", "dp_shard", "num_micro_batches"}) layout.remove(key);
+    if (plan.layout.degrees[Axis::dp_shard] && !plan.layout.zero) layout["zero"] = 3;
+    if (has_mesh) {
+      for (const char* key : {"sp", "cp", "ulysses", "order", "groups"}) layout.remove(key);
+      const auto stages = parse_number(log.keys.at("layout.pp"));
+      if (stages != plan.layout.degrees[Axis::pp].value_or(1)) {
+        for (const char* key : {"stage_layers", "schedule", "virtual_stages"}) layout.remove(key);
+      }
+    }
+  }
+  for (const auto& [path, value] : log.keys) {
+    const std::string key = path.substr(path.find('.') + 1);
+    if (path.starts_with("workload.")) document["workload"][key] = value;
+    if (path.starts_with("layout.") && !written && value != "null") layout[key] = value;
+  }
+  document["layout"] = layout;
+  return job_of(YAML::Dump(document), plan.folder, nullptr);
+}
+
+void add_log(const std::string& text, const Field& layout, const Plan& plan, std::vector<TimedRun>& runs) {
+  const TrainingLog log = read_training_log(text);
+  const Cluster& cluster = plan.cluster.value();
+  const auto hidden = log.keys.find("model.hidden");
+  if (!plan.workload.trains() || (hidden != log.keys.end() && parse_number(hidden->second) != plan.model.value().backbone().hidden)) {
+    throw BadText(0, "it is a run of another job", "name a log of this plan's job");
+  }
+  std::optional<Job> job;
+  try {
+    job = job_of_log(log, plan, layout);
+  } catch (const Failure& failure) {
+    throw BadText(0, "its run cannot be costed: " + failure.diagnostics().front().message, kLogHelp);
+  }
+  const auto ranks = static_cast<double>(job->layout.world_size());
+  const bool says_ranks = layout || log.keys.contains("layout.dp") || log.keys.contains("layout.dp_shard");
+  if (!says_ranks && job->layout.world_size() != cluster.gpus) {
+    throw BadText(0, "it does not say which layout ran, and the plan's does not fill the cluster", kLogHelp);
+  }
+  const double step_time = log.tokens_per_gpu ? static_cast<double>(job->workload.tokens()) / (*log.tokens_per_gpu * ranks) : log.step_time.value();
+  const TimedRun& added = runs.emplace_back(TimedRun{std::move(*job), step_time, log.memory});
+  if (const auto found = why_impossible(added, cluster.gpu)) throw BadText(0, found->cause, found->help);
+}
+
+/// `{file: train.log, layout: {...}}`: the file, and the layout.
+std::pair<Field, Field> read_file_entry(const Field& field) {
+  Section section(field);
+  std::pair entry{section["file"], section["layout"]};
+  std::ignore = entry.first.text();
+  std::ignore = read_layout(entry.second);
+  section.reject_unknown_keys();
+  return entry;
+}
+
+bool names_file(const Field& entry) { return static_cast<bool>(Section(entry)["file"]); }
 
 struct WrittenRun {
   Field layout;
@@ -116,7 +181,9 @@ void add_saved(const std::string& text, const Plan& plan, std::vector<TimedRun>&
 
 void check_measured(const Field& field) {
   for (const Field& entry : measurements_in(field)) {
-    if (entry.is_mapping()) {
+    if (entry.is_mapping() && names_file(entry)) {
+      read_file_entry(entry);
+    } else if (entry.is_mapping()) {
       read_entry(entry);
     } else {
       std::ignore = entry.text();
@@ -133,12 +200,20 @@ void read_measured(const Field& field, Plan& plan) {
   }
   std::vector<TimedRun> runs;
   for (const Field& entry : entries) {
-    if (entry.is_mapping()) {
+    if (entry.is_mapping() && !names_file(entry)) {
       add_written(entry, plan, runs);
-    } else {
-      read_named_file(entry, plan.folder, "input.measured",
-                      [&](const std::string& text) { add_saved(text, plan, runs); });
+      continue;
     }
+    Findings unused;
+    const auto [file, layout] = entry.is_mapping() ? read_file_entry(entry) : std::pair(entry, Field({}, "", 0, unused));
+    read_named_file(file, plan.folder, "input.measured", [&](const std::string& text) {
+      // The Trainer's log may begin with a Python dict, whose keys are in single quotes.
+      const size_t key = text.find_first_not_of("{ \t\r\n");
+      const bool is_report = text.find('{') < key && (key == text.npos || text[key] == '"');
+      if (!is_report) return add_log(text, layout, plan, runs);
+      if (layout) throw BadText(0, "a report of `run` has its own layouts", "remove `layout`");
+      add_saved(text, plan, runs);
+    });
   }
   plan.cluster->traffic_factors = traffic_factors(runs, *plan.cluster);
   plan.cluster->measured = std::make_shared<const std::vector<TimedRun>>(std::move(runs));

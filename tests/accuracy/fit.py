@@ -1,86 +1,79 @@
-"""Fits the constants that only whole runs can tell, and judges them on each source left out."""
+"""Fits the cost model's constants to the kernels and runs here, and judges each source left out."""
 
 import argparse
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from constants import CONSTANTS, Constant, ship, shipped
+from kernels import predict, read_timings
 from numpy.typing import NDArray
-from published import RUNS, Json, Run, explain, read_runs
+from published import Json, Overrides, Run, explain, read_runs
+from ranges import fit_ranges
 
 Vector = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
-
-@dataclass(frozen=True)
-class Constant:
-    key: str
-    prior: float  # What it stays near, unless the runs say otherwise.
-    most: float = np.inf
-    gpu: str = ""  # The start of the names of the presets that it is for.
-    unit: str = ""
-
-
-CONSTANTS = [
-    Constant("sustained_rate", 0.85, most=1, gpu="a100"),
-    Constant("sustained_rate", 0.85, most=1, gpu="h100"),
-    Constant("sustained_rate", 0.85, most=1, gpu="b200"),
-    Constant("extra_traffic", 0.3),
-    Constant("op_overhead", 10, unit="us"),
-    Constant("speed_spread", 0.02, most=1),
-    Constant("flash2_backward_rate", 0.85, most=1),
-    Constant("flash3_backward_rate", 0.85, most=1),
-    Constant("flash2_efficiency", 0.38, most=1, gpu="h100"),
-    Constant("softmax_width", 96),
-    Constant("gemm_overlap", 0.7, most=1),
-    Constant("kernel_dispatch", 50, unit="us"),
-    Constant("collective_dispatch", 150, unit="us"),
-    Constant("overlap_slowdown", 0.13, most=1),
-    Constant("network_efficiency", 0.9, most=1),
-]
-ROUNDS = 4
 NUDGE = 0.05
+LONGEST_STEP = 0.7
 # Errors beyond this count linearly, since some published runs are far off their neighbours.
-SCALE = 0.03
+SCALE = 0.04
 PRIOR_WEIGHT = 0.01
+# These are the same runs, or the same in another format, and so are left out together.
+SAME_RUNS = {"dgxc_fp8": "dgxc", "wan": "wan21"}
+
+
+def overrides_of(logs: Vector) -> Overrides:
+    def of_gpu(gpu: str) -> Json:
+        return {
+            constant.key: f"{value}{constant.unit}"
+            for constant, value in zip(CONSTANTS, np.exp(logs), strict=True)
+            if not constant.gpus or gpu in constant.gpus
+        }
+
+    return of_gpu
 
 
 class Fit:
-    """Gauss-Newton on the logarithms of the constants and of the step times."""
+    """Gauss-Newton on the logarithms of the constants and of the times. Runs come first."""
 
-    def __init__(self, program: Path, runs: list[Run]) -> None:
+    def __init__(self, program: Path) -> None:
         self.program = program
-        self.runs = runs
-        self.sources = np.array([run["source"] for run in runs])
-        self.measured = np.array([float(run["step_time_s"]) for run in runs])
+        self.runs = read_runs()
+        self.timings = read_timings()
+        kinds = [each.kind for each in self.timings]
+        self.sources = np.array([SAME_RUNS.get(run.source, run.source) for run in self.runs] + kinds)
+        self.gpus = np.array([run.gpu for run in self.runs] + [each.gpu for each in self.timings])
+        self.all = np.ones(len(self.sources), dtype=bool)
+        self.is_run = np.arange(len(self.sources)) < len(self.runs)
         self.prior = np.log([constant.prior for constant in CONSTANTS])
         self.most = np.log([constant.most for constant in CONSTANTS])
 
-    def errors(self, logs: Vector) -> Vector:
-        def figures_of(gpu: str) -> Json:
-            return {
-                constant.key: f"{value}{constant.unit}"
-                for constant, value in zip(CONSTANTS, np.exp(logs), strict=True)
-                if gpu.startswith(constant.gpu)
-            }
+    def reports(self, logs: Vector, chosen: Mask) -> list[tuple[Run, Json]]:
+        runs = [run for run, is_chosen in zip(self.runs, chosen, strict=False) if is_chosen]
+        said = explain(self.program, runs, overrides_of(logs)) if runs else []
+        return list(zip(runs, said, strict=True))
 
-        reports = explain(self.program, self.runs, figures_of)
-        return np.asarray(
-            np.log(np.array([report["step_time_s"] for report in reports]) / self.measured),
-            dtype=np.float64,
-        )
+    def errors(self, logs: Vector, chosen: Mask) -> Vector:
+        ratios = [run.ratio(report) for run, report in self.reports(logs, chosen)]
+        timings = [self.timings[i] for i in np.flatnonzero(chosen[len(self.runs) :])]
+        said = predict(self.program, timings, overrides_of(logs))
+        ratios += [seconds / each.seconds for each, seconds in zip(timings, said, strict=True)]
+        return np.log(np.array(ratios))
 
-    def linearize(self, logs: Vector) -> tuple[Vector, Vector]:
-        errors = self.errors(logs)
-        slopes = [(errors - self.errors(logs - step)) / NUDGE for step in NUDGE * np.eye(len(logs))]
-        return errors, np.stack(slopes, axis=1)
+    def slopes(self, logs: Vector, errors: Vector) -> Vector:
+        slopes = np.zeros((len(errors), len(logs)))
+        for i, constant in enumerate(CONSTANTS):
+            chosen = np.isin(self.gpus, constant.gpus) if constant.gpus else self.all
+            nudged = logs - NUDGE * np.eye(len(logs))[i]
+            slopes[chosen, i] = (errors[chosen] - self.errors(nudged, chosen)) / NUDGE
+        return slopes
 
     def improve(self, logs: Vector, errors: Vector, slopes: Vector, without: str = "") -> Vector:
-        """Each source counts the same, however many runs it has."""
-        shares = np.array(
-            [(each != without) / np.sum(self.sources == each) for each in self.sources]
-        )
+        """A source, or a kind of kernel, counts by the root of how many times it has."""
+        names, places, counts = np.unique(self.sources, return_inverse=True, return_counts=True)
+        shares = ((names != without) / np.sqrt(16 * counts))[places]
         step = np.zeros_like(logs)
-        for _ in range(50):
+        for _ in range(30):
             weighted = slopes.T * shares / np.hypot(errors + slopes @ step, SCALE)
             # A constant that has passed its bound is held there.
             held = logs + step >= self.most
@@ -89,35 +82,64 @@ class Fit:
             step = np.linalg.solve(
                 weighted @ slopes + np.diag(pull), pull * towards - weighted @ errors
             )
-        return np.minimum(logs + step, self.most)
+        return np.minimum(logs + np.clip(step, -LONGEST_STEP, LONGEST_STEP), self.most)
+
+    def descend(self, logs: Vector, errors: Vector, slopes: Vector, without: str = "") -> Vector:
+        """The slopes change little, so they serve for three steps. The errors are taken anew."""
+        logs = self.improve(logs, errors, slopes, without)
+        for _ in range(2):
+            logs = self.improve(logs, self.errors(logs, self.all), slopes, without)
+        return logs
 
 
-def percent(errors: Vector) -> float:
-    return 100 * float(np.median(np.abs(np.expm1(errors))))
+def percent(ratios: list[float]) -> str:
+    return f"{100 * np.median(np.abs(np.array(ratios) - 1)):.1f}%"
+
+
+def print_table(fitted: list[tuple[Run, Json]], unseen: list[tuple[Run, Json]]) -> None:
+    print(f"\n{'median error':<18}{'runs':>5}{'in the fit':>12}{'left out':>10}{'bias':>8}")
+    for names in (sorted({run.source for run, _ in fitted}), ("train", "denoise", "generate")):
+        for name in names:
+            within, without = (
+                [run.ratio(report) for run, report in pairs if name in (run.source, run.kind)]
+                for pairs in (fitted, unseen)
+            )
+            bias = 100 * (np.median(within) - 1)
+            print(f"{name:<18}{len(within):>5}{percent(within):>12}{percent(without):>10}{bias:>+7.1f}%")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", type=Path)
-    parser.add_argument("runs", type=Path, nargs="?", default=RUNS)
+    parser.add_argument("--rounds", type=int, default=3, help="how often slopes are taken")
+    parser.add_argument("--resume", action="store_true", help="start from configs/, not the priors")
+    parser.add_argument("--write", action="store_true", help="put the results into configs/")
     options = parser.parse_args()
-    fit = Fit(options.program, read_runs(options.runs))
+    fit = Fit(options.program)
 
     logs = fit.prior
-    for _ in range(ROUNDS):
-        logs = fit.improve(logs, *fit.linearize(logs))
-    for constant, value in zip(CONSTANTS, np.exp(logs), strict=True):
-        print(f"{constant.key}: {value:.3g}{constant.unit} {constant.gpu}")
+    if options.resume:
+        logs = np.log([shipped(constant) or constant.prior for constant in CONSTANTS])
+    for _ in range(options.rounds):
+        errors = fit.errors(logs, fit.all)
+        slopes = fit.slopes(logs, errors)
+        logs = fit.descend(logs, errors, slopes)
 
-    errors, slopes = fit.linearize(logs)
-    print(f"\n{'median error':<16}{'runs':>5}{'in the fit':>12}{'left out':>10}{'bias':>8}")
-    for source in sorted(set(fit.sources)):
-        own = fit.sources == source
-        unseen = fit.errors(fit.improve(logs, errors, slopes, without=source))
-        print(
-            f"{source:<16}{own.sum():>5}{percent(errors[own]):>11.1f}%{percent(unseen[own]):>9.1f}%"
-            f"{100 * np.expm1(np.median(errors[own])):>+7.1f}%"
-        )
+    errors = fit.errors(logs, fit.all)
+    unseen = []
+    for source in sorted(set(fit.sources[fit.is_run])):
+        unseen += fit.reports(fit.descend(logs, errors, slopes, source), fit.sources == source)
+    print_table(fit.reports(logs, fit.is_run), unseen)
+    for kind in sorted(set(fit.sources[~fit.is_run])):
+        own = np.exp(errors[fit.sources == kind])
+        print(f"{kind:<18}{len(own):>5}{percent(list(own)):>12}")
+
+    values = dict(zip(CONSTANTS, np.exp(logs), strict=True))
+    values |= {Constant(key, value): value for key, value in fit_ranges(unseen).items()}
+    for constant, value in values.items():
+        print(f"{constant.key}: {constant.text(value)} {' '.join(constant.gpus)}")
+        if options.write:
+            ship(constant, value)
 
 
 if __name__ == "__main__":

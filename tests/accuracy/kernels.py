@@ -17,6 +17,8 @@ BENCHMARK = {
     "extra_traffic": 0,
     "kernel_dispatch": 0,
     "eager_dispatch": 0,
+    "group_dispatch": 0,
+    "narrow_gain": 1,
     "collective_dispatch": 0,
 }
 VARIANTS = {
@@ -64,7 +66,8 @@ def experts(form: str, rows: int, count: int, hidden: int, ffn: int) -> str:
         %w1: {up} %w3: {up} %w2: bf16[{count}, {hidden}, {ffn}] {stored(form, "weights")}
         %gate: {wide}, %up: {wide} = grouped_linear(%x, %w1, %w3, %counts) {how}
         %h: {wide} = swiglu(%gate, %up)
-        %y: bf16[{rows}, 1, {hidden}] = grouped_linear(%h, %w2, %counts) {how}"""
+        %y: bf16[{rows}, 1, {hidden}] = grouped_linear(%h, %w2, %counts) {how}
+        opaque {{name = "route and sum", bytes = {2 * rows * hidden * 2}}}"""
 
 
 def attention(form: str, batch: int, tokens: int, heads: int, kv_heads: int, qk: int, v: int) -> str:

@@ -15,12 +15,16 @@ namespace {
 
 double as_real(int64_t count) { return static_cast<double>(count); }
 
-/// An engine has none of the casts, copies and dropout that a training framework puts around an op,
-/// and it replays a compiled pass as a CUDA graph, with the collectives in it.
+/// An engine has no casts or copies around its kernels, and an all-reduce of its own for small
+/// messages. It replays a compiled pass as a CUDA graph, with the collectives in it.
 Cluster under_engine(Cluster cluster, const Runtime& runtime) {
   Constants& constants = cluster.gpu.constants;
-  constants.op_overhead = constants.extra_traffic = 0;
-  if (runtime.compile_regions) constants.kernel_dispatch = constants.eager_dispatch = constants.collective_dispatch = 0;
+  constants.op_overhead = constants.extra_traffic = constants.plain_overhead = constants.plain_traffic = 0;
+  constants.nvlink_hop *= constants.engine_latency_share;
+  constants.local_chunk *= constants.engine_latency_share;
+  if (!runtime.compile_regions) return cluster;
+  constants.kernel_launch = std::min(constants.kernel_launch, constants.graph_launch);
+  constants.inference_dispatch = constants.compiled_dispatch = constants.plain_collective_dispatch = 0;
   return cluster;
 }
 
@@ -106,6 +110,11 @@ class SteadyLoad {
     const Program decoding = lower_pass(job, mean_decoding(job));
     cache_ = cache_of_request(decoding, job.layout.micro_batch_size);
     decode_ = cost_by_stage(decoding, cluster_);
+    // The engine samples, and schedules the next pass.
+    const double between = cluster_.gpu.constants.engine_step;
+    decode_.stages.back().launching += between;
+    decode_.latency += between;
+    decode_.busiest = std::max(decode_.busiest, busy_time(decode_.stages.back()));
     prefill_ = cost_of({1, prompt});
     const int64_t most = std::min(job.runtime.batched_tokens, prompt * requests_);
     fullest_ = most == prompt ? prefill_ : cost_of({1, most});
@@ -116,9 +125,9 @@ class SteadyLoad {
     }
   }
 
-  /// The chunks of one prompt follow each other through a pipeline.
+  /// The engine admits a request, and returns its token, beside the passes of the others.
   [[nodiscard]] double prefill_seconds() const {
-    return chunking_ * (prefill_.latency + (chunks_ - 1) * prefill_.busiest) / chunks_;
+    return passes_of_prefill() + cluster_.gpu.constants.engine_request;
   }
 
   /// A micro-batch starts its next pass when it has left the last stage and the first is free.
@@ -136,7 +145,7 @@ class SteadyLoad {
     const double prefills = as_real(requests_ - 1) / steps_;
     // A prefill holds up the micro-batches behind it, unless those have prefills of their own.
     const double added = std::max(prefills * chunking_ * prefill_.busiest,
-                                  std::min(1.0, prefills) * prefill_seconds());
+                                  std::min(1.0, prefills) * passes_of_prefill());
     const double saved =
         prefills > 0 ? std::min(added, std::min(batches, prefills * chunks_) * saving()) : 0;
 
@@ -192,6 +201,11 @@ class SteadyLoad {
   }
 
  private:
+  /// The chunks of one prompt follow each other through a pipeline.
+  [[nodiscard]] double passes_of_prefill() const {
+    return chunking_ * (prefill_.latency + (chunks_ - 1) * prefill_.busiest) / chunks_;
+  }
+
   /// The latency of a prefill of so many tokens, whose cost with the encoders is `pass`. Those run
   /// once for a prompt, however many chunks it has.
   [[nodiscard]] double without_encoders(const PassCost& pass, int64_t tokens) const {
