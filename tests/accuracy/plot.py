@@ -6,7 +6,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 from published import explain, read_runs
 
-ENDS = (0.1, 400)
+ENDS = (0.002, 60_000)
 
 
 def main() -> None:
@@ -19,12 +19,14 @@ def main() -> None:
     figure, axes = plt.subplots(figsize=(6, 6), layout="constrained")
     low, high = ([end * factor for end in ENDS] for factor in (0.9, 1.1))
     axes.fill_between(ENDS, low, high, color="0.85", label="within 10%")
-    for source in sorted({run["source"] for run in runs}):
-        own = [run for run in runs if run["source"] == source]
-        predicted = [report["step_time_s"] for report in explain(options.program, own)]
-        axes.scatter([float(run["step_time_s"]) for run in own], predicted, s=9, label=source)
+    for kind in ("train", "denoise", "generate"):
+        own = [run for run in runs if run.kind == kind]
+        measured = [run.measured[str(run.key_ending("_s"))] for run in own]
+        reports = explain(options.program, own)
+        predicted = [time * run.ratio(said) for time, run, said in zip(measured, own, reports, strict=True)]
+        axes.scatter(measured, predicted, s=9, label=kind)
     axes.set(xscale="log", yscale="log", xlim=ENDS, ylim=ENDS)
-    axes.set(xlabel="measured step, s", ylabel="predicted step, s")
+    axes.set(xlabel="measured, s", ylabel="predicted, s")
     axes.legend()
     figure.savefig(options.picture, dpi=110)
 

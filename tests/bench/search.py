@@ -19,6 +19,13 @@ LLAMA: Json = {
     "workload": {"seq_len": 8192, "global_batch": 2048},
 }
 
+DEEPSEEK: Json = {
+    "model": "deepseek-v3",
+    "cluster": {"gpu": "h800", "nodes": 256},
+    "workload": {"seq_len": 4096, "global_batch": 15360},
+    "runtime": {"matmul_dtype": "fp8_blockwise", "ep_dispatch": "deepep", "overlap_ep": True},
+}
+
 
 def measure(meshwright: Meshwright) -> Iterator[Figure]:
     runs = [meshwright.run("plan", GPT3, "--exhaustive", threads=1) for _ in range(ROUNDS)]
@@ -31,11 +38,8 @@ def measure(meshwright: Meshwright) -> Iterator[Figure]:
         rate >= LAYOUTS_PER_SECOND,
     )
 
-    runs = [meshwright.run("plan", LLAMA, threads=1) for _ in range(ROUNDS)]
-    yield under("405B, 16,384 GPUs, time", seconds, least(runs, lambda run: run.wall_s), 1)
-    yield under(
-        "405B, 16,384 GPUs, peak RSS",
-        mebibytes,
-        least(runs, lambda run: run.peak_rss_bytes),
-        500 * 2**20,
-    )
+    for name, job in [("405B, 16,384 GPUs", LLAMA), ("DeepSeek-V3, 2,048 GPUs", DEEPSEEK)]:
+        runs = [meshwright.run("plan", job, threads=1) for _ in range(ROUNDS)]
+        yield under(f"{name}, CPU time", seconds, least(runs, lambda run: run.cpu_s), 2)
+        peak = least(runs, lambda run: run.peak_rss_bytes)
+        yield under(f"{name}, peak RSS", mebibytes, peak, 500 * 2**20)

@@ -46,9 +46,12 @@ class Drawing {
     Json model = draw_model();
     Json workload = draw_workload(tokens);
     if (variant_.change != nullptr) variant_.change({dice_, layout_, model, workload});
+    if (is_v_shaped(layout_.schedule) && model.contains("tied_embeddings")) model["tied_embeddings"] = false;
+    Json runtime = draw_runtime();
+    if (workload.contains("clip_norm")) runtime.erase("optimizer_in_backward");
     return fmt::format("model: {}\nworkload: {}\nlayout: {}\nframework: {}\nruntime: {}\n",
                        model.dump(), workload.dump(), layout_keys(layout_).dump(),
-                       name_of(layout_.framework), draw_runtime().dump());
+                       name_of(layout_.framework), runtime.dump());
   }
 
  private:
@@ -111,6 +114,9 @@ class Drawing {
       layout_.recompute = dice_.one_of({Recompute::none, Recompute::selective, Recompute::full});
       if (layout_.recompute != Recompute::none) refine_recompute();
       layout_.offload_optimizer = one_in(6);
+      if (recompute_dice_.below(5) == 0) {
+        layout_.offload_activations = {recompute_dice_.flip() ? LayerShare{} : LayerShare{1, 2}};
+      }
     }
     if (layout_.zero == 3 || layout_.hsdp || !one_in(trains_ ? 6 : 2)) return;
     const bool can_gather = !trains_ && (family_ != "magi2" || layout_.dp() > 1);
@@ -145,13 +151,17 @@ class Drawing {
 
   void draw_pipeline() {
     using enum Schedule;
-    const Schedule schedule = layout_.schedule = every<Schedule>()[dice_.below(kCount<Schedule>)];
+    Schedule schedule = every<Schedule>()[dice_.below(kCount<Schedule>)];
+    if (is_v_shaped(schedule) && layout_.pp() == 1) schedule = one_f_one_b;
+    layout_.schedule = schedule;
     const bool takes_chunks =
         layout_.pp() > 1 && schedule != one_f_one_b && schedule != zero_bubble;
     layout_.virtual_stages = takes_chunks ? dice_.one_of({1, 2, 2, 3}) : 1;
     layout_.micro_batch_size = dice_.one_of({1, 2});
     int64_t& count = layout_.num_micro_batches = dice_.one_of({1, 2, 3, 5});
     if (schedule == interleaved && count >= 2 * layout_.pp()) count = 2 * layout_.pp();
+    if (is_v_shaped(schedule)) layout_.virtual_stages = 2;
+    if (schedule == dualpipe_v) count = 2 * layout_.pp() + count % 2;
     if (schedule == listed) layout_.actions = std::make_shared<ActionLists>(draw_actions());
 
     std::vector<int64_t>& counts = layout_.stage_layers;
@@ -254,6 +264,10 @@ class Drawing {
     for (const auto& [key, member] : kRuntimeSwitches) runtime[key] = dice.flip();
     runtime["attention"] = dice.one_of({"standard", "flash2"});
     runtime["expert_kernel"] = dice.one_of({"grouped", "loop"});
+    runtime["cp_exchange"] = dice.one_of({"p2p", "all_gather"});
+    runtime["ep_dispatch"] = dice.one_of({"all_to_all", "deepep"});
+    runtime["optimizer"] = dice.one_of({"adamw", "muon"});
+    runtime["optimizer_dtype"] = dice.one_of({"fp32", "bf16", "int8"});
     runtime["grad_dtype"] = dice.one_of({"fp32", "bf16"});
     runtime["fp32_logit_copies"] = dice.below(3);
     return runtime;
@@ -284,6 +298,7 @@ class Drawing {
           {{"latent", {tokens / rows / columns, 2 * rows, 2 * columns}}, {"text_len", 3}});
     } else {
       workload.update({{"seq_len", tokens}, {"masked_labels", dice_.flip()}});
+      if (runtime_dice_.below(4) == 0) workload["document_len"] = 3;
     }
     return workload;
   }

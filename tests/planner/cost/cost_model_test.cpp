@@ -134,6 +134,8 @@ TEST_CASE("the summarised peak of a random job is that of an op-by-op scan") {
   job.runtime.fused_kernels = true;
   job.runtime.attention.reset();
   job.runtime.fp32_logit_copies = 0;
+  job.runtime.autocast = false;
+  job.runtime.loss_chunks = 1;
 
   const Explanation explanation = explained(job);
   double worst = 0;
@@ -208,7 +210,7 @@ TEST_CASE("the parts of a random job's step add up, and its lower bound is below
       PipelineLowerBound(job.layout, job.workload)
           .of(model.layer_pass(job.layout), model.layer_parameter_work(job.layout)));
   CHECK(lower_bound.seconds <= cost.time.step);
-  CHECK(lower_bound.bytes <= cost.memory.reserved);
+  CHECK(lower_bound.bytes <= cost.memory.allocated);
 }
 
 }  // namespace

@@ -20,6 +20,8 @@ T another_value(const T& usual) {
     return static_cast<T>(usual == T{} ? 1 : 0);
   } else if constexpr (std::is_same_v<T, LayerShare>) {
     return {1, 3};
+  } else if constexpr (std::is_same_v<T, OffloadShare>) {
+    return {{1, 3}};
   } else if constexpr (std::is_same_v<T, ModuleNames>) {
     return {"experts"};
   } else if constexpr (std::is_same_v<T, LayerCounts>) {

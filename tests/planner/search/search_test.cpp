@@ -94,7 +94,7 @@ TEST_CASE(
                             .of(model.layer_pass(layout), model.layer_parameter_work(layout)));
     const Cost cost = model.cost(layout);
     CHECK(lower_bound.seconds <= cost.time.step);
-    CHECK(lower_bound.bytes <= cost.memory.reserved);
+    CHECK(lower_bound.bytes <= cost.memory.allocated);
     if (cost.host.fits())
       CHECK(bound.least(layout, layout.micro_batch_size) <= cost.memory.allocated);
   }
@@ -151,7 +151,7 @@ TEST_CASE("a search says that nothing fits only where an exhaustive one does") {
   for (;;) {
     const Fits fits = find_fits(capped(least - 1), Breadth::wide, Effort::certain, 1, {});
     if (fits.meshes.empty()) break;
-    least = fits.smallest.value().reserved;
+    least = fits.smallest.value().memory.reserved;
   }
   CHECK(search(capped(least + 1)).layouts.front().cost.memory.reserved <= least + 1);
   const Plan over = capped(least - 1);
