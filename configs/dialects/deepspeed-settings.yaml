@@ -7,7 +7,7 @@ settings:
   - {name: [--num_gpus, --num_accelerators], is: cluster.gpus_per_node, only: read}
 not_modelled:
   # ZeRO
-  - {name: zero_optimization.offload_param.device, unless: none, instead: keeps the weights on the GPUs}
+  - {name: zero_optimization.offload_param.device, unless: [cpu, none], instead: offloads to the host's memory}
   - {name: [zero_optimization.cpu_offload_param, zero_optimization.cpu_offload_params], instead: keeps the weights on the GPUs}
   - {name: zero_optimization.offload_optimizer.device, unless: [cpu, none], instead: offloads to the host's memory}
   - {name: zero_optimization.offload_optimizer.ratio, unless: 1, instead: offloads all of the optimizer}
@@ -24,9 +24,8 @@ not_modelled:
   - {name: zero_optimization.memory_efficient_linear, when: [zero == 3], unless: true, instead: frees gathered weights after each use}
 
   # Types
-  - {name: optimizer.type, unless: [adam, adamw, muadam, muadamw], instead: has AdamW}
-  - name: [fp16.fp16_master_weights_and_grads, bf16.bf16_master_weights_and_grads, bf16.bf16_optimizer_states]
-    instead: keeps the optimizer's weights and state in fp32
+  - {name: optimizer.type, unless: [adam, adamw, muadam, muadamw, muon], instead: has AdamW or Muon}
+  - {name: fp16.fp16_master_weights_and_grads, instead: keeps master weights in fp32 under fp16}
   - {name: [torch_autocast.enabled, amp.enabled], instead: keeps its weights in the type in which it computes}
   - {name: communication_data_type, where: {workload.dtype: bf16, runtime.grad_dtype: null}, unless: [bf16, bfp16, fp16, null], instead: &sends sends gradients in the type in which it keeps them}
   - {name: communication_data_type, where: {workload.dtype: fp16, runtime.grad_dtype: null}, unless: [bf16, bfp16, fp16, null], instead: *sends}

@@ -40,6 +40,10 @@ settings:
   - {name: zero_optimization.overlap_comm, is: runtime.overlap_dp}
   - {name: zero_optimization.offload_optimizer.device, is: offload_optimizer, words: {cpu: true, none: false}, omit: false}
   - {name: zero_optimization.cpu_offload, is: offload_optimizer, only: read}
+  - {name: zero_optimization.offload_param.device, is: offload, words: {cpu: layerwise, none: none}, omit: none, where: {zero: 3}}
+  - {name: optimizer.type, value: Muon, sets: {runtime.optimizer: muon}}
+  - {name: bf16.bf16_master_weights_and_grads, value: true, sets: {runtime.master_weights: false}, when: &narrow [dtype == bf16, master_weights == false, optimizer_dtype == bf16, zero > 0]}
+  - {name: bf16.bf16_optimizer_states, value: true, sets: {runtime.optimizer_dtype: bf16}, when: *narrow}
   - {name: [bf16.enabled, bfloat16.enabled], value: true, sets: {workload.dtype: bf16}}
   - {name: fp16.enabled, value: true, sets: {workload.dtype: fp16}}
   - {name: data_types.grad_accum_dtype, value: fp32, sets: {runtime.grad_dtype: fp32}, when: [grad_dtype == fp32, dtype != fp32]}

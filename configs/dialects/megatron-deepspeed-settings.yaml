@@ -14,6 +14,10 @@ not_modelled:
   - {name: [--fp8-e4m3, --fp8-hybrid, --embedding-weights-in-fp32], instead: computes in one type}
   - {name: [--random-ltd, --data-efficiency-curriculum-learning], instead: has samples of one length}
   - {name: [--kd, --mos, --inference, --ds-inference], instead: is one step of pretraining}
+  # Later flags of Megatron, and keys of DeepSpeed that are read only from its own JSON
+  - {name: [--optimizer, optimizer.type], unless: [adam, adamw], instead: has AdamW}
+  - {name: [--fp4-format, --fp8-param-gather, --overlap-moe-expert-parallel-comm, --cpu-offloading-num-layers, bf16.bf16_master_weights_and_grads]}
+  - {name: zero_optimization.offload_param.device, unless: none, instead: keeps the weights on the GPUs}
   - {name: --use-distributed-optimizer, instead: shards as DeepSpeed's config says}
 
 no_effect: [

@@ -28,6 +28,9 @@ settings:
   - {name: --global-batch-size, is: workload.global_batch}
   - {name: --global-batch-size, is: dp * micro_batch_size * num_micro_batches, only: write}
   - {name: --seq-length, is: workload.seq_len}
+  - {name: --train-iters, is: job.steps}
+  - {name: --train-samples, is: job.samples, only: read}
+  - {name: --train-tokens, is: workload.tokens, only: read}
   - {name: --bf16, sets: {workload.dtype: bf16}}
   - {name: --fp16, sets: {workload.dtype: fp16}}
   - {name: --clip-grad, is: workload.clip_norm}

@@ -73,6 +73,14 @@ refuses:
     says: Megatron cannot recompute layernorm or moe_act under fp8 with delayed scaling
     help: add --fp8-recipe tensorwise
 
+  - {given: {}, when: [lora == true], area: mesh, says: pretrain_gpt.py has no adapters and would train every weight, help: "remove `workload.lora`, or export to swift-megatron"}
+  - {given: {--fp8-format: true, --fp4-format: true}, area: shape, says: Megatron refuses --fp4-format with --fp8-format, help: remove one}
+  - {given: {--exp-avg-dtype: {not: fp32}, --use-precision-aware-optimizer: false}, area: shape, says: Megatron needs --use-precision-aware-optimizer with --exp-avg-dtype, help: add it}
+  - {given: {--optimizer: [muon, dist_muon], --use-precision-aware-optimizer: true}, area: shape, says: Megatron has --use-precision-aware-optimizer only for Adam, help: keep Muon's state in fp32 and on the GPUs}
+  - {given: {--moe-enable-deepep: true, --moe-token-dispatcher-type: [null, {not: flex}]}, area: mesh, says: Megatron needs --moe-token-dispatcher-type flex with --moe-enable-deepep, help: add it}
+  - {given: {--overlap-moe-expert-parallel-comm: true}, when: [ep == 1], area: mesh, says: Megatron refuses --overlap-moe-expert-parallel-comm without expert parallelism, help: remove that flag}
+  - {given: {--overlap-moe-expert-parallel-comm: true, --fp8-format: true, --fp8-recipe: [null, delayed]}, when: [recompute == full], area: shape, says: Megatron cannot recompute overlapped experts under fp8 with delayed scaling, help: add --fp8-recipe tensorwise}
+  - {given: {--cpu-offloading-num-layers: true}, where: {job.offloads_every_layer: true}, area: shape, says: Megatron must keep the activations of one layer on the GPU, help: offload fewer layers than the model has}
   - {given: {--fp16: true, --bf16: true}, area: shape, says: Megatron refuses --fp16 with --bf16, help: remove one}
   - {given: {--main-grads-dtype: bf16, --use-precision-aware-optimizer: false}, area: shape, says: Megatron needs --use-precision-aware-optimizer with --main-grads-dtype bf16, help: use --grad-reduce-in-bf16}
   - {given: {--main-grads-dtype: bf16, --accumulate-allreduce-grads-in-fp32: true, --bf16: true}, area: shape, says: Megatron refuses --main-grads-dtype bf16 with --accumulate-allreduce-grads-in-fp32, help: remove one}

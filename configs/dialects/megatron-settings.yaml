@@ -47,22 +47,27 @@ not_modelled:
            --flash-decode, --num-tokens-to-generate, --logits-save-dir, --logits-load-dir, --export-kd-*, --export-quant-cfg, --task]
     instead: is one step of pretraining
   - {name: [--freeze-all-layers, --freeze-base-model-for-mtp], instead: trains every weight}
-  - name: [--sft, --use-varlen-dataset, --dataloader-inter-document-masking, --sequence-packing-scheduler,
-           --dynamic-context-parallel, --hybrid-context-parallel]
-    instead: has samples of one length that attend to all their tokens
+  - name: [--sft, --use-varlen-dataset, --dataloader-inter-document-masking, --sequence-packing-scheduler]
+    where: {workload.document_len: null}
+    instead: needs the mean length of a document, as in `--set workload.document_len=1000`
+  - {name: [--dynamic-context-parallel, --hybrid-context-parallel], instead: splits every sample over the same ranks}
   - {name: --step-batch-size-schedule, without: --global-batch-size, instead: takes its batch from --global-batch-size}
-  - {name: --optimizer, unless: adam, instead: has AdamW}
+  - {name: --optimizer, unless: [adam, muon, dist_muon], instead: has AdamW or Muon}
 
   # Other types
-  - {name: [--fp4-format, --fp4-param-gather, --te-precision-config-file, --kitchen-config-file, --kitchen-recipe-number, --use-kitchen-attention], instead: multiplies in 16 bits or in fp8}
-  - {name: --fp8-recipe, with: --fp8-format, unless: [delayed, tensorwise], instead: has one scale a tensor}
-  - {name: --fp8-param-gather, instead: keeps and gathers the weights in 16 bits}
+  - {name: [--te-precision-config-file, --kitchen-config-file, --kitchen-recipe-number, --use-kitchen-attention], instead: has one type for the matrices of all layers}
+  - {name: --fp4-param-gather, instead: keeps and gathers the weights in 16 or 8 bits}
+  - {name: --fp4-recipe, with: --fp4-format, unless: nvfp4}
+  - {name: --fp8-recipe, with: --fp8-format, unless: [delayed, tensorwise, blockwise, mxfp8]}
   - name: [--no-fp8-wgrad, --disable-fp8-wgrad, --fp8-output-proj, --first-last-layers-bf16, --keep-fp8-transpose-cache, --cross-entropy-mxfp8-grad]
     with: --fp8-format
     instead: multiplies in fp8 in all layers and nowhere else
-  - name: [--main-params-dtype, --exp-avg-dtype, --exp-avg-sq-dtype, --megatron-fsdp-main-params-dtype]
-    unless: fp32
-    instead: keeps the optimizer's state in fp32
+  - {name: --first-last-layers-bf16, with: --fp4-format, instead: multiplies in fp4 in all layers}
+  - {name: [--main-params-dtype, --megatron-fsdp-main-params-dtype], unless: fp32, instead: keeps master weights in fp32}
+  - {name: --exp-avg-dtype, unless: [fp32, bf16, fp16, fp8]}
+  - {name: --exp-avg-sq-dtype, where: {runtime.optimizer_dtype: [null, fp32]}, unless: fp32, instead: &alike keeps both moments in one type}
+  - {name: --exp-avg-sq-dtype, where: {runtime.optimizer_dtype: bf16}, with: --exp-avg-dtype, by_default: fp32, unless: [bf16, fp16], instead: *alike}
+  - {name: --exp-avg-sq-dtype, where: {runtime.optimizer_dtype: int8}, with: --exp-avg-dtype, by_default: fp32, unless: fp8, instead: *alike}
   - {name: --megatron-fsdp-grad-comm-dtype, where: {runtime.grad_dtype: [null, fp32]}, unless: [auto, fp32], instead: keeps and sends gradients in one type}
   - {name: --megatron-fsdp-grad-comm-dtype, where: {runtime.grad_dtype: [bf16, fp16]}, unless: [auto, bf16, fp16], instead: keeps and sends gradients in one type}
   - {name: [--moe-dispatch-fwd-dtype, --moe-combine-bwd-dtype], unless: bf16, instead: sends tokens in 16 bits}
@@ -76,7 +81,7 @@ not_modelled:
   - {name: [--activations-checkpoint-num-layers, --checkpoint-num-layers], unless: 1, instead: recomputes one layer at a time}
   - {name: --moe-layer-recompute, with: --recompute-modules, instead: recomputes the modules that are listed}
   - {name: --distribute-saved-activations, instead: saves a layer's input whole on each tp rank}
-  - {name: [--cpu-offloading-num-layers, --fine-grained-activation-offloading, --moe-paged-stash], unless: [0, false], instead: keeps activations on the GPUs}
+  - {name: [--fine-grained-activation-offloading, --moe-paged-stash], instead: offloads all that a layer saves or nothing}
   - {name: --mlp-chunks-for-training, unless: 1, instead: gives the MLP all tokens at once}
   - {name: --optimizer-offload-fraction, with: --optimizer-cpu-offload, unless: 1, instead: offloads all of the optimizer}
   - name: [--num-distributed-optimizer-instances, --expert-num-distributed-optimizer-instances]
@@ -103,14 +108,17 @@ not_modelled:
     instead: runs a kernel for each op of an MLP
 
   # Other communication
-  - {name: --cp-comm-type, when: [sp > 1], unless: [p2p, a2a, a2a+p2p], instead: passes keys and values round a ring}
+  - {name: --cp-comm-type, when: [sp > 1], unless: [p2p, a2a, a2a+p2p, allgather, all_gather], instead: exchanges keys and values in one way in all layers}
   - {name: --attention-cp-layout, when: [sp > 1], unless: zigzag, instead: balances a causal mask over the ring}
-  - {name: --moe-token-dispatcher-type, with: --num-experts, unless: alltoall, instead: sends tokens by all-to-all}
-  - name: [--moe-enable-deepep, --moe-virtual-expert-load-balance, --moe-extended-tp]
+  - {name: --moe-token-dispatcher-type, with: --num-experts, unless: [alltoall, flex], instead: sends each token only to its experts}
+  - {name: --moe-flex-dispatcher-backend, with: --moe-token-dispatcher-type=flex, unless: [deepep, deepepv2, hybridep]}
+  - name: [--moe-virtual-expert-load-balance, --moe-extended-tp]
     instead: sends tokens by all-to-all
-  - name: [--overlap-moe-expert-parallel-comm, --moe-shared-expert-overlap, --overlap-dispatch-backward-with-experts-wgrad]
-    instead: waits for the experts' tokens
-  - {name: [--delay-wgrad-compute, --defer-embedding-wgrad-compute], instead: computes the weights' gradients with the inputs'}
+  - name: [--moe-shared-expert-overlap, --overlap-dispatch-backward-with-experts-wgrad]
+    instead: runs only another micro-batch beside the experts' traffic
+  - {name: --defer-embedding-wgrad-compute, instead: &together computes the weights' gradients with the inputs'}
+  # With that flag it is a part of the overlap.
+  - {name: --delay-wgrad-compute, without: --overlap-moe-expert-parallel-comm, instead: *together}
   - {name: --microbatch-group-size-per-virtual-pipeline-stage, instead: interleaves runs of `pp` micro-batches}
   - {name: --standalone-embedding-stage, instead: has layers on the first stage}
   - name: [--no-tp-comm-*, --disable-tp-comm-*]
@@ -177,7 +185,7 @@ no_effect: [
   --residual-stream-*, --output-projection-*, --mrope-section, --relative-attention-*, --qk-clip-*, --use-fused-weighted-squared-relu,
   --muon-*, --moe-router-skip-muon, --lion-*, --layer-wise-*, --*gtp-*, --fp4-*, --fp8-quantizer-factory, --num-layers-at-*, --kitchen-*,
   --reuse-grad-buf-*, --*cuda-graph*, --batch-invariant-*, --moe-ep-invariant-combine, --moe-training-matches-inference,
-  --moe-shortcut-*, --moe-megakernel-*, --moe-flex-*, --moe-deepep-*, --moe-*hybridep*, --moe-ncclep-*, --moe-paged-stash-*,
+  --moe-shortcut-*, --moe-megakernel-*, --moe-flex-*, --moe-enable-deepep, --moe-deepep-*, --moe-*hybridep*, --moe-ncclep-*, --moe-paged-stash-*,
   --moe-token-drop-policy, --moe-use-norm-before-up-proj, --ep-overlap-*, --wgrad-deferral-limit, --cpu-offloading-*,
   --offload-modules, --min-offloaded-tensor-size, --delta-offload-*, --activation-offload-fraction, --fine-grained-offloading-*,
   --*outer-*, --hfsdp-*, --fsdp-manual-registration, --fsdp-db-*, --disable-symmetric-registration, --sharp-enabled-group,

@@ -19,6 +19,7 @@ settings:
   - {name: --cp-comm-type, value: p2p, sets: {ulysses: 1}, only: read}
   - {name: --cp-comm-type, value: a2a, sets: {ring: 1}, when: [ulysses > 1, ring == 1]}
   - {name: --cp-comm-type, value: a2a+p2p, when: [ulysses > 1, ring > 1]}
+  - {name: --cp-comm-type, is: runtime.cp_exchange, words: {allgather: all_gather, all_gather: all_gather}, when: ring > 1}
   - {name: --hierarchical-context-parallel-sizes, each: ulysses ring, when: [ulysses > 1, ring > 1], with: --cp-comm-type}
   - {name: --expert-model-parallel-size, is: ep, omit: 1}
   - {name: --expert-tensor-parallel-size, is: etp, when: ep > 1 or etp != tp}
@@ -35,7 +36,7 @@ settings:
   - {name: --account-for-embedding-in-pipeline-split, sets: {job.first_stage_less: 1}, only: read}
   - {name: --account-for-loss-in-pipeline-split, sets: {job.last_stage_less: 1}, only: read}
 
-  - {name: --use-distributed-optimizer, sets: {zero: 1}, when: zero > 0}
+  - {name: --use-distributed-optimizer, sets: {zero: 1}, when: zero > 0 or gathers_in_fp8 == true}
   - {name: --use-torch-fsdp2, sets: {zero: 3, runtime.overlap_dp: true}, only: read}
   - {name: [--use-megatron-fsdp, --use-custom-fsdp], sets: {zero: 3, runtime.overlap_dp: true}, when: zero > 1}
   - name: --data-parallel-sharding-strategy
@@ -44,7 +45,11 @@ settings:
     with: --use-megatron-fsdp
   - {name: --ckpt-format, value: fsdp_dtensor, with: --use-megatron-fsdp}
   - {name: --optimizer-cpu-offload, sets: {offload_optimizer: true}}
-  - {name: --use-precision-aware-optimizer, with: --optimizer-cpu-offload}
+  - {name: --optimizer, is: runtime.optimizer, words: {adam: adamw, muon: muon, dist_muon: muon}, omit: adamw}
+  - {name: --exp-avg-dtype, is: runtime.optimizer_dtype, words: &states {bf16: bf16, fp16: bf16, fp8: int8}}
+  - {name: --exp-avg-sq-dtype, is: runtime.optimizer_dtype, words: *states, only: write}
+  - {name: --use-precision-aware-optimizer, when: offload_optimizer == true or optimizer_dtype != fp32}
+  - {name: --cpu-offloading-num-layers, is: job.offloaded_layers}
 
   # Of the entries that set `recompute`, the last that applies decides, as in validate_args.
   - {name: --recompute-granularity, value: selective, sets: {recompute: selective}, when: recompute in selective modules}
@@ -69,6 +74,9 @@ settings:
   - {name: --global-batch-size, is: dp * micro_batch_size * num_micro_batches, only: write}
   - {name: --seq-length, is: workload.seq_len}
   - {name: --decoder-seq-length, is: workload.seq_len, only: read}
+  - {name: --train-iters, is: job.steps}
+  - {name: --train-samples, is: job.samples, only: read}
+  - {name: --dataloader-inter-document-masking, when: packs == true}
   - {name: --bf16, sets: {workload.dtype: bf16}}
   - {name: --fp16, sets: {workload.dtype: fp16}}
   - {name: --clip-grad, is: workload.clip_norm}
@@ -89,7 +97,11 @@ settings:
   - {name: --megatron-fsdp-main-grads-dtype, value: fp32, when: [zero > 1, grad_dtype == fp32]}
   - {name: --megatron-fsdp-main-grads-dtype, value: fp32, sets: {runtime.grad_dtype: fp32}, with: --use-megatron-fsdp, only: read}
   - {name: --fp8-format, is: runtime.matmul_dtype, words: {hybrid: fp8, e4m3: fp8}}
-  - {name: --fp8-recipe, value: tensorwise, with: --fp8-format, when: recomputes_norms == true or recomputes_moe_activation == true}
+  - {name: --fp8-recipe, value: tensorwise, with: --fp8-format, when: [matmul_dtype == fp8, recomputes_norms == true or recomputes_moe_activation == true or overlap_ep == true]}
+  - {name: --fp8-format, value: e4m3, when: matmul_dtype in fp8_blockwise mxfp8, only: write}
+  - {name: --fp8-recipe, is: runtime.matmul_dtype, words: {delayed: fp8, tensorwise: fp8, blockwise: fp8_blockwise, mxfp8: mxfp8}, omit: fp8, with: --fp8-format}
+  - {name: --fp8-param-gather, sets: {runtime.gather_dtype: fp8}, with: --fp8-format, without: --use-torch-fsdp2}
+  - {name: --fp4-format, value: e2m1, sets: {runtime.matmul_dtype: nvfp4}}
   - {name: --attention-backend, value: unfused, sets: {runtime.attention: standard}}
   - {name: --attention-backend, value: local, sets: {runtime.attention: standard}, only: read}
   - {name: --transformer-impl, value: local, sets: {runtime.attention: standard}, only: read}
@@ -184,7 +196,12 @@ settings:
   # Releases before 0.21 loop over the experts unless told otherwise.
   - {name: --moe-grouped-gemm, sets: {runtime.expert_kernel: grouped}, with: --num-experts}
   - {name: [--no-moe-grouped-gemm, --disable-moe-grouped-gemm], sets: {runtime.expert_kernel: loop}, with: --num-experts}
+  - {name: --moe-token-dispatcher-type, value: flex, sets: {runtime.ep_dispatch: deepep}, with: --num-experts, when: [ep_dispatch == deepep, ep * tp > 1]}
   - {name: --moe-token-dispatcher-type, value: alltoall, with: --num-experts}
+  # Only HybridEP spans an NVLink domain of several nodes.
+  - {name: --moe-flex-dispatcher-backend, value: hybridep, with: --moe-token-dispatcher-type=flex, when: nvlink_domain > gpus_per_node, only: write}
+  - {name: --moe-router-dtype, value: fp32, with: --moe-token-dispatcher-type=flex, only: write}
+  - {name: --overlap-moe-expert-parallel-comm, sets: {runtime.overlap_ep: true}, when: [overlap_ep == true, ep > 1]}
   - {name: --moe-permute-fusion, with: --num-experts, when: fused_kernels == true}
 
   # A plan turns its fused kernels off together, so one of each pair alone is not modelled.
@@ -193,6 +210,7 @@ settings:
   - {name: --no-bias-gelu-fusion, without: --swiglu, when: fused_kernels == false}
   - {name: --no-bias-dropout-fusion, sets: {runtime.fused_kernels: false}, with: --no-bias-gelu-fusion, without: --swiglu}
   - {note: "Add your data, tokenizer and optimizer flags as arguments of this script."}
+leaves_to_you: [workload.document_len]
 defaults:
   {sp: 1, ulysses: 1, zero: 0, tp_sequence_parallel: false, workload.dtype: fp32, workload.clip_norm: 1,
    workload.hidden_dropout: 0.1, workload.attention_dropout: 0.1, runtime.overlap_dp: false,

@@ -21,6 +21,7 @@ settings:
   - {name: optimizer.zero_stage, is: zero, words: {0: 0, 1: 1}}
   - {name: optimizer.accumulate_grad_in_fp32, value: true}
   - {name: optimizer.accumulate_grad_in_fp32, value: false, sets: {runtime.grad_dtype: bf16}, only: read}
+  - {name: tokens.train_steps, is: job.steps}
   - {name: optimizer.clip_grad, is: workload.clip_norm}
   - {name: tokens.micro_batch_size, is: micro_batch_size}
   - {name: tokens.batch_accumulation_per_replica, is: num_micro_batches}

@@ -41,8 +41,8 @@ not_modelled:
   - {name: distributed.fsdp2_forward_prefetch_depth, unless: 1, with: distributed.enable_fsdp2_prefetch}
   - {name: fsdp.fsdp2_backward_prefetch_depth, unless: [1, 2]}
   - {name: fsdp.fsdp2_forward_prefetch_depth, unless: 1}
-  - {name: model.backend.dispatcher, unless: torch, when: ep > 1, instead: has a plain all-to-all}
-  - name: [model.backend.enable_deepep, model.backend.shared_expert_overlap, "model.backend.cuda_graph.*"]
+  - {name: model.backend.dispatcher, unless: [torch, deepep, hybridep, uccl_ep], when: ep > 1, instead: has a plain all-to-all or DeepEP}
+  - name: [model.backend.shared_expert_overlap, "model.backend.cuda_graph.*"]
   - {name: model.backend.attn, unless: [te, sdpa]}
   - {name: model.backend.sparse_attn, unless: generic}
   - {name: model.attention_backend, unless: [flash, native, flash_varlen]}
@@ -51,21 +51,19 @@ not_modelled:
            "model.config.*layer*", "model.config_overrides.*", model.num_hidden_layers, "model.n_*", model.vocab_size]
     unless: 0
     instead: has the sizes of the checkpoint or of `--set model=PATH`, with nothing overridden
-  - {name: [quantization.load_in_4bit, quantization.load_in_8bit], instead: keeps frozen weights in 16 bits}
   - {name: [qat.enabled, peft.use_dora, peft.moe_rank_scaling, peft.exclude_modules, "domain_mixture.*"]}
   - {name: peft.dropout, unless: 0}
   - {name: peft.expert_weight_format, unless: unquantized}
-  - {name: fp8.enable_fsdp_float8_all_gather, with: fp8.enabled, instead: gathers weights in 16 bits}
-  - {name: fp8.recipe_name, unless: tensorwise, with: fp8.enabled, instead: has one scale for a tensor}
+  - {name: fp8.recipe_name, unless: [tensorwise, rowwise], with: fp8.enabled, instead: has one scale for a tensor or for a row}
   - {name: model.transformer_engine_fp8_recipe, unless: [delayed, current], with: model.transformer_engine_fp8}
   - {name: fp8.emulate, with: fp8.enabled}
   - name: optimizer._target_
     unless: [torch.optim.Adam, torch.optim.AdamW, torch.optim.adam.Adam, torch.optim.adamw.AdamW,
              transformer_engine.pytorch.optimizers.fused_adam.FusedAdam, transformer_engine.pytorch.optimizers.FusedAdam]
     instead: has AdamW
-  - name: [optimizer.exp_avg_dtype, optimizer.exp_avg_sq_dtype, optimizer.master_weight_dtype]
-    unless: [float32, torch.float32]
-    instead: keeps the optimizer's state in fp32
+  - {name: optimizer.master_weight_dtype, unless: &wide [float32, torch.float32], instead: keeps master weights in fp32}
+  - {name: [optimizer.exp_avg_dtype, optimizer.exp_avg_sq_dtype], where: {runtime.optimizer_dtype: null}, unless: *wide, instead: &alike keeps both moments in fp32 or in bf16}
+  - {name: optimizer.exp_avg_sq_dtype, where: {runtime.optimizer_dtype: bf16}, with: optimizer.exp_avg_dtype, by_default: float32, unless: [bfloat16, torch.bfloat16], instead: *alike}
   - {name: optimizer.amsgrad}
 no_effect:
   [ci.*, "_*", seed, rng.*, nvtx, dist_env.*, checkpoint.*, wandb.*, mlflow.*, comet.*, slurm.*, skypilot.*, benchmark.*,

@@ -63,7 +63,7 @@ settings:
   - {name: distributed.enable_compile, value: true, when: [overlap_tp == true, tp > 1], only: write}
   - name: distributed.pipeline.pp_schedule
     is: schedule
-    words: {1f1b: 1f1b, gpipe: gpipe, interleaved1f1b: interleaved}
+    words: {1f1b: 1f1b, gpipe: gpipe, interleaved1f1b: interleaved, zbvzerobubble: zero_bubble_v}
   - {name: distributed.pipeline.pp_microbatch_size, is: job.pipeline_batch_size}
   - {name: distributed.pipeline.module_fqns_per_model_part, is: stage_layers, as: hub_module_names, when: [family != nemotron_h, encoders == 0]}
   - {name: distributed.pipeline.layers_per_stage, is: job.layers_per_stage, without: distributed.pipeline.module_fqns_per_model_part}
@@ -91,7 +91,8 @@ settings:
   - {name: model.force_hf, value: true, when: [family == llama, experts == 0, recompute == full or ring > 1], only: write}
   - {name: model.backend._target_, value: nemo_automodel.components.models.common.BackendConfig, when: &own_experts [experts > 0, diffusion == false, family != gpt, family != llama4, family != llama or qk_norm == true or latent_attention == true or shared_experts > 0], only: write}
   - {name: model.backend.attn, value: te, when: ring > 1, with: model.backend._target_, only: write}
-  - {name: model.backend.dispatcher, value: torch, when: *own_experts, only: write}
+  - {name: model.backend.dispatcher, is: runtime.ep_dispatch, words: {torch: all_to_all, deepep: deepep, hybridep: deepep, uccl_ep: deepep}, when: *own_experts}
+  - {name: model.backend.enable_deepep, sets: {runtime.ep_dispatch: deepep}, only: read}
   - name: model.backend.experts
     is: runtime.expert_kernel
     words: {torch_mm: grouped, torch: loop, gmm: grouped, te: grouped}
@@ -112,11 +113,16 @@ settings:
     when: diffusion == false
   - {name: loss_fn.fp32_upcast, value: false, sets: {runtime.fp32_logit_copies: 0}, only: read}
   - {name: [compile.enabled, distributed.enable_compile, fsdp.enable_compile], sets: {runtime.fused_kernels: true}, only: read}
-  - {name: fp8.enabled, value: true, sets: {runtime.matmul_dtype: fp8}, when: [matmul_dtype == fp8, diffusion == false]}
-  - {name: fp8.recipe_name, value: tensorwise, with: fp8.enabled, only: write}
-  - {name: model.backend.te_fp8.recipe, is: runtime.matmul_dtype, words: {current: fp8, delayed: fp8}, only: read}
+  - {name: fp8.enabled, value: true, sets: {runtime.matmul_dtype: fp8}, when: [matmul_dtype in fp8 fp8_rowwise, diffusion == false]}
+  - {name: fp8.recipe_name, is: runtime.matmul_dtype, words: {tensorwise: fp8, rowwise: fp8_rowwise}, with: fp8.enabled}
+  - {name: fp8.enable_fsdp_float8_all_gather, value: true, sets: {runtime.gather_dtype: fp8}, with: fp8.enabled, where: {runtime.matmul_dtype: fp8}}
+  - {name: model.backend.te_fp8.recipe, is: runtime.matmul_dtype, words: {current: fp8, delayed: fp8, block: fp8_blockwise, mxfp8: mxfp8}, only: read}
   - {name: model.transformer_engine_fp8, sets: {runtime.matmul_dtype: fp8}, only: read}
 
+  - {name: quantization.load_in_8bit, value: true, sets: {runtime.weight_dtype: int8}, when: [lora == true, weight_dtype == int8]}
+  - {name: quantization.load_in_4bit, value: true, sets: {runtime.weight_dtype: nf4}, when: [lora == true, weight_dtype == nf4]}
+  - {name: optimizer.exp_avg_dtype, is: runtime.optimizer_dtype, words: {bfloat16: bf16, torch.bfloat16: bf16}, only: read}
+  - {name: step_scheduler.max_steps, is: job.steps}
   - {name: step_scheduler.global_batch_size, is: workload.global_batch}
   - {name: step_scheduler.local_batch_size, is: job.local_batch}
   - {name: clip_grad_norm.max_norm, is: workload.clip_norm}

@@ -3,17 +3,18 @@
 # of them, `*` is a wildcard, `!` marks a setting that must not be there, and the first framework with a
 # sign is named.
 others:
-  axolotl: [axolotl, "axolotl.cli.*", base_model sequence_len, base_model micro_batch_size, base_model datasets]
-  LLaMA-Factory: [llamafactory-cli, lmf, finetuning_type, cutoff_len]
-  ms-swift: [swift --model, megatron sft, megatron pt, megatron rlhf, train_type, tuner_type]
   SGLang: [sglang, "sglang.*", mem_fraction_static]
-  TRL: [trl]
+  TRL's trainers other than SFT:
+    [trl dpo, trl grpo, trl kto, trl reward, trl rloo, trl vllm-serve, dpo.py, grpo.py, kto.py, orpo.py, ppo.py, rloo.py]
+  ms-swift's commands other than `sft` and `pt`:
+    [swift rlhf, swift infer, swift deploy, swift export, swift eval, swift rollout, swift sample, megatron rlhf, megatron export]
+  LLaMA-Factory's commands other than `train`: [llamafactory-cli chat, llamafactory-cli api, llamafactory-cli export, llamafactory-cli eval]
+  axolotl's commands other than `train`: [axolotl inference, axolotl preprocess, axolotl merge-lora, axolotl evaluate]
   OpenRLHF: ["openrlhf.*"]
   verl: ["verl.*", "actor_rollout_ref.*"]
   slime: [actor_num_nodes, rollout_num_gpus, rollout_num_gpus_per_engine]
   NeMo RL: [policy.model_name]
   NeMo: ["exp_manager.name !model.pretrained_llm", "exp_manager.exp_dir !model.pretrained_llm", megatron_gpt_pretraining.py, nemo llm]
-  Megatron-Bridge: [setup_experiment.py, run_recipe.py, model.tensor_model_parallel_size]
   Megatron's models other than GPT:
     [pretrain_bert.py, pretrain_t5.py, pretrain_vlm.py, pretrain_mamba.py, pretrain_hybrid.py, pretrain_retro.py,
      pretrain_ict.py, pretrain_mimo.py, "pretrain_vision_*.py"]
@@ -23,9 +24,7 @@ others:
   torchtune: [tune run, "*._component_"]
   LLM Foundry: [composer, global_train_batch_size]
   Colossal-AI: [colossalai]
-  DeepSpeed-Chat: [per_device_train_batch_size zero_stage]
-  the Trainer of transformers: [per_device_train_batch_size, model_name_or_path output_dir]
-  accelerate: [accelerate launch, distributed_type, compute_environment]
+  DeepSpeed-Chat: ["per_device_train_batch_size zero_stage !use_deepspeed"]
   TensorRT-LLM: ["trtllm-*"]
   LMDeploy: [lmdeploy]
   Text Generation Inference: [text-generation-launcher]

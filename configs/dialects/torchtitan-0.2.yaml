@@ -8,6 +8,8 @@ signs: [job.config_file, CONFIG_FILE, run_llama_train.sh, job.dump_folder, model
         activation_checkpoint.mode, activation_checkpoint.selective_ac_option]
 config_files: [--job.config-file, CONFIG_FILE]
 takes_overrides: true
+# run_train.sh sets the allocator's option, and torchrun alone does not.
+by_program: {torchtitan.train: {runtime.expandable_segments: false}}
 selective_is_per_op: true
 spare_layers: first
 settings:
@@ -29,7 +31,17 @@ settings:
   - {name: parallelism.expert_tensor_parallel_degree, is: etp, omit: 1}
   - {name: parallelism.enable_async_tensor_parallel, is: runtime.overlap_tp, omit: false}
   - {name: compile.enable, value: true, when: fused_kernels == true or overlap_tp == true, only: write}
-  - {name: model.converters, value: [float8], when: matmul_dtype == fp8, only: write}
+  - {name: model.converters, value: [float8], when: matmul_dtype in fp8 fp8_rowwise, only: write}
+  - {name: model.converters, value: [quantize.linear.mx], when: matmul_dtype == mxfp8, only: write}
+  - {name: quantize.linear.float8.recipe_name, value: rowwise, when: matmul_dtype == fp8_rowwise, only: write}
+  - {name: quantize.linear.float8.enable_fsdp_float8_all_gather, value: true, when: [matmul_dtype == fp8, gathers_in_fp8 == true], only: write}
+  - {name: parallelism.expert_parallel_comm_backend, value: deepep, when: [ep_dispatch == deepep, ep > 1], only: write}
+  - {name: optimizer.early_step_in_backward, value: true, when: optimizer_in_backward == true, only: write}
+  - {name: parallelism.pipeline_parallel_expert_parallel_overlap, is: runtime.overlap_ep, with: parallelism.pipeline_parallel_schedule=DualPipeV, only: read}
+  - {name: parallelism.pipeline_parallel_expert_parallel_overlap, value: false, when: [schedule == dualpipe_v, ep > 1, overlap_ep == false], only: write}
+  - {name: parallelism.pipeline_parallel_expert_parallel_overlap, value: true, when: [schedule == dualpipe_v, ep > 1], only: write}
+implies:
+  - {where: {schedule: dualpipe_v}, sets: {runtime.overlap_ep: true}}
 not_modelled:
   - {name: activation_checkpoint.mode, unless: [none, selective, full]}
 refuses:
@@ -48,4 +60,4 @@ refuses:
     when: tp > 1
     says: torchtitan's asynchronous `tp` needs a compiled model
     help: set `compile.enable`
-defaults: {recompute: full, recompute_layers: 0.5, runtime.fp32_logit_copies: 2, workload.seq_len: 2048, job.local_batch: 8}
+defaults: {recompute: full, recompute_layers: 0.5, runtime.fp32_logit_copies: 2, runtime.loss_chunks: 1, workload.seq_len: 2048, job.local_batch: 8}

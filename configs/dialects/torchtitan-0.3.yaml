@@ -8,6 +8,8 @@ signs: [torchtitan.train, run_train.sh, parallelism.data_parallel_shard_degree,
         parallelism.pipeline_parallel_degree, parallelism.context_parallel_degree,
         parallelism.expert_parallel_degree]
 selective_is_per_op: true
+# run_train.sh sets the allocator's option, and torchrun alone does not.
+by_program: {torchtitan.train: {runtime.expandable_segments: false}}
 spare_layers: first
 settings:
   - {text: '@torchrun@ -m torchtitan.train'}

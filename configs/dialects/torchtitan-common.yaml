@@ -13,11 +13,16 @@ settings:
   - {name: parallelism.fsdp_reshard_after_forward, value: default, only: read}
   - name: parallelism.pipeline_parallel_schedule
     is: schedule
-    words: {1F1B: 1f1b, GPipe: gpipe, Interleaved1F1B: interleaved}
+    words: {1F1B: 1f1b, GPipe: gpipe, Interleaved1F1B: interleaved, ZBVZeroBubble: zero_bubble_v, DualPipeV: dualpipe_v}
   - {name: parallelism.pipeline_parallel_first_stage_less_layers, is: job.first_stage_less}
   - {name: parallelism.pipeline_parallel_last_stage_less_layers, is: job.last_stage_less}
   - {name: training.mixed_precision_param, is: workload.dtype, words: {bfloat16: bf16, float32: fp32}}
   - {name: training.mixed_precision_reduce, is: runtime.grad_dtype, words: {bfloat16: bf16, float32: fp32}}
+  - {name: training.steps, is: job.steps}
+  - name: training.dtype
+    value: bfloat16
+    sets: {runtime.master_weights: false, runtime.optimizer_dtype: bf16, runtime.grad_dtype: bf16}
+    when: [dtype == bf16, master_weights == false]
 refuses:
   # distributed/pipeline_parallel.py, _get_pipeline_metadata
   - given: {parallelism.pipeline_parallel_layers_per_stage: true}

@@ -16,10 +16,24 @@ settings:
   - {name: compile.components, value: model, only: read}
   - name: [model.converters, model.converter]
     is: runtime.matmul_dtype
-    words: {float8: fp8, quantize.linear.float8: fp8, quantize.dense.float8: fp8}
+    words: {float8: fp8, quantize.linear.float8: fp8, quantize.dense.float8: fp8, mx: mxfp8, quantize.linear.mx: mxfp8, quantize.dense.mx: mxfp8}
     omit: []
     only: read
   - {name: float8.enable_float8_linear, sets: {runtime.matmul_dtype: fp8}, only: read}
+  - name: [quantize.linear.float8.recipe_name, quantize.dense.float8.recipe_name, float8.recipe_name]
+    is: runtime.matmul_dtype
+    words: {rowwise: fp8_rowwise}
+    where: {runtime.matmul_dtype: fp8}
+    only: read
+  - name: [quantize.linear.float8.enable_fsdp_float8_all_gather, quantize.dense.float8.enable_fsdp_float8_all_gather, float8.enable_fsdp_float8_all_gather]
+    sets: {runtime.gather_dtype: fp8}
+    where: {runtime.matmul_dtype: fp8}
+    only: read
+  - {name: parallelism.expert_parallel_comm_backend, is: runtime.ep_dispatch, words: {standard: all_to_all, deepep: deepep, hybridep: deepep}, only: read}
+  - {name: [parallelism.context_parallel_rotate_method, experimental.context_parallel_rotate_method], is: runtime.cp_exchange, words: {allgather: all_gather, alltoall: p2p}, omit: all_gather, when: ring > 1}
+  - {name: optimizer.implementation, value: fused_opt_states_bf16, sets: {runtime.optimizer_dtype: bf16}, only: read}
+  # It then clips nothing.
+  - {name: optimizer.early_step_in_backward, sets: {runtime.optimizer_in_backward: true, workload.clip_norm: 0}, only: read}
 
   # Before 0.1.
   - {name: training.data_parallel_replicate_degree, is: dp_replicate, only: read}

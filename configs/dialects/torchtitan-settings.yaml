@@ -5,7 +5,7 @@ not_modelled:
     where: {job.runs_pipeline_once: false}
     of_layout: true
     instead: runs the pipeline once a step, over all of a data rank's samples, in equal micro-batches
-  - {name: training.dtype, unless: float32, instead: keeps master weights and the optimizer's state in fp32}
+  - {name: training.dtype, unless: [float32, bfloat16]}
   - {name: training.enable_cpu_offload, instead: keeps shards of weights and gradients on the GPUs}
   - name: parallelism.fsdp_defer_gradient_reduction
     when: [pp == 1, num_micro_batches > 1]
@@ -17,23 +17,20 @@ not_modelled:
     when: pp > 1
   - {name: parallelism.pp_num_unshard_lookahead_factor, unless: auto, when: pp > 1}
   - {name: [parallelism.disable_loss_parallel, training.disable_loss_parallel], when: tp > 1, instead: splits the logits over `tp`}
-  - {name: [parallelism.expert_parallel_comm_backend], unless: standard, when: ep > 1, instead: has a plain all-to-all}
+  - {name: [parallelism.expert_parallel_comm_backend], unless: [standard, deepep, hybridep], when: ep > 1, instead: has a plain all-to-all or DeepEP}
   - name: [parallelism.fsdp_symm_mem_scope, parallelism.enable_fsdp_symm_mem, "*.enable_compiled_autograd",
            debug.deterministic, training.deterministic, debug.detect_anomaly, debug.batch_invariant,
-           debug.spmd_typechecking, optimizer.early_step_in_backward, fault_tolerance.enable,
+           debug.spmd_typechecking, fault_tolerance.enable,
            experimental.custom_import, experimental.custom_args_module, job.custom_config_module]
   - {name: [comm.backend, comm.mode, --comm-backend], unless: default}
   - {name: compile.backend, unless: inductor}
   - {name: optimizer.name, unless: [AdamW, Adam], instead: has AdamW}
-  - {name: optimizer.implementation, unless: fused, instead: has a fused optimizer with its state in fp32}
+  - {name: optimizer.implementation, unless: [fused, fused_opt_states_bf16], instead: has a fused optimizer}
   - {name: model.norm_type, unless: [rmsnorm, fused_rmsnorm]}
-  - name: "*.enable_fsdp_float8_all_gather"
-    where: {runtime.matmul_dtype: fp8}
-    instead: gathers weights in 16 bits
   - name: "*float8.recipe_name"
-    unless: [tensorwise, none]
+    unless: [tensorwise, rowwise, none]
     where: {runtime.matmul_dtype: fp8}
-    instead: has one scale for a tensor
+    instead: has one scale for a tensor or for a row
   - {name: "*float8.emulate", where: {runtime.matmul_dtype: fp8}}
 no_effect:
   [job.*, metrics.*, profiling.*, profiler.*, checkpoint, checkpoint.*, validation.*, validator.*, comm.*,
@@ -47,8 +44,8 @@ no_effect:
    # These tune a converter, which is read or refused itself.
    float8.*, mx.*, quantize.*,
    # These choose between implementations that move the same bytes.
-   parallelism.spmd_backend, "*.context_parallel_rotate_method", parallelism.context_parallel_ptrr_mask_key,
-   # It is of DualPipeV, which is refused.
+   parallelism.spmd_backend, parallelism.context_parallel_ptrr_mask_key,
+   # It is idle without DualPipeV.
    parallelism.pipeline_parallel_expert_parallel_overlap,
    # These change no more than a router's or a layer's last product.
    activation_checkpoint.early_stop, activation_checkpoint.per_op_sac_force_recompute_mm_shapes_by_fqns,

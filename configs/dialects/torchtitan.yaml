@@ -129,6 +129,49 @@ settings:
       transforms.append(
           AsyncTensorParallelTransform(enable_sequence_parallel=True, disable_inplace_wgrad_accum=True)
       )
+  - name: [DeepEPTokenDispatcher, HybridEPTokenDispatcher]
+    sets: {runtime.ep_dispatch: deepep}
+    when: [ep_dispatch == deepep, ep > 1]
+    text: |
+
+      from torchtitan.config.transform import TokenDispatcherTransform
+      from torchtitan.models.common.moe.token_dispatcher import DeepEPTokenDispatcher
+
+      tokens = @layout.micro_batch_size@ * training.max_context_length // (@layout.sp@ * @layout.tp@)
+      transforms.append(TokenDispatcherTransform(dispatcher=DeepEPTokenDispatcher, num_max_tokens_per_rank=tokens))
+  - {name: TokenDispatcherTransform, only: read}
+  - {name: AllToAllTokenDispatcher, only: read}
+  - {name: moe_comm_backend, is: runtime.ep_dispatch, words: {standard: all_to_all, deepep: deepep, hybridep: deepep}, only: read}
+  - name: MXFP8LinearConverter
+    sets: {runtime.matmul_dtype: mxfp8}
+    text: |
+
+      from torchtitan.config.transform import MXFP8LinearConverter
+
+      converters = [MXFP8LinearConverter.Config(fqns=["layers"])]
+  - name: NVFP4LinearConverter
+    sets: {runtime.matmul_dtype: nvfp4}
+    text: |
+
+      from torchtitan.config.transform import NVFP4LinearConverter
+
+      converters = [NVFP4LinearConverter.Config(fqns=["layers"])]
+  - name: MXFP8GroupedLinearConverter
+    sets: {runtime.matmul_dtype: mxfp8}
+    when: [matmul_dtype == mxfp8, experts > 0]
+    text: |
+      from torchtitan.config.transform import MXFP8GroupedLinearConverter
+
+      converters.append(MXFP8GroupedLinearConverter.Config())
+  - name: NVFP4GroupedLinearConverter
+    sets: {runtime.matmul_dtype: nvfp4}
+    when: [matmul_dtype == nvfp4, experts > 0]
+    text: |
+      from torchtitan.config.transform import NVFP4GroupedLinearConverter
+
+      converters.append(NVFP4GroupedLinearConverter.Config())
+  - {name: DistMuon, sets: {runtime.optimizer: muon}, only: read}
+  - {name: moment_dtype, value: bfloat16, sets: {runtime.optimizer_dtype: bf16}, only: read}
   - name: [LoRATransform, LoRAConverter]
     sets: {workload.lora.rank: 8}
     when: lora == true
@@ -145,6 +188,7 @@ settings:
 
   - note: "In your recipe, give `parallelism` and the sequence's length to build_model_config(), put these in
       the place of its own settings, and return apply_transforms(config, transforms)."
+  - {note: "Give converters to build_model_config().", when: matmul_dtype in mxfp8 nvfp4}
   - {note: "Give optim_options to Optim.Config().", when: clips == true}
   - {note: "Its CUDA graphs need dataloader.max_num_documents.", when: compile_regions == true}
 not_modelled:
@@ -162,19 +206,19 @@ not_modelled:
     with: AllGatherKVFlexInnerAttention
     instead: gives each rank of `ring` an equal share of causal attention
   - {name: ["*Transform", "*Converter", "*Dispatcher", "*Muon", MemoryBudgetAC]}
-  - {name: moe_comm_backend, unless: [standard, None], instead: has a plain all-to-all}
+  - {name: moe_comm_backend, unless: [standard, None, deepep, hybridep], instead: has a plain all-to-all or DeepEP}
   - {name: tp_gemm_backend, unless: default}
   - {name: num_mtp_layers, unless: 0}
   - name: [dist_moe_runtime, "dist_moe_runtime.*", sdc_replayer, "sdc_replayer.*", override.imports,
            optim.ema, "ema.*",
            training.cuda_graph_per_microbatch_group, local_compile_regions]
-  - {name: moment_dtype, unless: [parameter, float32], instead: keeps the optimizer's state in fp32}
+  - {name: moment_dtype, unless: [parameter, float32, bfloat16]}
   - {name: [optimizers.fused, optimizer.fused], unless: true, instead: has a fused optimizer}
 no_effect:
   # Containers, whose own keys are read.
   [parallelism, training, model, model_spec, model_config.*, converters, transforms.*, compile,
    activation_remat.determinism_check, inner_attention_map, disable_inplace_wgrad_accum, sharding_config,
-   alpha, max_num_documents,
+   alpha, max_num_documents, dispatcher, num_max_tokens_per_rank, fqns,
    # The optimizer's graph and lazy copies save launches and copies that are a few milliseconds a step.
    optim.*, optimizers.*, training.preprocess_microbatch_groups_lazily,
    loss, loss.*, checkpointer, checkpointer.*, garbage_collector.*, validator, create_seed_checkpoint]

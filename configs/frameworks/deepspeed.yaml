@@ -42,7 +42,13 @@ rules:
     help: its AutoTP does not split the tokens, which a plan with experts needs; give those ranks to `dp`
   - {area: mesh, needs: etp == 1, help: its AutoEP does not split an expert; remove `etp`}
   - {area: shape, needs: ulysses <= heads, help: every rank must get a head; lower `ulysses`}
+  - {area: mesh, when: [offload == layerwise, fsdp > 1], needs: zero == 3, help: only ZeRO 3 keeps weights on the host; use that}
+  - {area: schedule, when: [ep > 1], needs: overlap_ep == false, help: it runs no micro-batch beside another's experts; turn `runtime.overlap_ep` off}
 offers:
+  # The Trainer's models, which `fused_projections: false` tells, have no pipeline, and its tools set no more than ZeRO.
+  - pp == 1 or fused_projections == true
+  - tp == 1 or fused_projections == true
+  - ep == 1 or fused_projections == true
   - offload_activations == false
   - dp_replicate == 1
   - schedule == 1f1b

@@ -34,9 +34,6 @@ rules:
     when: [attention == standard]
     needs: sp == 1
     help: only its fused attention kernels work across a context group; remove `runtime.attention`, or give those ranks to `dp`
-  - area: mesh
-    needs: lora == false
-    help: pretrain_gpt.py has no adapters and would train every weight; remove `workload.lora`, or name another framework
   - {area: shape, needs: family in llama gpt, help: "its flags are known only for these two families of language models; name another framework, or remove `framework`"}
   - area: shape
     when: [sp > 1]
@@ -70,7 +67,35 @@ rules:
     when: [virtual_stages > 1, overlap_pp == false]
     needs: pp > 2
     help: the next and the previous stage would be one rank, with two exchanges in one batch; let the transfers overlap, or use no virtual stages
+  - area: schedule
+    when: [overlap_ep == true, ep > 1]
+    needs: num_micro_batches > 1
+    help: the experts' traffic runs beside another micro-batch; lower `micro_batch_size`, or turn `runtime.overlap_ep` off
+  # core/transformer/transformer_config.py
+  - area: schedule
+    when: [overlap_ep == true, ep > 1, pp > 1]
+    needs: virtual_stages > 1
+    help: it overlaps experts only in its interleaved schedule; raise `virtual_stages`, or turn `runtime.overlap_ep` off
+  - area: shape
+    when: [overlap_ep == true, ep > 1]
+    needs: recomputes_moe == false
+    help: it cannot recompute experts whose traffic it overlaps; remove `moe` from `recompute`
+  - area: mesh
+    when: [offload_activations == true]
+    needs: pp == 1
+    help: it offloads whole layers only without a pipeline; remove `offload_activations`
+  - area: shape
+    when: [offload_activations == true]
+    needs: recompute == none
+    help: it does not recompute where it offloads; remove one of the two
+  - area: mesh
+    when: [gathers_in_fp8 == true, dp * sp > 1]
+    needs: zero > 0
+    help: only its distributed optimizer keeps weights in fp8; use `zero` 1, or remove `runtime.gather_dtype`
+  - {area: shape, needs: matmul_dtype != fp8_rowwise, help: Transformer Engine has no scale for a row; write `fp8_blockwise` or `fp8`}
 offers:
+  - offload_optimizer == false or optimizer == adamw
+  - ulysses == 1 or ring == 1 or cp_exchange == p2p
   - offload_activations == false
   - dp_replicate == 1
   - zero <= 1

@@ -62,6 +62,8 @@ rules:
     when: [schedule == gpipe]
     needs: virtual_stages == 1
     help: PyTorch's GPipe runs one stage on a rank; use `interleaved`
+  - {area: schedule, needs: schedule != dualpipe_v, help: it lays stages out as a V only for `zero_bubble_v`; write that}
+  - {area: schedule, when: [ep > 1], needs: overlap_ep == false, help: it runs no micro-batch beside another's experts; turn `runtime.overlap_ep` off}
 offers:
   - offload_activations == false
   # FSDP2 always shards. PyTorch's pipelines keep its weights and gradients whole for the step.

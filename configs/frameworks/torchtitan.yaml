@@ -6,8 +6,12 @@ zero_axes: [dp_shard, sp]
 selective: [norms, mlp_activation, moe_activation, moe_up]
 zero_in_pipeline: 1  # torch/distributed/pipelining/stage.py keeps weights and gradients whole for the step
 runtime:
+  cp_exchange: all_gather    # models/common/attention/cp_attention.py
+  expandable_segments: true  # run_train.sh
   fused_projections: true   # wqkv and w13
   fused_accumulation: true  # models/common/linear/linear.py, inplace_wgrad_accum
+  fused_rms_norm: true      # torch.nn.RMSNorm
+  loss_chunks: 8            # components/loss.py, ChunkedLossWrapper
 rules:
   - {area: mesh, needs: cfg == 1, help: it has no such axis; give those ranks to `dp`}
   - area: shape
@@ -72,6 +76,18 @@ rules:
     when: [schedule == gpipe]
     needs: virtual_stages == 1
     help: PyTorch's GPipe runs one stage on a rank; use `interleaved`
+  - area: schedule
+    when: [overlap_ep == true, ep > 1]
+    needs: num_micro_batches > 1
+    help: the experts' traffic runs beside another micro-batch; lower `micro_batch_size`, or turn `runtime.overlap_ep` off
+  - area: schedule
+    when: [overlap_ep == true, ep > 1]
+    needs: schedule == dualpipe_v
+    help: it overlaps experts only under DualPipeV; write that schedule, or turn `runtime.overlap_ep` off
+  - area: mesh
+    when: [optimizer_in_backward == true]
+    needs: pp * ep == 1
+    help: it steps in the backward pass only without a pipeline and expert parallelism; turn `runtime.optimizer_in_backward` off
 offers:
   - offload_activations == false
   # FSDP2 always shards. PyTorch's pipelines keep its weights and gradients whole for the step.
@@ -88,8 +104,7 @@ offers:
   - dp_shard * sp > 1 or dp == world_size or fused_accumulation == true
   - ep >= tp or experts == 0
   - etp == 1
-  # In 0.4 `ring` is an all-gather, whose keys and values are saved unless the layer is recomputed.
-  - ring == 1 or recompute == full or fused_accumulation == false
+  - ring == 1 or cp_exchange == all_gather or fused_accumulation == false
   - sp_mode == strict
   - offload == none
   - offload_optimizer == false

@@ -4,9 +4,13 @@
 #include "planner/interop/changes.h"
 
 #include <algorithm>
+#include <numeric>
 #include <optional>
 #include <set>
 #include <utility>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "planner/interop/codecs.h"
 #include "planner/interop/lookup.h"
@@ -17,10 +21,11 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 bool is_layout_key(const std::string& key) {
-  constexpr auto kDerived = names(
-      "job.local_batch", "job.pipeline_batch_size", "job.layers_per_stage", "job.first_stage_less",
-      "job.last_stage_less", "job.first_stage_layers", "job.last_stage_layers",
-      "job.recomputed_layers", "job.experts_span_stage", "job.parallel_vae");
+  constexpr auto kDerived =
+      names("job.local_batch", "job.pipeline_batch_size", "job.layers_per_stage",
+            "job.first_stage_less", "job.last_stage_less", "job.first_stage_layers",
+            "job.last_stage_layers", "job.recomputed_layers", "job.experts_span_stage",
+            "job.parallel_vae", "job.offloaded_layers", "job.fsdp", "job.hybrid_shard");
   return key.starts_with("layout.") || std::ranges::count(kDerived, key) > 0;
 }
 
@@ -37,7 +42,7 @@ bool sets_layout(const Entry& entry) { return sets_any(entry, is_layout_key); }
 /// DeepSpeed's overlap the ZeRO stage.
 bool holds_job(const Entry& entry) {
   return sets_any(entry, [](const std::string& key) {
-    return key == "workload.global_batch" || key.starts_with("runtime.");
+    return key == "workload.global_batch" || key == "job.processes" || key.starts_with("runtime.");
   });
 }
 
@@ -87,22 +92,42 @@ std::optional<Proposal> propose_for(const Entry& entry, const Setting& setting, 
                     !is_written};
   };
   const Proposal removal{{Change::remove, setting.name}, !is_flag};
-  if (const Written* written = written_for(setting, in.after)) return set(written->value, true);
+  // Of two vocabularies for one setting, such as those of FSDP 1 and 2, the file keeps its own.
+  const Written* written = written_for(setting, in.after);
+  if (written != nullptr &&
+      (written->entry == &entry || entry.words.is_null() || written->entry->words.is_null())) {
+    return set(written->value, true);
+  }
   if (!entry.keys.empty()) {
     const Json value = value_for(entry, in.facts);
     return value.is_null() || (entry.is_list && is_flag) ? removal : set(value, false);
   }
-  const bool is_chosen =
-      entry.value.is_null() ? setting.value != false : same_value(entry.value, setting.value);
+  const bool is_chosen = entry.value.is_null()             ? setting.value != false
+                         : entry.codec == Codec::each_word ? selects(entry, setting.value)
+                                                           : same_value(entry.value, setting.value);
   if (!is_chosen || claims_hold(entry.sets, in.facts)) return std::nullopt;
   return setting.value == true ? set(false, false) : removal;
+}
+
+/// Whether the setting's value is in the entry's vocabulary, where the entry goes only one way.
+bool speaks_for(const Entry& entry, const Setting& setting) {
+  return (entry.is_written && entry.is_read) || entry.words.is_null() || setting.value.is_null() ||
+         !decode(entry, setting.value, Facts::object()).is_null();
 }
 
 void propose_for_present(const Inputs& in, std::vector<Proposal>& proposals) {
   std::set<std::string> seen;
   for (const Entry& entry : in.match.dialect->entries) {
     const Setting* setting = in.lookup.find(entry.names);
-    if (setting == nullptr || seen.contains(setting->name)) continue;
+    if (setting == nullptr) continue;
+    if (entry.names[0].ends_with(".*")) {
+      if (sets_layout(entry) && !claims_hold(entry.sets, in.facts)) {
+        proposals.push_back(
+            {{.kind = Change::remove, .name = entry.names[0], .file = setting->file}, true});
+      }
+      continue;
+    }
+    if (seen.contains(setting->name) || !speaks_for(entry, *setting)) continue;
     std::optional<Proposal> proposal;
     const Written* now = written_for(*setting, in.after);
     const bool applies = in.lookup.has_company(entry.with, entry.without) ||
@@ -119,6 +144,7 @@ void propose_for_present(const Inputs& in, std::vector<Proposal>& proposals) {
     }
     if (!proposal) continue;
     seen.insert(setting->name);
+    proposal->change.file = setting->file;
     if (!is_applied(proposal->change, in.match.source)) proposals.push_back(*proposal);
   }
 }
@@ -132,6 +158,27 @@ std::string spelling_for(const Entry& entry, Language language) {
   return key == entry.names.end() ? "" : *key;
 }
 
+/// Whether the setting is gone from the source only because the file that it names was read.
+bool names_read_file(const Entry& entry, const Inputs& in) {
+  const auto section = in.match.dialect->section_files.find(entry.names[0]);
+  return section != in.match.dialect->section_files.end() &&
+         in.lookup.is_on(section->second + ".*");
+}
+
+void propose_for_sections(const Inputs& in, std::vector<Proposal>& proposals) {
+  for (const Entry& entry : in.match.dialect->entries) {
+    if (!entry.joins_section || in.lookup.find(entry.names) != nullptr) continue;
+    const std::string& name = entry.names[0];
+    const Setting* beside = in.lookup.find(name.substr(0, name.find('.')) + ".*");
+    const Json value = value_for(entry, in.facts);
+    if (beside == nullptr || value.is_null() ||
+        (in.match.language == Language::shell && beside->file.empty())) {
+      continue;
+    }
+    proposals.push_back({{Change::add, name, value, false, beside->file}, true});
+  }
+}
+
 void propose_for_absent(const Inputs& in, std::vector<Proposal>& proposals) {
   for (const Written& written : in.after) {
     const Entry& entry = *written.entry;
@@ -139,10 +186,11 @@ void propose_for_absent(const Inputs& in, std::vector<Proposal>& proposals) {
       continue;
     const std::string name = spelling_for(entry, in.match.language);
     const bool is_conditional = !entry.when.empty() || !entry.with.empty();
-    if (name.empty()) continue;
+    if (name.empty() || names_read_file(entry, in)) continue;
     if (sets_layout(entry) || holds_job(entry)) {
       proposals.push_back({{Change::add, name, written.value}, true});
-    } else if (accompanies(entry) && is_conditional) {
+    } else if (accompanies(entry) && is_conditional &&
+               !(entry.without.ends_with(".*") && in.lookup.is_on(entry.without))) {
       const auto is_added = [&](const Proposal& each) {
         return each.change.name == entry.with.substr(0, entry.with.find('='));
       };
@@ -158,6 +206,16 @@ std::vector<Change> changes_of(std::span<const Proposal> proposals) {
   std::vector<Change> changes;
   for (const Proposal& each : proposals) changes.push_back(each.change);
   return changes;
+}
+
+/// `0,1` for `0,1,2,3` and two GPUs. A list that is too short starts again from 0.
+std::string device_list(const std::string& old, int64_t count) {
+  size_t end = 0;
+  for (int64_t i = 0; i < count && end != old.npos; ++i) end = old.find(',', end + 1);
+  if (end != old.npos) return old.substr(0, end);
+  std::vector<int64_t> devices(count);
+  std::iota(devices.begin(), devices.end(), 0);
+  return fmt::format("{}{}", old.substr(0, old.find(':') + 1), fmt::join(devices, ","));
 }
 
 }  // namespace
@@ -180,7 +238,7 @@ Source with_changes(Source source, std::span<const Change> changes) {
   for (const Change& change : changes) {
     int line = source.line;
     std::erase_if(source.settings, [&](const Setting& each) {
-      const bool is_same = plain_name(each.name) == plain_name(change.name);
+      const bool is_same = fits_pattern(plain_name(change.name), plain_name(each.name));
       if (is_same) line = each.line;
       return is_same;
     });
@@ -192,9 +250,11 @@ Source with_changes(Source source, std::span<const Change> changes) {
 std::vector<Change> size_changes(const Match& match, const Nodes& nodes) {
   const Facts sizes{{"cluster.nodes", nodes.count},
                     {"cluster.gpus_per_node", nodes.gpus_each},
+                    {"job.processes", nodes.gpus_each},
                     {"job.world_size", nodes.count * nodes.gpus_each}};
   const Lookup lookup(match.source);
   std::vector<Change> changes;
+  bool is_stated = false;
   for (const Entry& entry : match.dialect->entries) {
     const Setting* setting = lookup.find(entry.names);
     if (setting == nullptr || !entry.is_read || entry.keys.size() != 1 ||
@@ -204,7 +264,17 @@ std::vector<Change> size_changes(const Match& match, const Nodes& nodes) {
     }
     const Facts& size = sizes[entry.keys[0]];
     const Facts stated = setting->value.is_array() ? setting->value[0] : setting->value;
-    if (stated != size) changes.push_back({Change::set, setting->name, size});
+    if (stated != size) changes.push_back({Change::set, setting->name, size, false, setting->file});
+    is_stated = is_stated || entry.keys[0] != "cluster.nodes";
+  }
+  const bool may_have_spare = is_stated && changes.empty();
+  for (const Entry& entry : match.dialect->entries) {
+    const Setting* setting = entry.codec == Codec::devices ? lookup.find(entry.names) : nullptr;
+    if (setting == nullptr || !setting->is_known || setting->value == entry.omit) continue;
+    const Facts count = decode(entry, setting->value, sizes);
+    if (count == nodes.gpus_each || (may_have_spare && count > nodes.gpus_each)) continue;
+    const std::string devices = device_list(text_of(setting->value), nodes.gpus_each);
+    changes.push_back({Change::set, setting->name, typed(devices), false, setting->file});
   }
   return changes;
 }
@@ -230,6 +300,7 @@ std::vector<Change> choose_changes(const Match& match, const Dialect& writer,
   const Inputs inputs{match, lookup, facts, before, after};
   std::vector<Proposal> proposals;
   propose_for_present(inputs, proposals);
+  propose_for_sections(inputs, proposals);
   propose_for_absent(inputs, proposals);
 
   auto least = faults_of(proposals);
@@ -252,7 +323,8 @@ std::vector<Change> choose_changes(const Match& match, const Dialect& writer,
   for (size_t i = 0; i < proposals.size(); ++i) {
     if (!proposals[i].is_alias) continue;
     std::vector<Proposal> other = proposals;
-    other[i] = {{Change::remove, proposals[i].change.name}, false};
+    const Change& change = proposals[i].change;
+    other[i] = {{.kind = Change::remove, .name = change.name, .file = change.file}, false};
     if (faults_of(other).size() < least.size()) keep_if_no_worse(std::move(other));
   }
   drop_idle(Change::add);
@@ -263,7 +335,7 @@ std::vector<Change> choose_changes(const Match& match, const Dialect& writer,
   const Source result = with_changes(match.source, changes_of(proposals));
   std::erase_if(proposals, [&, names = Lookup(result)](const Proposal& each) {
     const Written* written = written_for({each.change.name}, after);
-    return each.change.kind == Change::add && accompanies(*written->entry) &&
+    return each.change.kind == Change::add && written != nullptr && accompanies(*written->entry) &&
            !names.has_company(written->entry->with, "");
   });
   std::vector<Change> changes = changes_of(proposals);

@@ -18,6 +18,7 @@ struct Change {
   std::string name;  ///< As the file spells it, or as it will.
   nlohmann::ordered_json value;
   bool is_addable = false;  ///< It may be added, where the present one cannot be edited.
+  std::string file;  ///< The config that it belongs in, if that is not the text that is changed.
 };
 
 /// What keeps these settings from being the plan's job.

@@ -62,6 +62,13 @@ Facts read_megatron_layout(const std::string& text) {
   return stages;
 }
 
+/// The same as a list for each stage, of `embedding`, `decoder`, `mtp` and `loss`.
+Facts read_listed_layout(const Facts& parts) {
+  Counts stages;
+  for (const Facts& part : parts) stages.push_back(std::ranges::count(part, Facts("decoder")));
+  return stages;
+}
+
 std::string write_megatron_layout(const Counts& stages, int64_t mtp_layers) {
   std::vector<std::string> parts;
   for (const int64_t count : stages) parts.push_back(count > 0 ? fmt::format("t*{}", count) : "");
@@ -174,9 +181,68 @@ Facts each_translated(const Facts& items, Translate translate) {
   for (const Facts& item : items) {
     const Facts word = translate(item);
     if (word.is_null()) return nullptr;
-    if (std::ranges::count(all, word) == 0) all.push_back(word);
+    for (const Facts& each : word) {
+      if (std::ranges::count(all, each) == 0) all.push_back(each);
+    }
   }
   return all;
+}
+
+/// The items of a list, and the words of a text that blanks or commas separate.
+Facts words_among(const Facts& value) {
+  Facts all = Facts::array();
+  for (const Facts& item : value) {
+    std::string text = text_of(item);
+    std::ranges::replace(text, ',', ' ');
+    std::istringstream words(text);
+    for (std::string word; words >> word;) all.push_back(typed(word));
+  }
+  return all;
+}
+
+/// PEFT takes a text for a regular expression. That of axolotl's examples names the same modules in
+/// every layer: `model.layers.[\d]+.(mlp|self_attn).(up|q)_proj`. Any other is left as it is.
+Facts projections_in(const Facts& value) {
+  constexpr std::string_view kEnd = ")_proj";
+  const std::string text = text_of(value);
+  const size_t layers = text.find(R"(layers.[\d]+.)");
+  const size_t open = text.rfind('(');
+  if (!value.is_string() || layers == text.npos || open == text.npos || open < layers ||
+      !text.ends_with(kEnd) || text.find("vis") < layers) {
+    return value;
+  }
+  std::istringstream stems(text.substr(open + 1, text.size() - kEnd.size() - open - 1));
+  Facts modules = Facts::array();
+  for (std::string stem; std::getline(stems, stem, '|');) modules.push_back(stem + "_proj");
+  return modules;
+}
+
+Facts read_adapted_modules(const Facts& value) {
+  const Facts modules = words_among(projections_in(value));
+  if (modules == Facts::array({"all"})) return Facts::array({"all-linear"});
+  const bool are_names = std::ranges::all_of(modules, [](const Facts& each) {
+    return each.is_string() && text_of(each).find_first_of("*|()[]\\^$") == std::string::npos;
+  });
+  return are_names && !modules.empty() ? modules : Facts();
+}
+
+/// `0,1,2`, or DeepSpeed's `localhost:0,1,2`.
+Facts count_devices(const Facts& value) {
+  const size_t count = words_among(value).size();
+  return count > 0 && text_of(value).find('@') == std::string::npos ? Facts(count) : Facts();
+}
+
+constexpr std::string_view kExpandable = "expandable_segments:True";
+
+bool expands_segments(std::string options) {
+  std::erase(options, ' ');
+  return lower_case(options).find(lower_case(kExpandable)) != std::string::npos;
+}
+
+/// PyYAML and the parser of transformers take all of these for truth values.
+std::string_view as_truth(std::string_view word) {
+  if (std::ranges::count(names("yes", "y", "t", "on", "1"), word) > 0) return "true";
+  return std::ranges::count(names("no", "n", "f", "off", "0"), word) > 0 ? "false" : word;
 }
 
 Facts their_word(const Entry& entry, const Facts& ours) {
@@ -196,7 +262,18 @@ Facts our_word(const Entry& entry, const Facts& theirs) {
 }  // namespace
 
 bool same_word(const Facts& one, const Facts& other) {
-  return one == other || lower_case(text_of(one)) == lower_case(text_of(other));
+  if (one == other) return true;
+  const std::string first = lower_case(text_of(one));
+  const std::string second = lower_case(text_of(other));
+  return first == second || as_truth(first) == second || first == as_truth(second);
+}
+
+bool says_no(const Facts& value) { return !value.is_number() && same_word(value, false); }
+
+bool selects(const Entry& entry, const Facts& value) {
+  if (entry.codec == Codec::each_word) return is_one_of(words_among(value), entry.value);
+  const Facts stated = value.is_null() ? Facts(true) : value;
+  return same_word(entry.value, stated.is_array() && !stated.empty() ? stated[0] : stated);
 }
 
 bool is_one_of(const Facts& choices, const Facts& value) {
@@ -233,7 +310,10 @@ Facts encode(const Entry& entry, const Facts& value, const Facts& facts) {
     case Codec::window_pattern:
     case Codec::layer_pattern:
       return write_layer_pattern(value.get<Counts>(), count_of(facts, "model.layers").value_or(0));
+    case Codec::devices:
     case Codec::above_one: return nullptr;
+    case Codec::allocator: return value == true ? Facts(kExpandable) : Facts();
+    case Codec::adapted_modules:
     case Codec::suffixed: return value;
   }
   return nullptr;
@@ -247,7 +327,10 @@ Facts decode(const Entry& entry, const Facts& value, const Facts& facts) {
     case Codec::each_word: return each_translated(value, std::bind_front(our_word, entry));
     case Codec::plain: return entry.words.is_null() ? value : Facts();
     case Codec::commas: return read_commas(text_of(value));
-    case Codec::megatron_layout: return read_megatron_layout(text_of(value));
+    case Codec::megatron_layout:
+      return value.is_array() && !value.empty() && value[0].is_array()
+                 ? read_listed_layout(value)
+                 : read_megatron_layout(text_of(value));
     case Codec::module_names:
     case Codec::output_module_names:
     case Codec::hub_module_names: return read_module_names(value);
@@ -256,6 +339,9 @@ Facts decode(const Entry& entry, const Facts& value, const Facts& facts) {
     case Codec::window_pattern:
       return read_window_pattern(value, count_of(facts, "model.layers").value_or(0));
     case Codec::left_window: return read_left_window(text_of(value));
+    case Codec::allocator: return expands_segments(text_of(value));
+    case Codec::devices: return count_devices(value);
+    case Codec::adapted_modules: return read_adapted_modules(value);
     case Codec::above_one: return value.is_number() ? Facts(value > 1) : Facts();
     case Codec::suffixed:
       return read_suffixed(value.is_array() && !value.empty() ? value[0] : value);

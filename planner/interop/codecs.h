@@ -19,4 +19,10 @@ bool is_one_of(const Facts& choices, const Facts& value);
 /// Whether each key of `where` has that value, or one of that list. Null stands for none.
 bool facts_match(const Facts& where, const Facts& facts);
 
+/// `false`, or a word for it such as `no`.
+bool says_no(const Facts& value);
+
+/// Whether a setting has the entry's `value`: alone, or with `as: each_word` among others.
+bool selects(const Entry& entry, const Facts& value);
+
 }  // namespace meshwright::interop

@@ -40,6 +40,20 @@ void derive_size_from_tokens(Reading& reading) {
   }
 }
 
+/// ms-swift accumulates until a step has a number of samples, unless it is told how often.
+void derive_usual_accumulation(Reading& reading) {
+  Facts& facts = reading.facts;
+  const auto samples = count_of(facts, "job.least_batch");
+  if (!samples || reading.open.contains("layout.num_micro_batches")) return;
+  Facts sizes = with_sizes_solved(facts);
+  if (sizes.contains("layout.num_micro_batches")) return;
+  sizes.emplace("job.world_size", 1);
+  const std::vector<std::string> factors{"job.world_size", "layout.micro_batch_size"};
+  if (const auto each = product_of(sizes, factors)) {
+    facts["layout.num_micro_batches"] = ceil_div(*samples, *each);
+  }
+}
+
 /// Whether `layers_per_stage` would leave the ranks with different numbers of stages.
 void derive_uneven_stages(Facts& facts, int64_t pp) {
   const auto layers = count_of(facts, "job.layers");
@@ -58,6 +72,7 @@ void derive_batch(Reading& reading) {
   Facts& facts = reading.facts;
   const int64_t pp = count_of(facts, "layout.pp").value_or(1);
   if (pp > 1) derive_uneven_stages(facts, pp);
+  derive_usual_accumulation(reading);
 
   auto passes = count_of(facts, "job.pipeline_micro_batches");
   bool is_ragged = false;
@@ -82,6 +97,25 @@ void derive_batch(Reading& reading) {
   if (pp == 1) return;
   const auto all = count_of(with_sizes_solved(facts), "layout.num_micro_batches");
   facts["job.runs_pipeline_once"] = !is_ragged && all.value_or(*passes) == *passes;
+}
+
+void derive_ranks(Facts& facts) {
+  const auto visible = count_of(facts, "job.visible_gpus");
+  if (!visible) return;
+  if (!facts.contains("job.world_size")) facts.emplace("cluster.gpus_per_node", *visible);
+  facts["job.has_spare_gpus"] = *visible > count_of(facts, "job.processes").value_or(1);
+}
+
+void derive_tokens(Facts& facts) {
+  const auto number = [&](const char* key) {
+    const Facts value = facts.value(key, Facts());
+    return value.is_number() ? value.get<double>() : 0.0;
+  };
+  const double samples = facts.contains("job.samples")
+                             ? number("job.samples")
+                             : number("job.steps") * number("workload.global_batch");
+  const double tokens = samples * number("workload.seq_len");
+  if (tokens >= 1 && tokens <= 1e18) facts.emplace("workload.tokens", static_cast<int64_t>(tokens));
 }
 
 void derive_sharding(Facts& facts) {

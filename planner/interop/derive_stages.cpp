@@ -59,7 +59,7 @@ void derive_virtual_stages(Reading& reading, int64_t pp, std::optional<int64_t> 
                   facts.contains("job.rounds_down") ? stages / pp : ceil_div(stages, pp));
   } else if (each > 0 && (schedule.is_null() || schedule == "interleaved")) {
     reading.open.insert("layout.virtual_stages");
-  } else if (schedule == "interleaved") {
+  } else if (schedule == "interleaved" || schedule == "zero_bubble_v" || schedule == "dualpipe_v") {
     facts.emplace("layout.virtual_stages", 2);
   }
 }
@@ -105,6 +105,9 @@ void derive_stages(Spare spare_layers, Reading& reading) {
                         count_of(facts, "job.last_stage_less").value_or(0)};
   const int64_t weight = layers.value_or(0) + ends[0] + ends[1];
   derive_virtual_stages(reading, pp, layers ? std::optional(weight) : std::nullopt);
+  // Code that only running it would resolve may list the stages.
+  if (pp > 1 && reading.open.contains("layout.stage_layers")) return;
+  reading.open.erase("layout.stage_layers");
   if (layers && spare_layers == Spare::refused) refuse_spare_layers(reading, pp, *layers, weight);
   if (pp == 1) {
     for (const char* key : {"layout.schedule", "layout.virtual_stages", "layout.stage_layers"}) {
@@ -122,6 +125,21 @@ void derive_stages(Spare spare_layers, Reading& reading) {
   if (std::ranges::adjacent_find(counts, std::not_equal_to{}) != counts.end()) {
     facts.emplace("layout.stage_layers", counts);
   }
+}
+
+void derive_offloaded_layers(Reading& reading) {
+  Facts& facts = reading.facts;
+  const int64_t count = count_of(facts, "job.offloaded_layers").value_or(0);
+  if (count == 0) return;
+  const int64_t layers = count_of(facts, "job.layers").value_or(0);
+  if (layers < 1 || layers > limits::kLayers) {
+    reading.open.insert("layout.offload_activations");
+    return;
+  }
+  facts["job.offloads_every_layer"] = count >= layers;
+  facts.emplace(
+      "layout.offload_activations",
+      count >= layers ? Facts(true) : Facts(format_layer_share(layer_share(count, layers))));
 }
 
 void derive_recompute(Reading& reading) {

@@ -4,6 +4,7 @@
 #include <iterator>
 #include <sstream>
 #include <stdexcept>
+#include <utility>
 
 #include <fmt/format.h>
 #include <fnmatch.h>
@@ -16,12 +17,14 @@ namespace {
 
 constexpr auto kEntryKeys =
     names("name", "is", "each", "as", "words", "omit", "value", "sets", "when", "with", "without",
-          "only", "text", "note", "guess", "where");
+          "only", "text", "note", "guess", "where", "agrees");
 constexpr auto kDialectKeys =
     names("framework", "syntax", "like", "except", "signs", "settings", "not_modelled", "defaults",
           "otherwise", "spare_layers", "describes_model", "has_one_node", "engine_decides", "head",
           "classes", "include", "programs", "refines", "config_files", "no_effect", "refuses",
-          "leaves_to_you", "takes_overrides", "selective_is_per_op", "implies");
+          "leaves_to_you", "takes_overrides", "selective_is_per_op", "implies", "include_under",
+          "section_files", "outranks", "asks_for_deepspeed", "by_program", "presumes",
+          "takes_assignments", "only");
 
 size_t index_of(const std::string& word, std::span<const std::string_view> known) {
   const auto found = std::ranges::find(known, word);
@@ -76,7 +79,9 @@ Entry read_entry(const YAML::Node& node) {
               .with = node["with"].as<std::string>(""),
               .without = node["without"].as<std::string>(""),
               .is_read = only != "write",
-              .is_written = only != "read",
+              .is_written = only.empty() || only == "write",
+              .joins_section = only == "into",
+              .must_agree = node["agrees"].as<bool>(false),
               .text = node["text"].as<std::string>(""),
               .note = node["note"].as<std::string>(""),
               .guess = node["guess"].as<std::string>("")};
@@ -154,8 +159,48 @@ void add_lists(const YAML::Node& node, std::span<const std::string> left_out, Di
                          plain_name);
   std::ranges::copy(read_words(node["config_files"]), std::back_inserter(dialect.config_files));
   std::ranges::copy(read_words(node["leaves_to_you"]), std::back_inserter(dialect.leaves_to_you));
+  std::ranges::copy(read_words(node["asks_for_deepspeed"]),
+                    std::back_inserter(dialect.asks_for_deepspeed));
+  for (const auto& each : node["section_files"]) {
+    dialect.section_files.emplace(each.first.Scalar(), each.second.Scalar());
+  }
+  for (const auto& each : node["by_program"]) {
+    dialect.by_program.emplace(each.first.Scalar(), read_facts(each.second));
+  }
   const Facts defaults = read_facts(node["defaults"]);
   dialect.defaults.insert(defaults.begin(), defaults.end());
+}
+
+/// The lists of a file, for a config that has those settings as keys of one section.
+void add_lists_under(const std::string& section, const YAML::Node& node, Dialect& dialect) {
+  const auto qualify = [&](std::string& name) {
+    if (!name.empty() && !names_variable(name)) name = section + "." + plain_name(name);
+  };
+  const auto add = [&](auto& items, auto& list) {
+    for (auto& item : items) {
+      std::ranges::for_each(item.names, qualify);
+      qualify(item.with);
+      qualify(item.without);
+      list.push_back(std::move(item));
+    }
+  };
+  Dialect part;
+  add_lists(node, {}, part);
+  add(part.entries, dialect.entries);
+  add(part.not_modelled, dialect.not_modelled);
+  std::ranges::for_each(part.no_effect, qualify);
+  std::ranges::move(part.no_effect, std::back_inserter(dialect.no_effect));
+  std::ranges::move(part.implied, std::back_inserter(dialect.implied));
+  dialect.defaults.insert(part.defaults.begin(), part.defaults.end());
+  for (Refusal& refusal : part.refusals) {
+    const Facts given = std::exchange(refusal.given, Facts::object());
+    for (const auto& each : given.items()) {
+      std::string name = each.key();
+      qualify(name);
+      refusal.given[name] = each.value();
+    }
+    dialect.refusals.push_back(std::move(refusal));
+  }
 }
 
 /// A file's own entries come before those of the file that it is `like`.
@@ -166,6 +211,11 @@ void inherit(const std::string& name, Dialect& dialect) {
     add_lists(node, left_out, dialect);
     for (const std::string& part : read_words(node["include"])) {
       add_lists(load(part), left_out, dialect);
+    }
+    for (const auto& each : node["include_under"]) {
+      for (const std::string& part : read_words(each.second)) {
+        add_lists_under(each.first.Scalar(), load(part), dialect);
+      }
     }
     std::ranges::copy(read_words(node["except"]), std::back_inserter(left_out));
     file = node["like"].as<std::string>("");
@@ -179,17 +229,26 @@ Dialect read_dialect(std::string_view name, const YAML::Node& node) {
                   .signs = read_words(node["signs"]),
                   .programs = read_words(node["programs"]),
                   .refines = node["refines"].as<std::string>(""),
+                  .outranks = read_words(node["outranks"]),
                   .otherwise = read_facts(node["otherwise"]),
                   .spare_layers = read_choice<Spare>(node["spare_layers"]),
                   .describes_model = node["describes_model"].as<bool>(false),
                   .has_one_node = node["has_one_node"].as<bool>(false),
                   .selective_is_per_op = node["selective_is_per_op"].as<bool>(false),
                   .takes_overrides = node["takes_overrides"].as<bool>(false),
+                  .takes_assignments = node["takes_assignments"].as<bool>(false),
+                  .is_only_read = node["only"].as<std::string>("") == "read",
                   .engine_decides = read_words(node["engine_decides"]),
                   .head = node["head"].as<std::string>("")};
   for (const auto& each : node["classes"])
     dialect.classes[each.first.Scalar()] = each.second.Scalar();
+  dialect.presumed = read_facts(node["presumes"]);
   inherit(dialect.name, dialect);
+  if (!dialect.asks_for_deepspeed.empty()) {
+    auto twin = std::make_shared<Dialect>(dialect);
+    twin->framework = Framework::deepspeed;
+    dialect.on_deepspeed = std::move(twin);
+  }
   return dialect;
 }
 

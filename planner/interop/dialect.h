@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -31,12 +32,16 @@ enum class Codec : uint8_t {
   left_window,
   above_one,
   suffixed,
-  each_word
+  each_word,
+  allocator,
+  devices,
+  adapted_modules
 };
 template <>
-inline constexpr auto kNames<Codec> = names(
-    "plain", "commas", "megatron_layout", "module_names", "hub_module_names", "output_module_names",
-    "layer_pattern", "window_pattern", "left_window", "above_one", "suffixed", "each_word");
+inline constexpr auto kNames<Codec> =
+    names("plain", "commas", "megatron_layout", "module_names", "hub_module_names",
+          "output_module_names", "layer_pattern", "window_pattern", "left_window", "above_one",
+          "suffixed", "each_word", "allocator", "devices", "adapted_modules");
 
 /// Which stages get the spare layers when nothing else is said.
 enum class Spare : uint8_t { middle, first, before_last, refused };
@@ -68,9 +73,11 @@ struct Entry {
   std::string without;            ///< and one that must not.
   bool is_read = true;
   bool is_written = true;
-  std::string text;   ///< Written as it is.
-  std::string note;   ///< What the user must still do.
-  std::string guess;  ///< What reading it takes for granted.
+  bool joins_section = false;  ///< `--into` may add it, but only to a section that is there.
+  bool must_agree = false;     ///< With an earlier entry that gave the same key.
+  std::string text;            ///< Written as it is.
+  std::string note;            ///< What the user must still do.
+  std::string guess;           ///< What reading it takes for granted.
 };
 
 /// A setting that changes the job, and that no key of a plan follows.
@@ -117,11 +124,18 @@ struct Dialect {
   std::vector<std::string> programs;  ///< Signs that count for more than any number of others.
   std::string refines;  ///< The dialect in whose place it is taken, given one of its own signs.
   std::vector<std::string> config_files;  ///< Settings that name a file of more settings.
+  /// Settings that name a file, by the section that its keys then belong to.
+  std::map<std::string, std::string> section_files;
+  std::vector<std::string> outranks;  ///< Dialects that give way, if it has one of its `programs`.
+  std::vector<std::string> asks_for_deepspeed;  ///< Settings that make the job DeepSpeed's,
+  std::shared_ptr<const Dialect> on_deepspeed;  ///< and this table for such a job.
+  std::map<std::string, Facts> by_program;      ///< What to start one program or another says.
   std::vector<Entry> entries;
   std::vector<NotModelled> not_modelled;
   std::vector<std::string> no_effect;  ///< As `plain_name`s, which may hold wildcards.
   std::vector<Refusal> refusals;
   std::vector<Implied> implied;
+  Facts presumed = Facts::object();   ///< Before any setting is read, so that `where` sees it.
   Facts defaults = Facts::object();   ///< For what no setting gives.
   Facts otherwise = Facts::object();  ///< For what does not follow from the rest either.
   Spare spare_layers = Spare::middle;
@@ -129,9 +143,11 @@ struct Dialect {
   bool has_one_node = false;
   bool selective_is_per_op = false;  ///< In this release, unlike the framework's latest.
   bool takes_overrides = false;      ///< A flag such as `--a.b 2` overrides that key of its config.
-  std::vector<std::string> engine_decides;  ///< Keys of `layout` that are not the user's to set.
-  std::vector<std::string> leaves_to_you;   ///< Keys of `workload` that the user's own code sets.
-  std::string head;                         ///< Of Python: the imports,
+  bool takes_assignments = false;    ///< So does a word such as `a.b=2`.
+  bool is_only_read = false;
+  std::vector<std::string> engine_decides;     ///< Keys of `layout` that are not the user's to set.
+  std::vector<std::string> leaves_to_you;      ///< Keys that the user's own code sets.
+  std::string head;                            ///< Of Python: the imports,
   std::map<std::string, std::string> classes;  ///< and what each section is made by.
 };
 

@@ -177,7 +177,8 @@ std::vector<Edit> toml_additions(const std::string& text, const Source& source,
 
 std::vector<Edit> config_edits(const std::string& text, const Match& match, const Change& change) {
   const bool is_toml = match.language == Language::toml;
-  const auto place = match.source.key_offsets.find(change.name);
+  // `section.*` stands for the whole section.
+  const auto place = match.source.key_offsets.find(change.name.substr(0, change.name.rfind(".*")));
   if (place == match.source.key_offsets.end()) {
     if (change.kind == Change::remove) return {};
     return is_toml ? toml_additions(text, match.source, change)

@@ -157,7 +157,9 @@ namespace meshwright {
 
 std::vector<std::string> export_targets() {
   std::vector<std::string> targets{"torch"};
-  for (const auto& dialect : interop::dialects()) targets.push_back(dialect.name);
+  for (const auto& dialect : interop::dialects()) {
+    if (!dialect.is_only_read) targets.push_back(dialect.name);
+  }
   targets.emplace_back("slurm");
   return targets;
 }
@@ -165,8 +167,10 @@ std::vector<std::string> export_targets() {
 Export export_plan(const Plan& plan, std::string_view target) {
   using namespace interop;
   Export result;
-  if (const Dialect* dialect = find_dialect(target)) {
-    result = export_dialect(*dialect, plan);
+  if (const Dialect* dialect = find_dialect(target); dialect != nullptr && !dialect->is_only_read) {
+    const bool is_deepspeeds =
+        dialect->on_deepspeed && plan.layout.framework == Framework::deepspeed;
+    result = export_dialect(is_deepspeeds ? *dialect->on_deepspeed : *dialect, plan);
   } else if (target == "slurm") {
     result = export_slurm(plan);
   } else if (target == "torch") {

@@ -71,10 +71,10 @@ void compare_jobs(const Dialect& dialect, const Retargeted& exported, const Impo
   };
   for (const auto& each : read.items()) {
     const std::string& key = each.key();
-    // Clipping and the number of steps leave the choice of a layout as it is.
+    // Clipping and the length of a run leave the choice of a layout as it is.
     if (key.starts_with("workload.") && planned.contains(key) &&
         exported.plan.lines.contains(key) && key != "workload.clip_norm" &&
-        key != "workload.steps" && key != "workload.lora.rank") {
+        key != "workload.steps" && key != "workload.tokens" && key != "workload.lora.rank") {
       compare(key, each.value());
     }
   }
@@ -143,6 +143,13 @@ Rewrite export_into(const Plan& plan, const std::string& bytes, const std::files
   const std::string original = decode_text(bytes);
   Draft draft{original, file, options, recognize(original, file, options)};
   const Dialect& dialect = *draft.match.dialect;
+  if (dialect.is_only_read) {
+    throw Failure(Diagnostic{
+        .rule = "input.unsupported",
+        .message = fmt::format("the files of {} are read, but not written", dialect.name),
+        .help =
+            fmt::format("`--to {}` writes the same layout as flags", name_of(dialect.framework))});
+  }
   if (draft.match.language == Language::python) {
     throw Failure(Diagnostic{
         .rule = "input.unsupported",

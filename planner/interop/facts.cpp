@@ -1,6 +1,7 @@
 #include "planner/interop/facts.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <numeric>
 #include <type_traits>
@@ -58,6 +59,14 @@ void add_workload(const Plan& plan, Facts& facts) {
   if (const auto& lora = workload.lora) {
     facts["workload.lora.rank"] = lora->rank;
     if (!lora->targets.empty()) facts["workload.lora.targets"] = lora->targets;
+    if (!lora->also_train.empty()) facts["workload.lora.also_train"] = lora->also_train;
+  }
+  add_count("workload.document_len", workload.document_len);
+  // A framework takes whole steps.
+  if (const auto each = static_cast<double>(workload.tokens());
+      each > 0 && workload.total_tokens > 0) {
+    const double steps = std::ceil(workload.total_tokens / each);
+    facts.update({{"job.steps", static_cast<int64_t>(steps)}, {"workload.tokens", steps * each}});
   }
   if (!plan.model || !plan.model->is_diffusion()) {
     add_count("workload.seq_len", workload.seq_len);
@@ -78,6 +87,10 @@ void add_pipeline(const Layout& layout, Facts& facts) {
   const auto& stages = layout.stage_layers;
   if (!layout.recompute_layers.is_all() && !stages.empty()) {
     facts["job.recomputed_layers"] = recomputed_layers(layout, std::ranges::max(stages));
+  }
+  if (layout.offload_activations && !stages.empty()) {
+    facts["job.offloaded_layers"] =
+        layers_covered(layout.offload_activations.layers, std::ranges::max(stages));
   }
   if (std::ranges::adjacent_find(stages, std::not_equal_to{}) == stages.end()) {
     facts.erase("layout.stage_layers");
@@ -175,6 +188,9 @@ Facts model_traits(const Model& model) {
   Facts traits{
       {"job.family", part.family}, {"job.layers", part.layers}, {"job.hidden", part.hidden}};
   if (part.is_diffusion()) traits["job.makes"] = part.latents().is_image ? "image" : "video";
+  if (std::ranges::any_of(model.parts, [](const auto& each) { return each->name == "vision"; })) {
+    traits["job.has_vision"] = true;
+  }
   return traits;
 }
 
@@ -192,6 +208,8 @@ Json all_layout_keys(const Layout& layout) {
 Facts facts_of(const Plan& plan, const Layout& layout) {
   Facts facts = flattened({{"layout", all_layout_keys(layout)}});
   facts["job.world_size"] = layout.world_size();
+  facts["job.hybrid_shard"] = layout.degrees[Axis::dp_replicate] > 1;
+  facts["job.fsdp"] = layout.zero > 0 && layout.framework == Framework::transformers;
   if (plan.model) add_model(*plan.model, facts);
   add_workload(plan, facts);
   add_server_limits(plan.workload, layout, facts);

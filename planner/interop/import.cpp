@@ -274,7 +274,7 @@ namespace meshwright {
 std::vector<std::string> import_sources() {
   std::vector<std::string> sources;
   for (const auto& dialect : interop::dialects()) {
-    if (!dialect.signs.empty()) sources.push_back(dialect.name);
+    if (!dialect.signs.empty() || !dialect.programs.empty()) sources.push_back(dialect.name);
   }
   return sources;
 }

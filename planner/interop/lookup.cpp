@@ -34,6 +34,11 @@ Lookup::Lookup(const Source& source) {
 const Setting* Lookup::find(std::span<const std::string> spellings) const {
   const Setting* chosen = nullptr;
   for (const std::string& spelling : spellings) {
+    if (spelling.ends_with(".*")) {
+      const auto keys = matching(spelling);
+      if (chosen == nullptr && !keys.empty()) chosen = keys.front();
+      continue;
+    }
     const std::string name = plain_name(spelling);
     const auto full = settings_.find(name);
     const auto leaf = spelling.starts_with('-') ? leaves_.end() : leaves_.find(last_part(name));
@@ -66,7 +71,7 @@ bool Lookup::is_on(const std::string& name) const {
   const Setting* setting = find(name.substr(0, sign));
   if (setting == nullptr) return false;
   if (sign != name.npos) return same_word(setting->value, name.substr(sign + 1));
-  return setting->value != false && !is_left_open(setting->value);
+  return name.ends_with(".*") || (!says_no(setting->value) && !is_left_open(setting->value));
 }
 
 }  // namespace meshwright::interop

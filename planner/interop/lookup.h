@@ -21,6 +21,7 @@ class Lookup {
   explicit Lookup(const Source& source);
 
   /// The first spelling that is there. A short flag is the same as a long one, so the last counts.
+  /// `section.*` finds any key of that section.
   [[nodiscard]] const Setting* find(std::span<const std::string> spellings) const;
   [[nodiscard]] const Setting* find(const std::string& name) const { return find({&name, 1}); }
 

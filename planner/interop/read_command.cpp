@@ -43,6 +43,25 @@ bool is_program(std::string_view word) {
                                                      name) > 0;
 }
 
+/// Tools whose names are also values, as in `--model_author swift`, are known by their next word.
+bool starts_tool(std::span<const std::string> words) {
+  if (words.size() < 2) return false;
+  const std::string_view name = std::string_view(words[0]).substr(words[0].rfind('/') + 1);
+  constexpr auto kTools =
+      names("accelerate", "axolotl", "llamafactory-cli", "lmf", "megatron", "swift", "trl");
+  return std::ranges::count(kTools, name) > 0 &&
+         std::ranges::count(names("launch", "train", "sft", "pt"), words[1]) > 0;
+}
+
+/// The number of words before the first program.
+size_t words_before_program(std::span<const std::string> words) {
+  size_t count = 0;
+  while (count < words.size() && !is_program(words[count]) && !starts_tool(words.subspan(count))) {
+    ++count;
+  }
+  return count;
+}
+
 void add_value(std::string_view word, Setting& setting) {
   setting.is_known = setting.is_known && shell::is_known(word);
   if (setting.value.is_null()) {
@@ -62,8 +81,14 @@ Source read_arguments(std::span<const std::string> words, int line) {
     has_program = word.ends_with(".py") || word.ends_with("vllm");
     for (Setting& setting : source.settings) setting.is_launchers = true;
   };
-  for (const std::string& word : words) {
+  for (size_t i = 0; i < words.size(); ++i) {
+    const std::string& word = words[i];
     if (is_program(word) || word == "-m") start_program(word);
+    if (starts_tool(words.subspan(i))) {
+      start_program(word);
+      has_program = words[i + 1] != "launch";
+      takes_values = false;
+    }
     if (word == "-m") {
       takes_values = false;  // The module that follows is the program.
     } else if (is_flag(word) || is_subcommand(word)) {
@@ -126,7 +151,7 @@ Source read_launch(std::span<const std::string> words, int line) {
   if (words.empty() || std::ranges::count(names("srun", "sbatch", "salloc"), words[0]) == 0) {
     return read_arguments(words, line);
   }
-  const size_t own = std::ranges::find_if(words, is_program) - words.begin();
+  const size_t own = words_before_program(words);
   Source source = read_arguments(words.first(own), line);
   std::vector<Setting> sizes = take_slurm_sizes(source.settings);
   std::ranges::move(sizes, std::back_inserter(source.settings));
@@ -161,7 +186,7 @@ std::vector<std::string> flags_kept_in(const shell::Variables& variables) {
 }
 
 bool starts_program(const shell::Command& command) {
-  return std::ranges::any_of(command.words, is_program);
+  return words_before_program(command.words) < command.words.size();
 }
 
 bool sources_a_file(const shell::Command& command) {

@@ -1,6 +1,7 @@
-// torchtitan keeps its recipes as functions, many to a module. One may start from another, by
-// calling it and changing the result. Nothing is run: a name that stands for a plain value or for
-// an argument is replaced by its text, and the statements are then read for their assignments.
+// torchtitan and Megatron-Bridge keep recipes as functions, many to a module. One may start from
+// another, by calling it and changing the result. Nothing is run: a name that stands for a plain
+// value or for an argument is replaced by its text, and the statements are then read for their
+// assignments.
 #include <algorithm>
 #include <cctype>
 #include <iterator>
@@ -14,6 +15,7 @@
 #include "planner/base/enum_table.h"
 #include "planner/base/limits.h"
 #include "planner/base/spelling.h"
+#include "planner/interop/bridge_recipe.h"
 #include "planner/interop/python_syntax.h"
 #include "planner/interop/settings.h"
 #include "planner/interop/writers.h"
@@ -36,6 +38,7 @@ constexpr auto kSectionClasses = names("ParallelismConfig", "TrainingConfig");
 /// recipe.
 std::string trainer_of(const Function& function) {
   for (const python::Use& use : python::uses_in(function.returns)) {
+    if (use.path == kBridgeConfig) return std::string(use.path);
     if (use.path.ends_with("Trainer.Config") || use.path.ends_with("Controller.Config")) {
       return std::string(use.path.substr(0, use.path.rfind('.')));
     }
@@ -76,7 +79,8 @@ Settings final_values(const Settings& all) {
 
 class RecipeReader {
  public:
-  explicit RecipeReader(const python::Module& module) : module_(module) {}
+  RecipeReader(const python::Module& module, bool is_bridge)
+      : module_(module), is_bridge_(is_bridge) {}
 
   /// Every statement once, in order, with no call followed.
   Settings read_all() && {
@@ -201,7 +205,9 @@ class RecipeReader {
     }
     const auto assignment = python::assignment_in(text);
     if (assignment) bindings.erase(assignment->name);
-    for (Setting& setting : read_assignments(text).settings) {
+    Settings stated = read_assignments(text).settings;
+    if (is_bridge_) read_bridge_calls(text, module_, stated);
+    for (Setting& setting : stated) {
       setting.line += statement.line - 1;
       if (setting.is_known && is_certain) remember(setting, assignment.has_value(), bindings);
       // Every section has an `enable`, so it goes by its full name.
@@ -223,6 +229,7 @@ class RecipeReader {
   }
 
   const python::Module& module_;
+  bool is_bridge_;
   Bindings globals_;
   std::string context_length_;
   Settings settings_;
@@ -238,10 +245,14 @@ Source read_python(const std::string& text, const std::string& recipe) {
   for (const auto& [name, function] : module.functions) {
     if (!name.starts_with('_') && !trainer_of(function).empty()) known.push_back(name);
   }
-  if (recipe.empty() && known.empty()) return {.settings = RecipeReader(module).read_all()};
+  const bool is_bridge = is_for_bridge(module);
+  const auto source_of = [&](Settings settings) {
+    return Source{.settings = is_bridge ? as_bridge_keys(settings) : std::move(settings)};
+  };
+  if (recipe.empty() && known.empty()) return source_of(RecipeReader(module, is_bridge).read_all());
   const std::string& chosen = recipe.empty() && known.size() == 1 ? known.front() : recipe;
   if (module.functions.contains(chosen)) {
-    return {.settings = RecipeReader(module).read_recipe(chosen, known.size() < 2)};
+    return source_of(RecipeReader(module, is_bridge).read_recipe(chosen, known.size() < 2));
   }
   throw Failure(Diagnostic{
       .rule = "input.value",

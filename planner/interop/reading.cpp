@@ -13,6 +13,7 @@
 #include "planner/interop/equations.h"
 #include "planner/interop/facts.h"
 #include "planner/interop/lookup.h"
+#include "planner/interop/recognize.h"
 #include "planner/interop/requests.h"
 
 namespace meshwright::interop {
@@ -36,8 +37,14 @@ class Reader {
       : dialect_(dialect), source_(source), lookup_(source) {}
 
   Reading run(const Facts& given) && {
+    facts() = dialect_.presumed;
+    facts()["job.framework"] = name_of(dialect_.framework);
+    for (const auto& [program, sets] : dialect_.by_program) {
+      if (starts(source_, program)) facts().update(sets);
+    }
     for (const Entry& entry : dialect_.entries) read(entry);
     give(given);
+    derive_ranks(facts());
     solve();
     take(dialect_.defaults);
     const Facts stated = facts();
@@ -58,7 +65,12 @@ class Reader {
     reading_.open.erase("layout.num_micro_batches");
     derive_stages(dialect_.spare_layers, reading_);
     derive_recompute(reading_);
+    derive_offloaded_layers(reading_);
+    derive_tokens(facts());
     derive_implied(dialect_, reading_);
+    if (!dialect_.asks_for_deepspeed.empty() && !dialect_.on_deepspeed) {
+      derive_trainer_runtime(facts());
+    }
     derive_image(reading_);
     for (const Equation& equation : equations_) check(equation);
     if (count_of(facts(), "workload.clip_norm") == 0) facts().erase("workload.clip_norm");
@@ -101,13 +113,9 @@ class Reader {
 
   void read_switch(const Entry& entry, const Setting& setting) {
     const bool is_flag = entry.value.is_null();
-    const Facts value = setting.value.is_null() ? Facts(true) : setting.value;
-    if (!is_flag &&
-        !same_word(entry.value, value.is_array() && !value.empty() ? value[0] : value)) {
-      return;
-    }
+    if (!is_flag && !selects(entry, setting.value)) return;
     used_.insert(plain_name(setting.name));
-    if (is_flag && value == false) return;
+    if (is_flag && says_no(setting.value) && !entry.names[0].ends_with(".*")) return;
     for (const auto& fact : entry.sets.items()) state(fact.key(), fact.value(), setting);
   }
 
@@ -134,6 +142,7 @@ class Reader {
     } else if (entry.is_list) {
       for (size_t i = 0; i < entry.keys.size(); ++i) state(entry.keys[i], value[i], setting);
     } else if (entry.keys.size() == 1) {
+      if (entry.must_agree) require_agreement(entry.keys[0], value, setting);
       state(entry.keys[0], value, setting);
       // A norm of 0 leaves no key, but says that nothing is clipped.
       if (!entry.keys[0].starts_with("layout.") && entry.keys[0] != "workload.clip_norm") {
@@ -143,6 +152,17 @@ class Reader {
       equations_.push_back({"job." + entry.names[0], entry.keys});
       state(equations_.back().total, value, setting);
     }
+  }
+
+  void require_agreement(const std::string& key, const Facts& value, const Setting& setting) {
+    const Facts other = facts().value(key, value);
+    if (other == value) return;
+    reading_.contradictions.push_back(
+        {.rule = "data.batch",
+         .message = fmt::format("{} is {}, but the Trainer's own setting is {}",
+                                quote(setting.name), text_of(value), text_of(other)),
+         .help = "write \"auto\" in DeepSpeed's config, since the Trainer refuses a mismatch",
+         .line = setting.line});
   }
 
   void warn(std::string message, std::string help, int line) {
@@ -166,7 +186,9 @@ class Reader {
   void give(const Facts& given) {
     if (given.contains("model.from")) {
       for (const auto& [key, line] : reading_.lines) {
-        if (key.starts_with("model.")) facts().erase(key);
+        // A checkpoint's config does not say whether its further tokens are trained.
+        const bool is_jobs = key == "model.mtp_layers" && count_of(facts(), key) > 0;
+        if (key.starts_with("model.") && !is_jobs) facts().erase(key);
       }
     }
     for (const auto& fact : given.items()) {

@@ -44,6 +44,12 @@ void derive_implied(const Dialect& dialect, Reading& reading);
 /// Engines have one pair of flags for the sides of a video and of an image.
 void derive_image(Reading& reading);
 void derive_speech(Reading& reading);
+/// What the visible GPUs say, where no launcher's option gives the number of ranks.
+void derive_ranks(Facts& facts);
+void derive_tokens(Facts& facts);
+void derive_offloaded_layers(Reading& reading);
+/// Under DeepSpeed, the model is still that of transformers.
+void derive_trainer_runtime(Facts& facts);
 void derive_batch(Reading& reading);
 void derive_stages(Spare spare_layers, Reading& reading);
 void derive_recompute(Reading& reading);

@@ -24,22 +24,33 @@ std::vector<Language> languages_of(const std::filesystem::path& file) {
   return {Language::shell, Language::document, Language::toml, Language::python};
 }
 
-std::vector<std::string> variables_of_dialects() {
-  std::vector<std::string> all;
+void add_variables_of(const Dialect& dialect, std::vector<std::string>& all) {
   const auto add = [&](std::span<const std::string> spellings) {
     std::ranges::copy_if(spellings, std::back_inserter(all), names_variable);
   };
-  for (const Dialect& dialect : dialects()) {
-    add(dialect.config_files);
-    for (const Entry& entry : dialect.entries) add(entry.names);
-    for (const NotModelled& part : dialect.not_modelled) add(part.names);
-    for (const Refusal& refusal : dialect.refusals) {
-      for (const auto& each : refusal.given.items()) add({&each.key(), 1});
-    }
+  add(dialect.config_files);
+  for (const Entry& entry : dialect.entries) add(entry.names);
+  for (const NotModelled& part : dialect.not_modelled) add(part.names);
+  for (const Refusal& refusal : dialect.refusals) {
+    for (const auto& each : refusal.given.items()) add({&each.key(), 1});
   }
+}
+
+std::vector<std::string> variables_of_dialects() {
+  std::vector<std::string> all;
+  for (const Dialect& dialect : dialects()) add_variables_of(dialect, all);
   std::ranges::sort(all);
   all.erase(std::ranges::unique(all).begin(), all.end());
   return all;
+}
+
+/// `NNODES` is a setting of ms-swift, but in Megatron's scripts a variable like any other.
+void drop_foreign_variables(Match& match) {
+  std::vector<std::string> own;
+  add_variables_of(*match.dialect, own);
+  std::erase_if(match.source.settings, [&](const Setting& each) {
+    return each.kind == Setting::variable && std::ranges::count(own, each.name) == 0;
+  });
 }
 
 std::vector<Source> read_as(Language language, const std::string& text, const std::string& recipe,
@@ -51,21 +62,19 @@ std::vector<Source> read_as(Language language, const std::string& text, const st
   return read_shell_script(text, environment, files);
 }
 
-bool starts(const Source& source, const std::string& program) {
-  return std::ranges::any_of(source.words, [&](const std::string& word) {
-    return fits_pattern(program, word.substr(word.rfind('/') + 1));
+/// A sign of several words needs them all, and none of the settings that it has after `!`.
+bool has_all_words(const std::string& sign, const Source& source, const Lookup& lookup) {
+  std::istringstream words(sign);
+  return std::all_of(std::istream_iterator<std::string>(words), {}, [&](const std::string& word) {
+    if (word.starts_with('!')) return lookup.matching(word.substr(1)).empty();
+    return starts(source, word) || !lookup.matching(word).empty();
   });
 }
 
-/// A sign of several words needs them all, and none of the settings that it has after `!`.
 const OtherFramework* other_framework_of(const Source& source) {
   const Lookup lookup(source);
   const auto is_there = [&](const std::string& sign) {
-    std::istringstream words(sign);
-    return std::all_of(std::istream_iterator<std::string>(words), {}, [&](const std::string& word) {
-      if (word.starts_with('!')) return lookup.matching(word.substr(1)).empty();
-      return starts(source, word) || !lookup.matching(word).empty();
-    });
+    return has_all_words(sign, source, lookup);
   };
   for (const OtherFramework& other : other_frameworks()) {
     if (std::ranges::any_of(other.signs, is_there)) return &other;
@@ -133,69 +142,26 @@ void refuse_other_frameworks(const std::vector<Source>& sources,
   }
 }
 
-/// The setting that names a config, taken out of `source`. A pattern, as `*.yaml`, is for a word
-/// that stands alone, which may seem to be one more value of the flag before it.
-std::optional<Setting> take_config(const Dialect& dialect, Source& source) {
-  const Lookup lookup(source);
-  for (const std::string& name : dialect.config_files) {
-    const Setting* found = lookup.find(name);
-    if (found == nullptr || found->value.is_null()) continue;
-    Setting naming = *found;
-    std::erase_if(source.settings, [&](const Setting& each) {
-      return std::ranges::count(dialect.config_files, plain_name(each.name), plain_name) > 0;
-    });
-    return naming;
-  }
-  const auto is_config = [&](const std::string& word) {
-    return std::ranges::any_of(dialect.config_files, [&](const std::string& pattern) {
-      return pattern.starts_with('*') && fits_pattern(pattern, word);
-    });
-  };
-  const auto word = std::ranges::find_if(source.words, is_config);
-  if (word != source.words.end()) return Setting{"config", *word, source.line};
-  for (Setting& setting : source.settings) {
-    auto& values = setting.value;
-    if (source.line == 0 || !values.is_array() || !is_config(text_of(values.back()))) continue;
-    Setting naming{"config", values.back(), setting.line};
-    values.erase(values.size() - 1);
-    if (values.size() == 1) values = Facts(values[0]);
-    return naming;
-  }
-  return std::nullopt;
-}
-
-/// A config's settings come first, since flags override them.
-void follow_configs(const shell::Files& files, Match& match) {
-  const auto found = take_config(*match.dialect, match.source);
-  if (!found) return;
-  const Setting& naming = *found;
-  std::vector<Setting>& settings = match.source.settings;
-  const std::string path = text_of(naming.value.is_array() ? naming.value[0] : naming.value);
-  const auto file = shell::read_named(path, files);
-  if (!file) return match.lost_configs.push_back(naming);
-  if (file->first_line == 0) match.configs.push_back(path);
-
-  const auto line_of = [&](int own) {
-    return file->first_line > 0 ? file->first_line + own - 1 : naming.line;
-  };
-  try {
-    Source config = path.ends_with(".toml") ? read_toml(file->text) : read_document(file->text);
-    for (Setting& setting : config.settings) setting.line = line_of(setting.line);
-    settings.insert(settings.begin(), config.settings.begin(), config.settings.end());
-  } catch (const Failure& failure) {
-    Diagnostic fault = failure.diagnostics().front();
-    fault.message = fmt::format("in {}, line {}: {}", quote(path), fault.line, fault.message);
-    fault.line = line_of(std::max(fault.line, 1));
-    throw Failure(fault);
-  }
-}
-
 }  // namespace
+
+bool starts(const Source& source, const std::string& program) {
+  return std::ranges::any_of(source.words, [&](const std::string& word) {
+    return fits_pattern(program, word.substr(word.rfind('/') + 1));
+  });
+}
 
 /// Signs are compared as they are spelled: xDiT and vLLM-Omni differ only in their dashes.
 int64_t count_signs(const Dialect& dialect, std::span<const std::string> signs,
                     const Source& source) {
   return std::ranges::count_if(signs, [&](const std::string& sign) {
+    if (const size_t blank = sign.find(' '); blank != sign.npos) {
+      const auto is_first = [first = sign.substr(0, blank)](const Setting& setting) {
+        return setting.name == first;
+      };
+      return (starts(source, sign.substr(0, blank)) ||
+              std::ranges::any_of(source.settings, is_first)) &&
+             has_all_words(sign, source, Lookup(source));
+    }
     const auto is_setting = [&](const Setting& setting) {
       if (setting.kind == Setting::leaf) {
         return dialect.syntax == Syntax::python && sign.ends_with("." + setting.name);
@@ -243,7 +209,8 @@ Match recognize(const std::string& text, const std::filesystem::path& file,
         .message = "this holds no launch command or config that Meshwright knows",
         .help = fmt::format("name its framework with `--from`: {}", fmt::join(known, ", "))});
   }
-  follow_configs(files, *match);
+  follow_configs(files, !from.empty(), *match);
+  drop_foreign_variables(*match);
   return std::move(*match);
 }
 

@@ -22,8 +22,15 @@ struct Match {
   std::vector<std::string> configs;   ///< Those that were read from other files.
 };
 
+/// Whether a word of the command, without its folder, fits the pattern.
+bool starts(const Source& source, const std::string& program);
+
 int64_t count_signs(const Dialect& dialect, std::span<const std::string> signs,
                     const Source& source);
+
+/// Adds the settings of the configs that the source names. They may show that it is for another
+/// dialect, which is then taken unless the user `has_named` one.
+void follow_configs(const shell::Files& files, bool has_named, Match& match);
 
 /// Throws a `Failure`: `input.unsupported` for a framework that is not read, and
 /// `input.unrecognized` for a text that bears no sign of any.

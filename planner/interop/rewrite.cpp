@@ -42,8 +42,9 @@ std::vector<std::string> layout_flags(const Match& match) {
 }
 
 size_t count_named(const std::string& name, const Source& source) {
-  return std::ranges::count(source.settings, plain_name(name),
-                            [](const Setting& each) { return plain_name(each.name); });
+  return std::ranges::count_if(source.settings, [pattern = plain_name(name)](const Setting& each) {
+    return fits_pattern(pattern, plain_name(each.name));
+  });
 }
 
 /// A new value may reach other settings through a variable, but an added or removed one must leave
@@ -73,6 +74,7 @@ bool is_schedulers_default(std::string_view text, const Edit& edit) {
 
 std::optional<std::pair<Edit, Match>> find_edit(const Change& change, const Draft& draft) {
   const Match& match = draft.match;
+  if (!change.file.empty()) return std::nullopt;
   const std::vector<Edit> edits =
       match.language == Language::shell
           ? script_edits(draft.text, match.source, change, layout_flags(match))
@@ -122,8 +124,9 @@ Diagnostic cannot_make(const Change& change, const Draft& draft) {
   const Setting* setting = Lookup(match.source).find(change.name);
   const bool is_in_config =
       !match.configs.empty() && !change.name.starts_with('-') && !names_variable(change.name);
-  const std::string why = is_in_config
-                              ? fmt::format("it belongs in {}", quote(match.configs.front()))
+  const std::string& config =
+      change.file.empty() && is_in_config ? match.configs.front() : change.file;
+  const std::string why = is_in_config         ? fmt::format("it belongs in {}", quote(config))
                           : setting == nullptr ? "there is no place for it"
                           : !setting->is_known ? "its value is known only when the script runs"
                                                : "it is computed, or set in another file";
@@ -177,8 +180,9 @@ void make_changes(std::span<const Change> changes, const Dialect& writer, Draft&
   for (const Change& change : left) {
     if (is_applied(change, draft.match.source)) continue;
     const Change added{Change::add, change.name, change.value};
-    const bool overrides_config = change.is_addable && !change.name.starts_with('-') &&
-                                  !draft.match.configs.empty() && can_add(added);
+    const bool overrides_config = draft.match.language == Language::shell && change.is_addable &&
+                                  !change.name.starts_with('-') && !draft.match.configs.empty() &&
+                                  can_add(added);
     if (!overrides_config || !try_change(added, draft))
       faults.push_back(cannot_make(change, draft));
   }

@@ -123,6 +123,12 @@ bool shard_alike(std::string_view name, const Plan& plan, const Layout& ours,
 /// `selective` is the list that it stands for, and a share the layers that it covers.
 bool recompute_alike(std::string_view name, const Layout& ours, const Layout& theirs) {
   if (name == "recompute") return recomputation_of(ours) == recomputation_of(theirs);
+  if (name == "offload_activations" && !ours.stage_layers.empty()) {
+    const auto covered = [largest = std::ranges::max(ours.stage_layers)](const Layout& layout) {
+      return layers_covered(layout.offload_activations.layers, largest);
+    };
+    return covered(ours) == covered(theirs);
+  }
   if (name != "recompute_layers" || ours.stage_layers.empty()) return false;
   const int64_t largest = std::ranges::max(ours.stage_layers);
   return recomputed_layers(ours, largest) == recomputed_layers(theirs, largest);
@@ -132,9 +138,14 @@ bool recompute_alike(std::string_view name, const Layout& ours, const Layout& th
 
 void compare_layouts(const Dialect& dialect, const Plan& plan, const Layout& layout,
                      const Facts& facts, Diagnostics& diagnostics) {
+  Facts stated = facts;
+  const Facts planned = facts_of(plan, layout);
+  for (const auto& each : planned.items()) {
+    if (is_left_to_user(dialect, each.key())) stated.emplace(each.key(), Facts(each.value()));
+  }
   const PartialLayout read =
       parse_plan(text_of({{"framework", name_of(dialect.framework)},
-                          {"layout", nested(facts).value("layout", Json())}}))
+                          {"layout", nested(stated).value("layout", Json())}}))
           .layout;
   // The key that was lost may be what made the layout possible. It is then found without a model.
   Diagnostics refusals;
@@ -203,6 +214,10 @@ Facts check_round_trip(const Dialect& dialect, std::span<const Written> settings
     source = read_python(render(dialect, settings, plan, layout), "");
   }
   Facts given{{"job.world_size", layout.world_size()}};
+  // FSDP's hybrid sharding takes its groups from the nodes.
+  if (plan.cluster && layout.degrees[Axis::dp_replicate] > 1) {
+    given["cluster.gpus_per_node"] = std::min(plan.cluster->gpus_per_node, layout.world_size());
+  }
   if (plan.model) given.update(model_traits(*plan.model));
   given.update(open_to_server(dialect.framework, plan.workload));
   const Reading reading = read_settings(dialect, source, given);

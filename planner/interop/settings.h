@@ -30,6 +30,7 @@ struct Setting {
   Kind kind = full;
   std::string section;        ///< Of a leaf: the keywords and attributes around it, as in `a.b.`.
   bool is_launchers = false;  ///< An option of what starts the program, such as `docker run`.
+  std::string file;           ///< The config that holds it, if that is not the text that is read.
 };
 
 /// One launch command, or one config.

@@ -21,7 +21,7 @@ Facts stated_value(const Setting& setting) {
 }
 
 bool is_off(const Facts& value) {
-  return value == false || value == Facts::array() || value == "" || same_word(value, "none") ||
+  return says_no(value) || value == Facts::array() || value == "" || same_word(value, "none") ||
          same_word(value, "null");
 }
 

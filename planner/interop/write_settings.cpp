@@ -157,10 +157,16 @@ bool claims_hold(const Facts& claims, const Facts& facts) {
 }
 
 Facts facts_for(const Dialect& dialect, const Plan& plan, const Layout& layout) {
+  const auto writes_nodes = [](const Entry& entry) {
+    return entry.is_written && std::ranges::count(entry.keys, "cluster.nodes") > 0;
+  };
   Facts facts = facts_of(plan, layout);
-  if (dialect.syntax == Syntax::flags || dialect.syntax == Syntax::python) {
+  if (dialect.syntax == Syntax::flags || dialect.syntax == Syntax::python ||
+      std::ranges::any_of(dialect.entries, writes_nodes)) {
     const Nodes nodes = nodes_of(plan, layout);
-    facts.update({{"cluster.nodes", nodes.count}, {"cluster.gpus_per_node", nodes.gpus_each}});
+    facts.update({{"cluster.nodes", nodes.count},
+                  {"cluster.gpus_per_node", nodes.gpus_each},
+                  {"job.processes", nodes.gpus_each}});
   }
   return facts;
 }

@@ -71,7 +71,9 @@ constexpr int64_t if_given(int64_t count) { return count > 0 ? count : kNotGiven
 
 bool has_hsdp(const Layout& layout) { return layout.hsdp.has_value(); }
 bool recomputes_all_layers(const Layout& layout) { return layout.recompute_layers.is_all(); }
-bool offloads_activations(const Layout& layout) { return static_cast<bool>(layout.offload_activations); }
+bool offloads_activations(const Layout& layout) {
+  return static_cast<bool>(layout.offload_activations);
+}
 int64_t stages(const Layout& layout) { return layout.pp() * layout.virtual_stages; }
 int64_t later_stages(const Layout& layout) { return layout.pp() - 1; }
 int64_t expert_count(const Part& part) { return part.experts.count; }
@@ -201,6 +203,7 @@ constexpr auto kVariables = std::to_array<Variable>({
     {"least_stage_layers", of_layout<least_stage_layers>},
     {"most_stage_layers", of_layout<most_stage_layers>},
     {"stage_layers", split_of, kSplits},
+    {"framework", of_layout<&Layout::framework>, kNames<Framework>},
     {"family", of_model<family_index>},
     {"diffusion", of_model<&Part::is_diffusion>, kBooleans},
     {"takes_image", of_model<takes_image>, kBooleans},
@@ -243,6 +246,8 @@ constexpr auto kVariables = std::to_array<Variable>({
     {"expandable_segments", of_runtime<&Runtime::expandable_segments>, kBooleans},
     {"optimizer", of_runtime<&Runtime::optimizer>, kNames<OptimizerKind>},
     {"optimizer_dtype", of_runtime<&Runtime::optimizer_dtype>, kNames<Format>},
+    {"fused_loss", [](const Plan& plan, const Layout&) -> int64_t { return plan.runtime.fp32_logit_copies == 0 ? 1 : 0; }, kBooleans},
+    {"weight_dtype", [](const Plan& plan, const Layout&) { return static_cast<int64_t>(plan.runtime.weight_dtype.value_or(Format::bf16)); }, kNames<Format>},
     {"ep_dispatch", of_runtime<&Runtime::ep_dispatch>, kNames<ExpertDispatch>},
     {"cp_exchange", of_runtime<&Runtime::cp_exchange>, kNames<ContextExchange>},
     {"gathers_in_fp8", [](const Plan& plan, const Layout&) -> int64_t { return plan.runtime.gather_dtype ? 1 : 0; }, kBooleans},
@@ -259,11 +264,13 @@ constexpr auto kVariables = std::to_array<Variable>({
                                  : kNotGiven;
      },
      kBooleans},
+    {"packs", workload_has<&Workload::document_len>, kBooleans},
     {"clips", workload_has<&Workload::clip_norm>, kBooleans},
     {"global_batch", [](const Plan& plan, const Layout&) { return if_given(plan.workload.global_batch); }},
     {"latent_frames", [](const Plan& plan, const Layout&) { return if_given(plan.workload.latent[0]); }},
     {"latent_width", [](const Plan& plan, const Layout&) { return if_given(plan.workload.latent[2]); }},
     {"nodes", [](const Plan& plan, const Layout&) { return plan.cluster ? plan.cluster->nodes() : kNotGiven; }},
+    {"nvlink_domain", [](const Plan& plan, const Layout&) { return plan.cluster ? plan.cluster->nvlink_domain : kNotGiven; }},
     {"has_fp8", [](const Plan& plan, const Layout&) { return plan.cluster ? static_cast<int64_t>(plan.cluster->gpu.fp8_flops > 0) : kNotGiven; }, kBooleans},
     {"before_blackwell", before_blackwell, kBooleans},
     {"kind",

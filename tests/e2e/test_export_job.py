@@ -22,18 +22,19 @@ def test_adapters_are_not_dropped(meshwright, write_plan, target):
 def test_a_saving_that_the_target_does_not_make_is_an_error_if_the_job_needs_it(
     meshwright, write_plan
 ):
-    """Megatron's `selective` frees nothing beside a fused kernel."""
+    """Megatron always has master weights, and its `selective` frees nothing beside flash."""
 
     def plan(memory, **more):
         cluster = {"gpu": {"from": "h100", "memory": memory, "context_memory": 0}}
         layout = JOB["layout"] | {"recompute": "selective"}
         return write_plan(**JOB | {"cluster": cluster, "layout": layout} | more)
 
-    ours = meshwright.json("explain", plan("1TB"))["reserved_bytes"]
+    lean = {"master_weights": False, "optimizer_in_backward": True}
+    ours = meshwright.json("explain", plan("1TB", runtime=lean))["reserved_bytes"]
     theirs = meshwright.json("explain", plan("1TB", framework="megatron"))["reserved_bytes"]
     assert theirs > 1.02 * ours
-    between = f"{(ours + theirs) // 2}B"
-    [fault] = meshwright.json("export", plan(between), "--to", "megatron", status=1)["diagnostics"]
+    enough = plan(f"{ours}B", runtime=lean)
+    [fault] = meshwright.json("export", enough, "--to", "megatron", status=1)["diagnostics"]
     assert (fault["rule"], "does not fit" in fault["message"]) == ("mesh.export", True)
     [warning] = meshwright.json("export", plan("1TB"), "--to", "megatron")["diagnostics"]
     assert warning["rule"] == "mesh.export_differs"

@@ -231,7 +231,7 @@ LLAMA = f"{GPT} --vocab-size 64 --swiglu --normalization RMSNorm --position-embe
         (f"source sizes.sh\n{GPT} --bf16 $MODEL_ARGS $DATA", "$MODEL_ARGS"),
         ("torchrun --nproc_per_node 8 -m torchtitan.train --config ours", "--config"),
         (
-            '{"zero_optimization": {"stage": 3, "offload_param": {"device": "cpu"}}}',
+            '{"zero_optimization": {"stage": 3, "offload_param": {"device": "nvme"}}}',
             "offload_param",
         ),
         (LLAMA.replace("--normalization RMSNorm", ""), "default of `--normalization`"),

@@ -34,13 +34,10 @@ def write(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "framework"),
     [
-        ("a.yml", "base_model: m\nsequence_len: 512\ngradient_accumulation_steps: 4", "axolotl"),
-        ("a.yaml", "finetuning_type: lora\ngradient_accumulation_steps: 4", "LLaMA-Factory"),
-        ("a.yaml", "distributed_type: FSDP\nnum_processes: 8", "accelerate"),
         ("a.sh", "sglang generate --model-path m --ulysses-degree 2", "SGLang"),
         ("a.sh", "python -m sglang.launch_server --tensor-parallel-size 2", "SGLang"),
-        ("a.sh", "megatron sft --model m --micro-batch-size 1", "ms-swift"),
-        ("a.sh", "deepspeed t.py --deepspeed d.json --per_device_train_batch_size 1", "Trainer"),
+        ("a.sh", "megatron rlhf --model m --micro-batch-size 1", "ms-swift"),
+        ("a.sh", "trl grpo --deepspeed d.json --per_device_train_batch_size 1", "TRL"),
         ("a.sh", GPT.replace("pretrain_gpt", "pretrain_bert"), "other than GPT"),
     ],
 )

@@ -77,14 +77,14 @@ def test_a_flag_that_changes_the_job_is_read(meshwright, script, flags, section,
     "flags",
     [
         "--squared-relu",
-        "--optimizer muon",
-        "--fp8-param-gather",
+        "--optimizer lion",
+        "--fp4-param-gather",
         "--cuda-graph-impl local",
         "--moe-expert-capacity-factor 1.25",
         "--recompute-num-layers 4 --recompute-granularity full --recompute-method uniform",
         "--recompute-modules shared_experts --recompute-granularity selective",
         "--no-masked-softmax-fusion --attention-backend unfused",
-        "--cp-comm-type all_gather --context-parallel-size 2",
+        "--attention-cp-layout contiguous --context-parallel-size 2",
     ],
 )
 def test_a_flag_that_a_plan_cannot_say_is_refused_by_name(meshwright, script, flags):
@@ -139,7 +139,8 @@ def test_lora_is_not_offered_where_it_would_be_dropped(meshwright, write_plan, f
     workload = JOB["workload"] | {"lora": {"rank": 8}}
     path = write_plan(framework=framework, **JOB | {"workload": workload}, layout={"tp": 8})
     assert "lora" in errors(meshwright, "export", path, "--to", framework)
-    assert "lora" in errors(meshwright, "plan", path)
+    # ms-swift and Megatron-Bridge put adapters on Megatron Core.
+    assert framework == "megatron" or "lora" in errors(meshwright, "plan", path)
 
 
 def test_megatron_deepspeed_is_read_with_its_config(meshwright, script):
@@ -160,7 +161,7 @@ def test_deepspeeds_pipeline_engine_refuses_zero_2(meshwright, script, stages):
 @pytest.mark.parametrize(
     ("zero", "name"),
     [
-        ({"offload_param": {"device": "cpu"}}, "offload_param"),
+        ({"offload_param": {"device": "nvme"}}, "offload_param"),
         ({"offload_optimizer": {"device": "nvme"}}, "offload_optimizer"),
         ({"zero_quantized_weights": True}, "zero_quantized_weights"),
     ],

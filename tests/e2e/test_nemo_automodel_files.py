@@ -53,10 +53,10 @@ def test_adapters_go_into_the_plan(read):
         ({"model": {"torch_dtype": "bf16"}}, "model.torch_dtype"),
         ({"model": {"config": {"num_hidden_layers": 2}}}, "num_hidden_layers"),
         (
-            {"model": {"backend": {"dispatcher": "deepep"}}, "distributed": {"ep_size": 8}},
+            {"model": {"backend": {"dispatcher": "mok"}}, "distributed": {"ep_size": 8}},
             "dispatcher",
         ),
-        ({"quantization": {"load_in_4bit": True}}, "load_in_4bit"),
+        ({"qat": {"enabled": True}}, "qat.enabled"),
         ({"optimizer": {"_target_": "dion.Muon"}}, "optimizer._target_"),
         ({"distributed": {"pp_size": 2, "pipeline": {"pp_schedule": "1f1b"}}}, "global_batch_size"),
     ],

@@ -74,8 +74,8 @@ def untransformed() -> Trainer.Config:
     return config
 
 
-def quantized() -> Trainer.Config:
-    return apply_transforms(base(), [MXFP8LinearConverter.Config()])
+def converted() -> Trainer.Config:
+    return apply_transforms(base(), [LMHeadFP32OutputConverter.Config()])
 
 
 def borrowed() -> Trainer.Config:
@@ -131,7 +131,7 @@ def test_what_only_running_a_recipe_tells_is_missing(read, recipe):
 
 
 @pytest.mark.parametrize(
-    ("recipe", "named"), [("quantized", "MXFP8LinearConverter"), ("borrowed", "their_recipe")]
+    ("recipe", "named"), [("converted", "LMHeadFP32OutputConverter"), ("borrowed", "their_recipe")]
 )
 def test_what_a_recipe_adds_to_the_job_is_refused_by_name(read, recipe, named):
     assert named in errors_of(read("recipes.py", RECIPES, "--recipe", recipe, status=2))
@@ -177,15 +177,15 @@ def test_a_pipeline_keeps_weights_and_gradients_whole(read, policy):
     ("lines", "named"),
     [
         ("enable_cpu_offload = true", "enable_cpu_offload"),
-        ('dtype = "bfloat16"', "training.dtype"),
+        ('dtype = "float16"', "training.dtype"),
         ('[activation_checkpoint]\nmode = "memory_budget"', "activation_checkpoint.mode"),
         (
             "global_batch_size = 32\n[parallelism]\npipeline_parallel_degree = 2",
             "global_batch_size",
         ),
         (
-            '[parallelism]\npipeline_parallel_degree = 2\npipeline_parallel_schedule = "DualPipeV"',
-            "DualPipeV",
+            '[parallelism]\npipeline_parallel_degree = 2\npipeline_parallel_schedule = "LoopedBFS"',
+            "LoopedBFS",
         ),
     ],
 )
