@@ -2,6 +2,7 @@
 # `_validate_native_topology`.
 orders: [[dp, cfg, pp, sp, tp]]
 zero_axes: [dp_shard, sp]
+guides_in_turn: [wan, flux, qwen_image, hunyuan_video]  # CFGParallelMixin.predict_noise_maybe_with_cfg
 upcasts_vae: false  # pipeline_wan2_2.py loads it in the type of the transformer
 runtime: {compile: true, compile_regions: true}
 rules:

@@ -2,6 +2,7 @@
 # model is what that model's runner declares, in xfuser/model_executor/models/runner_models.
 orders: [[dp, cfg, pp, sp, tp]]
 zero_axes: [dp_shard, sp]
+guides_in_turn: [wan, flux, qwen_image, hunyuan_video]  # as diffusers' pipelines do
 rules:
   - {area: mesh, needs: family in wan flux qwen_image hunyuan_video, help: it has no runner for this family; name another framework}
   - {area: mesh, when: [diffusion == true], needs: kind == denoise, help: "it only samples; write `kind: denoise`, or name a framework that trains"}

@@ -5,7 +5,7 @@ namespace meshwright {
 Storage::Storage(const Block& block) : block_(block), also_freed_(block.values.size()) {
   bytes_.reserve(block.values.size());
   for (const Value& value : block.values) {
-    bytes_.push_back(value.on_host || value.is_view ? 0 : expected_bytes(value));
+    bytes_.push_back(value.on_host || value.is_view ? 0 : value.copies * expected_bytes(value));
   }
 }
 
@@ -15,6 +15,8 @@ Footprint Storage::issue(const Op& op, const OpWork& work) {
     for (const ValueId id : op.inputs) net[block_.values[id].use] -= bytes_[id] + also_freed_[id];
   } else if (op.kind == OpKind::reduce_scatter && op.variants[Variant::in_place]) {
     also_freed_[op.inputs[0]] = -bytes_[op.outputs[0]];
+  } else if (op.kind == OpKind::logit_stats_grad && op.variants[Variant::in_place]) {
+    also_freed_[op.inputs[1]] = -bytes_[op.outputs[0]];
   } else if (!op.outputs.empty()) {
     for (const ValueId id : op.outputs) net[block_.values[id].use] += bytes_[id];
     net[block_.values[op.outputs.back()].use] += work.saved;

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "planner/cluster/cluster.h"
+#include "planner/ir/block.h"
 #include "planner/job/layout.h"
 
 // What PyTorch's allocator, CUDA and NCCL add to the bytes of a rank's tensors.
@@ -28,8 +29,12 @@ struct Reservation {
 };
 
 /// `lasting` bytes are allocated once, and so leave no holes. Their size is also known exactly.
+/// The allocator keeps a hole about as large as the `largest` of the other tensors.
 Reservation reservation_of(double allocated, double lasting, double available, const Runtime& runtime,
-                           const Constants& constants);
+                           const Constants& constants, double largest = 0);
+
+/// The bytes of the largest tensor of a block that does not last for the step.
+double largest_tensor(const Block& block);
 
 /// The most that any job has: that of one rank alone.
 double available_memory(const Cluster& cluster);

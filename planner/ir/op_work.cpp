@@ -22,6 +22,13 @@ bool is_forward_gemm(OpKind kind) {
   return kind == OpKind::linear || kind == OpKind::grouped_linear;
 }
 
+bool has_trained_weight(const Op& op, const Block& block) {
+  if (op.inputs.size() < 2) return false;
+  const Value& weight = block.values[op.inputs[1]];
+  const int64_t bucket = weight.link.index - kStepLink - 1;
+  return bucket >= 0 && bucket < std::ssize(block.buckets) && is_trained(block, weight);
+}
+
 /// If the op is `unfused`, it runs as the kernels of eager PyTorch in Hugging Face's Llama, with
 /// `traffic` times the bytes of the fused one.
 OpWork eager_work(const Op& op, const Block& block, double traffic, double launches,
@@ -92,6 +99,11 @@ AttentionSizes attention_sizes(const Op& op, const Block& block) {
           head_dim * (1 + size_from_end(v, 1) / size_from_end(k, 1))};
 }
 
+double autograd_logit_copies(const Window& vocabulary) {
+  return static_cast<double>(std::max<int64_t>(3, vocabulary.fp32_copies)) +
+         (vocabulary.slice.offset.varies_over() ? 1 : 0);
+}
+
 namespace work_rule {
 
 OpWork none(const Op&, const Block&) { return {}; }
@@ -154,9 +166,15 @@ OpWork embed_grad(const Op& op, const Block& block) {
   return {.bytes = 5 * expected_bytes(block.values[op.inputs[0]]), .launches = 1};
 }
 
-// To fp32, square, mean, scale, back, and times the weight: 36 bytes an element, not 4.
+// To fp32, square, mean, scale, back, and times the weight: 36 bytes an element, not 4. It saves
+// its input in fp32 in place of the input itself, and for a trained weight the normalized one too.
 OpWork norm(const Op& op, const Block& block) {
-  return eager_work(op, block, 9, 8, kFp32 * elements_of(block, op.inputs[0]));
+  const Value& x = block.values[op.inputs[0]];
+  const double wide = kFp32 * expected_elements(x.shape);
+  const double spared = has_trained_weight(op, block) ? 0 : expected_bytes(x);
+  OpWork work = eager_work(op, block, 9, 8, wide - spared);
+  if (op.variants[Variant::unfused]) work.workspace = wide;
+  return work;
 }
 
 // Autograd's rule for each of those: 92 bytes an element, not 6.
@@ -166,20 +184,30 @@ OpWork norm_grad(const Op& op, const Block& block) { return eager_work(op, block
 OpWork rotate(const Op& op, const Block& block) { return eager_work(op, block, 5, 5); }
 
 OpWork swiglu(const Op& op, const Block& block) {
-  return eager_work(op, block, 10.0 / 6, 2, expected_bytes(block.values[op.outputs[0]]));
+  OpWork work = eager_work(op, block, 10.0 / 6, 2);
+  // The gate's activation, unless that is counted with the gate.
+  if (op.variants[Variant::unfused] && block.values[op.inputs[0]].copies <= 1) {
+    work.workspace = expected_bytes(block.values[op.outputs[0]]);
+  }
+  return work;
 }
 
 OpWork swiglu_grad(const Op& op, const Block& block) { return eager_work(op, block, 18.0 / 10, 3); }
 
 // As Megatron's vocab_parallel_cross_entropy: a cast, max, subtraction, exp, sum and division. Its
-// fp32 copies take the place of the logits themselves.
+// fp32 copies take the place of the logits themselves. PyTorch's own loss saves one, and makes the
+// others as the backward pass begins. They count here, since the head's gradient is not yet made.
 OpWork logit_stats(const Op& op, const Block& block) {
   const auto copies = static_cast<double>(op.get<Window>().fp32_copies);
   if (copies == 0) return streaming(op, block);
   const double logits = elements_of(block, op.inputs[0]);
+  const bool by_autograd = op.variants[Variant::unfused];
+  const double saved = by_autograd ? 1 : copies;
+  const double at_peak = by_autograd ? autograd_logit_copies(op.get<Window>()) : copies;
   return {.launches = 6,
           .temporary_bytes = logits * (6 + 4 + 8 + 8 + 4 + 8),
-          .saved = copies * kFp32 * logits - expected_bytes(block.values[op.inputs[0]])};
+          .saved = saved * kFp32 * logits - expected_bytes(block.values[op.inputs[0]]),
+          .workspace = (at_peak - saved) * kFp32 * logits};
 }
 
 // Then a product and a cast.

@@ -48,6 +48,10 @@ AttentionSizes attention_sizes(const Op& op, const Block& block);
 /// Flash attention's backward pass recomputes the scores: five products to the forward's two.
 inline constexpr double kAttentionBackward = 2.5;
 
+/// In fp32, at the peak of PyTorch's own cross entropy: the log-softmax, its gradient and that of
+/// its input. Over a split vocabulary the exponentials are a fourth.
+double autograd_logit_copies(const Window& vocabulary);
+
 /// The rules that the op table names.
 namespace work_rule {
 using Rule = OpWork(const Op&, const Block&);

@@ -65,7 +65,7 @@ MESHWRIGHT_FIELDS(Opaque, 0, name, flops, bytes);
 MESHWRIGHT_FIELDS(Op, 6, kind, inputs, outputs, attributes, updates, stream, modules, variants);
 MESHWRIGHT_FIELDS(Link, 0, index, buffer, offset);
 MESHWRIGHT_FIELDS(Value, 2, shape, dtype, use, scope, link, on_host, element_bytes, is_view,
-                  in_registers, is_detached);
+                  in_registers, is_detached, copies);
 MESHWRIGHT_FIELDS(Parameter, 0, name, rows, columns, own_rows, own_columns, mean, deviation,
                   is_vector, is_buffer, is_adapter, count, own_count, offset);
 MESHWRIGHT_FIELDS(Replication, 0, group, copies, partial, tied, owners, frozen, whole);

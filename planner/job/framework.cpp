@@ -62,6 +62,7 @@ Conventions read_conventions(Framework framework) {
   // Known here, and read with the plan's conditions.
   keys["rules"];
   keys["offers"];
+  keys["guides_in_turn"];  // Read in lower/kept_copies.cpp.
   keys.reject_unknown_keys();
   throw_if_errors(findings.diagnostics);
   return conventions;

@@ -201,6 +201,7 @@ Recomputation recomputation_of(const Layout& layout);
 struct SavedValues {
   Recomputation redone;
   bool on_host = false;
+  bool under_autocast = false;  ///< Not under FSDP, which gives a layer its weights in `dtype`.
   auto operator<=>(const SavedValues&) const = default;
 };
 

@@ -77,6 +77,7 @@ Runtime read_runtime(const Field& field, Runtime runtime) {
   assign(runtime.cp_exchange, section["cp_exchange"].choice(kNames<ContextExchange>));
   if (runtime.compile) runtime.fp32_logit_copies = 0;
   assign(runtime.fp32_logit_copies, section["fp32_logit_copies"].integer(0, 8));
+  assign(runtime.loss_chunks, section["loss_chunks"].integer(1, limits::kSeqLen));
   assign(runtime.batched_tokens, section["batched_tokens"].integer(1, limits::kSeqLen));
   assign(runtime.memory_utilization, section["memory_utilization"].number(0.01, 1));
   section.reject_unknown_keys();

@@ -101,16 +101,29 @@ struct Runtime {
   bool ddp_buckets = false;  ///< Data-parallel ranks keep a second gradient, in the weights' type.
   bool lazy_gradients = true;  ///< A gradient takes memory only once a backward pass has made it.
   int64_t fp32_logit_copies = 0;  ///< That the loss keeps; 0 for a fused one.
+  int64_t loss_chunks = 1;  ///< If it keeps none: the pieces of its tokens that the head takes.
+  bool fused_rms_norm = false;  ///< RMSNorm is one kernel, even without `fused_kernels`.
+  bool autocast = false;        ///< The trained weights are in fp32, and have no other copy.
+  bool fsdp_root = false;       ///< ZeRO 3 keeps the embedding and the head gathered.
+  bool sync_each_batch = true;  ///< ZeRO 2 and 3 scatter the gradients of each micro-batch.
 
   // Of a serving engine.
   int64_t batched_tokens = 8192;  ///< The most that one pass takes. A longer prompt goes in chunks.
   double memory_utilization = 1;  ///< The share of a GPU's memory that it may use.
 
+  /// As DeepSpeed trains. The keys that these ask about are of accelerate, and then do nothing.
+  [[nodiscard]] bool has_narrow_model() const {
+    return master_weights && grad_dtype != DType::fp32;
+  }
+  [[nodiscard]] bool autocasts() const { return autocast && master_weights && !has_narrow_model(); }
+  [[nodiscard]] bool keeps_ends() const { return fsdp_root && !has_narrow_model(); }
+  [[nodiscard]] bool syncs_once() const { return !sync_each_batch && !has_narrow_model(); }
+
   auto operator<=>(const Runtime&) const = default;
 };
 
 /// The keys of `runtime` that are on or off.
-inline constexpr std::array<std::pair<std::string_view, bool Runtime::*>, 19> kRuntimeSwitches{{
+inline constexpr std::array<std::pair<std::string_view, bool Runtime::*>, 23> kRuntimeSwitches{{
     {"fused_kernels", &Runtime::fused_kernels},
     {"overlap_dp", &Runtime::overlap_dp},
     {"overlap_tp", &Runtime::overlap_tp},
@@ -130,6 +143,10 @@ inline constexpr std::array<std::pair<std::string_view, bool Runtime::*>, 19> kR
     {"optimizer_in_backward", &Runtime::optimizer_in_backward},
     {"overlap_ep", &Runtime::overlap_ep},
     {"expandable_segments", &Runtime::expandable_segments},
+    {"fused_rms_norm", &Runtime::fused_rms_norm},
+    {"autocast", &Runtime::autocast},
+    {"fsdp_root", &Runtime::fsdp_root},
+    {"sync_each_batch", &Runtime::sync_each_batch},
 }};
 
 class Field;

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "planner/job/framework.h"
+#include "planner/lower/kept_copies.h"
 #include "planner/lower/lower.h"
 #include "planner/lower/schedule.h"
 #include "planner/lower/step_block.h"
@@ -19,8 +20,8 @@ Block boundary_block(const Block& head, OpKind kind, int64_t hop) {
   Op whole{sends ? OpKind::take : OpKind::give};
   for (const ValueId carried : head.bodies[Entry::forward].front().outputs) {
     const ValueId id = block.add(head.values[carried]);
-    Op& part =
-        body.emplace_back(Op{kind, {}, {}, Transfer{hop, Channel::forward, Group::pp, hop == 0}, {}, Stream::pipeline});
+    Op& part = body.emplace_back(Op{
+        kind, {}, {}, Transfer{hop, Channel::forward, Group::pp, hop == 0}, {}, Stream::pipeline});
     (sends ? part.inputs : part.outputs).push_back(id);
     (sends ? whole.outputs : whole.inputs).push_back(id);
   }
@@ -57,6 +58,9 @@ BlockTableMaker::ParallelBlocks& BlockTableMaker::blocks_of(const Layout& layout
   if (ParallelConfig parallel = parallel_config_of(layout);
       !current_ || current_->parallel != parallel) {
     auto [encoders, backbone] = model_blocks(job_, parallel);
+    if (job_.workload.guidance && !job_.workload.trains() && parallel.cfg == 1) {
+      keep_one_branch(backbone, layout.framework, job_.model.backbone().family);
+    }
     current_ = {parallel, std::move(backbone), std::move(encoders)};
   }
   return current_.value();
@@ -78,10 +82,11 @@ const std::map<LayerKind, SharedBlock>& BlockTableMaker::layers(ParallelBlocks& 
   return layers;
 }
 
-void BlockTableMaker::add_layers(const Layout& layout, bool splits, std::vector<SharedBlock>& all) {
-  const auto add = [&](const SavedValues& saved) {
-    for (const auto& [kind, layer] : layers(blocks_of(layout), saved, splits))
-      all.push_back(layer);
+void BlockTableMaker::add_layers(const Layout& layout, bool splits, bool under_autocast,
+                                 std::vector<SharedBlock>& all) {
+  const auto add = [&](SavedValues saved) {
+    saved.under_autocast = under_autocast;
+    for (const auto& [kind, layer] : layers(blocks_of(layout), saved, splits)) all.push_back(layer);
   };
   add(saved_values_of(layout, true));
   if (!leading_share(layout).is_all()) add(saved_values_of(layout, false));
@@ -109,7 +114,8 @@ void BlockTableMaker::add_encoders(const Layout& layout, bool splits,
 
 std::vector<SharedBlock> BlockTableMaker::layers(const Layout& layout) {
   std::vector<SharedBlock> all;
-  add_layers(layout, false, all);
+  // They bound all ZeRO stages, and autocast only adds to them.
+  add_layers(layout, /*splits=*/false, /*under_autocast=*/false, all);
   return all;
 }
 
@@ -167,7 +173,7 @@ std::vector<SharedBlock> BlockTableMaker::passes(const Layout& layout) {
   std::vector<SharedBlock> all;
   all.reserve(2 * blocks.forward.layers.size() + 6);
   all.insert(all.end(), {embedding, head});
-  add_layers(layout, splits, all);
+  add_layers(layout, splits, is_under_autocast(job_, layout), all);
   add_encoders(layout, splits, all);
   for (const int64_t hop : hops_of(layout)) {
     all.push_back(boundary(blocks, OpKind::receive, -hop));
@@ -198,8 +204,11 @@ BlockTable BlockTableMaker::block_table(const Layout& layout) {
     const SharedBlock block = block_table.blocks[own.block];
     for (const Bucket& bucket : block->buckets) {
       const int64_t tied_hop = bucket.replication.tied ? hop : 0;
-      own.state_blocks.push_back(
-          add(state_block(blocks, bucket, sharding_of(job_, mesh, bucket, is_layer, tied_hop))));
+      Sharding sharding = sharding_of(job_, mesh, bucket, is_layer, tied_hop);
+      sharding.is_looked_up =
+          sharding.under_autocast && !sharding.on_host && !bucket.replication.tied &&
+          std::ranges::none_of(block->bodies[Entry::forward], is_gemm, &Op::kind);
+      own.state_blocks.push_back(add(state_block(blocks, bucket, sharding)));
     }
     return own;
   };

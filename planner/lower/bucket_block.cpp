@@ -28,7 +28,9 @@ class BucketWriter {
     owned_gradient_ = sharding.zero == 0 ? kGradient : shard(Use::gradients);
     if (!replication_.frozen) moments_ = {state(Use::optimizer), state(Use::optimizer)};
     block_.sharded_state = {bucket,   sharding.shards,   master_,
-                            moments_, sharding.streamed, sharding.zero >= 2};
+                            moments_, sharding.streamed, sharding.scatters_each_pass};
+    if (sharding.is_looked_up) block_.values[kWeights].is_view = master_ != kWeights;
+    if (sharding.narrow_gradient) block_.values[kGradient].element_bytes = bytes_of(sharding.dtype);
   }
 
   /// From the master to the working weights: a cast, an upload and a gather, as far as needed.
@@ -53,7 +55,7 @@ class BucketWriter {
   }
 
   void write_scatter() {
-    const bool each_pass = sharding_.zero >= 2;
+    const bool each_pass = sharding_.scatters_each_pass;
     emit(Entry::begin, {OpKind::fill, {}, {each_pass ? owned_gradient_ : kGradient}, Scalar{0}});
     if (sharding_.zero == 0) return;
 
@@ -104,6 +106,18 @@ class BucketWriter {
     emit(Entry::update, {OpKind::adamw, {gradient}, {}, {}, {master_, moments_[0], moments_[1]}});
     emit(Entry::update, {OpKind::release, {gradient}});
     emit(Entry::update, {OpKind::probe, {master_}, {}, Probe{Subject::weights}});
+  }
+
+  /// DistributedDataParallel copies the gradients, which are in the type of the model's weights.
+  void add_ddp_bucket() {
+    if (block_.bodies[Entry::scatter].empty() && block_.bodies[Entry::reduce].empty()) return;
+    const DType dtype = sharding_.under_autocast ? DType::fp32 : sharding_.dtype;
+    block_.sharded_state.value().ddp_bucket =
+        block_.add({.shape = block_.values[kWeights].shape,
+                    .dtype = dtype,
+                    .use = Use::gradients,
+                    .scope = Scope::unit,
+                    .element_bytes = static_cast<double>(bytes_of(dtype))});
   }
 
   Block take() { return std::move(block_); }
@@ -182,6 +196,7 @@ Block bucket_block(const Bucket& bucket, const Sharding& sharding) {
     writer.write_reduce();
     writer.write_settle();
     writer.write_update();
+    if (sharding.has_ddp_bucket) writer.add_ddp_bucket();
   }
   return writer.take();
 }

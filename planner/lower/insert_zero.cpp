@@ -80,7 +80,8 @@ class Weaver {
     Buckets all = buckets();
     std::erase_if(all, [&](int32_t bucket) { return updates_early(bucket); });
     for (const int32_t bucket : all) {
-      if (!sharded_state_of(bucket).weights_for_each_use) call({bucket}, Entry::drop_weights);
+      if (sharded_state_of(bucket).weights_for_each_use || drops_early(bucket)) continue;
+      call({bucket}, Entry::drop_weights);
     }
     if (!options_.overlaps || options_.pipelined) {
       for (const int32_t bucket : all | std::views::reverse) {
@@ -137,7 +138,14 @@ class Weaver {
   /// A tied gradient may have to wait for another stage's.
   [[nodiscard]] bool updates_early(int32_t bucket) const {
     const Replication& replication = sharded_state_of(bucket).bucket.replication;
-    return options_.trains && options_.updates_in_backward && !replication.frozen && !replication.tied;
+    return options_.trains && options_.updates_in_backward && !replication.frozen &&
+           !replication.tied;
+  }
+
+  [[nodiscard]] bool drops_early(int32_t bucket) const {
+    const ShardedState& state = sharded_state_of(bucket);
+    return options_.trains && options_.drops_early && !state.weights_for_each_use &&
+           !state.bucket.replication.frozen && !updates_early(bucket);
   }
 
   /// All that is left to do for buckets whose last backward pass is over.
@@ -145,7 +153,8 @@ class Weaver {
     using enum Entry;
     for (const int32_t bucket : complete) {
       if (!sharded_state_of(bucket).weights_for_each_use) call({bucket}, drop_weights);
-      for (const Entry entry : {scatter, await_scatter, reduce, await_reduce, settle, Entry::update}) {
+      for (const Entry entry :
+           {scatter, await_scatter, reduce, await_reduce, settle, Entry::update}) {
         call({bucket}, entry);
       }
     }
@@ -194,7 +203,12 @@ class Weaver {
         const bool last = --to_come[bucket] == 0 && pass.last;
         if (pass.reads_weights()) serve_weights(bucket, first, services[i]);
         if (writes_gradients) serve_gradient(bucket, last, services[i]);
+        if (writes_gradients && last && drops_early(bucket)) services[i].dropped.push_back(bucket);
       }
+    }
+    if (options_.holds_last_layer && pass.entries.front() == Entry::forward &&
+        services.size() > 1 && services.back().dropped.empty()) {
+      std::swap(services.back().dropped, services[services.size() - 2].dropped);
     }
     return services;
   }

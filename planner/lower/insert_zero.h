@@ -18,6 +18,9 @@ struct ZeroOptions {
   bool pipelined = false;
   bool late_gradients = false;       ///< A bucket's step begins with its only backward pass,
   bool updates_in_backward = false;  ///< or ends with its last.
+  bool drops_early = false;  ///< Trained working weights are freed after their only backward pass.
+  /// FSDP frees a gather's buffer at the next gather, and a head in its root has none.
+  bool holds_last_layer = false;
 };
 
 /// With several micro-batches, the gradients of the first are there during all the others.

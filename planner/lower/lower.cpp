@@ -22,7 +22,8 @@ Mesh mesh_of(const Model& model, const Layout& layout) {
 
 Block compile(Block block, bool trains, const SavedValues& saved, bool splits,
               const Runtime& runtime, Dropout dropout) {
-  if (runtime.fused_projections) fuse_projections(block);
+  // The stacks that recompute per op have a product for each projection.
+  if (runtime.fused_projections && saved.redone.mode != Recompute::per_op) fuse_projections(block);
   (trains ? differentiate : remove_markers)(block);
   recompute(block, saved.redone, runtime);
   expand_rings(block, runtime.cp_exchange);

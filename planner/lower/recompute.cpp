@@ -33,20 +33,16 @@ bool is_matrix_product(const Op& op) {
 /// every second one, attention, the choice of experts, and what is costly to send or to read again.
 void choose_per_op(const Body& forward, const Runtime& runtime, Redoing& redoing) {
   using enum OpKind;
-  std::vector<ValueId> products;  // The input of each.
+  int products = 0;
   for (size_t i = 0; i < forward.size(); ++i) {
     const Op& op = forward[i];
     bool saves = op.kind == attention || op.kind == choose || op.kind == to_host ||
                  op.kind == reduce_scatter || op.kind == all_to_all || op.kind == exchange_rows;
-    if (is_matrix_product(op)) {
-      auto product = std::ranges::find(products, op.inputs[0]);
-      if (product == products.end() || !runtime.fused_projections) {
-        product = products.insert(products.end(), op.inputs[0]);
-      }
-      saves = (product - products.begin()) % 2 == 0;
-    }
+    if (is_matrix_product(op)) saves = products++ % 2 == 0;
     redoing.again[i] = !saves && op.kind != take;
-    if (saves) redoing.held.insert(redoing.held.end(), op.outputs.begin(), op.outputs.end());
+    // torch.compile drops what the backward pass does not read.
+    if (saves && !runtime.compile)
+      redoing.held.insert(redoing.held.end(), op.outputs.begin(), op.outputs.end());
   }
 }
 

@@ -41,10 +41,21 @@ bool trades_tokens(const Op& op) {
 }
 
 /// PyTorch's own LayerNorm is one.
-bool is_several_eager_kernels(const Op& op) {
+bool is_several_eager_kernels(const Op& op, const Runtime& runtime) {
   using enum OpKind;
-  if (op.kind == norm || op.kind == norm_grad) return !op.get<Norm>().centered;
+  if (op.kind == norm || op.kind == norm_grad)
+    return !op.get<Norm>().centered && !runtime.fused_rms_norm;
   return op.kind == rotate || op.kind == swiglu || op.kind == swiglu_grad;
+}
+
+/// A loss with a backward pass of its own has no need of a third copy, and an eager stack has no
+/// such loss. Inductor writes the gradient over the logits.
+void choose_loss(Op& op, const Runtime& runtime) {
+  const int64_t copies = runtime.fp32_logit_copies;
+  std::get<Window>(op.attributes).fp32_copies = copies;
+  op.variants[Variant::unfused] = copies >= (runtime.fused_kernels ? 3 : 2);
+  op.variants[Variant::in_place] = op.kind == OpKind::logit_stats_grad && runtime.compile &&
+                                   runtime.reduce_in_place && copies == 0;
 }
 
 /// `choose_weight_formats` marks forward products. A gradient's is as that of the same weight.
@@ -134,9 +145,9 @@ void choose_kernels(Block& block, const Runtime& runtime, Dropout dropout) {
         variants[Variant::flash2] = runtime.attention == AttentionKernel::flash2;
         variants[Variant::dropout] = dropout.attention;
       } else if (op.kind == OpKind::logit_stats || op.kind == OpKind::logit_stats_grad) {
-        std::get<Window>(op.attributes).fp32_copies = runtime.fp32_logit_copies;
+        choose_loss(op, runtime);
       } else if (!runtime.fused_kernels && !runtime.compile) {
-        variants[Variant::unfused] = is_several_eager_kernels(op);
+        variants[Variant::unfused] = is_several_eager_kernels(op, runtime);
       }
     }
   }
@@ -174,7 +185,8 @@ void reserve_dropout_masks(Block& block) {
 
 void choose_storage(Block& block, const Runtime& runtime) {
   for (Value& value : block.values) {
-    if (value.use == Use::gradients && runtime.grad_dtype != value.dtype) {
+    if (value.use == Use::gradients && runtime.grad_dtype != value.dtype &&
+        value.element_bytes == 0) {
       value.element_bytes = bytes_of(runtime.grad_dtype);
     }
   }
@@ -187,13 +199,6 @@ void choose_storage(Block& block, const Runtime& runtime) {
     if (value.use == Use::weights) value.element_bytes = block.sharded_state->bucket.element_bytes;
   }
   if (runtime.reduce_in_place) reduce_in_place(block, *block.sharded_state);
-  const bool reduces =
-      !block.bodies[Entry::scatter].empty() || !block.bodies[Entry::reduce].empty();
-  if (runtime.ddp_buckets && reduces) {
-    Value bucket = block.values[buffer::kWeights];
-    bucket.use = Use::gradients;
-    block.sharded_state->ddp_bucket = block.add(std::move(bucket));
-  }
 }
 
 }  // namespace meshwright

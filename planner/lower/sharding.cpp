@@ -65,6 +65,11 @@ std::optional<Wired> divisor_of(const Wiring& wiring, Owners owners) {
   return divides ? std::optional(Wired::grad_divisor) : std::nullopt;
 }
 
+bool is_under_autocast(const Recipe& recipe, const Layout& layout) {
+  return recipe.runtime.autocasts() && recipe.workload.trains() &&
+         recipe.workload.dtype != DType::fp32 && (layout.zero == 0 || layout.fsdp() == 1);
+}
+
 Sharding sharding_of(const Job& job, const Mesh& mesh, const Bucket& bucket, bool in_layer,
                      int64_t tied_hop) {
   const Layout& layout = job.layout;
@@ -82,13 +87,22 @@ Sharding sharding_of(const Job& job, const Mesh& mesh, const Bucket& bucket, boo
   }
   if (sharding.shards.members > 1) sharding.zero = replication.frozen ? 3 : layout.zero;
   if (layout.zero == 3 && !layout.reshard) sharding.zero = std::min<int64_t>(sharding.zero, 1);
-  sharding.streamed = offloaded || sharding.zero == 3;
+  const Runtime& runtime = job.runtime;
+  const bool is_in_root = !in_layer && runtime.keeps_ends() && job.workload.trains();
+  sharding.streamed = offloaded || (sharding.zero == 3 && !is_in_root);
   sharding.on_host = offloaded || (layout.offload_optimizer && !replication.frozen);
   if (replication.frozen) return sharding;
 
-  sharding.has_layer_matrices = in_layer && !std::ranges::all_of(bucket.parameters, [](const Parameter& each) {
-    return each.is_vector || each.is_adapter;
-  });
+  const bool is_fsdp = layout.zero >= 2 && sharding.zero > 0;
+  sharding.scatters_each_pass = sharding.zero >= 2 && !runtime.syncs_once();
+  sharding.under_autocast = is_under_autocast(job, layout);
+  sharding.narrow_gradient = is_fsdp && runtime.autocasts();
+  sharding.has_ddp_bucket = runtime.ddp_buckets && !is_fsdp;
+
+  sharding.has_layer_matrices =
+      in_layer && !std::ranges::all_of(bucket.parameters, [](const Parameter& each) {
+        return each.is_vector || each.is_adapter;
+      });
   choose_sums(job.wiring, mesh, replication.owners, sharding);
   sharding.tied_hop = tied_hop;
   sharding.sums_copies = replication.partial && job.wiring.grad_sum[GradSum::tp];

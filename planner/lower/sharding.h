@@ -50,6 +50,11 @@ struct Sharding {
   bool on_host = false;   ///< The shard, its optimizer state and the update.
   bool has_layer_matrices = false;  ///< That are trained. Some keys of `runtime` cover only those.
   bool streamed = false;  ///< The working weights are made for each use.
+  bool scatters_each_pass = false;  ///< Otherwise the whole gradient lives for the step.
+  bool under_autocast = false;      ///< Working weights are made only for matrix products.
+  bool is_looked_up = false;        ///< No product reads it.
+  bool narrow_gradient = false;     ///< It is in `dtype` until it has been scattered.
+  bool has_ddp_bucket = false;
 
   std::vector<Collective> sums;  ///< Of the gradient, besides the reduce-scatter.
   /// The wiring leaves out a sum, so `sums` are over the whole gradient, and the rank just cuts its
@@ -63,6 +68,9 @@ struct Sharding {
 
   auto operator<=>(const Sharding&) const = default;
 };
+
+/// Whether the job's products run under autocast. FSDP casts the weights itself.
+bool is_under_autocast(const Recipe& recipe, const Layout& layout);
 
 /// Only the buckets of layers are streamed from the host.
 Sharding sharding_of(const Job& job, const Mesh& mesh, const Bucket& bucket, bool in_layer,

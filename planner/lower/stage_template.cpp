@@ -135,7 +135,9 @@ std::vector<uint32_t> form_of(const BlockTable& block_table) {
 StageTemplates stage_templates_of(const BlockTable& block_table, const Recipe& recipe,
                                   const Layout& layout) {
   const ZeroOptions options{recipe.workload.trains(), splits_backward(layout), block_table.overlaps,
-layout.pp() > 1, makes_gradients_late(recipe.runtime, layout), recipe.runtime.optimizer_in_backward};
+layout.pp() > 1, makes_gradients_late(recipe.runtime, layout), recipe.runtime.optimizer_in_backward,
+                            makes_gradients_late(recipe.runtime, layout) && recipe.runtime.autocasts(),
+                            recipe.workload.trains() && recipe.runtime.keeps_ends() && layout.pp() == 1 && layout.offload == Offload::none};
   const int64_t with_loss = stage_at(layout.schedule, layout.pp(), layout.pp() * layout.virtual_stages - 1);
   std::map<StageBlocks, std::shared_ptr<const StageTemplate>> distinct;
   StageTemplates stage_templates;

@@ -54,6 +54,7 @@ Json runtime_keys(const Runtime& runtime) {
             {"ep_dispatch", name_of(runtime.ep_dispatch)},
             {"cp_exchange", name_of(runtime.cp_exchange)},
             {"fp32_logit_copies", runtime.fp32_logit_copies},
+            {"loss_chunks", runtime.loss_chunks},
             {"batched_tokens", runtime.batched_tokens},
             {"memory_utilization", runtime.memory_utilization}};
   for (const auto& [key, member] : kRuntimeSwitches) keys[key] = runtime.*member;

@@ -69,7 +69,9 @@ double MemoryBound::ranks_splitting(const Parameters& some, const Layout& layout
 
 double MemoryBound::state(const Layout& layout, bool in_layers) const {
   const Runtime& runtime = recipe_.runtime;
-  const double weight = runtime.gather_dtype ? bytes_of(*runtime.gather_dtype) : runtime.master_weights ? bytes_of(recipe_.workload.dtype) : 0;
+  const double weight = runtime.gather_dtype     ? bytes_of(*runtime.gather_dtype)
+                        : runtime.master_weights ? bytes_of(recipe_.workload.dtype)
+                                                 : 0;
   // In a step of one pass, gradients may come and go with their layers.
   const bool passes = runtime.lazy_gradients && runtime.optimizer_in_backward;
   const double gradient = passes ? 0 : bytes_of(runtime.grad_dtype);
@@ -87,7 +89,9 @@ double MemoryBound::state(const Layout& layout, bool in_layers) const {
       continue;
     }
     // In fp32, the master weights may be the working ones.
-    const bool has_copy = layout.zero < 3 && recipe_.workload.dtype != DType::fp32;
+    // Autocast makes them only for a while.
+    const bool has_copy =
+        layout.zero < 3 && recipe_.workload.dtype != DType::fp32 && !runtime.autocasts();
     bytes += (has_copy ? weight * whole : 0) +
              (layout.offload_optimizer ? 0 : optimizer_bytes(recipe_) * from_stage(1));
   }
@@ -98,7 +102,8 @@ double MemoryBound::gradients(const Layout& layout) const {
   double count = 0;
   for (const Parameters& some : parameters_) {
     if (some.frozen) continue;
-    count += some.count / (layout.zero >= 2 ? static_cast<double>(layout.ranks_per_stage()) : ranks_splitting(some, layout));
+    count += some.count / (layout.zero >= 2 ? static_cast<double>(layout.ranks_per_stage())
+                                            : ranks_splitting(some, layout));
   }
   return count * bytes_of(recipe_.runtime.grad_dtype);
 }
@@ -107,7 +112,10 @@ double MemoryBound::one_streamed_layer(const Layout& layout) const {
   if (layout.zero < 3 && layout.offload == Offload::none) return 0;
   double bytes = 0;
   for (const Parameters& some : parameters_) {
-    if (some.in_layers) bytes += some.count * (recipe_.runtime.gather_dtype ? std::min(1.0, some.bytes_each) : some.bytes_each) / ranks_splitting(some, layout);
+    if (some.in_layers)
+      bytes += some.count *
+               (recipe_.runtime.gather_dtype ? std::min(1.0, some.bytes_each) : some.bytes_each) /
+               ranks_splitting(some, layout);
   }
   return bytes / static_cast<double>(recipe_.model.backbone().layers);
 }
@@ -118,7 +126,8 @@ double MemoryBound::least(const Layout& layout, int64_t micro_batch_size) const 
                        least_saved_ / token_shards(layout);
   // In a step of one pass, the gradients are made as the saved values are freed.
   const bool is_late = recipe_.runtime.lazy_gradients && layout.pp() == 1;
-  const double all = state(layout, true) + state(layout, false) + (is_late ? std::max(0.0, saved - gradients(layout)) : saved);
+  const double all = state(layout, true) + state(layout, false) +
+                     (is_late ? std::max(0.0, saved - gradients(layout)) : saved);
   return std::max(one_streamed_layer(layout), all / static_cast<double>(layout.pp()));
 }
 

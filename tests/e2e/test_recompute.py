@@ -16,7 +16,7 @@ def explain(meshwright, write_plan):
         plan = write_plan(
             model=model,
             cluster={"gpu": "h200", "gpus": 1},
-            workload={"seq_len": TOKENS, "global_batch": 1},
+            workload={"seq_len": TOKENS, "global_batch": 2},
             layout={"recompute": recompute} | (layout or {}),
             **sections,
         )

@@ -93,7 +93,11 @@ Output explain_program_command(const Program& program, const Plan& given,
                      {"memory_bytes", whole(total(rank.peak))},
                      {"groups", groups}});
   }
-  const Reservation memory = reservation_of(peak, lasting, available_memory(cluster), {}, cluster.gpu.constants);
+  double largest = 0;
+  for (const Role& role : program.roles) {
+    for (const Unit& unit : role.code->units) largest = std::max(largest, largest_tensor(*unit.block));
+  }
+  const Reservation memory = reservation_of(peak, lasting, available_memory(cluster), {}, cluster.gpu.constants, largest);
   return {{{"world_size", program.mesh.world_size()},
            {"step_time_s", step.seconds},
            {"memory_bytes", whole(peak)},

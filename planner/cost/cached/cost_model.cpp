@@ -15,6 +15,8 @@
 #include "planner/nn/inventory.h"
 #include "planner/nn/model_blocks.h"
 
+#include "planner/lower/insert_zero.h"
+
 namespace meshwright {
 namespace {
 
@@ -27,6 +29,28 @@ bool may_be_fullest(const StageSummaries& stages, const Layout& layout, int64_t 
   };
   return layout.schedule == Schedule::listed || differs(stage - 1) ||
          (differs(stage + 1) && splits_backward(layout));
+}
+
+double largest_on_stage(const StageSummaries& stages, int64_t stage) {
+  double largest = 0;
+  for (const auto& passes : stages.invocations->of(stage).passes) {
+    for (const SlotInvocation& each : passes[Phase::forward]) {
+      largest = std::max(largest, stages.block_table->blocks[each.slot]->largest);
+    }
+  }
+  return largest;
+}
+
+/// FSDP makes the gradients' shards on a stream of its own, whose memory no activation can use.
+/// Each is as large as the shard of its weights.
+double gradient_shards(const StageSummaries& stages, int64_t stage) {
+  double bytes = 0;
+  for (const int16_t slot : stages.invocations->of(stage).parameter_work->state_blocks) {
+    const BlockSummary& bucket = *stages.block_table->blocks[slot];
+    const bool scatters = !bucket.bodies[Entry::scatter].sync_points.empty();
+    if (scatters && bucket.resident[Use::optimizer] > 0) bytes += bucket.resident[Use::weights];
+  }
+  return bytes;
 }
 
 BackboneMemory backbone_memory(const StageSummaries& stages, int64_t stage) {
@@ -135,10 +159,16 @@ Reservation CostModel::reservation(const StageSummaries& stages, const Layout& l
     peak = parts.total();
     lasting = std::min(lasting, parts.backbone) + parts.weights;
   }
+  double holes = largest_on_stage(stages, stage);
+  if (layout.zero >= 2 && makes_gradients_late(recipe_.runtime, layout)) {
+    // With few activations the peak comes after the backward pass, and has those shards already.
+    const double shards = gradient_shards(stages, stage);
+    holes += std::clamp(peak - lasting - shards, 0.0, shards);
+  }
   const double factor = memory_correction_.factor(layout);
   const double extra = recipe_.workload.extra_memory;
   return reservation_of((peak + extra) * factor, (lasting + extra) * factor, available_memory(cluster_, layout),
-                        recipe_.runtime, cluster_.gpu.constants);
+                        recipe_.runtime, cluster_.gpu.constants, holes * factor);
 }
 
 std::pair<int64_t, Reservation> CostModel::fullest(const StageSummaries& stages,

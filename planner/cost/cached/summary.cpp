@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "planner/cost/cached/host_memory.h"
+#include "planner/cost/reservation.h"
 
 namespace meshwright {
 namespace {
@@ -70,7 +71,9 @@ class SyncPointWriter {
 
 BlockSummary summary_of(const Block& block, const Gpu& gpu) {
   const BlockCosts op_costs = op_costs_of(block, gpu);
-  BlockSummary summary{.resident = op_costs.resident, .on_host = bytes_on_host(block)};
+  BlockSummary summary{.resident = op_costs.resident,
+                       .largest = largest_tensor(block),
+                       .on_host = bytes_on_host(block)};
   SyncPointWriter writer(block, summary);
   for (const Entry entry : every<Entry>()) {
     const Body& ops = block.bodies[entry];

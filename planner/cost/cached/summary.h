@@ -31,6 +31,7 @@ struct BlockSummary {
   int32_t open_handles = 0;
   size_t most_sync_points = 0;  ///< In one body.
   Bytes resident;
+  double largest = 0;  ///< As `largest_tensor`.
   double on_host = 0;  ///< The bytes that a unit keeps there: for a layer, of each pass in flight.
 };
 

@@ -103,7 +103,8 @@ Explanation explain(const ScriptProgram& script, const Cluster& cluster, const L
   for (const RankCost& stage : stages) {
     const double allocated = total(stage.peak) + extra_memory;
     const double lasting = stage.peak[Use::weights] + stage.peak[Use::optimizer] + extra_memory;
-    explanation.stages.push_back({reservation_of(allocated, lasting, available_memory(cluster, layout), runtime, cluster.gpu.constants),
+    const double largest = largest_tensor(block_of(script, std::ssize(explanation.stages)));
+    explanation.stages.push_back({reservation_of(allocated, lasting, available_memory(cluster, layout), runtime, cluster.gpu.constants, largest),
                                   std::ssize(explanation.stages), stage.peak});
   }
   Cost& whole = explanation.cost;
