@@ -73,6 +73,7 @@ refuses:
     says: Megatron cannot recompute layernorm or moe_act under fp8 with delayed scaling
     help: add --fp8-recipe tensorwise
 
+  - {given: {}, when: [family != llama, family != gpt], area: shape, says: the flags of pretrain_gpt.py are known only for the `family` llama or gpt, help: export to swift-megatron}
   - {given: {}, when: [lora == true], area: mesh, says: pretrain_gpt.py has no adapters and would train every weight, help: "remove `workload.lora`, or export to swift-megatron"}
   - {given: {--fp8-format: true, --fp4-format: true}, area: shape, says: Megatron refuses --fp4-format with --fp8-format, help: remove one}
   - {given: {--exp-avg-dtype: {not: fp32}, --use-precision-aware-optimizer: false}, area: shape, says: Megatron needs --use-precision-aware-optimizer with --exp-avg-dtype, help: add it}

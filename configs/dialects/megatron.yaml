@@ -19,7 +19,7 @@ settings:
   - {name: --cp-comm-type, value: p2p, sets: {ulysses: 1}, only: read}
   - {name: --cp-comm-type, value: a2a, sets: {ring: 1}, when: [ulysses > 1, ring == 1]}
   - {name: --cp-comm-type, value: a2a+p2p, when: [ulysses > 1, ring > 1]}
-  - {name: --cp-comm-type, is: runtime.cp_exchange, words: {allgather: all_gather, all_gather: all_gather}, when: ring > 1}
+  - {name: --cp-comm-type, is: runtime.cp_exchange, words: {all_gather: all_gather, allgather: all_gather}, when: ring > 1}
   - {name: --hierarchical-context-parallel-sizes, each: ulysses ring, when: [ulysses > 1, ring > 1], with: --cp-comm-type}
   - {name: --expert-model-parallel-size, is: ep, omit: 1}
   - {name: --expert-tensor-parallel-size, is: etp, when: ep > 1 or etp != tp}

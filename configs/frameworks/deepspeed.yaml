@@ -49,6 +49,7 @@ offers:
   - pp == 1 or fused_projections == true
   - tp == 1 or fused_projections == true
   - ep == 1 or fused_projections == true
+  - zero != 1 or fused_projections == true  # LLaMA-Factory ships no config for it
   - offload_activations == false
   - dp_replicate == 1
   - schedule == 1f1b

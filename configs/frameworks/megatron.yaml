@@ -34,7 +34,7 @@ rules:
     when: [attention == standard]
     needs: sp == 1
     help: only its fused attention kernels work across a context group; remove `runtime.attention`, or give those ranks to `dp`
-  - {area: shape, needs: family in llama gpt, help: "its flags are known only for these two families of language models; name another framework, or remove `framework`"}
+  - {area: shape, needs: family in llama gpt gpt_oss qwen3_next nemotron_h, help: "it is modelled only for these families of language models; name another framework, or remove `framework`"}
   - area: shape
     when: [sp > 1]
     needs: sp * 2 | seq_len

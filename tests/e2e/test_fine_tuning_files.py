@@ -144,7 +144,8 @@ READ = {
     ),
     "more axes": (
         FSDP2
-        + "parallelism_config: {parallelism_config_dp_shard_size: 2, parallelism_config_cp_size: 2, parallelism_config_tp_size: 2}",
+        + "parallelism_config:\n"
+        + "".join(f"  parallelism_config_{axis}_size: 2\n" for axis in ("dp_shard", "cp", "tp")),
         {"layout.dp_shard": 2, "layout.ring": 2, "layout.tp": 2},
     ),
     "deepspeed has the trainer's model": (
@@ -152,7 +153,8 @@ READ = {
         {"framework": "deepspeed", "layout.zero": 2, "runtime.fused_projections": False},
     ),
     "launch flags": (
-        "accelerate launch --use_deepspeed --zero_stage 3 --offload_param_device cpu --offload_optimizer_device cpu t.py --per_device_train_batch_size 1",
+        "accelerate launch --use_deepspeed --zero_stage 3 --offload_param_device cpu"
+        " --offload_optimizer_device cpu t.py --per_device_train_batch_size 1",
         ON_HOST | {"framework": "deepspeed"},
     ),
     "trainer": (
@@ -236,7 +238,8 @@ READ = {
     "swift's megatron": (
         more(
             SWIFT_MEGATRON,
-            "--train_type lora --target_modules linear_qkv --fp8_format e4m3 --fp8_recipe blockwise",
+            "--train_type lora --target_modules linear_qkv"
+            " --fp8_format e4m3 --fp8_recipe blockwise",
         ),
         {
             "framework": "megatron",
@@ -396,7 +399,15 @@ def test_a_setting_of_another_file_is_changed_there(meshwright, write_plan, tmp_
 
 
 @pytest.mark.parametrize(
-    "text", [TRAINER, FACTORY, AXOLOTL_FSDP, more(SWIFT, "--deepspeed zero3"), SWIFT_MEGATRON]
+    "text",
+    [
+        TRAINER,
+        FACTORY,
+        FACTORY + "deepspeed: ds_z3_config.json",
+        AXOLOTL_FSDP,
+        more(SWIFT, "--deepspeed zero3"),
+        SWIFT_MEGATRON,
+    ],
 )
 def test_the_searchs_choice_goes_back_into_the_file(meshwright, tmp_path, text):
     name = save(tmp_path, text)

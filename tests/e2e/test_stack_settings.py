@@ -118,7 +118,7 @@ def test_megatrons_packed_samples_need_the_length_of_a_document(meshwright, writ
     ("command", "expands"),
     [
         (
-            "PYTORCH_ALLOC_CONF=max_split_size_mb:64,expandable_segments:True torchrun pretrain_gpt.py",
+            "PYTORCH_ALLOC_CONF=backend:native,expandable_segments:True torchrun pretrain_gpt.py",
             True,
         ),
         ("PYTORCH_CUDA_ALLOC_CONF=expandable_segments:False torchrun pretrain_gpt.py", False),

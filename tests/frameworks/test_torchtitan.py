@@ -183,6 +183,17 @@ def test_a_context_transform_goes_with_adapters(meshwright, start, flavor, axis)
     assert_is_the_job(started, job, meshwright("ranks", "plan.yaml")["layout"])
 
 
+def test_has_the_classes_that_an_export_names(meshwright):
+    job = {"framework": "torchtitan", "model": "qwen3-30b-a3b"}
+    job["workload"] = {"seq_len": 2048, "global_batch": 16}
+    job["runtime"] = {"ep_dispatch": "deepep", "matmul_dtype": "mxfp8", "master_weights": False}
+    job["layout"] = {"dp": 8, "ep": 8, "zero": 3, "micro_batch_size": 2}
+    names = {}
+    exec(meshwright.export(job), names)
+    assert names["transforms"][0].num_max_tokens_per_rank == 2 * 2048
+    assert (len(names["converters"]), names["training"].dtype) == (2, "bfloat16")
+
+
 RECIPE = """
 from torchtitan.config import ParallelismConfig, TrainingConfig
 from torchtitan.config.transform import *
