@@ -10,4 +10,4 @@ pcie: 32GB/s
 network: 25Gb/s
 host_memory: 220GiB  # Azure NC A100 v4
 matmul_efficiency: 0.81  # stas00/ml-engineering
-attention_efficiency: 0.56
+attention_efficiency: 0.56  # an estimate: the SXM's, in the same proportion

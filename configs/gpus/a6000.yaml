@@ -9,5 +9,5 @@ power: 300W
 pcie: 32GB/s
 network: 10Gb/s
 host_memory: 64GiB  # an estimate: a workstation
-matmul_efficiency: 0.7
-attention_efficiency: 0.5
+matmul_efficiency: 0.7  # an estimate: near the L40S's
+attention_efficiency: 0.55  # likewise

@@ -10,6 +10,7 @@ power: 400W
 pcie: 32GB/s
 network: 200Gb/s
 host_memory: 256GiB  # as for the A100
-matmul_efficiency: 0.86  # as on the A100
-attention_efficiency: 0.6  # as on the A100
-sustained_rate: 0.96  # as on the A100
+matmul_efficiency: 0.868  # fit
+attention_efficiency: 0.61  # fit
+sustained_rate: 0.92  # fit
+gpu_error: 0  # it computes as the A100 does

@@ -14,6 +14,10 @@ op_overhead: 0
 extra_traffic: 0
 plain_traffic: 0
 plain_overhead: 0
+sync_stall: 0
+attention_gain: 1
+engine_step: 0
+engine_request: 0
 # The host is the device.
 kernel_dispatch: 0
 eager_dispatch: 0

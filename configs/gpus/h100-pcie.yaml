@@ -10,7 +10,7 @@ power: 350W
 pcie: 64GB/s
 network: 50Gb/s
 host_memory: 220GiB  # an estimate: as for the A100 card
-matmul_efficiency: 0.7
-attention_efficiency: 0.6
+matmul_efficiency: 0.7  # an estimate, as are the next two: the SXM's, less for half the power
+attention_efficiency: 0.52
 attention: flash3
-flash2_efficiency: 0.38
+flash2_efficiency: 0.32

@@ -17,3 +17,5 @@ attention_efficiency: 0.85  # an estimate, likewise
 attention: flash3
 flash2_efficiency: 0.6  # an estimate, likewise
 sustained_rate: 1  # an estimate, likewise
+attention_gain: 1
+narrow_gain: 1

@@ -7,13 +7,14 @@ compute_capability: 90
 memory: 81559MiB
 memory_bandwidth: 3350GB/s
 nvlink: 200GB/s
-switch_reduction: 0.8  # as on the H100
+switch_reduction: 0.879  # fit
 power: 700W
 pcie: 64GB/s
 network: 400Gb/s
 host_memory: 256GiB  # as for the H100
-matmul_efficiency: 0.86  # as on the H100
-attention_efficiency: 0.77  # as on the H100
+matmul_efficiency: 0.841  # fit
+attention_efficiency: 0.639  # fit
 attention: flash3
-flash2_efficiency: 0.38  # as on the H100
-sustained_rate: 0.85  # as on the H100
+flash2_efficiency: 0.323  # fit
+sustained_rate: 0.845  # fit
+gpu_error: 0  # published runs are held of it

@@ -10,5 +10,5 @@ power: 72W
 pcie: 32GB/s
 network: 12.5Gb/s
 host_memory: 96GiB  # AWS g6.48xlarge: 768 GiB for 8
-matmul_efficiency: 0.7
-attention_efficiency: 0.5
+matmul_efficiency: 0.7  # an estimate: near the L40S's
+attention_efficiency: 0.55  # likewise

@@ -10,5 +10,5 @@ power: 350W
 pcie: 32GB/s
 network: 25Gb/s
 host_memory: 192GiB  # AWS g6e.48xlarge: 1,536 GiB for 8
-matmul_efficiency: 0.7
-attention_efficiency: 0.5
+matmul_efficiency: 0.698  # fit
+attention_efficiency: 0.607  # fit

@@ -11,7 +11,6 @@ power: 600W
 pcie: 64GB/s
 network: 100Gb/s
 host_memory: 180GiB  # Google Cloud G4: 1,440 GB for 8
-matmul_efficiency: 0.86  # from GEMMs in ai-dynamo/aiconfigurator
-attention_efficiency: 0.6  # an estimate: as on the A100, which runs the same kernel
-fine_scale_rate: 0.79  # from GEMMs in ai-dynamo/aiconfigurator
-fp4_rate: 0.83  # likewise
+matmul_efficiency: 0.892  # fit
+attention_efficiency: 0.709  # fit
+fp4_rate: 0.845  # fit

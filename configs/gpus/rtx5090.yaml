@@ -11,5 +11,6 @@ power: 575W
 pcie: 64GB/s
 network: 10Gb/s
 host_memory: 64GiB  # an estimate: a workstation
-matmul_efficiency: 0.86  # as on the RTX PRO 6000
-attention_efficiency: 0.6  # as on the RTX PRO 6000
+matmul_efficiency: 1  # fit
+attention_efficiency: 0.676  # fit
+sustained_rate: 0.856  # fit

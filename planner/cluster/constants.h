@@ -39,12 +39,11 @@ class Section;
   CONSTANT(roofline_knee, amount) \
   CONSTANT(graph_launch, seconds) \
   CONSTANT(engine_latency_share, share) \
-  CONSTANT(piece_overlap, share) \
   CONSTANT(plain_traffic, amount) \
   CONSTANT(plain_overhead, seconds) \
   CONSTANT(narrow_gain, amount) \
-  CONSTANT(spare_a, amount) \
-  CONSTANT(spare_b, amount) \
+  CONSTANT(sync_stall, seconds) \
+  CONSTANT(attention_gain, amount) \
   CONSTANT(kernel_dispatch, seconds) \
   CONSTANT(eager_dispatch, seconds) \
   CONSTANT(collective_dispatch, seconds) \
@@ -63,7 +62,6 @@ class Section;
   CONSTANT(nvlink_efficiency, share) \
   CONSTANT(pcie_efficiency, share) \
   CONSTANT(network_efficiency, share) \
-  CONSTANT(all_to_all_rate, share) \
   CONSTANT(deepep_rate, share) \
   CONSTANT(socket_share, share) \
   CONSTANT(local_chunk, seconds) \

@@ -24,13 +24,6 @@ class Algorithms {
     return pipelined(steps * path_.hop_latency, std::max(local, sent * path_.seconds_per_byte));
   }
 
-  /// NCCL's all-to-all is a send to each peer.
-  [[nodiscard]] double all_to_all(double sent, double own_part) const {
-    const double local = (sent + constants_.own_part_copy * own_part) * path_.local_seconds_per_byte;
-    const double remote = sent * path_.remote_seconds_per_byte / constants_.all_to_all_rate;
-    return pipelined(path_.hop_latency, std::max(local, remote));
-  }
-
   /// A token crosses the network once for each NVLink domain that wants it, and is handed on there.
   [[nodiscard]] double deepep(const CollectiveCall& collective) const {
     const double remote = path_.shares[Medium::network] + path_.shares[Medium::spine];
@@ -85,7 +78,7 @@ double modelled_seconds(const CollectiveCall& collective, const Grouping& groupi
   if (timed_as(collective.kind) == CollectiveKind::send) return algorithms.direct(1, sent, 0);
   const double own_part = collective.bytes / static_cast<double>(members);
   if (collective.top_k > 0) return algorithms.deepep(collective);
-  if (pattern.kind == Pattern::all_pairs) return algorithms.all_to_all(sent, own_part);
+  if (pattern.kind == Pattern::all_pairs) return algorithms.direct(1, sent, own_part);
   const auto steps = static_cast<double>(members - 1);
   if (collective.kind != OpKind::all_reduce) return algorithms.direct(steps, sent, own_part);
   return std::min(algorithms.direct(2 * steps, sent, own_part), algorithms.tree(collective.bytes));

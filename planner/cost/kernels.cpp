@@ -60,6 +60,7 @@ KernelTime operator+(const KernelTime& a, const KernelTime& b) {
 
 KernelTime KernelModel::time_of(const Op& op, const OpWork& work) const {
   if (work.launches == 0 || op.variants[Variant::absorbed]) return {};
+  if (op.kind == OpKind::to_host) return {constants_.sync_stall, 1};
   const bool attends = op.kind == OpKind::attention || op.kind == OpKind::attention_grad;
   const KernelTime time = is_gemm(op.kind)            ? gemm(op, work.launches)
                           : attends                   ? attention(op, work)
@@ -101,7 +102,9 @@ KernelTime KernelModel::memory_bound(const Op& op, const OpWork& work) const {
   // A scan multiplies matrices within its chunks.
   const double peak = gpu_.peak(block_.values[op.inputs[0]].dtype);
   time.seconds = std::max(time.seconds,
-                          work.flops / (peak * gpu_.matmul_efficiency * gpu_.sustained_rate() * constants_.scan_rate));
+                          work.flops / (peak * gpu_.matmul_efficiency * gpu_.sustained_rate()));
+  // The chunks of a scan follow each other, which leaves multiprocessors idle.
+  if (work.launches > 1) time.seconds /= constants_.scan_rate;
   return time;
 }
 
@@ -151,7 +154,8 @@ KernelTime KernelModel::gemm(const Op& op, double launches) const {
   const double idle_area = launches * constants_.gemm_tail * gpu_.multiprocessors * kTile * kTile;
   const double depth = k + constants_.gemm_depth;
   const double flops = 2 * (groups * m * n * depth + idle_area * std::min(depth, kDeepestTile));
-  const bool is_grouped = groups > launches;
+  // Transformer Engine gives each expert a product of its own, on several streams.
+  const bool is_grouped = groups > launches && !is_from_library(op);
   const auto modelled = [&](double peak, double input_bytes, double other_bytes) {
     const double bytes = size.groups * ((size.m * input_bytes + size.n * other_bytes) * size.k +
                                         size.m * size.n * result_bytes);
@@ -210,7 +214,7 @@ KernelTime KernelModel::attention(const Op& op, const OpWork& work) const {
   const auto [heads, queries, keys, width] = attention_sizes(op, block_);
   const bool backward = op.kind == OpKind::attention_grad;
   const DType dtype = block_.values[op.inputs[0]].dtype;
-  const double peak = gpu_.peak(dtype) * gpu_.sustained_rate();
+  const double peak = gpu_.peak(dtype) * gpu_.sustained_rate() * constants_.attention_gain;
   const KernelTime operands = streaming(work.bytes, 1);
   const double seen = keys * op.get<Attention>().share;
   if (const Profile* profile = profile_for(dtype)) {

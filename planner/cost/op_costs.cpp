@@ -35,11 +35,10 @@ double cover_of(const Body& body, const std::vector<OpCost>& op_costs, size_t in
   if (at == body.size()) return 0;
   const int64_t members = op.get<Collective>().members;
   if (op.variants[Variant::in_pieces]) {
-    const double share = gpu.constants.piece_overlap;
-    if (seconds > 0) return share * seconds;
+    if (seconds > 0) return seconds;
     for (const size_t gemm : adjacent_gemms(body, index)) seconds += op_costs[gemm].seconds;
     // Of as many pieces as there are ranks, one has nothing beside it.
-    return share * seconds * (1 - 1 / static_cast<double>(members));
+    return seconds * (1 - 1 / static_cast<double>(members));
   }
   if (seconds == 0) return 0;
   // NCCL at full speed takes multiprocessors from the GEMM.
@@ -57,6 +56,8 @@ double host_seconds(const Op& op, const Block& block, double launches, const Con
   if (op.variants[Variant::eager]) return launches * constants.eager_dispatch;
   // Transformer Engine's grouped GEMM prepares each expert's product on the host.
   const double groups = is_gemm(op.kind) ? gemm_of(op, block).groups : 1;
+  // Both inputs of a narrow product are cast first.
+  if (op.variants[Variant::in_fp8] || op.variants[Variant::in_fp4]) launches += 2;
   return constants.kernel_dispatch + (launches - 1) * constants.eager_dispatch + (groups - 1) * constants.group_dispatch;
 }
 

@@ -31,6 +31,7 @@ Block compile(Block block, bool trains, const SavedValues& saved, bool splits,
   if (runtime.overlap_tp || runtime.overlap_tp_backward) overlap_tp_backward(block);
   choose_kernels(block, runtime, dropout);
   choose_issuer(block, runtime, trains);
+  if (runtime.fused_kernels) fuse_routing(block);
   if (runtime.ep_dispatch == ExpertDispatch::deepep) fuse_dispatch(block);
   if (runtime.compile) fuse_pointwise(block);
   if (dropout.hidden) reserve_dropout_masks(block);

@@ -123,6 +123,21 @@ void scatter_transfers(Block& block, int64_t tp) {
   }
 }
 
+void fuse_routing(Block& block) {
+  if (std::ranges::count(block.bodies[Entry::forward], OpKind::choose, &Op::kind) == 0) return;
+  const auto is_weight_of_row = [&](ValueId id) {
+    const Shape& shape = block.values[id].shape;
+    return shape.size() > kFeatureDim && shape[kFeatureDim].expected() == 1;
+  };
+  for (Body& body : block.bodies.values) {
+    for (Op& op : body) {
+      if (op.kind == OpKind::multiply && std::ranges::any_of(operands(op), is_weight_of_row)) {
+        op.variants[Variant::absorbed] = true;
+      }
+    }
+  }
+}
+
 void choose_issuer(Block& block, const Runtime& runtime, bool trains) {
   if (trains && runtime.fused_kernels && !runtime.compile) return;
   const Variant issuer = runtime.compile ? Variant::compiled : trains ? Variant::eager : Variant::inference;

@@ -37,6 +37,9 @@ void choose_kernels(Block& block, const Runtime& runtime, Dropout dropout);
 /// Marks each op with what issues it on the host.
 void choose_issuer(Block& block, const Runtime& runtime, bool trains);
 
+/// The weights of routes are applied within the experts' activation, as in Megatron.
+void fuse_routing(Block& block);
+
 /// As DeepEP, which sends a token once to each node and rank that has any of its experts.
 void fuse_dispatch(Block& block);
 

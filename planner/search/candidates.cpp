@@ -42,6 +42,19 @@ void thin_out(std::vector<T>& items, Predicate is_unlikely) {
   if (!std::ranges::all_of(items, is_unlikely)) std::erase_if(items, is_unlikely);
 }
 
+/// Experts multiply the meshes by every `ep`. These seldom win, and take most of the time.
+Trials without_unlikely(Trials meshes, const Plan& plan) {
+  constexpr size_t kManyMeshes = 1000;
+  constexpr int64_t kFewTokens = 2048;
+  if (meshes.size() <= kManyMeshes) return meshes;
+  std::erase_if(meshes, [&](const PartialLayout& mesh) { return plan.workload.global_batch % mesh.dp.value() != 0; });
+  thin_out(meshes, [&](const PartialLayout& mesh) {
+    const int64_t shards = mesh.sp.value() * mesh.degrees[Axis::tp].value();
+    return mesh.sp > 1 && plan.workload.seq_len / shards < kFewTokens;
+  });
+  return meshes;
+}
+
 /// Drops what seldom wins on a cluster that is large enough to have so many candidates.
 void narrow(Candidates& candidates) {
   thin_out(candidates.meshes, [](const MeshCandidates& mesh) {
@@ -260,7 +273,9 @@ int64_t Candidates::count() const {
 }
 
 Candidates enumerate_candidates(const Plan& plan, Breadth breadth) {
-  return enumerate_candidates(plan, breadth, mesh_choices(plan, breadth));
+  Trials meshes = mesh_choices(plan, breadth);
+  if (breadth == Breadth::narrow) meshes = without_unlikely(std::move(meshes), plan);
+  return enumerate_candidates(plan, breadth, meshes);
 }
 
 Candidates enumerate_candidates(const Plan& plan, Breadth breadth, const Trials& meshes) {

@@ -79,7 +79,6 @@ class Worker {
   Worker(const Plan& plan, const SearchRules& rules, const MemoryBound& bound,
          const Candidates& candidates, const SearchOptions& options)
       : model_(recipe_of(plan), plan.cluster.value()),
-        workload_(plan.workload),
         rules_(rules),
         bound_(bound),
         candidates_(candidates),
@@ -99,7 +98,7 @@ class Worker {
       std::vector<Candidate> candidates;
       const int64_t orders = work_item.mesh->orders();
       for (int64_t number = work_item.first; const Layout& layout : *work_item.batching) {
-        candidates.push_back({layout, {layout, workload_}, number});
+        candidates.push_back({layout, model_.lower_bound(layout), number});
         number += orders * std::ssize(candidates_.recomputes);
       }
       for (const RecomputeChoice& choice : candidates_.recomputes) {
@@ -321,7 +320,6 @@ class Worker {
   }
 
   CostModel model_;
-  const Workload& workload_;
   const SearchRules& rules_;
   const MemoryBound& bound_;
   const Candidates& candidates_;
@@ -344,22 +342,25 @@ bool is_one_mesh(const Candidates& candidates) {
   });
 }
 
-/// Hands out the tasks of each wave. Cache key have the same shardings, which a worker keeps. So it
-/// gets the cache key of its earlier tasks first, and then those that the fewest others have had.
+/// Hands out the tasks of each wave. Tasks of one cache key have the same shardings, which a worker keeps. So it
+/// gets the keys of its earlier tasks first, and then those that the fewest others have had.
 class WorkQueue {
  public:
   void begin(std::span<const Task> wave) {
-    for (const Task& task : wave) open_.push_back(&task);
+    for (const Task& task : wave) {
+      open_.push_back(&task);
+      keepers_.resize(std::max(keepers_.size(), task.cache_key + 1));
+    }
   }
 
   /// Null at the end of the wave.
   const Task* next_for(const Worker& worker) {
     const std::scoped_lock lock(mutex_);
     if (open_.empty()) return nullptr;
-    const auto nearest = std::ranges::min_element(open_, {}, [&](const Task* task) {
-      const auto& keepers = keepers_[task->cache_key];
-      return keepers.contains(&worker) ? 0 : keepers.size() + 1;
-    });
+    auto nearest = std::ranges::find_if(open_, [&](const Task* task) { return keepers_[task->cache_key].contains(&worker); });
+    if (nearest == open_.end()) {
+      nearest = std::ranges::min_element(open_, {}, [&](const Task* task) { return keepers_[task->cache_key].size(); });
+    }
     const Task* task = *nearest;
     open_.erase(nearest);
     keepers_[task->cache_key].insert(&worker);
@@ -369,7 +370,7 @@ class WorkQueue {
  private:
   std::mutex mutex_;
   std::vector<const Task*> open_;
-  std::map<size_t, std::set<const Worker*>> keepers_;  ///< By cache key.
+  std::vector<std::set<const Worker*>> keepers_;  ///< By cache key.
 };
 
 /// `tell_done` is called on this thread, with how many of the wave's tasks are.

@@ -19,6 +19,9 @@ BENCHMARK = {
     "eager_dispatch": 0,
     "group_dispatch": 0,
     "narrow_gain": 1,
+    "attention_gain": 1,
+    "plain_overhead": 0,
+    "inference_dispatch": 0,
     "collective_dispatch": 0,
 }
 VARIANTS = {
@@ -59,7 +62,7 @@ def gemm(form: str, m: int, n: int, k: int) -> str:
 
 def experts(form: str, rows: int, count: int, hidden: int, ffn: int) -> str:
     """The rows are spread evenly, so fewer rows than experts leave some weights unread."""
-    how = f"with {{variants = [{VARIANTS[form]}]}}"
+    how = f"with {{variants = [{', '.join(filter(None, ['inference', VARIANTS[form]]))}]}}"
     up = f"bf16[{count}, {ffn}, {hidden}] {stored(form, 'weights')}"
     wide = f"bf16[{rows}, 1, {ffn}]"
     return f"""%x: bf16[{rows}, 1, {hidden}] %counts: int64[{min(1, rows / count)} of {count}]

@@ -18,6 +18,22 @@ Overrides = Callable[[str], Json]
 
 FOLDER = Path(__file__).parent
 
+# The settings of these sources leave less to guess, so more is asked of them.
+CLOSER_TOLERANCES = {
+    "dgxc": 0.06,
+    "dgxc_fp8": 0.08,
+    "korthikanti22": 0.035,
+    "llmfoundry": 0.08,
+    "simumax_b200": 0.06,
+    "vtrain_multi": 0.08,
+    "wan": 0.1,
+}
+
+
+def tolerance_of(source: str) -> float:
+    """The most that its median error in time may be."""
+    return CLOSER_TOLERANCES.get(source, 0.15)
+
 
 @dataclass(frozen=True)
 class Run:

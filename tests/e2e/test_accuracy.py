@@ -6,20 +6,8 @@ import pytest
 import yaml
 from constants import CONFIGS, CONSTANTS, shipped
 from kernels import predict, read_timings
-from published import explain, read_runs
+from published import explain, read_runs, tolerance_of
 from ranges import KEYS
-
-# The most that a source's median error in the time may be, in percent.
-USUAL_LIMIT = 15
-LIMITS = {
-    "dgxc": 6,
-    "dgxc_fp8": 8,
-    "korthikanti22": 3.5,
-    "llmfoundry": 8,
-    "simumax_b200": 6,
-    "vtrain_multi": 8,
-    "wan": 10,
-}
 
 
 def median_error(meshwright, runs, unit="_s"):
@@ -30,7 +18,7 @@ def median_error(meshwright, runs, unit="_s"):
 @pytest.mark.parametrize("source", sorted({run.source for run in read_runs()}))
 def test_times_of_a_source(meshwright, source):
     runs = [run for run in read_runs() if run.source == source]
-    assert median_error(meshwright, runs) <= LIMITS.get(source, USUAL_LIMIT)
+    assert median_error(meshwright, runs) <= 100 * tolerance_of(source)
 
 
 @pytest.mark.parametrize(("kind", "limit"), [("train", 8), ("denoise", 10), ("generate", 12)])

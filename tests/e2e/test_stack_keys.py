@@ -147,20 +147,20 @@ def test_what_changes_the_ops_equals_one_rank_on_real_processes(meshwright, writ
 
 
 @pytest.mark.parametrize(
-    ("sections", "key"),
+    ("sections", "words"),
     [
-        ({"runtime": {"gather_dtype": "fp8"}}, "runtime.gather_dtype"),
-        ({"runtime": {"optimizer_in_backward": True}}, "runtime.optimizer_in_backward"),
-        ({"layout": {"pp": 8, "schedule": "dualpipe_v"}}, "layout.schedule"),
-        ({"layout": {"pp": 8, "schedule": "zero_bubble_v", "virtual_stages": 4}}, "layout.schedule"),
+        ({"runtime": {"gather_dtype": "fp8"}}, "multiplied in it"),
+        ({"runtime": {"optimizer_in_backward": True}}, "clipping"),
+        ({"layout": {"pp": 8, "schedule": "dualpipe_v"}}, "16 virtual stages"),
+        ({"layout": {"pp": 8, "schedule": "zero_bubble_v", "virtual_stages": 4}}, "two chunks"),
         (
             {"layout": {"dp": 8, "recompute": "full", "recompute_layers": 0.5, "offload_activations": 0.25}},
-            "layout.offload_activations",
+            "two kinds of layer",
         ),
-        ({"cluster": {"gpu": "h100", "nodes": [1, 2]}}, "cluster.nodes"),
+        ({"cluster": {"gpu": "h100", "nodes": [1, 2]}}, "2 sizes"),
     ],
 )
-def test_what_cannot_be_is_refused_by_its_key(meshwright, write_plan, sections, key):
+def test_what_cannot_be_is_refused(meshwright, write_plan, sections, words):
     usual = {
         "model": "llama3-8b",
         "cluster": {"gpu": "h100"},
@@ -169,4 +169,5 @@ def test_what_cannot_be_is_refused_by_its_key(meshwright, write_plan, sections, 
     }
     status = 2 if "runtime" in sections else 1
     report = meshwright.json("explain", write_plan(**usual | sections), status=status)
-    assert [found["key"] for found in report["diagnostics"]] == [key]
+    [found] = report["diagnostics"]
+    assert words in found["message"]

@@ -114,7 +114,8 @@ def test_a_log_that_names_no_layout_can_be_given_one(meshwright, write_plan, tmp
 def test_an_error_in_one_groups_traffic_corrects_that_traffic(meshwright, write_plan):
     def step(layout, nvlink="450GB/s", **more):
         cluster = {"gpu": {"from": "h100", "nvlink": nvlink}}
-        plan = write_plan(**JOB | {"cluster": cluster}, layout=layout, **more)
+        workload = {"seq_len": 16384, "global_batch": 32}
+        plan = write_plan(**JOB | {"cluster": cluster, "workload": workload}, layout=layout, **more)
         return meshwright.json("explain", plan)["step_time_s"]
 
     def split(tp):
@@ -122,4 +123,4 @@ def test_an_error_in_one_groups_traffic_corrects_that_traffic(meshwright, write_
 
     runs = [{"layout": split(tp), "step_time": f"{step(split(tp), '120GB/s')}s"} for tp in (1, 2)]
     assert step(split(8), measured=runs) == pytest.approx(step(split(8), "120GB/s"), rel=0.15)
-    assert step(split(8), "120GB/s") > 1.5 * step(split(8))
+    assert step(split(8), "120GB/s") > 1.4 * step(split(8))

@@ -105,6 +105,7 @@ CostModel::CostModel(const Recipe& recipe, const Cluster& cluster)
     : recipe_(recipe),
       cluster_(at_slowest_pace(cluster)),
       step_flops_(model_flops(recipe.model, recipe.workload)),
+      common_layers_(recipe.model),
       stages_(recipe, cluster_.gpu),
       costed_parts_(recipe, cluster_),
       network_(cluster_) {
@@ -129,26 +130,28 @@ void CostModel::learn_from(const std::vector<TimedRun>& runs) {
 LayerPass CostModel::layer_pass(const Layout& layout) {
   const Mesh mesh = mesh_of(recipe_.model, layout);
   std::optional<LayerPass> least;
-  for (const SharedSummary& layer : stages_.layers(layout)) {
+  std::optional<double> other;
+  // The kinds come twice where the first layers of a chunk save otherwise than the rest.
+  for (size_t i = 0; const SharedSummary& layer : stages_.layers(layout)) {
     const LayerPass own = pass_of(*layer, mesh, network_);
-    least = least_of(own, least.value_or(own));
+    const double both_ways = own.forward + own.backward;
+    if (i++ % common_layers_.kinds == common_layers_.index) {
+      least = least_of(own, least.value_or(own));
+    } else {
+      other = std::min(both_ways, other.value_or(both_ways));
+    }
   }
   const auto& head = stages_.head(layout)->bodies;
   least.value().head = head[Entry::forward].compute + head[Entry::backward].compute;
+  least.value().other = other.value_or(0);
   return least.value();
 }
 
 LayerParameterWork CostModel::layer_parameter_work(const Layout& layout) {
-  const Mesh mesh = mesh_of(recipe_.model, layout);
   const auto own = stages_.block_table(layout);
   const BlockTable& block_table = own->sharding->block_table;
-  std::optional<LayerParameterWork> least;
-  for (const auto& [kind, layer] : block_table.layers) {
-    const LayerParameterWork parameter_work =
-        parameter_work_of(layer.state_blocks, block_table, own->blocks, mesh, network_);
-    least = least_of(parameter_work, least.value_or(parameter_work));
-  }
-  return least.value();
+  const auto& [kind, layer] = *std::next(block_table.layers.begin(), static_cast<ptrdiff_t>(common_layers_.index));
+  return parameter_work_of(layer.state_blocks, block_table, own->blocks, mesh_of(recipe_.model, layout), network_);
 }
 
 Reservation CostModel::reservation(const StageSummaries& stages, const Layout& layout, int64_t stage) const {

@@ -74,6 +74,9 @@ class CostModel {
     network_.share_routes_with(alike.network_);
   }
 
+  [[nodiscard]] PipelineLowerBound lower_bound(const Layout& layout) const {
+    return {layout, recipe_.workload, common_layers_};
+  }
   LayerPass layer_pass(const Layout& layout);
   LayerParameterWork layer_parameter_work(const Layout& layout);
 
@@ -126,6 +129,7 @@ class CostModel {
   Recipe recipe_;
   Cluster cluster_;
   double step_flops_;
+  CommonLayers common_layers_;
   Stages stages_;
   CostedParts costed_parts_;
   Network network_;

@@ -2,6 +2,10 @@
 
 #include <algorithm>
 #include <initializer_list>
+#include <iterator>
+#include <map>
+
+#include <boost/container/small_vector.hpp>
 
 #include "planner/cost/cached/timed_block.h"
 #include "planner/lower/insert_zero.h"
@@ -12,7 +16,7 @@ LayerPass pass_of(const BlockSummary& layer, const Mesh& mesh, Network& network)
   // A layer's bodies are closed, or have no sync points.
   const auto bodies = timed(layer, mesh, network).bodies;
   return {bodies[Entry::forward].after.seconds, bodies[Entry::backward].after.seconds,
-          layer.totals[Entry::forward].net};
+          layer.totals[Entry::forward].net, 0, bodies[Entry::forward].after.host + bodies[Entry::backward].after.host};
 }
 
 LayerParameterWork parameter_work_of(const std::vector<int32_t>& state_blocks,
@@ -53,18 +57,23 @@ LayerParameterWork parameter_work_of(const std::vector<int32_t>& state_blocks,
 
 LayerPass least_of(const LayerPass& one, const LayerPass& other) {
   return {std::min(one.forward, other.forward), std::min(one.backward, other.backward),
-          std::min(one.saved, other.saved), std::min(one.head, other.head)};
+          std::min(one.saved, other.saved), std::min(one.head, other.head), std::min(one.host, other.host), std::min(one.other, other.other)};
 }
 
-LayerParameterWork least_of(const LayerParameterWork& one, const LayerParameterWork& other) {
-  return {std::min(one.gather_each_pass, other.gather_each_pass),
-          std::min(one.scatter_each_pass, other.scatter_each_pass),
-          std::min(one.gather_once, other.gather_once),
-          std::min(one.reduce_once, other.reduce_once), std::min(one.bytes, other.bytes), std::min(one.gradients, other.gradients)};
+CommonLayers::CommonLayers(const Model& model) : before{0} {
+  const std::vector<LayerRun> runs = model.backbone().layer_runs();
+  std::map<LayerKind, int64_t> counts;
+  for (const auto& [kind, count] : runs) counts[kind] += count;
+  const auto most = std::ranges::max_element(counts, {}, [](const auto& each) { return each.second; });
+  index = std::distance(counts.begin(), most);
+  kinds = counts.size();
+  for (const auto& [kind, count] : runs) {
+    for (int64_t i = 0; i < count; ++i) before.push_back(before.back() + (kind == most->first ? 1 : 0));
+  }
 }
 
-PipelineLowerBound::PipelineLowerBound(const Layout& layout, const Workload& workload)
-    : first_chunk_(static_cast<double>(layout.stage_layers.front())),
+PipelineLowerBound::PipelineLowerBound(const Layout& layout, const Workload& workload, const CommonLayers& common)
+    : first_chunk_(static_cast<double>(common.before[layout.stage_layers.front()])),
       micro_batches_(static_cast<double>(layout.num_micro_batches)),
       trains_(workload.trains()),
       drains_(!splits_backward(layout)),
@@ -72,13 +81,22 @@ PipelineLowerBound::PipelineLowerBound(const Layout& layout, const Workload& wor
       is_one_pass_(is_one_pass(layout)) {
   const Pipeline pipeline = pipeline_of(layout, workload);
   const auto round = static_cast<double>(round_size(pipeline));
+  const int64_t with_head = stage_at(layout.schedule, pipeline.stages, std::ssize(layout.stage_layers) - 1);
+  boost::container::small_vector<double, 64> counts;  // By virtual stage.
+  for (int64_t first = 0; const int64_t all : layout.stage_layers) {
+    counts.push_back(static_cast<double>(common.before[first + all] - common.before[first]));
+    first += all;
+  }
   double before = 0;
   for (int64_t stage = 0; stage < pipeline.stages; ++stage) {
     double layers = 0;
+    double others = 0;
     double last = 0;
-    auto fewest = static_cast<double>(layout.stage_layers[stage]);
+    double fewest = counts[stage];
     for (int64_t chunk = 0; chunk < pipeline.chunks; ++chunk) {
-      layers += last = static_cast<double>(layout.stage_layers[place_of(layout.schedule, pipeline.stages, stage, chunk)]);
+      const int64_t place = place_of(layout.schedule, pipeline.stages, stage, chunk);
+      layers += last = counts[place];
+      others += static_cast<double>(layout.stage_layers[place]) - last;
       fewest = std::min(fewest, last);
     }
     const size_t kept = stages_.size();
@@ -86,9 +104,9 @@ PipelineLowerBound::PipelineLowerBound(const Layout& layout, const Workload& wor
         stage + 1 < pipeline.stages) {
       stages_.pop_back();
     }
-    stages_.push_back({before, layers, fewest * static_cast<double>(in_flight(pipeline, stage)),
-                       round * (layers - last) + last, stage == stage_at(layout.schedule, pipeline.stages, pipeline.stages * pipeline.chunks - 1)});
-    before += static_cast<double>(layout.stage_layers[stage]);
+    stages_.push_back({before, layers, others, fewest * static_cast<double>(in_flight(pipeline, stage)),
+                       round * (layers - last) + last, stage == with_head});
+    before += counts[stage];
   }
 }
 
@@ -107,14 +125,17 @@ LowerBound PipelineLowerBound::of(const LayerPass& pass,
 
   const double state = parameter_work.bytes + (is_one_pass_ ? 0 : parameter_work.gradients);
   LowerBound lower_bound;
-  for (const auto& [before, layers, held, window, has_head] : stages_) {
+  for (const auto& [before, layers, others, held, window, has_head] : stages_) {
     const double head = has_head ? pass.head : 0;
     const double filling = before > 0 ? before * forward + late_start : 0;
     const double draining = before > 0 && drains_ ? before * backward + late_end : 0;
     // The head of one micro-batch may run beside the gathers, and that of another beside the sums.
-    const double seconds = std::max(filling, layers * gather - window * forward - head) +
+    const double with_traffic = std::max(filling, layers * gather - window * forward - head) +
                            micro_batches_ * (layers * (forward + backward) + head) +
                            std::max(draining, layers * reduce - window * backward - head);
+    // Other layers, like the host, may run beside that traffic.
+    const double computing = layers * (pass.forward + pass.backward) + others * pass.other + head;
+    const double seconds = std::max(with_traffic, filling + micro_batches_ * std::max(computing, layers * pass.host) + draining);
     lower_bound = {std::max(lower_bound.seconds, seconds),
                    std::max(lower_bound.bytes, held * pass.saved + layers * state)};
   }

@@ -7,7 +7,8 @@
 #include "planner/lower/schedule.h"
 
 // A lower bound on a layout's time and memory from one layer, without simulating a stage. Where a
-// model has several kinds of layer, each figure is the least among them.
+// model has several kinds of layer, that is one of the commonest kind, and the others add only the
+// least time that any of them takes.
 namespace meshwright {
 
 /// One micro-batch through a layer, with its own communication and no other.
@@ -16,6 +17,17 @@ struct LayerPass {
   double backward = 0;
   double saved = 0;  ///< Bytes held between the two.
   double head = 0;   ///< The compute of the model's head, both ways.
+  double host = 0;   ///< That the host takes to issue the layer, both ways.
+  double other = 0;  ///< The least that a layer of another kind takes, both ways.
+};
+
+/// The kind that most layers of a model are of.
+struct CommonLayers {
+  explicit CommonLayers(const Model& model);
+
+  size_t index = 0;  ///< Among the kinds, in their order.
+  size_t kinds = 0;
+  std::vector<int64_t> before;  ///< By layer, and one more: how many of that kind precede it.
 };
 
 /// What a layer's weights and gradients ask for. It is the same for any size of micro-batch.
@@ -36,7 +48,6 @@ LayerParameterWork parameter_work_of(const std::vector<int32_t>& state_blocks,
                                      const Mesh& mesh, Network& network);
 
 LayerPass least_of(const LayerPass& one, const LayerPass& other);
-LayerParameterWork least_of(const LayerParameterWork& one, const LayerParameterWork& other);
 
 struct LowerBound {
   double seconds = 0;
@@ -46,7 +57,7 @@ struct LowerBound {
 /// The bound for one schedule and one cut of the model.
 class PipelineLowerBound {
  public:
-  PipelineLowerBound(const Layout& layout, const Workload& workload);
+  PipelineLowerBound(const Layout& layout, const Workload& workload, const CommonLayers& common);
 
   [[nodiscard]] LowerBound of(const LayerPass& pass,
                               const LayerParameterWork& parameter_work = {}) const;
@@ -56,6 +67,7 @@ class PipelineLowerBound {
   struct StageCounts {
     double before;  ///< That the first micro-batch goes through on its way here.
     double layers;
+    double others;  ///< Of other kinds, which no other figure counts.
     double held;  ///< Saved for a backward pass at once.
     /// From the first use of any weights to that of the last; so too from the first complete
     /// gradient to the last.

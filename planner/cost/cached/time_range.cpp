@@ -47,7 +47,7 @@ TimeRange time_range(const StepTime& time, StepKind kind, const Layout& layout, 
   };
 
   if (!times_kernels(gpu.profile.get())) {
-    widen(constants.gpu_error, "no published run that we hold is on this GPU");
+    widen(constants.gpu_error, "the model is fitted to few runs on this GPU, or none");
   }
   const double copying = time.exposed[Group::host];
   const double waiting = std::reduce(time.exposed.values.begin(), time.exposed.values.end()) - copying;
@@ -55,7 +55,7 @@ TimeRange time_range(const StepTime& time, StepKind kind, const Layout& layout, 
   widen_by(constants.host_error, time.launching, "is spent waiting for the CPU to launch kernels");
   widen_by(constants.host_error, copying, "is spent on copies to and from the host");
   if (layout.offload_optimizer || (kind == StepKind::train && layout.offload != Offload::none)) {
-    widen(constants.host_error / 2, "no published run that we hold updates weights on the CPU");
+    widen(constants.host_error / 2, "the model is fitted to no run that updates weights on the CPU");
   }
 
   const double factor = 1 + std::max(kRepeatError, left * std::sqrt(squares));

@@ -207,7 +207,7 @@ TEST_CASE("the parts of a random job's step add up, and its lower bound is below
   cluster.gpus = job.layout.world_size();
   CostModel model(job, cluster);
   const LowerBound lower_bound = model.corrected(
-      PipelineLowerBound(job.layout, job.workload)
+      model.lower_bound(job.layout)
           .of(model.layer_pass(job.layout), model.layer_parameter_work(job.layout)));
   CHECK(lower_bound.seconds <= cost.time.step);
   CHECK(lower_bound.bytes <= cost.memory.allocated);

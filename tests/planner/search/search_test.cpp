@@ -90,7 +90,7 @@ TEST_CASE(
     check_framework(written, layout, broken);
     CHECK(rules_of(broken) == Strings{});
     const LowerBound lower_bound =
-        model.corrected(PipelineLowerBound(layout, plan.workload)
+        model.corrected(model.lower_bound(layout)
                             .of(model.layer_pass(layout), model.layer_parameter_work(layout)));
     const Cost cost = model.cost(layout);
     CHECK(lower_bound.seconds <= cost.time.step);
