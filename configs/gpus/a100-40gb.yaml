@@ -6,9 +6,11 @@ compute_capability: 80
 memory: 40960MiB
 memory_bandwidth: 1555GB/s
 nvlink: 300GB/s
+power: 400W
 pcie: 32GB/s
 network: 200Gb/s
 host_memory: 128GiB  # DGX A100 320GB: 1 TB for 8
-matmul_efficiency: 0.86  # fitted to ai-dynamo/aiconfigurator
-attention_efficiency: 0.6  # fitted to ai-dynamo/aiconfigurator
-sustained_rate: 0.96  # fitted to published runs
+matmul_efficiency: 0.868  # fit
+attention_efficiency: 0.61  # fit
+sustained_rate: 0.92  # fit
+gpu_error: 0  # published runs are held of it

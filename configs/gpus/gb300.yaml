@@ -1,5 +1,5 @@
 # One GPU of an NVIDIA GB300: the Blackwell Ultra datasheet, and nvidia-smi's memory.
-# For an NVL72 rack, set gpus_per_node: 4 and nvlink_domain: 72.
+# A node of an NVL72 rack has `gpus_per_node: 4`.
 flops: 2500TFLOP/s
 fp32_flops: 80TFLOP/s
 fp8_flops: 5000TFLOP/s
@@ -9,13 +9,17 @@ compute_capability: 103
 memory: 284208MiB
 memory_bandwidth: 8000GB/s
 nvlink: 900GB/s
-switch_reduction: 0.7  # as on the B200
+nvlink_domain: 72
+switch_reduction: 0.695  # fit
+power: 1400W
 pcie: 64GB/s
+host_link: 225GB/s  # NVLink-C2C: 450 GB/s one way for a Grace CPU's two GPUs
 network: 800Gb/s
 host_memory: 240GB  # a Grace CPU has 480 GB for 2
-matmul_efficiency: 0.75  # as on the B200
-attention_efficiency: 0.65  # as on the B200
+matmul_efficiency: 0.803  # fit
+attention_efficiency: 0.653  # fit
 attention: flash3
 flash2_efficiency: 0.25  # as on the B200
-sustained_rate: 0.67  # as on the B200
-fp4_rate: 0.52  # from GEMMs in ai-dynamo/aiconfigurator
+sustained_rate: 0.911  # fit
+fp4_rate: 0.461  # fit
+gpu_error: 0  # published runs are held of it

@@ -8,8 +8,11 @@ memory: 262128MiB
 memory_bandwidth: 6000GB/s
 nvlink: 448GB/s
 nvswitch: false
+power: 1000W
 pcie: 64GB/s
 network: 400Gb/s
 host_memory: 288GiB  # an estimate: 2.25 TiB for 8
 matmul_efficiency: 0.51  # as on the MI300X
 attention_efficiency: 0.3  # as on the MI300X
+sustained_rate: 0.63  # fit
+fp8_rate: 0.552  # fit

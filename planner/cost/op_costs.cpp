@@ -7,9 +7,24 @@
 namespace meshwright {
 namespace {
 
+/// The neighbouring layer or micro-batch computes for as long as this body does. The ops that run
+/// beside it share that time by their bytes.
+double cover_of_neighbour(const Body& body, const std::vector<OpCost>& op_costs, size_t index) {
+  double seconds = 0;
+  double bytes = 0;
+  for (size_t i = 0; i < body.size(); ++i) {
+    seconds += op_costs[i].seconds;
+    if (body[i].variants[Variant::beside_others] && body[i].kind == body[index].kind) {
+      bytes += op_costs[i].collective.bytes;
+    }
+  }
+  return seconds * op_costs[index].collective.bytes / bytes;
+}
+
 double cover_of(const Body& body, const std::vector<OpCost>& op_costs, size_t index,
                 const Gpu& gpu) {
   const Op& op = body[index];
+  if (op.variants[Variant::beside_others]) return cover_of_neighbour(body, op_costs, index);
   if (op.stream != Stream::model || is_transfer(op.kind) || group_of(op) != Group::tp) return 0;
   double seconds = 0;
   size_t at = index + 1;
@@ -33,6 +48,19 @@ double cover_of(const Body& body, const std::vector<OpCost>& op_costs, size_t in
       seconds, gpu.constants.gemm_overlap * bytes_sent(op_costs[index].collective, members) / link);
 }
 
+/// What the host takes to issue a compute op.
+double host_seconds(const Op& op, const Block& block, double launches, const Constants& constants) {
+  if (op.variants[Variant::replayed] || launches == 0) return 0;
+  if (op.variants[Variant::compiled]) return launches * constants.compiled_dispatch;
+  if (op.variants[Variant::inference]) return launches * constants.inference_dispatch;
+  if (op.variants[Variant::eager]) return launches * constants.eager_dispatch;
+  // Transformer Engine's grouped GEMM prepares each expert's product on the host.
+  const double groups = is_gemm(op.kind) ? gemm_of(op, block).groups : 1;
+  // Both inputs of a narrow product are cast first.
+  if (op.variants[Variant::in_fp8] || op.variants[Variant::in_fp4]) launches += 2;
+  return constants.kernel_dispatch + (launches - 1) * constants.eager_dispatch + (groups - 1) * constants.group_dispatch;
+}
+
 }  // namespace
 
 BlockCosts op_costs_of(const Block& block, const Gpu& gpu) {
@@ -48,12 +76,11 @@ BlockCosts op_costs_of(const Block& block, const Gpu& gpu) {
       OpCost& op_cost = op_costs.emplace_back(OpCost{.footprint = storage.issue(op, work)});
       if (is_communication(op.kind)) {
         op_cost.collective = collective_call_of(op, block);
-        op_cost.host = gpu.constants.collective_dispatch;
+        op_cost.host = is_from_library(op) ? gpu.constants.collective_dispatch : gpu.constants.plain_collective_dispatch;
       } else {
         const auto [seconds, launches] = kernels.time_of(op, work);
         op_cost.seconds = seconds;
-        if (!op.variants[Variant::replayed])
-          op_cost.host = launches * gpu.constants.kernel_dispatch;
+        op_cost.host = host_seconds(op, block, launches, gpu.constants);
       }
       // Optimizers and reducers handle many tensors in one call.
       if (block.sharded_state) op_cost.host = 0;

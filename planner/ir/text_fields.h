@@ -32,8 +32,8 @@ struct Fields;
   }
 
 MESHWRIGHT_FIELDS(Slice, 0, offset, length);
-MESHWRIGHT_FIELDS(Collective, 0, group, members, split_dim, join_dim, used_alike);
-MESHWRIGHT_FIELDS(Transfer, 0, hop, channel, group);
+MESHWRIGHT_FIELDS(Collective, 0, group, members, split_dim, join_dim, used_alike, top_k, reach);
+MESHWRIGHT_FIELDS(Transfer, 0, hop, channel, group, is_turn);
 MESHWRIGHT_FIELDS(Feeding, 0, feed, tokens);
 MESHWRIGHT_FIELDS(Counting, 0, tokens, whole_step);
 MESHWRIGHT_FIELDS(Window, 0, slice, fp32_copies);
@@ -65,7 +65,7 @@ MESHWRIGHT_FIELDS(Opaque, 0, name, flops, bytes);
 MESHWRIGHT_FIELDS(Op, 6, kind, inputs, outputs, attributes, updates, stream, modules, variants);
 MESHWRIGHT_FIELDS(Link, 0, index, buffer, offset);
 MESHWRIGHT_FIELDS(Value, 2, shape, dtype, use, scope, link, on_host, element_bytes, is_view,
-                  in_registers, is_detached);
+                  in_registers, is_detached, copies);
 MESHWRIGHT_FIELDS(Parameter, 0, name, rows, columns, own_rows, own_columns, mean, deviation,
                   is_vector, is_buffer, is_adapter, count, own_count, offset);
 MESHWRIGHT_FIELDS(Replication, 0, group, copies, partial, tied, owners, frozen, whole);

@@ -18,12 +18,13 @@ bool has_forward_op(const Block& block, OpKind kind) {
 /// A bias has no kernel of its own where another can take it along: LayerNorm's backward pass sums
 /// both of its weights' gradients, and a fused stack adds a bias with the residual. A part that is
 /// only sent is a view.
-bool is_absorbed(const Op& op, const Body& body, const Runtime& runtime) {
+bool is_absorbed(const Op& op, const Block& block, const Body& body, const Runtime& runtime) {
   if (op.kind == OpKind::own_part) {
     return std::ranges::any_of(body, [&](const Op& other) {
       return other.kind == OpKind::send && other.inputs == op.outputs;
     });
   }
+  if (op.kind == OpKind::select) return block.values[op.outputs[0]].is_view;
   if (op.kind == OpKind::vector_weight_grad) {
     return std::ranges::any_of(body, [&](const Op& other) {
       return other.kind == OpKind::norm_weight_grad && other.inputs[0] == op.inputs[0];
@@ -35,11 +36,26 @@ bool is_absorbed(const Op& op, const Body& body, const Runtime& runtime) {
          });
 }
 
+bool trades_tokens(const Op& op) {
+  return op.kind == OpKind::exchange_rows && group_of(op) == Group::ep_etp;
+}
+
 /// PyTorch's own LayerNorm is one.
-bool is_several_eager_kernels(const Op& op) {
+bool is_several_eager_kernels(const Op& op, const Runtime& runtime) {
   using enum OpKind;
-  if (op.kind == norm || op.kind == norm_grad) return !op.get<Norm>().centered;
+  if (op.kind == norm || op.kind == norm_grad)
+    return !op.get<Norm>().centered && !runtime.fused_rms_norm;
   return op.kind == rotate || op.kind == swiglu || op.kind == swiglu_grad;
+}
+
+/// A loss with a backward pass of its own has no need of a third copy, and an eager stack has no
+/// such loss. Inductor writes the gradient over the logits.
+void choose_loss(Op& op, const Runtime& runtime) {
+  const int64_t copies = runtime.fp32_logit_copies;
+  std::get<Window>(op.attributes).fp32_copies = copies;
+  op.variants[Variant::unfused] = copies >= (runtime.fused_kernels ? 3 : 2);
+  op.variants[Variant::in_place] = op.kind == OpKind::logit_stats_grad && runtime.compile &&
+                                   runtime.reduce_in_place && copies == 0;
 }
 
 /// `choose_weight_formats` marks forward products. A gradient's is as that of the same weight.
@@ -115,7 +131,7 @@ void choose_kernels(Block& block, const Runtime& runtime, Dropout dropout) {
     for (Op& op : body) {
       auto& variants = op.variants;
       variants[Variant::replayed] = runtime.compile_regions && traits_of(op.kind).is_replayable;
-      variants[Variant::absorbed] = is_absorbed(op, body, runtime);
+      variants[Variant::absorbed] = is_absorbed(op, block, body, runtime);
       if (is_gemm(op.kind)) {
         variants[Variant::unfused] = !runtime.fused_accumulation && !op.updates.empty();
         variants[Variant::looped] = runtime.expert_kernel == ExpertKernel::loop;
@@ -123,15 +139,31 @@ void choose_kernels(Block& block, const Runtime& runtime, Dropout dropout) {
         if (is_layer && runtime.matmul_dtype) choose_precision(op, body, *runtime.matmul_dtype);
       } else if (is_communication(op.kind)) {
         variants[Variant::in_pieces] = runtime.overlap_tp && group_of(op) == Group::tp;
+        variants[Variant::beside_others] = runtime.overlap_ep && trades_tokens(op);
       } else if (op.kind == OpKind::attention || op.kind == OpKind::attention_grad) {
         variants[Variant::standard] = runtime.attention == AttentionKernel::standard;
         variants[Variant::flash2] = runtime.attention == AttentionKernel::flash2;
         variants[Variant::dropout] = dropout.attention;
       } else if (op.kind == OpKind::logit_stats || op.kind == OpKind::logit_stats_grad) {
-        std::get<Window>(op.attributes).fp32_copies = runtime.fp32_logit_copies;
+        choose_loss(op, runtime);
       } else if (!runtime.fused_kernels && !runtime.compile) {
-        variants[Variant::unfused] = is_several_eager_kernels(op);
+        variants[Variant::unfused] = is_several_eager_kernels(op, runtime);
       }
+    }
+  }
+}
+
+void fuse_dispatch(Block& block) {
+  const Body& forward = block.bodies[Entry::forward];
+  const auto choice = std::ranges::find(forward, OpKind::choose, &Op::kind);
+  if (choice == forward.end()) return;
+  const Experts experts = choice->get<Experts>();
+  for (Body& body : block.bodies.values) {
+    for (Op& op : body) {
+      if (!trades_tokens(op)) continue;
+      auto& group = std::get<Collective>(op.attributes);
+      group.top_k = experts.top_k;
+      group.reach = static_cast<double>(experts.top_groups) / static_cast<double>(experts.groups);
     }
   }
 }
@@ -153,23 +185,20 @@ void reserve_dropout_masks(Block& block) {
 
 void choose_storage(Block& block, const Runtime& runtime) {
   for (Value& value : block.values) {
-    if (value.use == Use::gradients && runtime.grad_dtype != value.dtype) {
+    if (value.use == Use::gradients && runtime.grad_dtype != value.dtype &&
+        value.element_bytes == 0) {
       value.element_bytes = bytes_of(runtime.grad_dtype);
     }
   }
-  if (!block.sharded_state) return;
+  if (!block.sharded_state) {
+    if (runtime.matmul_dtype) narrow_gemm_inputs(block, *runtime.matmul_dtype);
+    return;
+  }
   // Frozen weights are stored, uploaded and gathered in their own format.
   for (Value& value : block.values) {
     if (value.use == Use::weights) value.element_bytes = block.sharded_state->bucket.element_bytes;
   }
   if (runtime.reduce_in_place) reduce_in_place(block, *block.sharded_state);
-  const bool reduces =
-      !block.bodies[Entry::scatter].empty() || !block.bodies[Entry::reduce].empty();
-  if (runtime.ddp_buckets && reduces) {
-    Value bucket = block.values[buffer::kWeights];
-    bucket.use = Use::gradients;
-    block.sharded_state->ddp_bucket = block.add(std::move(bucket));
-  }
 }
 
 }  // namespace meshwright

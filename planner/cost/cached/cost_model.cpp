@@ -15,28 +15,42 @@
 #include "planner/nn/inventory.h"
 #include "planner/nn/model_blocks.h"
 
+#include "planner/lower/insert_zero.h"
+
 namespace meshwright {
 namespace {
 
-/// The stage with the highest peak, and that peak.
-std::pair<int64_t, double> fullest_stage(const StageSummaries& stages, const Layout& layout) {
+/// Of a run of stages with the same code, the first has the most micro-batches in flight, and the
+/// last puts off the most weight gradients. A listed schedule may favour any.
+bool may_be_fullest(const StageSummaries& stages, const Layout& layout, int64_t stage) {
   const std::vector<int32_t>& codes = stages.invocations->by_stage;
-  // Of a run of stages with the same code, the first has the most micro-batches in flight, and the
-  // last puts off the most weight gradients. A listed schedule may favour any.
-  const auto differs = [&](int64_t stage, int64_t other) {
+  const auto differs = [&](int64_t other) {
     return other < 0 || other == layout.pp() || codes[other] != codes[stage];
   };
-  std::pair<int64_t, double> fullest;
-  for (int64_t stage = 0; stage < layout.pp(); ++stage) {
-    if (layout.schedule != Schedule::listed && !differs(stage, stage - 1) &&
-        !(layout.schedule == Schedule::zero_bubble && differs(stage, stage + 1))) {
-      continue;
-    }
-    if (const double peak = total_peak(stages, stage); peak > fullest.second) {
-      fullest = {stage, peak};
+  return layout.schedule == Schedule::listed || differs(stage - 1) ||
+         (differs(stage + 1) && splits_backward(layout));
+}
+
+double largest_on_stage(const StageSummaries& stages, int64_t stage) {
+  double largest = 0;
+  for (const auto& passes : stages.invocations->of(stage).passes) {
+    for (const SlotInvocation& each : passes[Phase::forward]) {
+      largest = std::max(largest, stages.block_table->blocks[each.slot]->largest);
     }
   }
-  return fullest;
+  return largest;
+}
+
+/// FSDP makes the gradients' shards on a stream of its own, whose memory no activation can use.
+/// Each is as large as the shard of its weights.
+double gradient_shards(const StageSummaries& stages, int64_t stage) {
+  double bytes = 0;
+  for (const int16_t slot : stages.invocations->of(stage).parameter_work->state_blocks) {
+    const BlockSummary& bucket = *stages.block_table->blocks[slot];
+    const bool scatters = !bucket.bodies[Entry::scatter].sync_points.empty();
+    if (scatters && bucket.resident[Use::optimizer] > 0) bytes += bucket.resident[Use::weights];
+  }
+  return bytes;
 }
 
 BackboneMemory backbone_memory(const StageSummaries& stages, int64_t stage) {
@@ -73,10 +87,6 @@ void require_drawable(const Job& job) {
 
 }  // namespace
 
-double available_memory(const Cluster& cluster) {
-  return std::max(0.0, cluster.gpu.memory - cluster.gpu.context_memory);
-}
-
 double model_flops(const Model& model, const Workload& workload) {
   const ModelBlocks blocks = model_blocks({model, workload});
   double sample = 0;
@@ -95,14 +105,14 @@ CostModel::CostModel(const Recipe& recipe, const Cluster& cluster)
     : recipe_(recipe),
       cluster_(at_slowest_pace(cluster)),
       step_flops_(model_flops(recipe.model, recipe.workload)),
+      common_layers_(recipe.model),
       stages_(recipe, cluster_.gpu),
       costed_parts_(recipe, cluster_),
       network_(cluster_) {
   if (cluster.measured) learn_from(*cluster.measured);
   constexpr double kBelowRounding = 1 - 1e-9;
   least_time_factor_ = kBelowRounding * time_correction_.least();
-  least_reserve_factor_ =
-      kBelowRounding * memory_correction_.least() / cluster.gpu.constants.allocator_fill;
+  least_memory_factor_ = kBelowRounding * memory_correction_.least();
 }
 
 void CostModel::learn_from(const std::vector<TimedRun>& runs) {
@@ -120,41 +130,62 @@ void CostModel::learn_from(const std::vector<TimedRun>& runs) {
 LayerPass CostModel::layer_pass(const Layout& layout) {
   const Mesh mesh = mesh_of(recipe_.model, layout);
   std::optional<LayerPass> least;
-  for (const SharedSummary& layer : stages_.layers(layout)) {
+  std::optional<double> other;
+  // The kinds come twice where the first layers of a chunk save otherwise than the rest.
+  for (size_t i = 0; const SharedSummary& layer : stages_.layers(layout)) {
     const LayerPass own = pass_of(*layer, mesh, network_);
-    least = least_of(own, least.value_or(own));
+    const double both_ways = own.forward + own.backward;
+    if (i++ % common_layers_.kinds == common_layers_.index) {
+      least = least_of(own, least.value_or(own));
+    } else {
+      other = std::min(both_ways, other.value_or(both_ways));
+    }
   }
   const auto& head = stages_.head(layout)->bodies;
   least.value().head = head[Entry::forward].compute + head[Entry::backward].compute;
+  least.value().other = other.value_or(0);
   return least.value();
 }
 
 LayerParameterWork CostModel::layer_parameter_work(const Layout& layout) {
-  const Mesh mesh = mesh_of(recipe_.model, layout);
   const auto own = stages_.block_table(layout);
   const BlockTable& block_table = own->sharding->block_table;
-  std::optional<LayerParameterWork> least;
-  for (const auto& [kind, layer] : block_table.layers) {
-    const LayerParameterWork parameter_work =
-        parameter_work_of(layer.state_blocks, block_table, own->blocks, mesh, network_);
-    least = least_of(parameter_work, least.value_or(parameter_work));
+  const auto& [kind, layer] = *std::next(block_table.layers.begin(), static_cast<ptrdiff_t>(common_layers_.index));
+  return parameter_work_of(layer.state_blocks, block_table, own->blocks, mesh_of(recipe_.model, layout), network_);
+}
+
+Reservation CostModel::reservation(const StageSummaries& stages, const Layout& layout, int64_t stage) const {
+  double peak = total_peak(stages, stage);
+  double lasting = lasting_bytes(stages, stage);
+  if (!costed_parts_.empty()) {
+    const PipelinePeak parts = costed_parts_.peak(layout, backbone_memory(stages, stage));
+    peak = parts.total();
+    lasting = std::min(lasting, parts.backbone) + parts.weights;
   }
-  return least.value();
+  double holes = largest_on_stage(stages, stage);
+  if (layout.zero >= 2 && makes_gradients_late(recipe_.runtime, layout)) {
+    // With few activations the peak comes after the backward pass, and has those shards already.
+    const double shards = gradient_shards(stages, stage);
+    holes += std::clamp(peak - lasting - shards, 0.0, shards);
+  }
+  const double factor = memory_correction_.factor(layout);
+  const double extra = recipe_.workload.extra_memory;
+  return reservation_of((peak + extra) * factor, (lasting + extra) * factor, available_memory(cluster_, layout),
+                        recipe_.runtime, cluster_.gpu.constants, holes * factor);
 }
 
-double CostModel::allocated_for(double peak, const Layout& layout) const {
-  return (peak + recipe_.workload.extra_memory) * memory_correction_.factor(layout);
-}
-
-std::pair<int64_t, double> CostModel::fullest(const StageSummaries& stages,
+std::pair<int64_t, Reservation> CostModel::fullest(const StageSummaries& stages,
                                               const Layout& layout) const {
-  if (costed_parts_.empty()) return fullest_stage(stages, layout);
-  std::pair<int64_t, double> most;
+  int64_t highest = 0;
+  Reservation most;
   for (int64_t stage = 0; stage < layout.pp(); ++stage) {
-    const double peak = costed_parts_.peak(layout, backbone_memory(stages, stage)).total();
-    if (peak > most.second) most = {stage, peak};
+    if (costed_parts_.empty() && !may_be_fullest(stages, layout, stage)) continue;
+    const Reservation own = reservation(stages, layout, stage);
+    if (own.allocated > most.allocated) highest = stage;
+    most = {std::max(most.allocated, own.allocated), std::max(most.reserved, own.reserved),
+            std::max(most.low, own.low), std::max(most.high, own.high), own.available};
   }
-  return most;
+  return {highest, most};
 }
 
 Memory CostModel::memory(const StageSummaries& stages, const Layout& layout, int64_t stage) const {
@@ -168,17 +199,13 @@ Memory CostModel::memory(const StageSummaries& stages, const Layout& layout, int
   }
   const double factor = memory_correction_.factor(layout);
   for (double& bytes : by_use.values) bytes *= factor;
-  const double allocated = allocated_for(peak.total(), layout);
-  return {stage,
-          by_use,
-          allocated,
-          allocated / cluster_.gpu.constants.allocator_fill,
-          available_memory(cluster_),
-          peak.part};
+  return {reservation(stages, layout, stage), stage, by_use, peak.part};
 }
 
 Memory CostModel::worst_memory(const StageSummaries& stages, const Layout& layout) const {
-  return memory(stages, layout, fullest(stages, layout).first);
+  const auto [stage, most] = fullest(stages, layout);
+  const Memory own = memory(stages, layout, stage);
+  return {most, stage, own.by_use, own.part};
 }
 
 double CostModel::host_bytes(const StageSummaries& stages, const Layout& layout) const {
@@ -190,11 +217,6 @@ double CostModel::host_bytes(const StageSummaries& stages, const Layout& layout)
         own + costed_parts_.on_host(layout, total(resident_by_use(stages, stage)), own);
   }
   return bytes_on_fullest_node(by_stage, layout, cluster_.gpus_per_node);
-}
-
-double CostModel::reserved_bytes(const StageSummaries& stages, const Layout& layout) const {
-  return allocated_for(fullest(stages, layout).second, layout) /
-         cluster_.gpu.constants.allocator_fill;
 }
 
 double CostModel::other_parts_seconds(const StageSummaries& stages, const Layout& layout) {
@@ -226,6 +248,7 @@ StepTime CostModel::time(const StageSummaries& stages, const Layout& layout,
     const TimeBreakdown each = stages_.breakdown(seen.of(passes, phase), phase);
     time.compute += calls * (each.compute + each.launching);
     time.launching += calls * each.launching;
+    add_kernels(each.kernels, calls, time.kernels);
     for (const Group group : every<Group>()) time.exposed[group] += calls * each.exposed[group];
   }
 
@@ -234,10 +257,9 @@ StepTime CostModel::time(const StageSummaries& stages, const Layout& layout,
     const double others = other_parts_seconds(stages, layout);
     time.step += others;
     time.compute += others;
+    time.kernels[KernelKind::other] += others;
   }
-  const double factor = time_correction_.factor(layout);
-  for (double* part : {&time.step, &time.compute, &time.launching, &time.bubble}) *part *= factor;
-  for (double& part : time.exposed.values) part *= factor;
+  time.scale(time_correction_.factor(layout));
   return time;
 }
 

@@ -15,12 +15,16 @@ namespace {
 
 double as_real(int64_t count) { return static_cast<double>(count); }
 
-/// An engine has none of the casts, copies and dropout that a training framework puts around an op,
-/// and it replays a compiled pass as a CUDA graph, with the collectives in it.
+/// An engine has no casts or copies around its kernels, and an all-reduce of its own for small
+/// messages. It replays a compiled pass as a CUDA graph, with the collectives in it.
 Cluster under_engine(Cluster cluster, const Runtime& runtime) {
   Constants& constants = cluster.gpu.constants;
-  constants.op_overhead = constants.extra_traffic = 0;
-  if (runtime.compile_regions) constants.kernel_dispatch = constants.collective_dispatch = 0;
+  constants.op_overhead = constants.extra_traffic = constants.plain_overhead = constants.plain_traffic = 0;
+  constants.nvlink_hop *= constants.engine_latency_share;
+  constants.local_chunk *= constants.engine_latency_share;
+  if (!runtime.compile_regions) return cluster;
+  constants.kernel_launch = std::min(constants.kernel_launch, constants.graph_launch);
+  constants.inference_dispatch = constants.compiled_dispatch = constants.plain_collective_dispatch = 0;
   return cluster;
 }
 
@@ -60,18 +64,18 @@ std::vector<double> cache_of_request(const Program& pass, int64_t requests) {
   return bytes;
 }
 
-/// Weights and caches are allocated once, so the allocator loses only on the rest.
-Memory memory_of(int64_t stage, const Bytes& by_use, const Job& job, const Cluster& cluster) {
-  const double lasting = by_use[Use::weights] + by_use[Use::cache];
-  const double allocated = total(by_use) + job.workload.extra_memory;
-  return {stage, by_use, allocated,
-          lasting + (allocated - lasting) / cluster.gpu.constants.allocator_fill,
-          std::min(available_memory(cluster), job.runtime.memory_utilization * cluster.gpu.memory)};
+Memory memory_of(int64_t stage, Bytes by_use, const Job& job, const Cluster& cluster, double growth = 1) {
+  for (double& part : by_use.values) part *= growth;
+  const double extra = growth * job.workload.extra_memory;
+  const double available = std::min(available_memory(cluster, job.layout), job.runtime.memory_utilization * cluster.gpu.memory);
+  return {reservation_of(total(by_use) + extra, by_use[Use::weights] + by_use[Use::cache] + extra, available, job.runtime, cluster.gpu.constants),
+          stage, by_use};
 }
 
 void add_time(const RankCost& rank, double passes, StepTime& time) {
   time.compute += passes * (rank.compute + rank.launching);
   time.launching += passes * rank.launching;
+  add_kernels(rank.kernels, passes, time.kernels);
   for (const auto& [group, exposed] : rank.exposed) time.exposed[group] += passes * exposed;
 }
 
@@ -106,6 +110,11 @@ class SteadyLoad {
     const Program decoding = lower_pass(job, mean_decoding(job));
     cache_ = cache_of_request(decoding, job.layout.micro_batch_size);
     decode_ = cost_by_stage(decoding, cluster_);
+    // The engine samples, and schedules the next pass.
+    const double between = cluster_.gpu.constants.engine_step;
+    decode_.stages.back().launching += between;
+    decode_.latency += between;
+    decode_.busiest = std::max(decode_.busiest, busy_time(decode_.stages.back()));
     prefill_ = cost_of({1, prompt});
     const int64_t most = std::min(job.runtime.batched_tokens, prompt * requests_);
     fullest_ = most == prompt ? prefill_ : cost_of({1, most});
@@ -116,9 +125,9 @@ class SteadyLoad {
     }
   }
 
-  /// The chunks of one prompt follow each other through a pipeline.
+  /// The engine admits a request, and returns its token, beside the passes of the others.
   [[nodiscard]] double prefill_seconds() const {
-    return chunking_ * (prefill_.latency + (chunks_ - 1) * prefill_.busiest) / chunks_;
+    return passes_of_prefill() + cluster_.gpu.constants.engine_request;
   }
 
   /// A micro-batch starts its next pass when it has left the last stage and the first is free.
@@ -136,7 +145,7 @@ class SteadyLoad {
     const double prefills = as_real(requests_ - 1) / steps_;
     // A prefill holds up the micro-batches behind it, unless those have prefills of their own.
     const double added = std::max(prefills * chunking_ * prefill_.busiest,
-                                  std::min(1.0, prefills) * prefill_seconds());
+                                  std::min(1.0, prefills) * passes_of_prefill());
     const double saved =
         prefills > 0 ? std::min(added, std::min(batches, prefills * chunks_) * saving()) : 0;
 
@@ -159,18 +168,18 @@ class SteadyLoad {
   }
 
   /// With every request at its full length, during the largest pass.
-  [[nodiscard]] Memory memory(int64_t stage) const {
+  [[nodiscard]] Memory memory(int64_t stage, double growth) const {
     Bytes by_use = std::ranges::max({decode_.stages[stage].peak, fullest_.stages[stage].peak}, {},
                                     [](const Bytes& bytes) { return total(bytes); });
     by_use[Use::cache] = as_real(requests_) * cache_[stage];
-    return memory_of(stage, by_use, job_, cluster_);
+    return memory_of(stage, by_use, job_, cluster_, growth);
   }
 
   /// Of all replicas together, if `stages` are a replica's.
   [[nodiscard]] int64_t max_requests(const std::vector<Memory>& stages) const {
     double most = limits::kBatch;
     for (const Memory& each : stages) {
-      const double room = each.available - (each.reserved - each.by_use[Use::cache]);
+      const double room = each.available - (each.high - each.by_use[Use::cache]);
       if (room < 0) return 0;
       if (each.by_use[Use::cache] == 0) continue;
       most = std::min(most, std::floor(room / (each.by_use[Use::cache] / as_real(requests_))));
@@ -192,6 +201,11 @@ class SteadyLoad {
   }
 
  private:
+  /// The chunks of one prompt follow each other through a pipeline.
+  [[nodiscard]] double passes_of_prefill() const {
+    return chunking_ * (prefill_.latency + (chunks_ - 1) * prefill_.busiest) / chunks_;
+  }
+
   /// The latency of a prefill of so many tokens, whose cost with the encoders is `pass`. Those run
   /// once for a prompt, however many chunks it has.
   [[nodiscard]] double without_encoders(const PassCost& pass, int64_t tokens) const {
@@ -251,15 +265,12 @@ Explanation explain_serving(const Job& job, const Cluster& cluster) {
   load.explain_time(explanation);
   StepTime& time = figures.time;
   const double request = pace * load.request_seconds(time.step);
-  for (double* part : {&time.step, &time.compute, &time.launching, &time.bubble}) *part *= pace;
-  for (double& part : time.exposed.values) part *= pace;
+  time.scale(pace);
   for (Traffic& each : explanation.traffic) each.seconds *= pace;
 
   double cache = 0;
   for (int64_t stage = 0; stage < job.layout.pp(); ++stage) {
-    Memory& memory = explanation.stages.emplace_back(load.memory(stage));
-    for (double* part : {&memory.allocated, &memory.reserved}) *part *= growth;
-    for (double& part : memory.by_use.values) part *= growth;
+    const Memory& memory = explanation.stages.emplace_back(load.memory(stage, growth));
     cache = std::max(cache, memory.by_use[Use::cache]);
   }
   figures.memory = std::ranges::max(explanation.stages, {}, &Memory::reserved);

@@ -46,7 +46,7 @@ bool is_recurrent(OpKind kind) {
 /// The most that a role has allocated, found by walking every op of its step.
 double scan_liveness(const Role& role) {
   const auto on_device = [](const Value& value) {
-    return value.on_host ? 0 : expected_bytes(value);
+    return value.on_host ? 0 : value.copies * expected_bytes(value);
   };
   double bytes = 0;
   for (const Unit& unit : role.code->units) {
@@ -147,6 +147,8 @@ TEST_CASE("the summarised peak of a random job is that of an op-by-op scan") {
   job.runtime.fused_kernels = true;
   job.runtime.attention.reset();
   job.runtime.fp32_logit_copies = 0;
+  job.runtime.autocast = false;
+  job.runtime.loss_chunks = 1;
 
   const Explanation explanation = explained(job);
   double worst = 0;
@@ -218,10 +220,10 @@ TEST_CASE("the parts of a random job's step add up, and its lower bound is below
   cluster.gpus = job.layout.world_size();
   CostModel model(job, cluster);
   const LowerBound lower_bound = model.corrected(
-      PipelineLowerBound(job.layout, job.workload)
+      model.lower_bound(job.layout)
           .of(model.layer_pass(job.layout), model.layer_parameter_work(job.layout)));
   CHECK(lower_bound.seconds <= cost.time.step);
-  CHECK(lower_bound.bytes <= cost.memory.reserved);
+  CHECK(lower_bound.bytes <= cost.memory.allocated);
 }
 
 }  // namespace
