@@ -33,10 +33,10 @@ struct Gpu {
   double memory_bandwidth = 0;
   double nvlink = 0;            ///< 0 without NVLink.
   bool has_nvswitch = true;     ///< If not, `nvlink` is divided among links to single peers.
-  int64_t nvlink_domain = 0;  ///< Where that is usually not its node.
+  int64_t nvlink_domain = 0;    ///< Where that is usually not its node.
   double switch_reduction = 0;  ///< Share of `nvlink` at which the switch adds; 0 if it cannot.
   double pcie = 32e9;
-  double host_link = 0;  ///< To its CPU, where that is not `pcie`.
+  double host_link = 0;               ///< To its CPU, where that is not `pcie`.
   double network = 25e9;              ///< The usual share of a node's network, for each GPU.
   double host_memory = 0x1p38;        ///< And of a node's main memory.
   double matmul_efficiency = 0.7;     ///< Share of the peak that a large GEMM reaches.

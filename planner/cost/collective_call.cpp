@@ -12,7 +12,12 @@ CollectiveCall collective_call_of(const Op& op, const Block& block) {
   double bytes = 0;
   for (const ValueId id : operands(op)) bytes = std::max(bytes, expected_bytes(block.values[id]));
   if (const auto* group = std::get_if<Collective>(&op.attributes)) {
-    return {op.kind, group->group, 0, bytes, static_cast<float>(group->top_k), static_cast<float>(group->reach)};
+    return {op.kind,
+            group->group,
+            0,
+            bytes,
+            static_cast<float>(group->top_k),
+            static_cast<float>(group->reach)};
   }
   if (!is_transfer(op.kind)) return {op.kind, group_of(op), 0, bytes};
   return {op.kind, group_of(op), std::abs(op.get<Transfer>().hop), bytes};
@@ -33,7 +38,8 @@ double distinct_share(const CollectiveCall& collective, double places) {
 double bytes_sent(const CollectiveCall& collective, int64_t members) {
   if (timed_as(collective.kind) == CollectiveKind::send) return collective.bytes;
   const double others = 1 - 1 / static_cast<double>(members);
-  return collective.bytes * others * distinct_share(collective, static_cast<double>(members)) * (collective.kind == OpKind::all_reduce ? 2 : 1);
+  return collective.bytes * others * distinct_share(collective, static_cast<double>(members)) *
+         (collective.kind == OpKind::all_reduce ? 2 : 1);
 }
 
 boost::container::static_vector<CollectiveCall, 2> phases_of(const CollectiveCall& collective,
@@ -43,7 +49,8 @@ boost::container::static_vector<CollectiveCall, 2> phases_of(const CollectiveCal
   const auto parts = static_cast<double>(mesh[Group::etp].size());
   boost::container::static_vector<CollectiveCall, 2> phases;
   if (mesh[Group::ep].size() > 1)
-    phases.push_back({collective.kind, Group::ep, 0, collective.bytes / parts, collective.top_k, collective.reach});
+    phases.push_back({collective.kind, Group::ep, 0, collective.bytes / parts, collective.top_k,
+                      collective.reach});
   if (parts > 1) phases.push_back({OpKind::all_gather, Group::etp, 0, collective.bytes});
   if (phases.empty()) return {collective};
   return phases;
@@ -53,7 +60,8 @@ double call_seconds(const CollectiveCall& collective, const Mesh& mesh, Network&
   const auto& factors = network.cluster().traffic_factors;
   const auto known = factors.find(collective.group);
   const double factor = known == factors.end() ? 1 : known->second;
-  if (collective.kind == OpKind::copy) return factor * copy_seconds(collective.bytes, network.cluster());
+  if (collective.kind == OpKind::copy)
+    return factor * copy_seconds(collective.bytes, network.cluster());
   if (is_transfer(collective.kind) && collective.hop == 0) return 0;
   double seconds = 0;
   for (const CollectiveCall& phase : phases_of(collective, mesh)) {

@@ -11,8 +11,8 @@ namespace meshwright {
 struct CollectiveCall {
   OpKind kind;
   Group group;
-  int64_t hop;   ///< How many stages a transfer crosses.
-  double bytes;  ///< The whole buffer, as nccl-tests counts it.
+  int64_t hop;      ///< How many stages a transfer crosses.
+  double bytes;     ///< The whole buffer, as nccl-tests counts it.
   float top_k = 0;  ///< With `reach`, as in `Collective`.
   float reach = 1;
   bool operator==(const CollectiveCall&) const = default;
@@ -21,8 +21,8 @@ struct CollectiveCall {
 CollectiveCall collective_call_of(const Op& op, const Block& block);
 Pattern pattern_of(const CollectiveCall& collective);
 
-/// Of the rows that go to so many ranks or nodes, the share that is sent: under DeepEP, a token goes
-/// once to each place that its choices fall in.
+/// Of the rows that go to so many ranks or nodes, the share that is sent: under DeepEP, a token
+/// goes once to each place that its choices fall in.
 double distinct_share(const CollectiveCall& collective, double places);
 
 /// What each member puts on the wire. Reductions and gathers run as rings.

@@ -29,7 +29,9 @@ class Algorithms {
     const double remote = path_.shares[Medium::network] + path_.shares[Medium::spine];
     const double domains = members_ / (members_ - remote * (members_ - 1));
     const double rows = collective.bytes * (1 - 1 / members_);
-    const double local = gpu_.nvlink > 0 && remote > 0 ? 1 / (gpu_.nvlink * constants_.nvlink_efficiency) : path_.local_seconds_per_byte;
+    const double local = gpu_.nvlink > 0 && remote > 0
+                             ? 1 / (gpu_.nvlink * constants_.nvlink_efficiency)
+                             : path_.local_seconds_per_byte;
     const double on_the_wire =
         rows * std::max(distinct_share(collective, members_) * local,
                         distinct_share(collective, domains) * path_.remote_seconds_per_byte);
@@ -138,7 +140,8 @@ double copy_seconds(double bytes, const Cluster& cluster) {
     sharing = std::ranges::count(gpus, gpus.front().pcie_switch, &GpuLinks::pcie_switch);
   }
   const Constants& constants = cluster.gpu.constants;
-  const double link = cluster.gpu.host_link > 0 ? cluster.gpu.host_link : cluster.gpu.pcie / static_cast<double>(sharing);
+  const double link = cluster.gpu.host_link > 0 ? cluster.gpu.host_link
+                                                : cluster.gpu.pcie / static_cast<double>(sharing);
   return constants.collective_start + bytes / (link * constants.copy_efficiency);
 }
 

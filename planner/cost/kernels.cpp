@@ -29,7 +29,8 @@ double stored_weight_bytes(const Op& gemm, const Block& block) {
 double narrow_peak(const Op& gemm, const Gpu& gpu) {
   if (gemm.variants[Variant::in_fp4]) return gpu.fp4_flops * gpu.constants.fp4_rate;
   if (!gemm.variants[Variant::in_fp8]) return 0;
-  return gpu.fp8_flops * gpu.constants.fp8_rate * (gemm.variants[Variant::fine_scales] ? gpu.constants.fine_scale_rate : 1);
+  return gpu.fp8_flops * gpu.constants.fp8_rate *
+         (gemm.variants[Variant::fine_scales] ? gpu.constants.fine_scale_rate : 1);
 }
 
 /// Muon makes each matrix's update orthogonal in five iterations of three products (Jordan et al.,
@@ -41,7 +42,8 @@ double newton_schulz_flops(const ShardedState& state) {
     const auto rows = static_cast<double>(each.own_rows.length.largest());
     const auto columns = static_cast<double>(each.own_columns.length.largest());
     const double side = std::min(rows, columns);
-    flops += static_cast<double>(each.own_count.length.largest()) * side * (4 * rows * columns + 2 * side * side);
+    flops += static_cast<double>(each.own_count.length.largest()) * side *
+             (4 * rows * columns + 2 * side * side);
   }
   return kIterations * flops / static_cast<double>(state.shards.members);
 }
@@ -67,8 +69,10 @@ KernelTime KernelModel::time_of(const Op& op, const OpWork& work) const {
                           : op.kind == OpKind::opaque ? opaque(op, work)
                                                       : memory_bound(op, work);
   // A profile times whole ops, as a step runs them.
-  const double overhead =
-      times_kernels(gpu_.profile.get()) ? 0 : is_from_library(op) ? std::min(1.0, time.launches) * constants_.op_overhead : time.launches * constants_.plain_overhead;
+  const double overhead = times_kernels(gpu_.profile.get()) ? 0
+                          : is_from_library(op)
+                              ? std::min(1.0, time.launches) * constants_.op_overhead
+                              : time.launches * constants_.plain_overhead;
   return {(time.seconds + overhead) * gpu_.slowdown, time.launches};
 }
 
@@ -88,21 +92,23 @@ KernelTime KernelModel::streaming(double bytes, double launches) const {
 KernelTime KernelModel::memory_bound(const Op& op, const OpWork& work) const {
   if (block_.values[handle_of(op)].on_host) return {work.bytes / constants_.host_bandwidth, 1};
   // An optimizer's kernels stand alone, and a profile times whole ops.
-  const double extra =
-      block_.sharded_state || times_kernels(gpu_.profile.get()) ? 0 : is_from_library(op) ? constants_.extra_traffic : constants_.plain_traffic;
+  const double extra = block_.sharded_state || times_kernels(gpu_.profile.get()) ? 0
+                       : is_from_library(op) ? constants_.extra_traffic
+                                             : constants_.plain_traffic;
   const double bytes = work.bytes * (1 + extra) + work.temporary_bytes;
   if (op.variants[Variant::joined]) {
     return {bytes / (constants_.memory_efficiency * gpu_.memory_bandwidth), 0};
   }
   KernelTime time = streaming(bytes, work.launches);
   if (op.variants[Variant::orthogonalized]) {
-    time.seconds += newton_schulz_flops(block_.sharded_state.value()) / (gpu_.flops * gpu_.matmul_efficiency * gpu_.sustained_rate());
+    time.seconds += newton_schulz_flops(block_.sharded_state.value()) /
+                    (gpu_.flops * gpu_.matmul_efficiency * gpu_.sustained_rate());
   }
   if (work.flops == 0) return time;
   // A scan multiplies matrices within its chunks.
   const double peak = gpu_.peak(block_.values[op.inputs[0]].dtype);
-  time.seconds = std::max(time.seconds,
-                          work.flops / (peak * gpu_.matmul_efficiency * gpu_.sustained_rate()));
+  time.seconds =
+      std::max(time.seconds, work.flops / (peak * gpu_.matmul_efficiency * gpu_.sustained_rate()));
   // The chunks of a scan follow each other, which leaves multiprocessors idle.
   if (work.launches > 1) time.seconds /= constants_.scan_rate;
   return time;
@@ -159,9 +165,12 @@ KernelTime KernelModel::gemm(const Op& op, double launches) const {
   const auto modelled = [&](double peak, double input_bytes, double other_bytes) {
     const double bytes = size.groups * ((size.m * input_bytes + size.n * other_bytes) * size.k +
                                         size.m * size.n * result_bytes);
-    return launches * constants_.kernel_launch + (is_grouped ? size.groups * constants_.group_start : 0) +
-           roofline(flops / (peak * (is_grouped ? constants_.grouped_rate : 1) * gpu_.matmul_efficiency * gpu_.sustained_rate()),
-                    bytes / (constants_.memory_efficiency * gpu_.memory_bandwidth), constants_.roofline_knee);
+    return launches * constants_.kernel_launch +
+           (is_grouped ? size.groups * constants_.group_start : 0) +
+           roofline(flops / (peak * (is_grouped ? constants_.grouped_rate : 1) *
+                             gpu_.matmul_efficiency * gpu_.sustained_rate()),
+                    bytes / (constants_.memory_efficiency * gpu_.memory_bandwidth),
+                    constants_.roofline_knee);
   };
   const double usual = modelled(gpu_.peak(dtype), bytes_of(stored), bytes_of(stored));
   double seconds = usual;
@@ -169,8 +178,9 @@ KernelTime KernelModel::gemm(const Op& op, double launches) const {
     const double each = op.variants[Variant::in_fp4] ? bytes_of(Format::nvfp4)
                         : is_narrow                  ? 1
                                                      : bytes_of(stored);
-    seconds = modelled(is_narrow ? narrow_peak(op, gpu_) * constants_.narrow_gain : gpu_.peak(dtype), each,
-                       weight_bytes > 0 ? weight_bytes : each);
+    seconds =
+        modelled(is_narrow ? narrow_peak(op, gpu_) * constants_.narrow_gain : gpu_.peak(dtype),
+                 each, weight_bytes > 0 ? weight_bytes : each);
   }
   if (const Profile* profile = profile_for(dtype)) {
     // A profile has no narrow formats, which keep their modelled gain over what was measured.
@@ -189,9 +199,9 @@ KernelTime KernelModel::standard_attention(const Op& op, const OpWork& work) con
   const double each = bytes_of(dtype);
   const double scores = heads * queries * keys;
   const double passes = op.kind == OpKind::attention_grad ? 2 : 1;
-  const double product = std::max(
-      scores * width / (gpu_.peak(dtype) * gpu_.sustained_rate() * gpu_.matmul_efficiency),
-      scores * each / (constants_.memory_efficiency * gpu_.memory_bandwidth));
+  const double product =
+      std::max(scores * width / (gpu_.peak(dtype) * gpu_.sustained_rate() * gpu_.matmul_efficiency),
+               scores * each / (constants_.memory_efficiency * gpu_.memory_bandwidth));
   const double softmax = (passes * op.get<Attention>().share + 1) * each;
   const KernelTime between = streaming(scores * (softmax + 2 * each + 1), 2);
   return streaming(work.bytes, 1) + KernelTime{2 * passes * product, 2 * passes} + between;

@@ -58,7 +58,8 @@ double host_seconds(const Op& op, const Block& block, double launches, const Con
   const double groups = is_gemm(op.kind) ? gemm_of(op, block).groups : 1;
   // Both inputs of a narrow product are cast first.
   if (op.variants[Variant::in_fp8] || op.variants[Variant::in_fp4]) launches += 2;
-  return constants.kernel_dispatch + (launches - 1) * constants.eager_dispatch + (groups - 1) * constants.group_dispatch;
+  return constants.kernel_dispatch + (launches - 1) * constants.eager_dispatch +
+         (groups - 1) * constants.group_dispatch;
 }
 
 }  // namespace
@@ -76,7 +77,8 @@ BlockCosts op_costs_of(const Block& block, const Gpu& gpu) {
       OpCost& op_cost = op_costs.emplace_back(OpCost{.footprint = storage.issue(op, work)});
       if (is_communication(op.kind)) {
         op_cost.collective = collective_call_of(op, block);
-        op_cost.host = is_from_library(op) ? gpu.constants.collective_dispatch : gpu.constants.plain_collective_dispatch;
+        op_cost.host = is_from_library(op) ? gpu.constants.collective_dispatch
+                                           : gpu.constants.plain_collective_dispatch;
       } else {
         const auto [seconds, launches] = kernels.time_of(op, work);
         op_cost.seconds = seconds;

@@ -14,8 +14,8 @@ struct OpCost {
   double host = 0;     ///< That the host needs to issue it.
   Footprint footprint;
   CollectiveCall collective{};  ///< Of a communication op.
-  /// Of a collective or a copy that runs beside kernels: the seconds of it that those can hide. The rest
-  /// holds them up.
+  /// Of a collective or a copy that runs beside kernels: the seconds of it that those can hide. The
+  /// rest holds them up.
   double cover = 0;
 };
 

@@ -30,8 +30,8 @@ struct Reservation {
 
 /// `lasting` bytes are allocated once, and so leave no holes. Their size is also known exactly.
 /// The allocator keeps a hole about as large as the `largest` of the other tensors.
-Reservation reservation_of(double allocated, double lasting, double available, const Runtime& runtime,
-                           const Constants& constants, double largest = 0);
+Reservation reservation_of(double allocated, double lasting, double available,
+                           const Runtime& runtime, const Constants& constants, double largest = 0);
 
 /// The bytes of the largest tensor of a block that does not last for the step.
 double largest_tensor(const Block& block);

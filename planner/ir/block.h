@@ -44,7 +44,7 @@ struct Value {
   bool is_view = false;       ///< It lies within another buffer, and takes no memory of its own.
   bool in_registers = false;  ///< It stays within a fused kernel, and is never written to memory.
   bool is_detached = false;   ///< Where it is taken or given, no gradient goes back.
-  double copies = 1;  ///< In memory: more with its casts, or less if it is made in pieces.
+  double copies = 1;          ///< In memory: more with its casts, or less if it is made in pieces.
 };
 
 /// `count` weight matrices, and the part of them that each rank holds. A vector is one row. What a

@@ -191,16 +191,17 @@ enum class Variant : uint8_t {
   orthogonalized,   ///< Of an optimizer: it is Muon.
   // Of a collective.
   beside_others,  ///< It runs beside the compute of another layer or micro-batch.
-  in_place,  ///< Its result lies within its input, until that is released. Also of a loss.
+  in_place,       ///< Its result lies within its input, until that is released. Also of a loss.
   /// In a piece for each member, moved by copy engines beside the pieces of the adjacent GEMMs
   /// (Wang et al., ASPLOS 2023).
   in_pieces,
 };
 template <>
 inline constexpr auto kNames<Variant> =
-    names("unfused", "absorbed", "replayed", "joined", "eager", "inference", "compiled", "standard", "flash2", "dropout",
-          "in_16_bits", "in_fp32", "in_fp8", "in_fp4", "fine_scales", "unpacks_weights",
-          "casts_input", "looped", "orthogonalized", "beside_others", "in_place", "in_pieces");
+    names("unfused", "absorbed", "replayed", "joined", "eager", "inference", "compiled", "standard",
+          "flash2", "dropout", "in_16_bits", "in_fp32", "in_fp8", "in_fp4", "fine_scales",
+          "unpacks_weights", "casts_input", "looped", "orthogonalized", "beside_others", "in_place",
+          "in_pieces");
 
 /// Ops on one stream run in order; streams run beside each other.
 enum class Stream : uint8_t { compute, model, ring, shard, replica, pipeline, copy };
@@ -233,7 +234,8 @@ inline bool is_transfer(OpKind kind) { return traits_of(kind).is_transfer; }
 inline bool is_turn(const Op& op) { return is_transfer(op.kind) && op.get<Transfer>().is_turn; }
 
 inline bool is_from_library(const Op& op) {
-  return !op.variants[Variant::eager] && !op.variants[Variant::inference] && !op.variants[Variant::compiled];
+  return !op.variants[Variant::eager] && !op.variants[Variant::inference] &&
+         !op.variants[Variant::compiled];
 }
 
 /// Whether it is communication with other ranks.

@@ -129,9 +129,7 @@ std::vector<int32_t> RankClasses::classes_of(const std::vector<Rank>& ranks) con
   return classes;
 }
 
-bool RankClasses::crosses(const Op& op) const {
-  return has_peers(op) && crosses_.at(group_of(op));
-}
+bool RankClasses::crosses(const Op& op) const { return has_peers(op) && crosses_.at(group_of(op)); }
 
 size_t RankClasses::communicator(const Op& op, int32_t index) {
   const CommunicatorId id = communicator_of(op, program_.mesh, ranks_[index]);

@@ -70,7 +70,15 @@ inline constexpr auto kNames<Framework> =
           "vllm", "vllm-omni", "fastvideo", "xdit", "transformers");
 
 /// `listed` is no name that a file can use: it gives each stage's actions instead.
-enum class Schedule : uint8_t { gpipe, one_f_one_b, interleaved, zero_bubble, zero_bubble_v, dualpipe_v, listed };
+enum class Schedule : uint8_t {
+  gpipe,
+  one_f_one_b,
+  interleaved,
+  zero_bubble,
+  zero_bubble_v,
+  dualpipe_v,
+  listed
+};
 template <>
 inline constexpr auto kNames<Schedule> =
     names("gpipe", "1f1b", "interleaved", "zero_bubble", "zero_bubble_v", "dualpipe_v", "listed");

@@ -66,7 +66,8 @@ using ModuleNames = std::vector<std::string>;
   KEY(sp_mode, SpMode, SpMode::strict, .applies = Applies::sp)                                     \
   KEY(offload, Offload, Offload::none, .applies = Applies::always)                                 \
   KEY(offload_optimizer, bool, false, .applies = Applies::training)                                \
-  KEY(offload_activations, OffloadShare, {}, .affects = Affects::passes, .applies = Applies::training) \
+  KEY(offload_activations, OffloadShare, {}, .affects = Affects::passes,                           \
+      .applies = Applies::training)                                                                \
   KEY(offload_idle, bool, false, .affects = Affects::nothing, .applies = Applies::costed_parts)    \
   KEY(shard_encoders, bool, false, .affects = Affects::nothing, .applies = Applies::costed_parts)  \
   KEY(vae_tiling, bool, false, .affects = Affects::nothing, .applies = Applies::costed_parts)      \

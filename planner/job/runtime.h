@@ -78,7 +78,7 @@ struct Runtime {
   bool compile = false;                ///< torch.compile fuses chains of pointwise ops.
   bool compile_regions = false;
   ExpertKernel expert_kernel = ExpertKernel::grouped;
-  bool reduce_in_place = true;  ///< Under ZeRO 1, a gradient's shard is a view of the whole.
+  bool reduce_in_place = true;         ///< Under ZeRO 1, a gradient's shard is a view of the whole.
   std::optional<Format> gather_dtype;  ///< Of the layers' working weights. Unset: the workload's.
   OptimizerKind optimizer = OptimizerKind::adamw;
   Format optimizer_dtype = Format::fp32;
@@ -101,7 +101,7 @@ struct Runtime {
   bool ddp_buckets = false;  ///< Data-parallel ranks keep a second gradient, in the weights' type.
   bool lazy_gradients = true;  ///< A gradient takes memory only once a backward pass has made it.
   int64_t fp32_logit_copies = 0;  ///< That the loss keeps; 0 for a fused one.
-  int64_t loss_chunks = 1;  ///< If it keeps none: the pieces of its tokens that the head takes.
+  int64_t loss_chunks = 1;      ///< If it keeps none: the pieces of its tokens that the head takes.
   bool fused_rms_norm = false;  ///< RMSNorm is one kernel, even without `fused_kernels`.
   bool autocast = false;        ///< The trained weights are in fp32, and have no other copy.
   bool fsdp_root = false;       ///< ZeRO 3 keeps the embedding and the head gathered.

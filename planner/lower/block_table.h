@@ -83,9 +83,10 @@ class BlockTableMaker {
 
   ParallelBlocks& blocks_of(const Layout& layout);
   [[nodiscard]] SharedBlock compiled(Block block, const SavedValues& saved, bool splits) const;
-  const std::map<LayerKind, SharedBlock>& layers(ParallelBlocks& blocks,
-const SavedValues& saved, bool splits);
-  void add_layers(const Layout& layout, bool splits, bool under_autocast, std::vector<SharedBlock>& all);
+  const std::map<LayerKind, SharedBlock>& layers(ParallelBlocks& blocks, const SavedValues& saved,
+                                                 bool splits);
+  void add_layers(const Layout& layout, bool splits, bool under_autocast,
+                  std::vector<SharedBlock>& all);
   void add_encoders(const Layout& layout, bool splits, std::vector<SharedBlock>& all);
   const std::pair<SharedBlock, SharedBlock>& ends(ParallelBlocks& blocks, bool splits);
   SharedBlock boundary(ParallelBlocks& blocks, OpKind kind, int64_t hop);

@@ -32,8 +32,8 @@ void narrow_gemm_inputs(Block& block, MatmulType type) {
     const Body& body = block.bodies.values[entry];
     for (auto op = body.rbegin(); op != body.rend(); ++op) {
       if (op->kind == OpKind::wait || op->kind == OpKind::probe) continue;
-      const bool takes_narrow =
-          is_narrow_gemm(*op) || (op->kind == OpKind::all_gather && !is_needed_wide[op->outputs[0]]);
+      const bool takes_narrow = is_narrow_gemm(*op) ||
+                                (op->kind == OpKind::all_gather && !is_needed_wide[op->outputs[0]]);
       for (const ValueId id : op->inputs) is_needed_wide[id] = is_needed_wide[id] || !takes_narrow;
     }
   }

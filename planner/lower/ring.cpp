@@ -55,7 +55,11 @@ Attention step_of(const Attention& whole, int64_t step) {
 class Expander {
  public:
   Expander(Block& block, Body& body, const Op& op, ContextExchange exchange)
-      : block_(block), body_(body), op_(op), whole_(op.get<Attention>()), gathers_(exchange == ContextExchange::all_gather) {}
+      : block_(block),
+        body_(body),
+        op_(op),
+        whole_(op.get<Attention>()),
+        gathers_(exchange == ContextExchange::all_gather) {}
 
   void forward() {
     ValueIds held = without_common({op_.inputs[1], op_.inputs[2]});
@@ -162,8 +166,10 @@ class Expander {
     const Collective ring{Group::ring, whole_.ring};
     Body starts;
     for (const ValueId own : held) {
-      Value all{result_shape(OpKind::all_gather, ring, block_.values[own].shape), block_.values[own].dtype};
-      starts.push_back({OpKind::all_gather, {own}, {block_.add(std::move(all))}, ring, {}, Stream::ring});
+      Value all{result_shape(OpKind::all_gather, ring, block_.values[own].shape),
+                block_.values[own].dtype};
+      starts.push_back(
+          {OpKind::all_gather, {own}, {block_.add(std::move(all))}, ring, {}, Stream::ring});
     }
     body_.insert(body_.end(), starts.begin(), starts.end());
     return starts;
@@ -179,7 +185,10 @@ class Expander {
     for (size_t i = 0; i < parts.size(); ++i) {
       block_.values[parts[i]].shape[kTokenDim] = length;
       block_.values[parts[i]].is_view = true;
-      body_.push_back({OpKind::select, {gathered_[i]}, {parts[i]}, Selection{kTokenDim, {{owner * length, length}}}});
+      body_.push_back({OpKind::select,
+                       {gathered_[i]},
+                       {parts[i]},
+                       Selection{kTokenDim, {{owner * length, length}}}});
     }
     return parts;
   }

@@ -15,7 +15,8 @@ namespace meshwright {
 
 /// Replaces each attention op and gradient that stands for a ring by its steps. Each shift runs
 /// beside the step before the one that needs it. Under `all_gather`, as in PyTorch's context
-/// parallelism, all keys and values arrive beside the first step, and only their gradients go round.
+/// parallelism, all keys and values arrive beside the first step, and only their gradients go
+/// round.
 void expand_rings(Block& block, ContextExchange exchange = ContextExchange::p2p);
 
 }  // namespace meshwright

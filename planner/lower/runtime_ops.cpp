@@ -140,7 +140,9 @@ void fuse_routing(Block& block) {
 
 void choose_issuer(Block& block, const Runtime& runtime, bool trains) {
   if (trains && runtime.fused_kernels && !runtime.compile) return;
-  const Variant issuer = runtime.compile ? Variant::compiled : trains ? Variant::eager : Variant::inference;
+  const Variant issuer = runtime.compile ? Variant::compiled
+                         : trains        ? Variant::eager
+                                         : Variant::inference;
   for (Body& body : block.bodies.values) {
     for (Op& op : body) op.variants[issuer] = !is_bookkeeping(op.kind);
   }

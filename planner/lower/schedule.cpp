@@ -8,7 +8,8 @@
 
 #include "planner/lower/v_schedules.h"
 
-// But for those of v_schedules.h, every named schedule has one form: a stage runs some forward passes ahead, then alternates.
+// But for those of v_schedules.h, every named schedule has one form: a stage runs some forward
+// passes ahead, then alternates.
 //
 //   gpipe         all of them (Huang et al., arXiv 1811.06965)
 //   1f1b          just enough to fill the stages after it (Narayanan et al., arXiv 2104.04473)
@@ -69,8 +70,9 @@ bool makes_weight_gradients(const Action& action) {
   return action.kind == Action::backward || action.kind == Action::weights;
 }
 
-/// Decides when a stage waits for its sends. It keeps those that go to one peer. Once a message comes from that peer, everything that the peer did before sending it
-/// is known to be over, so waiting for what it had received by then cannot block.
+/// Decides when a stage waits for its sends. It keeps those that go to one peer. Once a message
+/// comes from that peer, everything that the peer did before sending it is known to be over, so
+/// waiting for what it had received by then cannot block.
 class Receipts {
  public:
   Receipts(const Pipeline& pipeline, int64_t stage, int64_t peer)
@@ -136,7 +138,8 @@ Pipeline pipeline_of(const Layout& layout, const Workload& workload) {
 }
 
 bool splits_backward(const Layout& layout) {
-  if (layout.schedule != Schedule::listed) return layout.schedule == Schedule::zero_bubble || is_v_shaped(layout.schedule);
+  if (layout.schedule != Schedule::listed)
+    return layout.schedule == Schedule::zero_bubble || is_v_shaped(layout.schedule);
   return std::ranges::any_of(*layout.actions, [](const std::vector<Action>& actions) {
     return std::ranges::count(actions, Action::inputs, &Action::kind) > 0;
   });
@@ -145,7 +148,8 @@ bool splits_backward(const Layout& layout) {
 std::optional<VirtualStage> neighbour_of(const Pipeline& pipeline, VirtualStage own, int64_t hop) {
   const int64_t index = place_of(pipeline.schedule, pipeline.stages, own.stage, own.chunk) + hop;
   if (index < 0 || index >= pipeline.stages * pipeline.chunks) return std::nullopt;
-  return VirtualStage{stage_at(pipeline.schedule, pipeline.stages, index), static_cast<int32_t>(index / pipeline.stages)};
+  return VirtualStage{stage_at(pipeline.schedule, pipeline.stages, index),
+                      static_cast<int32_t>(index / pipeline.stages)};
 }
 
 int64_t round_size(const Pipeline& pipeline) {

@@ -47,9 +47,9 @@ struct Sharding {
   DType dtype = DType::fp32;
   int64_t zero = 0;  ///< 0 whenever there is only one shard.
   Collective shards;
-  bool on_host = false;   ///< The shard, its optimizer state and the update.
+  bool on_host = false;             ///< The shard, its optimizer state and the update.
   bool has_layer_matrices = false;  ///< That are trained. Some keys of `runtime` cover only those.
-  bool streamed = false;  ///< The working weights are made for each use.
+  bool streamed = false;            ///< The working weights are made for each use.
   bool scatters_each_pass = false;  ///< Otherwise the whole gradient lives for the step.
   bool under_autocast = false;      ///< Working weights are made only for matrix products.
   bool is_looked_up = false;        ///< No product reads it.

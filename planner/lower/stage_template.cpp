@@ -84,7 +84,9 @@ std::vector<StageBlocks> stage_blocks_of(const BlockTable& block_table, const La
   auto run = block_table.runs.begin();
   int64_t run_end = run->count;
   int64_t layer = 0;
-  const auto stage_of = [&](int64_t place) { return stage_at(layout.schedule, layout.pp(), place); };
+  const auto stage_of = [&](int64_t place) {
+    return stage_at(layout.schedule, layout.pp(), place);
+  };
   const auto cut_after = [&](int64_t place) -> const BlockTable::Cut& {
     return *std::ranges::find(block_table.cuts, stage_of(place + 1) - stage_of(place),
                               &BlockTable::Cut::hop);
@@ -94,8 +96,7 @@ std::vector<StageBlocks> stage_blocks_of(const BlockTable& block_table, const La
     if (place == 0) {
       for (const auto& each : block_table.encoders) chunk.emplace_back(&each.slots, each.layer);
     }
-    chunk.emplace_back(place == 0 ? &block_table.embedding : &cut_after(place - 1).receive,
-                       0);
+    chunk.emplace_back(place == 0 ? &block_table.embedding : &cut_after(place - 1).receive, 0);
     const int64_t count = layout.stage_layers[place];
     const int64_t first_plain = layer + layers_covered(layout, block_table.leading_layers, count);
     for (const int64_t first = layer; layer < first + count; ++layer) {
@@ -103,8 +104,7 @@ std::vector<StageBlocks> stage_blocks_of(const BlockTable& block_table, const La
       if (layer == run_end) run_end += (++run)->count;
       chunk.emplace_back(&kinds.at(run->kind), layer - first);
     }
-    chunk.emplace_back(place == last ? &block_table.head : &cut_after(place).send,
-                       0);
+    chunk.emplace_back(place == last ? &block_table.head : &cut_after(place).send, 0);
   }
   return stages;
 }
@@ -134,11 +134,18 @@ std::vector<uint32_t> form_of(const BlockTable& block_table) {
 
 StageTemplates stage_templates_of(const BlockTable& block_table, const Recipe& recipe,
                                   const Layout& layout) {
-  const ZeroOptions options{recipe.workload.trains(), splits_backward(layout), block_table.overlaps,
-layout.pp() > 1, makes_gradients_late(recipe.runtime, layout), recipe.runtime.optimizer_in_backward,
-                            makes_gradients_late(recipe.runtime, layout) && recipe.runtime.autocasts(),
-                            recipe.workload.trains() && recipe.runtime.keeps_ends() && layout.pp() == 1 && layout.offload == Offload::none};
-  const int64_t with_loss = stage_at(layout.schedule, layout.pp(), layout.pp() * layout.virtual_stages - 1);
+  const ZeroOptions options{
+      recipe.workload.trains(),
+      splits_backward(layout),
+      block_table.overlaps,
+      layout.pp() > 1,
+      makes_gradients_late(recipe.runtime, layout),
+      recipe.runtime.optimizer_in_backward,
+      makes_gradients_late(recipe.runtime, layout) && recipe.runtime.autocasts(),
+      recipe.workload.trains() && recipe.runtime.keeps_ends() && layout.pp() == 1 &&
+          layout.offload == Offload::none};
+  const int64_t with_loss =
+      stage_at(layout.schedule, layout.pp(), layout.pp() * layout.virtual_stages - 1);
   std::map<StageBlocks, std::shared_ptr<const StageTemplate>> distinct;
   StageTemplates stage_templates;
   for (const StageBlocks& stage_blocks : stage_blocks_of(block_table, layout)) {

@@ -31,7 +31,9 @@ class PassList {
   }
 
   /// Runs the oldest W that is due in that chunk.
-  void finish_oldest(int32_t chunk) { finish(std::ranges::find(unfinished_, chunk, &Action::chunk)); }
+  void finish_oldest(int32_t chunk) {
+    finish(std::ranges::find(unfinished_, chunk, &Action::chunk));
+  }
 
   void finish_all(int32_t chunk) {
     while (std::ranges::count(unfinished_, chunk, &Action::chunk) > 0) finish_oldest(chunk);

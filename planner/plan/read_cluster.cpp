@@ -49,7 +49,8 @@ void read_figures(Section& section, bool has_base, Gpu& gpu) {
   if (const auto index = section["attention"].choice(names("flash2", "flash3"))) {
     gpu.attention = *index == 0 ? AttentionKernel::flash2 : AttentionKernel::flash3;
   }
-  if (const auto bytes = section["context_memory"].quantity(Dimension::bytes, 0)) gpu.context_memory = bytes;
+  if (const auto bytes = section["context_memory"].quantity(Dimension::bytes, 0))
+    gpu.context_memory = bytes;
   if (const auto watts = section["power"].quantity(Dimension::power, 1)) {
     if (gpu.power == 0) gpu.power = *watts;
     gpu.power_share = std::min(1.0, *watts / gpu.power);
@@ -209,8 +210,10 @@ size_t count_sizes(Section& section) {
     if (count > 0) {
       field.reject("input.value", "both `nodes` and `gpus` are lists", "give only one of them");
     } else if (listed == 0 || listed > limits::kSizes) {
-      field.reject("input.limit", fmt::format("`{}` lists {}", key, format_count(static_cast<int64_t>(listed), "size")),
-                   fmt::format("list from 1 to {}", limits::kSizes));
+      field.reject(
+          "input.limit",
+          fmt::format("`{}` lists {}", key, format_count(static_cast<int64_t>(listed), "size")),
+          fmt::format("list from 1 to {}", limits::kSizes));
     } else {
       count = listed;
     }

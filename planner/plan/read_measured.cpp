@@ -17,7 +17,8 @@
 namespace meshwright {
 namespace {
 
-constexpr const char* kLogHelp = "give the layout that ran, as in `{file: train.log, layout: {dp: 8, zero: 3}}`";
+constexpr const char* kLogHelp =
+    "give the layout that ran, as in `{file: train.log, layout: {dp: 8, zero: 3}}`";
 
 /// The job of a plan's text, on no cluster: it may have been timed on a part of the plan's.
 Job job_of(const std::string& text, const std::filesystem::path& folder, const Field* layout) {
@@ -31,14 +32,16 @@ Job job_of(const std::string& text, const std::filesystem::path& folder, const F
   return resolve_job(parse_plan(YAML::Dump(document), folder));
 }
 
-/// The plan's job, with the layout that is `written` for the log if any is, and what the log states.
+/// The plan's job, with the layout that is `written` for the log if any is, and what the log
+/// states.
 Job job_of_log(const TrainingLog& log, const Plan& plan, const Field& written) {
   YAML::Node document = parse_document(plan.text);
   YAML::Node layout = written ? YAML::Load(written.as_yaml()) : YAML::Clone(document["layout"]);
   const bool has_mesh = log.keys.contains("layout.pp");
   if (!written && layout.IsMap() && (has_mesh || log.keys.contains("layout.dp"))) {
     // These follow from what the log replaces.
-    for (const char* key : {"dp", "dp_replicate", "dp_shard", "num_micro_batches"}) layout.remove(key);
+    for (const char* key : {"dp", "dp_replicate", "dp_shard", "num_micro_batches"})
+      layout.remove(key);
     if (plan.layout.degrees[Axis::dp_shard] && !plan.layout.zero) layout["zero"] = 3;
     if (has_mesh) {
       for (const char* key : {"sp", "cp", "ulysses", "order", "groups"}) layout.remove(key);
@@ -57,27 +60,36 @@ Job job_of_log(const TrainingLog& log, const Plan& plan, const Field& written) {
   return job_of(YAML::Dump(document), plan.folder, nullptr);
 }
 
-void add_log(const std::string& text, const Field& layout, const Plan& plan, std::vector<TimedRun>& runs) {
+void add_log(const std::string& text, const Field& layout, const Plan& plan,
+             std::vector<TimedRun>& runs) {
   const TrainingLog log = read_training_log(text);
   const Cluster& cluster = plan.cluster.value();
   const auto hidden = log.keys.find("model.hidden");
-  if (!plan.workload.trains() || (hidden != log.keys.end() && parse_number(hidden->second) != plan.model.value().backbone().hidden)) {
+  if (!plan.workload.trains() ||
+      (hidden != log.keys.end() &&
+       parse_number(hidden->second) != plan.model.value().backbone().hidden)) {
     throw BadText(0, "it is a run of another job", "name a log of this plan's job");
   }
   std::optional<Job> job;
   try {
     job = job_of_log(log, plan, layout);
   } catch (const Failure& failure) {
-    throw BadText(0, "its run cannot be costed: " + failure.diagnostics().front().message, kLogHelp);
+    throw BadText(0, "its run cannot be costed: " + failure.diagnostics().front().message,
+                  kLogHelp);
   }
   const auto ranks = static_cast<double>(job->layout.world_size());
-  const bool says_ranks = layout || log.keys.contains("layout.dp") || log.keys.contains("layout.dp_shard");
+  const bool says_ranks =
+      layout || log.keys.contains("layout.dp") || log.keys.contains("layout.dp_shard");
   if (!says_ranks && job->layout.world_size() != cluster.gpus) {
-    throw BadText(0, "it does not say which layout ran, and the plan's does not fill the cluster", kLogHelp);
+    throw BadText(0, "it does not say which layout ran, and the plan's does not fill the cluster",
+                  kLogHelp);
   }
-  const double step_time = log.tokens_per_gpu ? static_cast<double>(job->workload.tokens()) / (*log.tokens_per_gpu * ranks) : log.step_time.value();
+  const double step_time = log.tokens_per_gpu ? static_cast<double>(job->workload.tokens()) /
+                                                    (*log.tokens_per_gpu * ranks)
+                                              : log.step_time.value();
   const TimedRun& added = runs.emplace_back(TimedRun{std::move(*job), step_time, log.memory});
-  if (const auto found = why_impossible(added, cluster.gpu)) throw BadText(0, found->cause, found->help);
+  if (const auto found = why_impossible(added, cluster.gpu))
+    throw BadText(0, found->cause, found->help);
 }
 
 /// `{file: train.log, layout: {...}}`: the file, and the layout.
@@ -205,7 +217,8 @@ void read_measured(const Field& field, Plan& plan) {
       continue;
     }
     Findings unused;
-    const auto [file, layout] = entry.is_mapping() ? read_file_entry(entry) : std::pair(entry, Field({}, "", 0, unused));
+    const auto [file, layout] =
+        entry.is_mapping() ? read_file_entry(entry) : std::pair(entry, Field({}, "", 0, unused));
     read_named_file(file, plan.folder, "input.measured", [&](const std::string& text) {
       // The Trainer's log may begin with a Python dict, whose keys are in single quotes.
       const size_t key = text.find_first_not_of("{ \t\r\n");

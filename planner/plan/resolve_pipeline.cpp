@@ -78,8 +78,9 @@ void check_rounds(const Layout& layout, Diagnostics& diagnostics) {
   if (layout.schedule == Schedule::dualpipe_v && count < 2 * layout.pp()) {
     diagnostics.push_back(
         {"schedule.micro_batches", "layout.schedule",
-         fmt::format("`dualpipe_v` needs a micro-batch for each of its {} virtual stages, and has {}",
-                     2 * layout.pp(), count),
+         fmt::format(
+             "`dualpipe_v` needs a micro-batch for each of its {} virtual stages, and has {}",
+             2 * layout.pp(), count),
          "raise `global_batch`, lower `micro_batch_size`, or use `schedule: zero_bubble_v`"});
   }
   if (layout.schedule != Schedule::interleaved || fills_rounds(count, layout.pp())) return;

@@ -95,7 +95,8 @@ std::optional<double> steady_median(std::vector<double> values) {
 /// Python's spelling of a value, as a plan has it.
 std::string as_yaml(std::string_view key, const std::string& word) {
   if (key == "layout.zero") return word == "True" ? "1" : "0";
-  if (word == "None") return key == "layout.recompute" ? "none" : key == "layout.etp" ? "null" : "1";
+  if (word == "None")
+    return key == "layout.recompute" ? "none" : key == "layout.etp" ? "null" : "1";
   return word;
 }
 
@@ -131,8 +132,9 @@ class Reader {
     if (!log_.step_time && !log_.tokens_per_gpu) log_.step_time = steady_median(bar_seconds_);
     if (!log_.step_time && !log_.tokens_per_gpu) log_.step_time = mean_step_;
     if (!log_.step_time && !log_.tokens_per_gpu) {
-      throw BadText(0, "no line of it times a training step",
-                    "name what Megatron, torchtitan or the Trainer printed, or what `run -o` wrote");
+      throw BadText(
+          0, "no line of it times a training step",
+          "name what Megatron, torchtitan or the Trainer printed, or what `run -o` wrote");
     }
     const auto count = [&](const char* key) {
       return log_.keys.contains(key) ? positive(log_.keys.at(key)) : std::nullopt;
@@ -153,7 +155,9 @@ class Reader {
       if (!word) continue;
       const std::string value = as_yaml(key, *word);
       if (const std::string& known = log_.keys.emplace(key, value).first->second; known != value) {
-        throw BadText(number_, fmt::format("a second run begins, whose `{}` is {:.40} and not {:.40}", key, value, known),
+        throw BadText(number_,
+                      fmt::format("a second run begins, whose `{}` is {:.40} and not {:.40}", key,
+                                  value, known),
                       "give each run a file of its own");
       }
     }

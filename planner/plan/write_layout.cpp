@@ -77,7 +77,8 @@ Json layout_keys(const Layout& layout, const PartialLayout& written) {
       keys.erase(std::string(key.name));
     }
   });
-  if (!written.offload_activations && !layout.offload_activations) keys.erase("offload_activations");
+  if (!written.offload_activations && !layout.offload_activations)
+    keys.erase("offload_activations");
   if (layout.vae_parallel > 1) keys["vae_tiling"] = layout.vae_tiling;
   if (written.ring_as_cp) keys["cp"] = layout.ring();
   if (layout.hsdp) {

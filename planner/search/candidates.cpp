@@ -47,7 +47,9 @@ Trials without_unlikely(Trials meshes, const Plan& plan) {
   constexpr size_t kManyMeshes = 1000;
   constexpr int64_t kFewTokens = 2048;
   if (meshes.size() <= kManyMeshes) return meshes;
-  std::erase_if(meshes, [&](const PartialLayout& mesh) { return plan.workload.global_batch % mesh.dp.value() != 0; });
+  std::erase_if(meshes, [&](const PartialLayout& mesh) {
+    return plan.workload.global_batch % mesh.dp.value() != 0;
+  });
   thin_out(meshes, [&](const PartialLayout& mesh) {
     const int64_t shards = mesh.sp.value() * mesh.degrees[Axis::tp].value();
     return mesh.sp > 1 && plan.workload.seq_len / shards < kFewTokens;

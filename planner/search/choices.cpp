@@ -122,7 +122,8 @@ std::vector<Staging> cuts_of(const Plan& plan, int64_t pp) {
   for (const auto& [first, last] : {std::pair<int64_t, int64_t>(0, 0), {0, head}, {1, head}}) {
     if (first + last > 0 && (head == 0 || pp > layers)) continue;
     const int64_t most = plan.workload.trains() ? ceil_div(layers + first + last, pp) : 1;
-    for (const int64_t chunks : fixed_or(written.virtual_stages, is_v ? std::vector<int64_t>{2} : chunk_counts(most))) {
+    for (const int64_t chunks :
+         fixed_or(written.virtual_stages, is_v ? std::vector<int64_t>{2} : chunk_counts(most))) {
       // Weighing the ends is of use only if it evens the virtual stages out.
       if (chunks > 1 && first + last > 0 && (layers + first + last) % (pp * chunks) != 0) continue;
       const auto counts = weighted_stages(layers, pp * chunks, first, last);

@@ -151,8 +151,9 @@ class FitFinder {
       const double excess = memory_budget_.excess(memory);
       const double on_host = take_order_for_host(stages, mapping, layout);
       const bool fits_host = on_host <= host_budget_;
-      if (!smallest_ || (fits_host ? !smallest_->fits_host || excess < memory_budget_.excess(smallest_->memory)
-                                   : !smallest_->fits_host && on_host < smallest_->on_host)) {
+      if (!smallest_ ||
+          (fits_host ? !smallest_->fits_host || excess < memory_budget_.excess(smallest_->memory)
+                     : !smallest_->fits_host && on_host < smallest_->on_host)) {
         smallest_ = {layout, memory, on_host, fits_host};
       }
       if (fits_host && excess <= 0) return Outcome::fits;

@@ -20,7 +20,7 @@ enum class Effort : uint8_t {
 struct Smallest {
   Layout layout;
   Reservation memory;
-  double on_host = 0;   ///< Of the fullest node.
+  double on_host = 0;  ///< Of the fullest node.
   bool fits_host = false;
 };
 

@@ -67,7 +67,8 @@ class RecomputeLister {
 
   /// The choice that saves most, with what it still saves on the host.
   void add_offloaded() {
-    const auto last = std::ranges::find(choices.rbegin(), choices.rend(), false, &RecomputeChoice::fits_share);
+    const auto last =
+        std::ranges::find(choices.rbegin(), choices.rend(), false, &RecomputeChoice::fits_share);
     if (last == choices.rend()) return;
     RecomputeChoice choice = *last;
     choice.offloaded = {LayerShare{}};
@@ -109,13 +110,15 @@ void set_recompute(Layout& layout, const RecomputeChoice& choice) {
   layout.offload_activations = choice.offloaded;
 }
 
-std::vector<RecomputeChoice> recompute_choices(const Plan& plan, const SearchRules& rules, Breadth breadth) {
+std::vector<RecomputeChoice> recompute_choices(const Plan& plan, const SearchRules& rules,
+                                               Breadth breadth) {
   const PartialLayout& written = plan.layout;
   RecomputeLister lister(plan, rules);
   if (written.recompute || !plan.workload.trains()) {
     lister.add(written.recompute.value_or(Recompute::none), written.recompute_modules);
   } else {
-    lister.add_all(!written.recompute_layers && !written.offload_activations.value_or(OffloadShare{}));
+    lister.add_all(!written.recompute_layers &&
+                   !written.offload_activations.value_or(OffloadShare{}));
   }
   if (written.offload_activations) {
     for (RecomputeChoice& choice : lister.choices) choice.offloaded = *written.offload_activations;

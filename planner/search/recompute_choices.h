@@ -24,7 +24,8 @@ void set_recompute(Layout& layout, const RecomputeChoice& choice);
 
 /// Those to try, from the one that saves least memory to the one that saves most. docs/search.md
 /// lists them.
-std::vector<RecomputeChoice> recompute_choices(const Plan& plan, const SearchRules& rules, Breadth breadth);
+std::vector<RecomputeChoice> recompute_choices(const Plan& plan, const SearchRules& rules,
+                                               Breadth breadth);
 
 /// Whether the layout's share is the same count of layers in each chunk that has so many. That is
 /// all that Megatron's `--recompute-num-layers` can say.

@@ -30,9 +30,10 @@ struct RankedLayout {
 struct Ranking {
   int64_t candidates = 0;
   int64_t costed = 0;
-  /// The first has room in memory if any has, and is the simplest of those that tie with the fastest
-  /// such. The others follow by their time; a `tight` one only if it is faster than all with room. Of those with the same degrees that do, or do not, shard their
-  /// weights, only the best is listed.
+  /// The first has room in memory if any has, and is the simplest of those that tie with the
+  /// fastest such. The others follow by their time; a `tight` one only if it is faster than all
+  /// with room. Of those with the same degrees that do, or do not, shard their weights, only the
+  /// best is listed.
   std::vector<RankedLayout> layouts;
   /// From the first on, each slower than the one before and in less memory.
   std::vector<RankedLayout> front;

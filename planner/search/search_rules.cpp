@@ -28,7 +28,8 @@ RulePart part_of(std::span<const Condition> conditions) {
   const bool has_parts = std::ranges::any_of(kPartKeyNames, named);
   const bool places = has_parts || std::ranges::any_of(kMappingNames, named);
   const bool batches = std::ranges::any_of(kBatchingNames, named);
-  const bool recomputes = named("recompute") || named("recompute_layers") || named("offload_activations") ||
+  const bool recomputes = named("recompute") || named("recompute_layers") ||
+                          named("offload_activations") ||
                           std::ranges::any_of(kNames<RecomputeModule>, [&](std::string_view each) {
                             return named(fmt::format("recomputes_{}", each));
                           });

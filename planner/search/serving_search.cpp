@@ -13,8 +13,8 @@
 #include "planner/plan/divisibility.h"
 #include "planner/plan/resolve.h"
 #include "planner/search/candidates.h"
-#include "planner/search/search_rules.h"
 #include "planner/search/memory_budget.h"
+#include "planner/search/search_rules.h"
 
 namespace meshwright {
 namespace {
@@ -91,9 +91,8 @@ void keep_fitting(const Plan& plan, std::vector<RankedLayout>& costed) {
   for (const RankedLayout& each : costed) {
     most = std::max(most, each.cost.serving.value().max_requests);
   }
-  std::erase_if(costed, [&](const RankedLayout& each) {
-    return budget.excess(each.cost.memory) > 0;
-  });
+  std::erase_if(costed,
+                [&](const RankedLayout& each) { return budget.excess(each.cost.memory) > 0; });
   if (!costed.empty()) return;
 
   const Memory& memory = smallest.cost.memory;
@@ -171,7 +170,8 @@ Ranking search_serving(const Plan& plan, const SearchOptions& options) {
   keep_within_limits(plan.expect, costed);
   std::ranges::stable_sort(costed, std::greater{},
                            [](const RankedLayout& each) { return each.cost.tokens_per_second; });
-  const auto roomy = std::ranges::find(costed, Verdict::fits, [](const RankedLayout& each) { return each.cost.verdict(); });
+  const auto roomy = std::ranges::find(
+      costed, Verdict::fits, [](const RankedLayout& each) { return each.cost.verdict(); });
   if (roomy != costed.end()) std::rotate(costed.begin(), roomy, roomy + 1);
   for (const RankedLayout& each : costed) {
     if (std::ssize(ranking.layouts) < options.top) ranking.layouts.push_back(each);

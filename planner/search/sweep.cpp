@@ -219,7 +219,8 @@ class Worker {
         memory = model_.reservation(*stages, layout);
       }
       const bool is_admitted = memory_budget_.excess(memory) <= 0;
-      if (prunes && !(is_admitted && top_k.could_enter(layout, lower_bound.seconds, memory))) continue;
+      if (prunes && !(is_admitted && top_k.could_enter(layout, lower_bound.seconds, memory)))
+        continue;
       if (prunes && model_.host_bytes(*stages, layout) > host_budget_) continue;
       const double seconds = model_.ranked_seconds(*stages, layout);
       ++result.costed;
@@ -236,8 +237,9 @@ class Worker {
   }
 
   /// A layout that has room with `full` and not with `none` is also tried with `full` on the fewest
-  /// layers that give it room. Memory falls almost in a line between the two, so the count is looked
-  /// for from one below where that line meets the budget. Any other layout has no such candidate.
+  /// layers that give it room. Memory falls almost in a line between the two, so the count is
+  /// looked for from one below where that line meets the budget. Any other layout has no such
+  /// candidate.
   void try_least_share(Candidate& candidate, const RankMapping& mapping, const Bounds& bounds,
                        int64_t number, SweepResult& result) {
     const bool prunes = !options_.exhaustive;
@@ -342,8 +344,9 @@ bool is_one_mesh(const Candidates& candidates) {
   });
 }
 
-/// Hands out the tasks of each wave. Tasks of one cache key have the same shardings, which a worker keeps. So it
-/// gets the keys of its earlier tasks first, and then those that the fewest others have had.
+/// Hands out the tasks of each wave. Tasks of one cache key have the same shardings, which a worker
+/// keeps. So it gets the keys of its earlier tasks first, and then those that the fewest others
+/// have had.
 class WorkQueue {
  public:
   void begin(std::span<const Task> wave) {
@@ -357,9 +360,11 @@ class WorkQueue {
   const Task* next_for(const Worker& worker) {
     const std::scoped_lock lock(mutex_);
     if (open_.empty()) return nullptr;
-    auto nearest = std::ranges::find_if(open_, [&](const Task* task) { return keepers_[task->cache_key].contains(&worker); });
+    auto nearest = std::ranges::find_if(
+        open_, [&](const Task* task) { return keepers_[task->cache_key].contains(&worker); });
     if (nearest == open_.end()) {
-      nearest = std::ranges::min_element(open_, {}, [&](const Task* task) { return keepers_[task->cache_key].size(); });
+      nearest = std::ranges::min_element(
+          open_, {}, [&](const Task* task) { return keepers_[task->cache_key].size(); });
     }
     const Task* task = *nearest;
     open_.erase(nearest);

@@ -102,7 +102,8 @@ void TopK::merge(const TopK& other) {
 const TopK::Entry& TopK::first_choice() const {
   if (!has_room()) return *tight_.front();
   const auto order = [&](const Entry& entry) {
-    return std::tuple(complexity_of(entry.ranked.layout), band_of(entry.bytes()), entry.seconds(), entry.number);
+    return std::tuple(complexity_of(entry.ranked.layout), band_of(entry.bytes()), entry.seconds(),
+                      entry.number);
   };
   const Entry* first = fastest_.front().get();
   const auto compare = [&](const std::shared_ptr<const Entry>& entry) {
@@ -136,7 +137,9 @@ std::vector<RankedLayout> TopK::front() const {
   for (const auto& entry : bands_ | std::views::reverse) {
     if (!entry || entry->seconds() > kSlowest * fastest_.front()->seconds()) break;
     const Cost& previous = layouts.back().cost;
-    if (entry->ranked.cost.memory.reserved < previous.memory.reserved && entry->seconds() > previous.ranked_seconds()) layouts.push_back(entry->ranked);
+    if (entry->ranked.cost.memory.reserved < previous.memory.reserved &&
+        entry->seconds() > previous.ranked_seconds())
+      layouts.push_back(entry->ranked);
   }
   return layouts;
 }

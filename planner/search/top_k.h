@@ -24,7 +24,8 @@ class TopK {
   /// The same, with its rival on the same mesh in mind.
   [[nodiscard]] bool could_enter(const Layout& layout, double seconds, double bytes) const;
   /// And once its verdict is known.
-  [[nodiscard]] bool could_enter(const Layout& layout, double seconds, const Reservation& memory) const;
+  [[nodiscard]] bool could_enter(const Layout& layout, double seconds,
+                                 const Reservation& memory) const;
 
   /// Of two layouts that cost the same, the one with the lower `number` stays. One that was made
   /// to fill the budget counts for the front as if it took all of it.
@@ -70,8 +71,8 @@ class TopK {
   int64_t kept_;
   double budget_;
   bool one_mesh_;
-  Entries fastest_;                                         ///< Of those with room: in order, one of each kind.
-  Entries tight_;  ///< Likewise.
+  Entries fastest_;  ///< Of those with room: in order, one of each kind.
+  Entries tight_;    ///< Likewise.
   std::array<std::shared_ptr<const Entry>, kBands> bands_;  ///< The fastest up to each.
 };
 

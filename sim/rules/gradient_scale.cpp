@@ -73,7 +73,8 @@ void check_gradient_scale(const WiredLayout& subject, Diagnostics& diagnostics) 
   const Mesh& mesh = subject.mesh;
   const LossMode mode = subject.wiring().loss;
   // Only the last stage has a loss.
-  const Rank last = mesh[Group::pp].member(0, is_v_shaped(subject.layout.schedule) ? 0 : subject.layout.pp() - 1);
+  const Rank last =
+      mesh[Group::pp].member(0, is_v_shaped(subject.layout.schedule) ? 0 : subject.layout.pp() - 1);
   const auto scale = uniform_value(subject, Wired::loss_scale, Group::stage, last, diagnostics);
   const int64_t means = mode == LossMode::global_mean ? 1 : mesh[Group::dp_sp].size();
 

@@ -87,7 +87,10 @@ bool has_turn(const Program& program) {
 class Matcher {
  public:
   Matcher(const Program& program, RankClasses& classes)
-      : mesh_(program.mesh), is_pipeline_(program.roles_over == Group::pp), turns_(has_turn(program)), classes_(classes) {
+      : mesh_(program.mesh),
+        is_pipeline_(program.roles_over == Group::pp),
+        turns_(has_turn(program)),
+        classes_(classes) {
     std::map<const RoleCode*, std::shared_ptr<const RoleCode>> skeletons;
     StrippedBlocks stripped;
     for (int32_t index = 0; index < classes.size(); ++index) {
@@ -153,8 +156,9 @@ class Matcher {
       if (index == first_index) continue;
       const Instruction& a = first.front();
       const Instruction& b = queue.front();
-      const bool is_out_of_step = is_pipeline_ && (a.call.micro_batch != b.call.micro_batch ||
-                                                   (has_chunks && !join_neighbours(a, b, mesh_, turns_)));
+      const bool is_out_of_step =
+          is_pipeline_ && (a.call.micro_batch != b.call.micro_batch ||
+                           (has_chunks && !join_neighbours(a, b, mesh_, turns_)));
       if (is_out_of_step || !match(a, classes_.rank(first_index), b, classes_.rank(index), mesh_)) {
         mismatch_ = mismatch(classes_.rank(first_index), a, classes_.rank(index), b);
         return;

@@ -130,9 +130,15 @@ Diagnostic tight_memory(const Job& job, const Cluster& cluster, const Memory& me
   const bool could_expand = !job.runtime.expandable_segments && !job.workload.generates();
   return {.rule = "memory.tight",
           .key = "layout",
-          .message = fmt::format("rank {} reserves from {} to {}, and one {} has {} free", rank, size(memory.low), size(memory.high), cluster.gpu.name, size(memory.available)),
-          .help = job.workload.generates() ? "lower `global_batch`, or the lengths" :
-                  (could_expand ? "run with PYTORCH_ALLOC_CONF=expandable_segments:True, and set `runtime.expandable_segments`; " : "") + help_for_gpu(job, cluster, memory),
+          .message = fmt::format("rank {} reserves from {} to {}, and one {} has {} free", rank,
+                                 size(memory.low), size(memory.high), cluster.gpu.name,
+                                 size(memory.available)),
+          .help = job.workload.generates()
+                      ? "lower `global_batch`, or the lengths"
+                      : (could_expand ? "run with PYTORCH_ALLOC_CONF=expandable_segments:True, and "
+                                        "set `runtime.expandable_segments`; "
+                                      : "") +
+                            help_for_gpu(job, cluster, memory),
           .severity = Severity::warning,
           .ranks = {rank}};
 }

@@ -58,7 +58,9 @@ class Fit:
 
     def errors(self, logs: Vector, chosen: Mask | None = None) -> Vector:
         everything = np.ones(len(self.sources), dtype=bool)
-        return np.log(np.array(self.ratios(self.values(logs), everything if chosen is None else chosen)))
+        return np.log(
+            np.array(self.ratios(self.values(logs), everything if chosen is None else chosen))
+        )
 
     def slopes(self, logs: Vector, errors: Vector) -> Vector:
         slopes = np.zeros((len(errors), len(logs)))
@@ -83,7 +85,9 @@ class Fit:
             held = logs + step >= most
             pull = np.where(held, 1e3, PRIOR_WEIGHT)
             towards = np.where(held, most + 1e-3, prior) - logs
-            step = np.linalg.solve(weighted @ slopes + np.diag(pull), pull * towards - weighted @ errors)
+            step = np.linalg.solve(
+                weighted @ slopes + np.diag(pull), pull * towards - weighted @ errors
+            )
         return np.minimum(logs + np.clip(step, -LONGEST_STEP, LONGEST_STEP), most)
 
     def descend(self, logs: Vector, errors: Vector, slopes: Vector, without: str = "") -> Vector:
@@ -113,7 +117,9 @@ def fit_of_kernels(program: Path, timings: Sequence[Timing]) -> Fit:
     return Fit(OF_KERNELS, kinds, gpus, ratios)
 
 
-def reports_on(program: Path, runs: Sequence[Run], known: Values, values: Values, chosen: Mask) -> list[tuple[Run, Json]]:
+def reports_on(
+    program: Path, runs: Sequence[Run], known: Values, values: Values, chosen: Mask
+) -> list[tuple[Run, Json]]:
     some = [runs[i] for i in np.flatnonzero(chosen)]
     return list(zip(some, explain(program, some, overrides_of(known | values)), strict=True))
 
@@ -138,7 +144,9 @@ def print_runs(fitted: list[tuple[Run, Json]], unseen: list[tuple[Run, Json]]) -
             for pairs in (fitted, unseen)
         )
         bias = 100 * (np.median(within) - 1)
-        print(f"{name:<18}{len(within):>5}{percent(within):>12}{percent(without):>10}{bias:>+7.1f}%")
+        print(
+            f"{name:<18}{len(within):>5}{percent(within):>12}{percent(without):>10}{bias:>+7.1f}%"
+        )
 
 
 def main() -> None:

@@ -73,7 +73,9 @@ def experts(form: str, rows: int, count: int, hidden: int, ffn: int) -> str:
         opaque {{name = "route and sum", bytes = {2 * rows * hidden * 2}}}"""
 
 
-def attention(form: str, batch: int, tokens: int, heads: int, kv_heads: int, qk: int, v: int) -> str:
+def attention(
+    form: str, batch: int, tokens: int, heads: int, kv_heads: int, qk: int, v: int
+) -> str:
     def of(features: int) -> str:
         return f"{form}[{tokens}, {batch}, {features}]"
 
@@ -82,7 +84,9 @@ def attention(form: str, batch: int, tokens: int, heads: int, kv_heads: int, qk:
         {{head_dim = {qk}, keys = {tokens}, causal = true, share = 0.5}}"""
 
 
-def decode(form: str, batch: int, keys: int, heads: int, kv_heads: int, width: int, values: str = "%v") -> str:
+def decode(
+    form: str, batch: int, keys: int, heads: int, kv_heads: int, width: int, values: str = "%v"
+) -> str:
     cache = f"bf16[{keys}, {batch}, {kv_heads * width}] {stored(form, 'cache')}"
     query = f"bf16[1, {batch}, {heads * width}]"
     return f"""%q: {query} %k: {cache} %v: {cache}
@@ -104,7 +108,9 @@ def delta_rule(form: str, batch: int, tokens: int, key_heads: int, heads: int) -
         %o: {of(128 * heads)} = delta_rule(%q, %k, %v, %dt, %bias, %a, %beta) {{key_dim = 128}}"""
 
 
-KERNELS = {each.__name__: each for each in (gemm, experts, attention, decode, latent_decode, delta_rule)}
+KERNELS = {
+    each.__name__: each for each in (gemm, experts, attention, decode, latent_decode, delta_rule)
+}
 
 
 def kernels_program(timings: Sequence[Timing]) -> str:
@@ -132,7 +138,9 @@ def collective_program(timing: Timing) -> str:
     return f"program ranks {ranks}\nrole [0..{ranks - 1}] {{ {body} wait(%y) }}"
 
 
-def predict(program: Path, timings: Sequence[Timing], overrides: Overrides = lambda gpu: {}) -> list[float]:
+def predict(
+    program: Path, timings: Sequence[Timing], overrides: Overrides = lambda gpu: {}
+) -> list[float]:
     seconds: dict[Timing, float] = {}
     for gpu, group in groupby(sorted(timings, key=lambda each: each.gpu), lambda each: each.gpu):
         own = list(group)
@@ -142,7 +150,9 @@ def predict(program: Path, timings: Sequence[Timing], overrides: Overrides = lam
         texts += [kernels_program(kernels)] if kernels else []
         figures = json.dumps({"from": gpu} | overrides(gpu) | BENCHMARK)
         reports = explain_texts(program, texts, "--set", f"cluster.gpu={figures}")
-        seconds |= {each: said["step_time_s"] for each, said in zip(collectives, reports, strict=False)}
+        seconds |= {
+            each: said["step_time_s"] for each, said in zip(collectives, reports, strict=False)
+        }
         if kernels:
             seconds |= {kernels[row["rank"]]: row["compute_s"] for row in reports[-1]["ranks"]}
     return [seconds[each] for each in timings]

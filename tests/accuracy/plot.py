@@ -23,7 +23,9 @@ def main() -> None:
         own = [run for run in runs if run.kind == kind]
         measured = [run.measured[str(run.key_ending("_s"))] for run in own]
         reports = explain(options.program, own)
-        predicted = [time * run.ratio(said) for time, run, said in zip(measured, own, reports, strict=True)]
+        predicted = [
+            time * run.ratio(said) for time, run, said in zip(measured, own, reports, strict=True)
+        ]
         axes.scatter(measured, predicted, s=9, label=kind)
     axes.set(xscale="log", yscale="log", xlim=ENDS, ylim=ENDS)
     axes.set(xlabel="measured, s", ylabel="predicted, s")

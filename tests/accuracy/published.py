@@ -103,11 +103,15 @@ def explain_texts(program: Path, texts: Sequence[str], *options: str) -> list[Js
         done = subprocess.run(command, capture_output=True, text=True, check=False)
     reports = [json.loads(line) for line in done.stdout.splitlines()]
     if done.returncode != 0:
-        raise RuntimeError([each for each in reports if "step_time_s" not in each][:3] or done.stderr)
+        raise RuntimeError(
+            [each for each in reports if "step_time_s" not in each][:3] or done.stderr
+        )
     return reports
 
 
-def explain(program: Path, runs: Sequence[Run], overrides: Overrides = lambda gpu: {}) -> list[Json]:
+def explain(
+    program: Path, runs: Sequence[Run], overrides: Overrides = lambda gpu: {}
+) -> list[Json]:
     def text_of(run: Run) -> str:
         cluster = run.plan["cluster"]
         written = cluster["gpu"] if isinstance(cluster["gpu"], dict) else {"from": run.gpu}

@@ -12,7 +12,9 @@ PRIOR_WEIGHT = 0.001
 
 def fit_ranges(unseen: list[tuple[Run, Json]]) -> dict[str, float]:
     """A quantile regression, in which each source counts the same."""
-    families = {gpu: each.gpus for each in CONSTANTS if each.key == "sustained_rate" for gpu in each.gpus}
+    families = {
+        gpu: each.gpus for each in CONSTANTS if each.key == "sustained_rate" for gpu in each.gpus
+    }
     sources: dict[tuple[str, ...], set[str]] = {}
     for run, _ in unseen:
         sources.setdefault(families.get(run.gpu, ()), set()).add(run.source)
@@ -37,5 +39,7 @@ def fit_ranges(unseen: list[tuple[Run, Json]]) -> dict[str, float]:
     widths = PRIORS
     for _ in range(10):
         for axis in np.eye(len(KEYS)):
-            widths = min((widths * np.exp(step * axis) for step in np.linspace(-0.5, 0.5, 41)), key=loss)
+            widths = min(
+                (widths * np.exp(step * axis) for step in np.linspace(-0.5, 0.5, 41)), key=loss
+            )
     return dict(zip(KEYS, widths, strict=True))

@@ -37,7 +37,12 @@ def test_a_tight_layout_is_listed_but_first_only_where_no_other_fits(meshwright,
     assert (first["verdict"], second["verdict"]) == ("fits", "tight")
     assert second["step_time_s"] < first["step_time_s"]
 
-    fixed |= {"recompute": "none", "offload": "none", "offload_optimizer": False, "offload_activations": False}
+    fixed |= {
+        "recompute": "none",
+        "offload": "none",
+        "offload_optimizer": False,
+        "offload_activations": False,
+    }
     plan = write_plan(**job, layout=fixed)
     assert meshwright.json("plan", plan)["plans"][0]["verdict"] == "tight"
     assert "TIGHT" in meshwright("plan", plan).stdout
@@ -97,13 +102,17 @@ def test_sizes_give_days_cost_and_efficiency(meshwright, write_plan, tmp_path):
         assert first["days"] == pytest.approx(hours / 24)
         assert first["cost"] == pytest.approx(hours * size["gpus"] * 2.5)
     assert small["efficiency"] == 1
-    assert large["efficiency"] == pytest.approx(small["plans"][0]["cost"] / large["plans"][0]["cost"])
+    assert large["efficiency"] == pytest.approx(
+        small["plans"][0]["cost"] / large["plans"][0]["cost"]
+    )
     assert meshwright.json("explain", tmp_path / "best.yaml")["days"] == small["plans"][0]["days"]
 
 
 def test_it_says_when_fewer_gpus_are_faster(meshwright, write_plan):
     def report_on(gpus):
-        return meshwright.json("plan", write_plan(**JOB | {"cluster": {"gpu": "h100", "gpus": gpus}}))
+        return meshwright.json(
+            "plan", write_plan(**JOB | {"cluster": {"gpu": "h100", "gpus": gpus}})
+        )
 
     awkward = report_on(17)
     assert awkward["fewer_gpus"]["gpus"] == 16

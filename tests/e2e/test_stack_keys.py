@@ -44,7 +44,9 @@ def test_without_master_weights_there_is_one_copy_in_16_bits(explain):
 
 def test_an_optimizer_in_the_backward_pass_never_holds_all_gradients(explain):
     def peak(**runtime):
-        return explain({"dp": 8, "recompute": "full"}, runtime, global_batch=8, seq_len=512)["memory_bytes"]
+        return explain({"dp": 8, "recompute": "full"}, runtime, global_batch=8, seq_len=512)[
+            "memory_bytes"
+        ]
 
     assert peak() - peak(optimizer_in_backward=True) > 0.85 * 4 * PARAMETERS
 
@@ -67,7 +69,9 @@ def test_fp8_saves_and_gathers_the_inputs_of_products_in_one_byte(explain):
 
 def test_deepep_sends_a_token_once_to_each_rank_and_crosses_the_network_less(explain):
     def experts(**runtime):
-        report = explain({"dp": 16, "ep": 16}, runtime, "qwen3-30b-a3b", {"nodes": 2}, global_batch=32)
+        report = explain(
+            {"dp": 16, "ep": 16}, runtime, "qwen3-30b-a3b", {"nodes": 2}, global_batch=32
+        )
         return report["time"]["groups"]["ep_etp"]
 
     plain, deepep = experts(), experts(ep_dispatch="deepep")
@@ -80,13 +84,18 @@ def test_deepep_sends_a_token_once_to_each_rank_and_crosses_the_network_less(exp
 
 
 def test_packed_documents_shorten_attention_alone(explain):
-    whole, packed = (explain(seq_len=65536, **more)["time"]["kernels_s"] for more in ({}, {"document_len": 16384}))
+    whole, packed = (
+        explain(seq_len=65536, **more)["time"]["kernels_s"]
+        for more in ({}, {"document_len": 16384})
+    )
     assert packed["attention"] == pytest.approx(whole["attention"] / 4, rel=0.15)
     assert packed["gemms"] == whole["gemms"]
 
 
 def test_offloaded_activations_move_to_the_host_by_their_share(explain):
-    none, half, whole = (explain({"dp": 8, "offload_activations": each}) for each in (False, 0.5, True))
+    none, half, whole = (
+        explain({"dp": 8, "offload_activations": each}) for each in (False, 0.5, True)
+    )
     saved = [held(none, "activations") - held(each, "activations") for each in (half, whole)]
     assert saved[0] == pytest.approx(saved[1] / 2, rel=0.1)
     assert none["host_bytes"] == 0
@@ -119,7 +128,9 @@ def test_a_rack_of_gb200_is_one_nvlink_domain(explain):
 
 @pytest.mark.parametrize("schedule", ["zero_bubble_v", "dualpipe_v"])
 def test_a_v_has_a_smaller_bubble_and_even_memory(explain, schedule):
-    plain, folded = (explain({"pp": 8, "schedule": each}, global_batch=64) for each in ("1f1b", schedule))
+    plain, folded = (
+        explain({"pp": 8, "schedule": each}, global_batch=64) for each in ("1f1b", schedule)
+    )
     assert folded["time"]["bubble_s"] < 0.6 * plain["time"]["bubble_s"]
     middle = [stage["activations_bytes"] for stage in folded["stages"][1:]]
     assert max(middle) < 1.25 * min(middle)
@@ -134,7 +145,9 @@ CHANGED_OPS = [
 
 
 @pytest.mark.parametrize(("layout", "runtime", "workload"), CHANGED_OPS)
-def test_what_changes_the_ops_equals_one_rank_on_real_processes(meshwright, write_plan, layout, runtime, workload):
+def test_what_changes_the_ops_equals_one_rank_on_real_processes(
+    meshwright, write_plan, layout, runtime, workload
+):
     plan = write_plan(
         model={"family": "llama", "layers": 4, "hidden": 16, "heads": 4, "ffn": 24, "vocab": 31},
         workload={"seq_len": 12, "global_batch": 10, "dtype": "fp32"} | workload,
@@ -154,7 +167,14 @@ def test_what_changes_the_ops_equals_one_rank_on_real_processes(meshwright, writ
         ({"layout": {"pp": 8, "schedule": "dualpipe_v"}}, "16 virtual stages"),
         ({"layout": {"pp": 8, "schedule": "zero_bubble_v", "virtual_stages": 4}}, "two chunks"),
         (
-            {"layout": {"dp": 8, "recompute": "full", "recompute_layers": 0.5, "offload_activations": 0.25}},
+            {
+                "layout": {
+                    "dp": 8,
+                    "recompute": "full",
+                    "recompute_layers": 0.5,
+                    "offload_activations": 0.25,
+                }
+            },
             "two kinds of layer",
         ),
         ({"cluster": {"gpu": "h100", "nodes": [1, 2]}}, "2 sizes"),

@@ -43,7 +43,9 @@ def megatron_log(tp=2, hidden=4096):
 
 def torchtitan_log():
     prefix = "[rank0]:[titan] 2026-01-05 10:00:00,120 - root - INFO - "
-    lines = ["Building device mesh with parallelism: pp=1, dp_replicate=1, dp_shard=4, cp=1, tp=2, ep=1"]
+    lines = [
+        "Building device mesh with parallelism: pp=1, dp_replicate=1, dp_shard=4, cp=1, tp=2, ep=1"
+    ]
     for step, rate in enumerate(["512", "6,000", "6,553.6", "6,553.6", "7,000"], 1):
         lines.append(
             f"\x1b[31mstep: {step:2}  \x1b[32mloss:  9.1  \x1b[36mmemory: 47.10GiB(59.5%)  "
@@ -55,8 +57,13 @@ def torchtitan_log():
 
 def trainer_log():
     text = "{'loss': 2.1, 'epoch': 0.1}\n"
-    text += "".join(f"\rLoading checkpoint shards: {25 * i}%|██| {i}/4 [00:09<00:09,  9.00s/it]" for i in (1, 2, 3, 4))
-    for step, rate in enumerate(["20.00s/it", " 6.00s/it", " 2.50s/it", " 2.40s/it", " 2.60s/it"], 1):
+    text += "".join(
+        f"\rLoading checkpoint shards: {25 * i}%|██| {i}/4 [00:09<00:09,  9.00s/it]"
+        for i in (1, 2, 3, 4)
+    )
+    for step, rate in enumerate(
+        ["20.00s/it", " 6.00s/it", " 2.50s/it", " 2.40s/it", " 2.60s/it"], 1
+    ):
         text += f"\r{step:3}%|▏   | {step}/100 [00:30<03:40, {rate}]"
     text += "".join(f"\r{10 * i}%|█ | {i}/10 [00:01<00:01,  8.00it/s]" for i in range(1, 10))
     return text + "\n{'train_runtime': 400.0, 'train_steps_per_second': 0.25}\n"
@@ -71,7 +78,9 @@ def trainer_log():
         ("transformers", trainer_log(), {"dp_shard": 8}),
     ],
 )
-def test_the_logged_layout_is_predicted_at_its_steady_step(meshwright, write_plan, tmp_path, framework, log, layout, line_end):
+def test_the_logged_layout_is_predicted_at_its_steady_step(
+    meshwright, write_plan, tmp_path, framework, log, layout, line_end
+):
     (tmp_path / "train.log").write_text(log, newline=line_end)
     plan = write_plan(**JOB, framework=framework, layout=layout, measured="train.log")
     report = meshwright.json("explain", plan)
@@ -85,7 +94,10 @@ def test_a_log_is_of_its_own_layout_and_not_of_the_plans(meshwright, write_plan,
     (tmp_path / "train.log").write_text(megatron_log(tp=4))
     job = JOB | {"framework": "megatron", "layout": {"dp": 8, "zero": 1}}
     written = {"layout": {"dp": 2, "tp": 4, "zero": 1}, "step_time": "2.5s"}
-    from_log, from_keys = (meshwright.json("explain", write_plan(**job, measured=[each])) for each in ("train.log", written))
+    from_log, from_keys = (
+        meshwright.json("explain", write_plan(**job, measured=[each]))
+        for each in ("train.log", written)
+    )
     assert from_log["step_time_s"] == pytest.approx(from_keys["step_time_s"])
 
 
@@ -100,7 +112,9 @@ def test_a_log_is_of_its_own_layout_and_not_of_the_plans(meshwright, write_plan,
 )
 def test_a_log_that_leaves_doubt_is_refused(meshwright, write_plan, tmp_path, log, words):
     (tmp_path / "train.log").write_text(log)
-    [found] = meshwright.json("plan", write_plan(**JOB, measured="train.log"), status=2)["diagnostics"]
+    [found] = meshwright.json("plan", write_plan(**JOB, measured="train.log"), status=2)[
+        "diagnostics"
+    ]
     assert found["rule"] == "input.measured"
     assert words in found["message"]
 

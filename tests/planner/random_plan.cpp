@@ -46,7 +46,8 @@ class Drawing {
     Json model = draw_model();
     Json workload = draw_workload(tokens);
     if (variant_.change != nullptr) variant_.change({dice_, layout_, model, workload});
-    if (is_v_shaped(layout_.schedule) && model.contains("tied_embeddings")) model["tied_embeddings"] = false;
+    if (is_v_shaped(layout_.schedule) && model.contains("tied_embeddings"))
+      model["tied_embeddings"] = false;
     Json runtime = draw_runtime();
     if (workload.contains("clip_norm")) runtime.erase("optimizer_in_backward");
     return fmt::format("model: {}\nworkload: {}\nlayout: {}\nframework: {}\nruntime: {}\n",

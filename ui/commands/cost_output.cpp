@@ -63,19 +63,25 @@ Json cost_json(const Plan& plan, const Layout& layout, const Cost& cost) {
 
 std::string range_text(const Plan& plan, const Layout& layout, const Cost& cost) {
   const TimeRange range = range_of(plan, layout, cost);
-  return fmt::format("A real step should take {} to {}, four times in five.{}", seconds(range.low), seconds(range.high),
-                     range.reasons.empty() ? "" : fmt::format(" That is wide because {}.", fmt::join(range.reasons, ", and ")));
+  return fmt::format("A real step should take {} to {}, four times in five.{}", seconds(range.low),
+                     seconds(range.high),
+                     range.reasons.empty() ? ""
+                                           : fmt::format(" That is wide because {}.",
+                                                         fmt::join(range.reasons, ", and ")));
 }
 
 std::string rates_text(const Plan& plan, const Layout& layout, const Cost& cost) {
-  std::string text = fmt::format("A GPU does {}", format_quantity(1e12 * tflops_of_a_gpu(plan, cost), Dimension::flops));
+  std::string text = fmt::format(
+      "A GPU does {}", format_quantity(1e12 * tflops_of_a_gpu(plan, cost), Dimension::flops));
   if (cost.tokens_per_second > 0 && !cost.serving) {
     text += fmt::format(" and {} tokens a second", magnitude(tokens_of_a_gpu(cost, layout)));
   }
   const auto bill = bill_of(plan, layout, cost);
   if (!bill) return text + ".";
-  return fmt::format("{}. Training on {} tokens takes {} days{}.", text, magnitude(plan.workload.total_tokens),
-                     magnitude(bill->days), bill->cost ? fmt::format(", and costs {}", format_count(std::llround(*bill->cost))) : "");
+  return fmt::format(
+      "{}. Training on {} tokens takes {} days{}.", text, magnitude(plan.workload.total_tokens),
+      magnitude(bill->days),
+      bill->cost ? fmt::format(", and costs {}", format_count(std::llround(*bill->cost))) : "");
 }
 
 }  // namespace meshwright::cli

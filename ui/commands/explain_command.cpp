@@ -27,7 +27,8 @@ std::optional<double> latency_of(const Job& job, const Explanation& explanation)
 
 /// The lines under the table of time.
 std::string notes_text(const Plan& plan, const Job& job, const Explanation& explanation) {
-  std::string text = fmt::format("  {}\n  {}\n", range_text(plan, job.layout, explanation.cost), rates_text(plan, job.layout, explanation.cost));
+  std::string text = fmt::format("  {}\n  {}\n", range_text(plan, job.layout, explanation.cost),
+                                 rates_text(plan, job.layout, explanation.cost));
   if (const auto latency = latency_of(job, explanation)) {
     text += fmt::format("  Latency: {} for {}{}.\n", seconds(*latency),
                         format_count(job.workload.steps, "step"),
@@ -41,7 +42,8 @@ std::string notes_text(const Plan& plan, const Job& job, const Explanation& expl
     const auto& factors = plan.cluster.value().traffic_factors;
     const auto factor = factors.find(traffic.group);
     if (factor == factors.end() || std::abs(factor->second - 1) < 0.05) continue;
-    text += fmt::format("  They multiply the traffic of {} by a further {:.3g}.\n", name_of(traffic.group), factor->second);
+    text += fmt::format("  They multiply the traffic of {} by a further {:.3g}.\n",
+                        name_of(traffic.group), factor->second);
   }
   return text;
 }
@@ -100,15 +102,15 @@ Output explain_command(const Plan& plan, const ExplainOptions& options) {
   if (!options.trace.empty()) {
     write_file(options.trace, chrome_trace(timeline_of(job, plan.cluster.value())));
   }
-  return {
-      json_of(plan, job, explanation),
-      fmt::format("{}as {}\n\n{}{}\n{}{}{}", describe_job(job.model, job.workload, plan.cluster, job.runtime.matmul_dtype),
-                  describe_layout(job.layout),
-                  serving_text(explanation.cost, job) + time_text(explanation),
-                  notes_text(plan, job, explanation), parts_text(job, explanation),
-                  memory_text(explanation, job.layout.stage_layers, job.workload.extra_memory),
-                  host_text(explanation.cost.host, plan.cluster.value())),
-      explanation.warnings};
+  return {json_of(plan, job, explanation),
+          fmt::format("{}as {}\n\n{}{}\n{}{}{}",
+                      describe_job(job.model, job.workload, plan.cluster, job.runtime.matmul_dtype),
+                      describe_layout(job.layout),
+                      serving_text(explanation.cost, job) + time_text(explanation),
+                      notes_text(plan, job, explanation), parts_text(job, explanation),
+                      memory_text(explanation, job.layout.stage_layers, job.workload.extra_memory),
+                      host_text(explanation.cost.host, plan.cluster.value())),
+          explanation.warnings};
 }
 
 }  // namespace meshwright::cli

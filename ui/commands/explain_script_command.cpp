@@ -69,7 +69,8 @@ Output explain_script_command(const Plan& plan, const Script& script,
   if (options.program) return program_text_output(recorded.program);
   require_matching(recorded.program);
 
-  const Explanation explanation = explain(recorded, *plan.cluster, layout, plan.runtime, plan.workload.extra_memory);
+  const Explanation explanation =
+      explain(recorded, *plan.cluster, layout, plan.runtime, plan.workload.extra_memory);
   const report::ScriptReport shown{script.words[script.words.front().starts_with('-') ? 1 : 0],
                                    recorded.parameters,
                                    recorded.tokens,

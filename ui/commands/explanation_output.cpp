@@ -42,7 +42,8 @@ std::string time_text(const Explanation& explanation) {
     return rows.emplace_back(Row{std::string(name), seconds(part), percent(part / time.step)});
   };
   add("compute", time.compute - time.launching);
-  constexpr EnumTable<KernelKind, std::string_view> kKinds{{"  attention", "  GEMMs", "  experts", "  the rest"}};
+  constexpr EnumTable<KernelKind, std::string_view> kKinds{
+      {"  attention", "  GEMMs", "  experts", "  the rest"}};
   for (const KernelKind kind : every<KernelKind>()) {
     if (has_kinds(time) && time.kernels[kind] > 0) add(kKinds[kind], time.kernels[kind]);
   }
@@ -86,8 +87,12 @@ std::string memory_text(const Explanation& explanation, std::span<const int64_t>
   }
   return fmt::format(
       "Memory: {} reserved ({} to {}) of {} free, so it {}{}. At each stage's peak:\n{}{}{}",
-      bytes(worst.reserved), bytes(worst.low), bytes(worst.high), bytes(worst.available), verdict_words(worst.verdict()),
- explanation.cost.host.bytes == 0 ? "" : worst.verdict() == Verdict::tight ? " on the GPU" : " the GPU", table(rows, "rrrrrrrr"),
+      bytes(worst.reserved), bytes(worst.low), bytes(worst.high), bytes(worst.available),
+      verdict_words(worst.verdict()),
+      explanation.cost.host.bytes == 0    ? ""
+      : worst.verdict() == Verdict::tight ? " on the GPU"
+                                          : " the GPU",
+      table(rows, "rrrrrrrr"),
       worst.part.empty() ? "" : fmt::format("  The peak is while {} runs.\n", worst.part),
       extra > 0 ? fmt::format("  Both totals include {} of extra_memory.\n", bytes(extra)) : "");
 }
@@ -98,14 +103,14 @@ Json explanation_json(const Plan& plan, const Layout& layout, const Explanation&
   Json json{{"world_size", layout.world_size()}, {"layout", layout_keys(layout, plan.layout)}};
   json.update(cost_json(plan, layout, cost));
   json.update({{"host_available_bytes", whole(cost.host.available)},
-            {"host_memory_assumed", !cluster.host_memory},
-            {"nvlink_domain", cluster.nvlink_domain},
-            {"time",
-             {{"stage", cost.time.stage},
-              {"compute_s", cost.time.compute},
-              {"launching_s", cost.time.launching},
-              {"bubble_s", cost.time.bubble},
-              {"groups", Json::object()}}}});
+               {"host_memory_assumed", !cluster.host_memory},
+               {"nvlink_domain", cluster.nvlink_domain},
+               {"time",
+                {{"stage", cost.time.stage},
+                 {"compute_s", cost.time.compute},
+                 {"launching_s", cost.time.launching},
+                 {"bubble_s", cost.time.bubble},
+                 {"groups", Json::object()}}}});
   for (const KernelKind kind : every<KernelKind>()) {
     if (has_kinds(cost.time)) json["time"]["kernels_s"][name_of(kind)] = cost.time.kernels[kind];
   }
@@ -115,7 +120,8 @@ Json explanation_json(const Plan& plan, const Layout& layout, const Explanation&
         {"busy_s", traffic.seconds},
         {"sent_bytes", whole(traffic.bytes)},
         {"link", name_of(traffic.farthest)}};
-    if (const auto factor = cluster.traffic_factors.find(traffic.group); factor != cluster.traffic_factors.end()) {
+    if (const auto factor = cluster.traffic_factors.find(traffic.group);
+        factor != cluster.traffic_factors.end()) {
       json["time"]["groups"][explanation.name(traffic.group)]["correction"] = factor->second;
     }
   }

@@ -14,8 +14,8 @@
 #include "ui/commands/commands.h"
 #include "ui/commands/cost_output.h"
 #include "ui/commands/progress.h"
-#include "ui/commands/sizes_output.h"
 #include "ui/commands/serving_output.h"
+#include "ui/commands/sizes_output.h"
 #include "ui/report/text.h"
 
 namespace meshwright::cli {
@@ -95,24 +95,31 @@ std::string choice_text(const RankedLayout& first, const RankedLayout& second, i
     return fmt::format("2 is {} faster than 1, but may run out of memory.\n", percent(gain));
   }
   const bool is_simpler = complexity_of(first.layout) < complexity_of(second.layout);
-  return fmt::format("1 ties with 2, which is {} faster, and comes first because it {}.\n", percent(gain),
-                     is_simpler ? "is simpler" : "has more room");
+  return fmt::format("1 ties with 2, which is {} faster, and comes first because it {}.\n",
+                     percent(gain), is_simpler ? "is simpler" : "has more room");
 }
 
 /// The share by which the first layout's time is typically off. Half of a normal distribution lies
 /// within 0.53 of the range that holds four fifths.
 double likely_error(const Plan& plan, const RankedLayout& first) {
   const StepTime& time = first.cost.time;
-  return 0.53 * (time_range(time, plan.workload.kind, first.layout, plan.cluster.value()).high / time.step - 1);
+  return 0.53 * (time_range(time, plan.workload.kind, first.layout, plan.cluster.value()).high /
+                     time.step -
+                 1);
 }
 
 std::string error_text(const Plan& plan, const std::vector<RankedLayout>& layouts) {
   const auto& [layout, cost] = layouts.front();
   const double slowest = (1 + likely_error(plan, layouts.front())) * cost.ranked_seconds();
-  const int64_t close = std::ranges::count_if(layouts, [&](const RankedLayout& each) { return each.cost.ranked_seconds() <= slowest; });
+  const int64_t close = std::ranges::count_if(
+      layouts, [&](const RankedLayout& each) { return each.cost.ranked_seconds() <= slowest; });
   return fmt::format(
       "{}\n{}", range_text(plan, layout, cost),
-      close > 1 ? fmt::format("Any of the first {0} may be the fastest; `meshwright run --top {0}` times them.\n", close) : "");
+      close > 1
+          ? fmt::format(
+                "Any of the first {0} may be the fastest; `meshwright run --top {0}` times them.\n",
+                close)
+          : "");
 }
 
 std::string text_of(const Plan& plan, const Ranking& ranking) {
@@ -120,12 +127,15 @@ std::string text_of(const Plan& plan, const Ranking& ranking) {
   const Cost& best = layouts.front().cost;
   const int64_t steps = plan.workload.steps;
   if (best.serving) {
-    return fmt::format("{}\n{}", describe_job(plan.model.value(), plan.workload, plan.cluster, plan.runtime.matmul_dtype),
-                       serving_ranking_text(ranking));
+    return fmt::format(
+        "{}\n{}",
+        describe_job(plan.model.value(), plan.workload, plan.cluster, plan.runtime.matmul_dtype),
+        serving_ranking_text(ranking));
   }
-  std::string text =
-      fmt::format("{}\n{}\n", describe_job(plan.model.value(), plan.workload, plan.cluster, plan.runtime.matmul_dtype),
-                  table_of(plan, layouts, true));
+  std::string text = fmt::format(
+      "{}\n{}\n",
+      describe_job(plan.model.value(), plan.workload, plan.cluster, plan.runtime.matmul_dtype),
+      table_of(plan, layouts, true));
   if (ranking.front.size() > 1) {
     text += fmt::format("The fastest in less memory:\n{}\n",
                         table_of(plan, {ranking.front.begin() + 1, ranking.front.end()}, false));
@@ -137,10 +147,10 @@ std::string text_of(const Plan& plan, const Ranking& ranking) {
              "Of {}, {} were costed. Memory is reserved, of {} free.\nThe first {}. {}\n",
              format_count(ranking.candidates, "candidate"), format_count(ranking.costed),
              bytes(best.memory.available),
-             steps > 0
-                 ? fmt::format("takes {} for all its steps{}", seconds(best.latency(steps)),
-                               best.other_parts > 0 ? " and the other parts" : "")
-                 : fmt::format("makes {} tokens a second", magnitude(best.tokens_per_second)), rates_text(plan, layouts.front().layout, best));
+             steps > 0 ? fmt::format("takes {} for all its steps{}", seconds(best.latency(steps)),
+                                     best.other_parts > 0 ? " and the other parts" : "")
+                       : fmt::format("makes {} tokens a second", magnitude(best.tokens_per_second)),
+             rates_text(plan, layouts.front().layout, best));
 }
 
 Json plans_json(const Plan& plan, const std::vector<RankedLayout>& layouts) {
@@ -157,9 +167,12 @@ Json plans_json(const Plan& plan, const std::vector<RankedLayout>& layouts) {
 
 Json json_of(const Plan& plan, const Ranking& ranking) {
   const std::vector<RankedLayout>& layouts = ranking.layouts;
-  Json json{{"candidates", ranking.candidates},   {"costed", ranking.costed},
-            {"plans", plans_json(plan, layouts)}, {"pareto", plans_json(plan, ranking.front)},
-            {"likely_error", likely_error(plan, layouts.front())},       {"savings_s", Json::object()}};
+  Json json{{"candidates", ranking.candidates},
+            {"costed", ranking.costed},
+            {"plans", plans_json(plan, layouts)},
+            {"pareto", plans_json(plan, ranking.front)},
+            {"likely_error", likely_error(plan, layouts.front())},
+            {"savings_s", Json::object()}};
   if (layouts.size() == 1) return json;
   for (const Saving& saving : savings_of(layouts[0].cost.time, layouts[1].cost.time)) {
     const bool waits = saving.part == Saving::waiting;
@@ -175,17 +188,20 @@ Plan without_layout(Plan plan) {
   return plan;
 }
 
-void note_fewer_gpus(const Plan& plan, const Cost& best, const SearchOptions& search, Output& output) {
+void note_fewer_gpus(const Plan& plan, const Cost& best, const SearchOptions& search,
+                     Output& output) {
   const auto fewer = faster_on_fewer(plan, best, search);
   if (!fewer) return;
   output.json["fewer_gpus"] = plans_json(plan, {*fewer}).front();
   output.json["fewer_gpus"]["gpus"] = fewer->layout.world_size();
-  output.text += fmt::format("On only {} a step would be faster: {}, as {}.\n", format_count(fewer->layout.world_size(), "GPU"),
+  output.text += fmt::format("On only {} a step would be faster: {}, as {}.\n",
+                             format_count(fewer->layout.world_size(), "GPU"),
                              seconds(fewer->cost.time.step), describe_layout(fewer->layout));
 }
 
 /// A size on which nothing fits is a finding, unless that is so for all.
-std::vector<SizeRanking> rank_sizes(const Plan& plan, const SearchOptions& options, Progress& progress) {
+std::vector<SizeRanking> rank_sizes(const Plan& plan, const SearchOptions& options,
+                                    Progress& progress) {
   std::vector<SizeRanking> sizes;
   for (size_t i = 0; i < plan.sizes.size(); ++i) {
     SearchOptions search = options;
@@ -203,9 +219,11 @@ std::vector<SizeRanking> rank_sizes(const Plan& plan, const SearchOptions& optio
   return sizes;
 }
 
-void write_first(const Plan& plan, const Ranking& ranking, const std::string& path, Output& output) {
+void write_first(const Plan& plan, const Ranking& ranking, const std::string& path,
+                 Output& output) {
   if (path.empty()) return;
-  write_file(path, complete_plan_text(plan, ranking.layouts.front().layout, std::filesystem::path(path).parent_path()));
+  write_file(path, complete_plan_text(plan, ranking.layouts.front().layout,
+                                      std::filesystem::path(path).parent_path()));
   output.text += fmt::format("Wrote it to {}.\n", printable(path));
 }
 
@@ -214,11 +232,13 @@ Output plan_sizes(const Plan& plan, const PlanOptions& options) {
   Progress progress("searching");
   const std::vector<SizeRanking> sizes = rank_sizes(plan, options.search, progress);
   const SizeRanking& first = *std::ranges::find_if(sizes, &SizeRanking::has_layout);
-  Output output{.json = json_of(first.plan, first.ranking), .text = text_of(first.plan, first.ranking)};
+  Output output{.json = json_of(first.plan, first.ranking),
+                .text = text_of(first.plan, first.ranking)};
   write_first(first.plan, first.ranking, options.output, output);
   output.text += "\n" + sizes_text(sizes);
   for (const SizeRanking& size : sizes) {
-    Json own{{"gpus", size.plan.cluster.value().gpus}, {"plans", plans_json(size.plan, size.ranking.layouts)}};
+    Json own{{"gpus", size.plan.cluster.value().gpus},
+             {"plans", plans_json(size.plan, size.ranking.layouts)}};
     if (size.has_layout()) own["efficiency"] = scaling_efficiency(first, size);
     if (!size.has_layout()) own["why_none"] = size.faults.front().message;
     output.json["sizes"].push_back(std::move(own));

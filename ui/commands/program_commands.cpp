@@ -95,20 +95,23 @@ Output explain_program_command(const Program& program, const Plan& given,
   }
   double largest = 0;
   for (const Role& role : program.roles) {
-    for (const Unit& unit : role.code->units) largest = std::max(largest, largest_tensor(*unit.block));
+    for (const Unit& unit : role.code->units)
+      largest = std::max(largest, largest_tensor(*unit.block));
   }
-  const Reservation memory = reservation_of(peak, lasting, available_memory(cluster), {}, cluster.gpu.constants, largest);
+  const Reservation memory =
+      reservation_of(peak, lasting, available_memory(cluster), {}, cluster.gpu.constants, largest);
   return {{{"world_size", program.mesh.world_size()},
            {"step_time_s", step.seconds},
            {"memory_bytes", whole(peak)},
            {"reserved_bytes", whole(memory.reserved)},
            {"available_bytes", whole(memory.available)},
            {"fits", memory.fits()},
-{"verdict", name_of(memory.verdict())},
+           {"verdict", name_of(memory.verdict())},
            {"ranks", ranks}},
           fmt::format("Step: {} on {} × {}\n{}Memory: {} reserved of {} free, so it {}.\n",
                       seconds(step.seconds), program.mesh.world_size(), printable(cluster.gpu.name),
-                      table(rows, "rrrrrr"), bytes(memory.reserved), bytes(memory.available), verdict_words(memory.verdict()))};
+                      table(rows, "rrrrrr"), bytes(memory.reserved), bytes(memory.available),
+                      verdict_words(memory.verdict()))};
 }
 
 }  // namespace meshwright::cli

@@ -39,10 +39,12 @@ std::string serving_ranking_text(const Ranking& ranking) {
                          "each further", "memory", "cache", "max requests"}};
   for (const auto& [layout, cost] : ranking.layouts) {
     if (!cost.serving) return "";
-    rows.push_back({fmt::to_string(rows.size()), describe_mesh(layout),
-                    magnitude(tokens_of_a_gpu(cost, layout)), seconds(cost.serving->prefill),
-                    seconds(cost.time.step), bytes(cost.memory.reserved) + (cost.verdict() == Verdict::tight ? " (tight)" : ""),
-                    bytes(cost.serving->cache_bytes), format_count(cost.serving->max_requests)});
+    rows.push_back(
+        {fmt::to_string(rows.size()), describe_mesh(layout),
+         magnitude(tokens_of_a_gpu(cost, layout)), seconds(cost.serving->prefill),
+         seconds(cost.time.step),
+         bytes(cost.memory.reserved) + (cost.verdict() == Verdict::tight ? " (tight)" : ""),
+         bytes(cost.serving->cache_bytes), format_count(cost.serving->max_requests)});
   }
   const Cost& best = ranking.layouts.front().cost;
   return fmt::format(

@@ -36,8 +36,10 @@ std::string sizes_text(const std::vector<SizeRanking>& sizes) {
       continue;
     }
     const auto& [layout, cost] = size.ranking.layouts.front();
-    Row row{format_count(gpus), describe_mesh(layout) + (cost.verdict() == Verdict::tight ? " (tight)" : ""),
-            seconds(cost.time.step), magnitude(first_rate(size)), percent(scaling_efficiency(base, size))};
+    Row row{format_count(gpus),
+            describe_mesh(layout) + (cost.verdict() == Verdict::tight ? " (tight)" : ""),
+            seconds(cost.time.step), magnitude(first_rate(size)),
+            percent(scaling_efficiency(base, size))};
     const auto add = [&](const char* heading, std::string figure) {
       if (rows.front().size() == row.size()) rows.front().emplace_back(heading);
       row.push_back(std::move(figure));
@@ -48,8 +50,9 @@ std::string sizes_text(const std::vector<SizeRanking>& sizes) {
     }
     rows.push_back(std::move(row));
   }
-  return fmt::format("By size, with the efficiency against {}:\n{}{}", format_count(base.plan.cluster.value().gpus, "GPU"),
-                     table(rows, "rlrrrrr"), notes);
+  return fmt::format("By size, with the efficiency against {}:\n{}{}",
+                     format_count(base.plan.cluster.value().gpus, "GPU"), table(rows, "rlrrrrr"),
+                     notes);
 }
 
 }  // namespace meshwright::cli

@@ -25,10 +25,12 @@ std::string describe_cluster(const Cluster& cluster) {
       fmt::format("{} × {}", format_count(cluster.gpus), printable(cluster.gpu.name));
   if (cluster.nodes() == 1) return gpus + " in one node";
   const bool is_as_node = cluster.nvlink_domain == cluster.gpus_per_node || cluster.gpu.nvlink == 0;
-  return fmt::format("{} in {} nodes{}, each with {} of network ({} × {:g} Gb/s)", gpus,
-                     format_count(cluster.nodes()), is_as_node ? "" : fmt::format(" (NVLink joins {} GPUs)", cluster.nvlink_domain),
-                     format_quantity(cluster.node_bandwidth(), Dimension::bandwidth), cluster.nics,
-                     cluster.nic_bandwidth * 8e-9);
+  return fmt::format(
+      "{} in {} nodes{}, each with {} of network ({} × {:g} Gb/s)", gpus,
+      format_count(cluster.nodes()),
+      is_as_node ? "" : fmt::format(" (NVLink joins {} GPUs)", cluster.nvlink_domain),
+      format_quantity(cluster.node_bandwidth(), Dimension::bandwidth), cluster.nics,
+      cluster.nic_bandwidth * 8e-9);
 }
 
 std::string printable(std::string_view text) {
@@ -66,7 +68,9 @@ std::string seconds(double value) { return format_quantity(value, Dimension::sec
 std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
 
 std::string_view verdict_words(Verdict verdict) {
-  return verdict == Verdict::fits ? "fits" : verdict == Verdict::tight ? "is TIGHT" : "DOES NOT FIT";
+  return verdict == Verdict::fits    ? "fits"
+         : verdict == Verdict::tight ? "is TIGHT"
+                                     : "DOES NOT FIT";
 }
 
 std::string magnitude(double value) {
@@ -102,7 +106,8 @@ std::string describe_missing_parts(const Model& model) {
 std::string describe_job(const Model& model, const Workload& workload,
                          const std::optional<Cluster>& cluster, std::optional<MatmulType> matmul) {
   std::string type(name_of(workload.dtype));
-  if (matmul && name_of(*matmul) != type) type += fmt::format(" with products in {}", name_of(*matmul));
+  if (matmul && name_of(*matmul) != type)
+    type += fmt::format(" with products in {}", name_of(*matmul));
   const std::string tokens =
       workload.generates()
           ? fmt::format("{} of {} tokens in and {} out,",
@@ -111,8 +116,8 @@ std::string describe_job(const Model& model, const Workload& workload,
           : fmt::format("{} × {} tokens a step", format_count(workload.global_batch),
                         format_count(workload.seq_len));
   return fmt::format("{} ({} parameters), {} in {}\n{}{}", printable(model.name),
-                     magnitude(static_cast<double>(count_all_parameters(model))), tokens,
-                     type, describe_missing_parts(model),
+                     magnitude(static_cast<double>(count_all_parameters(model))), tokens, type,
+                     describe_missing_parts(model),
                      cluster ? fmt::format("on {}\n", describe_cluster(*cluster)) : "");
 }
 

@@ -37,7 +37,8 @@ std::string describe_missing_parts(const Model& model);
 std::string describe_cluster(const Cluster& cluster);
 /// The model and the step, and on a second line the cluster if there is one.
 std::string describe_job(const Model& model, const Workload& workload,
-                         const std::optional<Cluster>& cluster, std::optional<MatmulType> matmul = {});
+                         const std::optional<Cluster>& cluster,
+                         std::optional<MatmulType> matmul = {});
 std::string describe_sizes(const Job& job);
 std::string describe_parity(const Parity& parity);
 

@@ -12,10 +12,9 @@
 #include "planner/cost/cached/encoder_costs.h"
 #include "planner/cost/cached/host_memory.h"
 #include "planner/cost/cached/serving_cost.h"
+#include "planner/lower/insert_zero.h"
 #include "planner/nn/inventory.h"
 #include "planner/nn/model_blocks.h"
-
-#include "planner/lower/insert_zero.h"
 
 namespace meshwright {
 namespace {
@@ -150,11 +149,14 @@ LayerPass CostModel::layer_pass(const Layout& layout) {
 LayerParameterWork CostModel::layer_parameter_work(const Layout& layout) {
   const auto own = stages_.block_table(layout);
   const BlockTable& block_table = own->sharding->block_table;
-  const auto& [kind, layer] = *std::next(block_table.layers.begin(), static_cast<ptrdiff_t>(common_layers_.index));
-  return parameter_work_of(layer.state_blocks, block_table, own->blocks, mesh_of(recipe_.model, layout), network_);
+  const auto& [kind, layer] =
+      *std::next(block_table.layers.begin(), static_cast<ptrdiff_t>(common_layers_.index));
+  return parameter_work_of(layer.state_blocks, block_table, own->blocks,
+                           mesh_of(recipe_.model, layout), network_);
 }
 
-Reservation CostModel::reservation(const StageSummaries& stages, const Layout& layout, int64_t stage) const {
+Reservation CostModel::reservation(const StageSummaries& stages, const Layout& layout,
+                                   int64_t stage) const {
   double peak = total_peak(stages, stage);
   double lasting = lasting_bytes(stages, stage);
   if (!costed_parts_.empty()) {
@@ -170,12 +172,13 @@ Reservation CostModel::reservation(const StageSummaries& stages, const Layout& l
   }
   const double factor = memory_correction_.factor(layout);
   const double extra = recipe_.workload.extra_memory;
-  return reservation_of((peak + extra) * factor, (lasting + extra) * factor, available_memory(cluster_, layout),
-                        recipe_.runtime, cluster_.gpu.constants, holes * factor);
+  return reservation_of((peak + extra) * factor, (lasting + extra) * factor,
+                        available_memory(cluster_, layout), recipe_.runtime, cluster_.gpu.constants,
+                        holes * factor);
 }
 
 std::pair<int64_t, Reservation> CostModel::fullest(const StageSummaries& stages,
-                                              const Layout& layout) const {
+                                                   const Layout& layout) const {
   int64_t highest = 0;
   Reservation most;
   for (int64_t stage = 0; stage < layout.pp(); ++stage) {

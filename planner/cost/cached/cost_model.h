@@ -120,10 +120,11 @@ class CostModel {
 
  private:
   void learn_from(const std::vector<TimedRun>& runs);
-  [[nodiscard]] Reservation reservation(const StageSummaries& stages, const Layout& layout, int64_t stage) const;
+  [[nodiscard]] Reservation reservation(const StageSummaries& stages, const Layout& layout,
+                                        int64_t stage) const;
   /// The stage with the highest peak, and of each figure the most that any stage has.
   [[nodiscard]] std::pair<int64_t, Reservation> fullest(const StageSummaries& stages,
-                                                   const Layout& layout) const;
+                                                        const Layout& layout) const;
   double other_parts_seconds(const StageSummaries& stages, const Layout& layout);
 
   Recipe recipe_;

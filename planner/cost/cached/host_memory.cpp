@@ -46,7 +46,8 @@ double bytes_on_host(const StageSummaries& stages, int64_t stage) {
 
 double bytes_on_fullest_node(const StageSummaries& stages, const Layout& layout,
                              int64_t ranks_per_node) {
-  if (layout.offload == Offload::none && !layout.offload_optimizer && !layout.offload_activations) return 0;
+  if (layout.offload == Offload::none && !layout.offload_optimizer && !layout.offload_activations)
+    return 0;
   std::vector<double> by_stage(layout.pp());
   for (int64_t stage = 0; stage < layout.pp(); ++stage) {
     by_stage[stage] = bytes_on_host(stages, stage);

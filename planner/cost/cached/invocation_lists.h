@@ -75,7 +75,8 @@ class InvocationLists {
                                  const BlockTable& block_table);
 
  private:
-  /// The form, whether backward is split, whether there is one pass, `pp`, and the keys that cut the model.
+  /// The form, whether backward is split, whether there is one pass, `pp`, and the keys that cut
+  /// the model.
   using Key = std::tuple<int32_t, bool, bool, int64_t, StagesKey>;
 
   PipelineInvocations write(const StageTemplates& stage_templates, const BlockTable& block_table);

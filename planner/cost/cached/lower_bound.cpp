@@ -16,7 +16,8 @@ LayerPass pass_of(const BlockSummary& layer, const Mesh& mesh, Network& network)
   // A layer's bodies are closed, or have no sync points.
   const auto bodies = timed(layer, mesh, network).bodies;
   return {bodies[Entry::forward].after.seconds, bodies[Entry::backward].after.seconds,
-          layer.totals[Entry::forward].net, 0, bodies[Entry::forward].after.host + bodies[Entry::backward].after.host};
+          layer.totals[Entry::forward].net, 0,
+          bodies[Entry::forward].after.host + bodies[Entry::backward].after.host};
 }
 
 LayerParameterWork parameter_work_of(const std::vector<int32_t>& state_blocks,
@@ -51,28 +52,36 @@ LayerParameterWork parameter_work_of(const std::vector<int32_t>& state_blocks,
     }
   }
   const auto busiest = [](const Load& load) { return std::ranges::max(load.values); };
-  return {busiest(gather_each), busiest(scatter_each), busiest(gather_once), busiest(reduce_once),
-          bytes, gradients};
+  return {busiest(gather_each),
+          busiest(scatter_each),
+          busiest(gather_once),
+          busiest(reduce_once),
+          bytes,
+          gradients};
 }
 
 LayerPass least_of(const LayerPass& one, const LayerPass& other) {
   return {std::min(one.forward, other.forward), std::min(one.backward, other.backward),
-          std::min(one.saved, other.saved), std::min(one.head, other.head), std::min(one.host, other.host), std::min(one.other, other.other)};
+          std::min(one.saved, other.saved),     std::min(one.head, other.head),
+          std::min(one.host, other.host),       std::min(one.other, other.other)};
 }
 
 CommonLayers::CommonLayers(const Model& model) : before{0} {
   const std::vector<LayerRun> runs = model.backbone().layer_runs();
   std::map<LayerKind, int64_t> counts;
   for (const auto& [kind, count] : runs) counts[kind] += count;
-  const auto most = std::ranges::max_element(counts, {}, [](const auto& each) { return each.second; });
+  const auto most =
+      std::ranges::max_element(counts, {}, [](const auto& each) { return each.second; });
   index = std::distance(counts.begin(), most);
   kinds = counts.size();
   for (const auto& [kind, count] : runs) {
-    for (int64_t i = 0; i < count; ++i) before.push_back(before.back() + (kind == most->first ? 1 : 0));
+    for (int64_t i = 0; i < count; ++i)
+      before.push_back(before.back() + (kind == most->first ? 1 : 0));
   }
 }
 
-PipelineLowerBound::PipelineLowerBound(const Layout& layout, const Workload& workload, const CommonLayers& common)
+PipelineLowerBound::PipelineLowerBound(const Layout& layout, const Workload& workload,
+                                       const CommonLayers& common)
     : first_chunk_(static_cast<double>(common.before[layout.stage_layers.front()])),
       micro_batches_(static_cast<double>(layout.num_micro_batches)),
       trains_(workload.trains()),
@@ -81,7 +90,8 @@ PipelineLowerBound::PipelineLowerBound(const Layout& layout, const Workload& wor
       is_one_pass_(is_one_pass(layout)) {
   const Pipeline pipeline = pipeline_of(layout, workload);
   const auto round = static_cast<double>(round_size(pipeline));
-  const int64_t with_head = stage_at(layout.schedule, pipeline.stages, std::ssize(layout.stage_layers) - 1);
+  const int64_t with_head =
+      stage_at(layout.schedule, pipeline.stages, std::ssize(layout.stage_layers) - 1);
   boost::container::small_vector<double, 64> counts;  // By virtual stage.
   for (int64_t first = 0; const int64_t all : layout.stage_layers) {
     counts.push_back(static_cast<double>(common.before[first + all] - common.before[first]));
@@ -104,7 +114,8 @@ PipelineLowerBound::PipelineLowerBound(const Layout& layout, const Workload& wor
         stage + 1 < pipeline.stages) {
       stages_.pop_back();
     }
-    stages_.push_back({before, layers, others, fewest * static_cast<double>(in_flight(pipeline, stage)),
+    stages_.push_back({before, layers, others,
+                       fewest * static_cast<double>(in_flight(pipeline, stage)),
                        round * (layers - last) + last, stage == with_head});
     before += counts[stage];
   }
@@ -131,11 +142,13 @@ LowerBound PipelineLowerBound::of(const LayerPass& pass,
     const double draining = before > 0 && drains_ ? before * backward + late_end : 0;
     // The head of one micro-batch may run beside the gathers, and that of another beside the sums.
     const double with_traffic = std::max(filling, layers * gather - window * forward - head) +
-                           micro_batches_ * (layers * (forward + backward) + head) +
-                           std::max(draining, layers * reduce - window * backward - head);
+                                micro_batches_ * (layers * (forward + backward) + head) +
+                                std::max(draining, layers * reduce - window * backward - head);
     // Other layers, like the host, may run beside that traffic.
     const double computing = layers * (pass.forward + pass.backward) + others * pass.other + head;
-    const double seconds = std::max(with_traffic, filling + micro_batches_ * std::max(computing, layers * pass.host) + draining);
+    const double seconds =
+        std::max(with_traffic,
+                 filling + micro_batches_ * std::max(computing, layers * pass.host) + draining);
     lower_bound = {std::max(lower_bound.seconds, seconds),
                    std::max(lower_bound.bytes, held * pass.saved + layers * state)};
   }

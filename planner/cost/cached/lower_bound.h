@@ -36,7 +36,7 @@ struct LayerParameterWork {
   double scatter_each_pass = 0;
   double gather_once = 0;
   double reduce_once = 0;
-  double bytes = 0;  ///< Held throughout the step,
+  double bytes = 0;      ///< Held throughout the step,
   double gradients = 0;  ///< as are these, unless it has one pass.
 };
 
@@ -68,7 +68,7 @@ class PipelineLowerBound {
     double before;  ///< That the first micro-batch goes through on its way here.
     double layers;
     double others;  ///< Of other kinds, which no other figure counts.
-    double held;  ///< Saved for a backward pass at once.
+    double held;    ///< Saved for a backward pass at once.
     /// From the first use of any weights to that of the last; so too from the first complete
     /// gradient to the last.
     double window;

@@ -215,7 +215,8 @@ ScheduleGraph schedule_graph_of(const Pipeline& pipeline, const RunEnds& ends) {
   }
   Sequencer(pipeline, schedule_graph).run();
   // Under those, where a call stands is no linear function of the stage.
-  if (ends.empty() || pipeline.schedule == Schedule::listed || pipeline.schedule == Schedule::zero_bubble || is_v_shaped(pipeline.schedule)) {
+  if (ends.empty() || pipeline.schedule == Schedule::listed ||
+      pipeline.schedule == Schedule::zero_bubble || is_v_shaped(pipeline.schedule)) {
     schedule_graph.timed_stages.resize(pipeline.stages);
     std::iota(schedule_graph.timed_stages.begin(), schedule_graph.timed_stages.end(), 0);
   } else {

@@ -19,12 +19,14 @@ double as_real(int64_t count) { return static_cast<double>(count); }
 /// messages. It replays a compiled pass as a CUDA graph, with the collectives in it.
 Cluster under_engine(Cluster cluster, const Runtime& runtime) {
   Constants& constants = cluster.gpu.constants;
-  constants.op_overhead = constants.extra_traffic = constants.plain_overhead = constants.plain_traffic = 0;
+  constants.op_overhead = constants.extra_traffic = constants.plain_overhead =
+      constants.plain_traffic = 0;
   constants.nvlink_hop *= constants.engine_latency_share;
   constants.local_chunk *= constants.engine_latency_share;
   if (!runtime.compile_regions) return cluster;
   constants.kernel_launch = std::min(constants.kernel_launch, constants.graph_launch);
-  constants.inference_dispatch = constants.compiled_dispatch = constants.plain_collective_dispatch = 0;
+  constants.inference_dispatch = constants.compiled_dispatch = constants.plain_collective_dispatch =
+      0;
   return cluster;
 }
 
@@ -64,11 +66,14 @@ std::vector<double> cache_of_request(const Program& pass, int64_t requests) {
   return bytes;
 }
 
-Memory memory_of(int64_t stage, Bytes by_use, const Job& job, const Cluster& cluster, double growth = 1) {
+Memory memory_of(int64_t stage, Bytes by_use, const Job& job, const Cluster& cluster,
+                 double growth = 1) {
   for (double& part : by_use.values) part *= growth;
   const double extra = growth * job.workload.extra_memory;
-  const double available = std::min(available_memory(cluster, job.layout), job.runtime.memory_utilization * cluster.gpu.memory);
-  return {reservation_of(total(by_use) + extra, by_use[Use::weights] + by_use[Use::cache] + extra, available, job.runtime, cluster.gpu.constants),
+  const double available = std::min(available_memory(cluster, job.layout),
+                                    job.runtime.memory_utilization * cluster.gpu.memory);
+  return {reservation_of(total(by_use) + extra, by_use[Use::weights] + by_use[Use::cache] + extra,
+                         available, job.runtime, cluster.gpu.constants),
           stage, by_use};
 }
 

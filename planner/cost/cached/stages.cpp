@@ -19,10 +19,12 @@ std::vector<TimedBlock> all_timed(const std::vector<SharedSummary>& blocks, cons
   return all;
 }
 
-const ParameterWorkFootprint<double>& parameter_work_totals(const StageSummaries& stages, int64_t stage) {
+const ParameterWorkFootprint<double>& parameter_work_totals(const StageSummaries& stages,
+                                                            int64_t stage) {
   const ParameterWorkInvocations* invocations = stages.invocations->of(stage).parameter_work;
   const auto [own, is_new] = stages.block_table->sharding->footprints.try_emplace(invocations);
-  if (is_new) own->second = parameter_work_footprint<double>(*invocations, stages.block_table->blocks);
+  if (is_new)
+    own->second = parameter_work_footprint<double>(*invocations, stages.block_table->blocks);
   return own->second;
 }
 
@@ -47,7 +49,8 @@ std::shared_ptr<ShardingSummary> Stages::sharding_of(const Layout& layout) {
     shardings_.clear();
     kept_ = 0;
   }
-  auto& sharding = shardings_[{sharding_key(layout), leading_share(layout).is_all(), is_v_shaped(layout.schedule)}];
+  auto& sharding = shardings_[{sharding_key(layout), leading_share(layout).is_all(),
+                               is_v_shaped(layout.schedule)}];
   if (sharding) return sharding;
   ++kept_;
   sharding = std::make_shared<ShardingSummary>(ShardingSummary{block_tables_.block_table(layout)});
@@ -63,10 +66,13 @@ std::shared_ptr<ShardingSummary> Stages::sharding_of(const Layout& layout) {
 }
 
 std::shared_ptr<BlockTableSummary> Stages::block_table(const Layout& layout) {
-  auto& last = last_block_tables_[is_v_shaped(layout.schedule) ? 2 : splits_backward(layout) ? 1 : 0][layout.recompute]
+  auto& last = last_block_tables_[is_v_shaped(layout.schedule) ? 2
+                                  : splits_backward(layout)    ? 1
+                                                               : 0][layout.recompute]
                                  [leading_share(layout).is_all() ? 1 : 0];
   if (last && blocks_key(last->layout) == blocks_key(layout) &&
-      last->layout.recompute_layers.is_all() == layout.recompute_layers.is_all()) return last;
+      last->layout.recompute_layers.is_all() == layout.recompute_layers.is_all())
+    return last;
   last = std::make_shared<BlockTableSummary>(BlockTableSummary{layout, sharding_of(layout)});
   last->passes.reserve(last->sharding->block_table.passes);
   for (const SharedBlock& block : block_tables_.passes(layout)) {
@@ -139,7 +145,8 @@ std::span<const StageTime* const> Stages::simulate(const StageSummaries& stages,
 }
 
 double total_peak(const StageSummaries& stages, int64_t stage) {
-  return peak_of(stages.invocations->of(stage), parameter_work_totals(stages, stage), stages.block_table->blocks, stages.step, stage);
+  return peak_of(stages.invocations->of(stage), parameter_work_totals(stages, stage),
+                 stages.block_table->blocks, stages.step, stage);
 }
 
 double lasting_bytes(const StageSummaries& stages, int64_t stage) {

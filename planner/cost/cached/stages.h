@@ -97,8 +97,8 @@ class Stages {
   /// Also by whether all layers save alike, and whether the chunks lie in a V.
   std::map<std::tuple<ShardingKey, bool, bool>, std::shared_ptr<ShardingSummary>> shardings_;
   size_t kept_ = 0;  ///< The shardings and their orders.
-  /// The last one, by whether backward is split or lies in a V, `recompute`, and whether that covers all layers: a
-  /// search goes through its pipelines in a row.
+  /// The last one, by whether backward is split or lies in a V, `recompute`, and whether that
+  /// covers all layers: a search goes through its pipelines in a row.
   std::array<EnumTable<Recompute, std::array<std::shared_ptr<BlockTableSummary>, 2>>, 3>
       last_block_tables_;
   std::vector<StageTime> distinct_times_;

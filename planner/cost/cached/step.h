@@ -18,7 +18,7 @@ struct StepTime {
   double launching = 0;              ///< Of `compute`, what the device spends waiting for the host.
   EnumTable<Group, double> exposed;  ///< Waiting for each group's communication.
   double bubble = 0;                 ///< Waiting for other stages.
-  KernelSeconds kernels;  ///< The rest of `compute`.
+  KernelSeconds kernels;             ///< The rest of `compute`.
 
   void scale(double factor) {
     for (double* part : {&step, &compute, &launching, &bubble}) *part *= factor;

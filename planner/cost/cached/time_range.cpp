@@ -28,7 +28,8 @@ double left_by_runs(const Layout& layout, const Cluster& cluster) {
 
 }  // namespace
 
-TimeRange time_range(const StepTime& time, StepKind kind, const Layout& layout, const Cluster& cluster) {
+TimeRange time_range(const StepTime& time, StepKind kind, const Layout& layout,
+                     const Cluster& cluster) {
   const Gpu& gpu = cluster.gpu;
   const Constants& constants = gpu.constants;
   const double usual = kind == StepKind::train     ? constants.train_error
@@ -50,12 +51,14 @@ TimeRange time_range(const StepTime& time, StepKind kind, const Layout& layout, 
     widen(constants.gpu_error, "the model is fitted to few runs on this GPU, or none");
   }
   const double copying = time.exposed[Group::host];
-  const double waiting = std::reduce(time.exposed.values.begin(), time.exposed.values.end()) - copying;
+  const double waiting =
+      std::reduce(time.exposed.values.begin(), time.exposed.values.end()) - copying;
   widen_by(constants.traffic_error, waiting, "is spent waiting for other ranks");
   widen_by(constants.host_error, time.launching, "is spent waiting for the CPU to launch kernels");
   widen_by(constants.host_error, copying, "is spent on copies to and from the host");
   if (layout.offload_optimizer || (kind == StepKind::train && layout.offload != Offload::none)) {
-    widen(constants.host_error / 2, "the model is fitted to no run that updates weights on the CPU");
+    widen(constants.host_error / 2,
+          "the model is fitted to no run that updates weights on the CPU");
   }
 
   const double factor = 1 + std::max(kRepeatError, left * std::sqrt(squares));

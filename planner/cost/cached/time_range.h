@@ -16,6 +16,7 @@ struct TimeRange {
 
 /// Errors of the kernels, of the traffic and of the host are taken to be independent, and each to
 /// grow with its share of the step. Near a measured run the range shrinks.
-TimeRange time_range(const StepTime& time, StepKind kind, const Layout& layout, const Cluster& cluster);
+TimeRange time_range(const StepTime& time, StepKind kind, const Layout& layout,
+                     const Cluster& cluster);
 
 }  // namespace meshwright

@@ -63,16 +63,21 @@ std::map<Group, double> traffic_factors(const std::vector<TimedRun>& runs, Clust
   };
 
   std::map<std::optional<Group>, Unknown> unknowns;
-  const Unknown& of_steps = unknowns[std::nullopt] = {kOfSteps, 0, std::vector<double>(timed.size(), 1)};
+  const Unknown& of_steps =
+      unknowns[std::nullopt] = {kOfSteps, 0, std::vector<double>(timed.size(), 1)};
   for (int round = 0; round < kLinearizations; ++round) {
     std::vector<double> errors;
     for (size_t i = 0; i < timed.size(); ++i) {
       const Explanation now = predicted(*timed[i]);
       errors.push_back(std::log(timed[i]->step_time.value() / now.cost.time.step) - of_steps.value);
       for (const Traffic& traffic : now.traffic) {
-        Unknown& unknown = unknowns.try_emplace(traffic.group, Unknown{kOfGroup, 0, std::vector<double>(timed.size())}).first->second;
+        Unknown& unknown =
+            unknowns
+                .try_emplace(traffic.group, Unknown{kOfGroup, 0, std::vector<double>(timed.size())})
+                .first->second;
         factors[traffic.group] = std::exp(unknown.value + kSlopeStep);
-        unknown.slopes[i] = std::log(predicted(*timed[i]).cost.time.step / now.cost.time.step) / kSlopeStep;
+        unknown.slopes[i] =
+            std::log(predicted(*timed[i]).cost.time.step / now.cost.time.step) / kSlopeStep;
         factors[traffic.group] = std::exp(unknown.value);
       }
     }

@@ -184,7 +184,8 @@ bool Interpreter::wait(const Instruction& instruction) {
   if (found == in_flight_.end()) fail(instruction, "follows no start");
   const InFlight& op = found->second;
   if (op.work && !op.work->can_wait()) return false;
-  const Tensor result = op.work ? observed(op.start, true, [&] { return op.work->wait(); }) : Tensor();
+  const Tensor result =
+      op.work ? observed(op.start, true, [&] { return op.work->wait(); }) : Tensor();
   write(instruction, handle, op.sent.defined() ? op.sent : result);
   in_flight_.erase(found);
   return true;

@@ -101,7 +101,7 @@ class Interpreter {
   std::map<Slot, InFlight> in_flight_;
   std::map<const Op*, Region> regions_;  ///< By their first op.
   bool replay_exact_ = true;
-  Tensors carried_;  ///< From a `give` to the next `take`.
+  Tensors carried_;                                 ///< From a `give` to the next `take`.
   EnumTable<Channel, std::deque<Tensor>> turning_;  ///< From one chunk of a V to the other.
   std::vector<Floats> probes_;
   Tensor loss_;

@@ -89,7 +89,8 @@ void sort_largest_first(std::vector<LineMemory>& lines) {
 
 }  // namespace
 
-Explanation explain(const ScriptProgram& script, const Cluster& cluster, const Layout& layout, const Runtime& runtime, double extra_memory) {
+Explanation explain(const ScriptProgram& script, const Cluster& cluster, const Layout& layout,
+                    const Runtime& runtime, double extra_memory) {
   const Mesh& mesh = script.program.mesh;
   const ProgramCost step = cost(script.program, cluster);
   const auto stages = first_of_each_stage(step.ranks, mesh, &RankCost::rank);
@@ -104,8 +105,10 @@ Explanation explain(const ScriptProgram& script, const Cluster& cluster, const L
     const double allocated = total(stage.peak) + extra_memory;
     const double lasting = stage.peak[Use::weights] + stage.peak[Use::optimizer] + extra_memory;
     const double largest = largest_tensor(block_of(script, std::ssize(explanation.stages)));
-    explanation.stages.push_back({reservation_of(allocated, lasting, available_memory(cluster, layout), runtime, cluster.gpu.constants, largest),
-                                  std::ssize(explanation.stages), stage.peak});
+    explanation.stages.push_back(
+        {reservation_of(allocated, lasting, available_memory(cluster, layout), runtime,
+                        cluster.gpu.constants, largest),
+         std::ssize(explanation.stages), stage.peak});
   }
   Cost& whole = explanation.cost;
   whole.memory = std::ranges::max(explanation.stages, {}, &Memory::allocated);

@@ -9,7 +9,8 @@
 namespace meshwright {
 
 /// The figures that `explain` gives for a plan. `extra_memory` is added to each stage's peak.
-Explanation explain(const ScriptProgram& script, const Cluster& cluster, const Layout& layout, const Runtime& runtime, double extra_memory);
+Explanation explain(const ScriptProgram& script, const Cluster& cluster, const Layout& layout,
+                    const Runtime& runtime, double extra_memory);
 
 /// With one entry for each stage, whose calls are the passes that were recorded.
 Timeline timeline_of(const ScriptProgram& script, const Cluster& cluster);

@@ -89,9 +89,8 @@ TEST_CASE(
     Diagnostics broken;
     check_framework(written, layout, broken);
     CHECK(rules_of(broken) == Strings{});
-    const LowerBound lower_bound =
-        model.corrected(model.lower_bound(layout)
-                            .of(model.layer_pass(layout), model.layer_parameter_work(layout)));
+    const LowerBound lower_bound = model.corrected(
+        model.lower_bound(layout).of(model.layer_pass(layout), model.layer_parameter_work(layout)));
     const Cost cost = model.cost(layout);
     CHECK(lower_bound.seconds <= cost.time.step);
     CHECK(lower_bound.bytes <= cost.memory.allocated);
