@@ -62,11 +62,14 @@ Runtime as_run(const Runtime& asked) {
           .overlap_dp = asked.overlap_dp,
           .compile_regions = asked.compile_regions,
           .reduce_in_place = false,
+          .optimizer_in_backward = asked.optimizer_in_backward,
+          .cp_exchange = asked.cp_exchange,
           .overlap_tp_backward = asked.overlap_tp_backward,
           .scatter_pp = asked.scatter_pp,
           .regather_tp = asked.regather_tp,
           .recompute_whole_layer = asked.recompute_whole_layer,
-          .fused_projections = asked.fused_projections};
+          .fused_projections = asked.fused_projections,
+          .lazy_gradients = asked.lazy_gradients};
 }
 
 std::string plan_for_ranks(const Plan& plan, const Layout& layout) {

@@ -180,6 +180,11 @@ nlohmann::ordered_json hugging_face_config(const Recipe& recipe) {
     refuse_to_save("the libraries' models have no adapters",
                    "remove `lora` to save the whole model");
   }
+  if (const Workload& workload = recipe.workload;
+      workload.document_len > 0 && workload.document_len < workload.seq_len) {
+    refuse_to_save("the libraries' models would attend across the packed documents",
+                   "remove `document_len`");
+  }
   require_same_model(config, recipe.model);
   return config;
 }
