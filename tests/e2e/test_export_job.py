@@ -30,10 +30,10 @@ def test_a_saving_that_the_target_does_not_make_is_an_error_if_the_job_needs_it(
         return write_plan(**JOB | {"cluster": cluster, "layout": layout} | more)
 
     lean = {"master_weights": False, "optimizer_in_backward": True}
-    ours = meshwright.json("explain", plan("1TB", runtime=lean))["reserved_bytes"]
-    theirs = meshwright.json("explain", plan("1TB", framework="megatron"))["reserved_bytes"]
+    ours = meshwright.json("explain", plan("1TB", runtime=lean))["memory_range_bytes"][0]
+    theirs = meshwright.json("explain", plan("1TB", framework="megatron"))["memory_range_bytes"][0]
     assert theirs > 1.02 * ours
-    enough = plan(f"{ours}B", runtime=lean)
+    enough = plan(f"{int(ours + theirs) // 2}B", runtime=lean)
     [fault] = meshwright.json("export", enough, "--to", "megatron", status=1)["diagnostics"]
     assert (fault["rule"], "does not fit" in fault["message"]) == ("mesh.export", True)
     [warning] = meshwright.json("export", plan("1TB"), "--to", "megatron")["diagnostics"]
