@@ -13,7 +13,9 @@ Reservation reservation_of(double allocated, double lasting, double available,
   const double squeezed = allocated + waste * passing;
   const double reserved = std::clamp(available, squeezed, squeezed + std::min(largest, passing));
   const double error = constants.memory_error * passing;
-  return {allocated, reserved, allocated - error, reserved + error, available};
+  // Much of that error is the allocator's, which cannot go below what is allocated.
+  constexpr double kOfAllocated = 0.6;
+  return {allocated, reserved, allocated - kOfAllocated * error, reserved + error, available};
 }
 
 double largest_tensor(const Block& block) {

@@ -129,9 +129,11 @@ class Weaver {
     call({kStepUnit}, entry);
   }
 
-  /// On the host, `begin` also makes the weights that the forward pass needs.
+  /// On the host, `begin` also makes the weights that the forward pass needs. Under ZeRO 1 all
+  /// gradients lie in one buffer, which the shard is a part of.
   [[nodiscard]] bool begins_late(int32_t bucket) const {
-    return options_.late_gradients &&
+    const bool stays_whole = scatters(bucket) && !sharded_state_of(bucket).gradient_for_each_pass;
+    return options_.late_gradients && !stays_whole &&
            !units_[bucket].block->values[sharded_state_of(bucket).master].on_host;
   }
 

@@ -46,7 +46,10 @@ Job job_of_log(const TrainingLog& log, const Plan& plan, const Field& written) {
     if (has_mesh) {
       for (const char* key : {"sp", "cp", "ulysses", "order", "groups"}) layout.remove(key);
       const auto stages = parse_number(log.keys.at("layout.pp"));
-      if (stages != plan.layout.degrees[Axis::pp].value_or(1)) {
+      const auto chunks = log.keys.find("layout.virtual_stages");
+      if (stages != plan.layout.degrees[Axis::pp].value_or(1) ||
+          (chunks != log.keys.end() &&
+           parse_number(chunks->second) != plan.layout.virtual_stages.value_or(1))) {
         for (const char* key : {"stage_layers", "schedule", "virtual_stages"}) layout.remove(key);
       }
     }
@@ -54,22 +57,37 @@ Job job_of_log(const TrainingLog& log, const Plan& plan, const Field& written) {
   for (const auto& [path, value] : log.keys) {
     const std::string key = path.substr(path.find('.') + 1);
     if (path.starts_with("workload.")) document["workload"][key] = value;
-    if (path.starts_with("layout.") && !written && value != "null") layout[key] = value;
+    if (path.starts_with("layout.") && !written && value != "null") layout[key] = YAML::Load(value);
   }
   document["layout"] = layout;
   return job_of(YAML::Dump(document), plan.folder, nullptr);
+}
+
+void require_same_job(const TrainingLog& log, const Plan& plan) {
+  const auto refuse = [](const std::string& how) {
+    throw BadText(0, "it is a run of another job, " + how, "name a log of this plan's job");
+  };
+  if (!plan.workload.trains()) refuse("which trains");
+  const Part& part = plan.model.value().backbone();
+  const auto differs = [&](const std::string& key, int64_t ours) {
+    return log.keys.contains(key) &&
+           parse_number(log.keys.at(key)).value_or(0) != static_cast<double>(ours);
+  };
+  for (const auto& [key, ours] : {std::pair("model.hidden", part.hidden),
+                                  {"model.layers", part.layers},
+                                  {"model.experts", part.experts.count}}) {
+    if (differs(key, ours)) refuse(fmt::format("whose `{}` is {:.40}", key, log.keys.at(key)));
+  }
+  if (differs("job.is_narrow", plan.runtime.matmul_dtype >= MatmulType::fp8 ? 1 : 0)) {
+    refuse("with another `runtime.matmul_dtype`");
+  }
 }
 
 void add_log(const std::string& text, const Field& layout, const Plan& plan,
              std::vector<TimedRun>& runs) {
   const TrainingLog log = read_training_log(text);
   const Cluster& cluster = plan.cluster.value();
-  const auto hidden = log.keys.find("model.hidden");
-  if (!plan.workload.trains() ||
-      (hidden != log.keys.end() &&
-       parse_number(hidden->second) != plan.model.value().backbone().hidden)) {
-    throw BadText(0, "it is a run of another job", "name a log of this plan's job");
-  }
+  require_same_job(log, plan);
   std::optional<Job> job;
   try {
     job = job_of_log(log, plan, layout);
@@ -222,7 +240,8 @@ void read_measured(const Field& field, Plan& plan) {
     read_named_file(file, plan.folder, "input.measured", [&](const std::string& text) {
       // The Trainer's log may begin with a Python dict, whose keys are in single quotes.
       const size_t key = text.find_first_not_of("{ \t\r\n");
-      const bool is_report = text.find('{') < key && (key == text.npos || text[key] == '"');
+      const bool is_report = text.find('{') < key && (key == text.npos || text[key] == '"') &&
+                             text.find("train_steps_per_second") == text.npos;
       if (!is_report) return add_log(text, layout, plan, runs);
       if (layout) throw BadText(0, "a report of `run` has its own layouts", "remove `layout`");
       add_saved(text, plan, runs);

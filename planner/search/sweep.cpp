@@ -160,7 +160,8 @@ class Worker {
     return parameter_works;
   }
 
-  /// Recomputing only adds time, so a candidate that is too slow without it is erased.
+  /// Recomputing only adds time, unless it spares copies to the host. So a candidate that is too
+  /// slow without it is erased.
   void try_choice(const RecomputeChoice& choice, std::vector<Candidate>& candidates,
                   const MeshCandidates& mesh, Bounds& bounds, SweepResult& result) {
     const bool prunes = !options_.exhaustive;
@@ -174,7 +175,7 @@ class Worker {
         each.is_fast_enough =
             result.top_k.could_enter(model_.corrected(each.lower_bound.of(best)).seconds, 0);
       }
-      if (choice.mode == Recompute::none) {
+      if (choice.mode == Recompute::none && !choice.offloaded) {
         std::erase_if(candidates, [](const Candidate& each) { return !each.is_fast_enough; });
         bounds.plain_passes = bounds.passes;
       }

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from allocator import fit_memory
 from constants import OF_KERNELS, OF_RUNS, Constant, ship, shipped
-from kernels import Timing, predict, read_timings
+from timings import Timing, predict, read_timings
 from numpy.typing import NDArray
 from published import Json, Overrides, Run, explain, read_runs, tolerance_of
 from ranges import fit_ranges

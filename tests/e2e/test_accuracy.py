@@ -5,7 +5,7 @@ from statistics import mean, median
 import pytest
 import yaml
 from constants import CONFIGS, CONSTANTS, shipped
-from kernels import predict, read_timings
+from timings import predict, read_timings
 from published import explain, read_runs, tolerance_of
 from ranges import KEYS
 

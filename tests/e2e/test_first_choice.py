@@ -118,3 +118,11 @@ def test_it_says_when_fewer_gpus_are_faster(meshwright, write_plan):
     assert awkward["fewer_gpus"]["gpus"] == 16
     assert awkward["fewer_gpus"]["step_time_s"] < awkward["plans"][0]["step_time_s"]
     assert "fewer_gpus" not in report_on(16)
+
+
+def test_pruning_keeps_what_recomputes_in_order_to_offload_less(meshwright, write_plan):
+    plan = write_plan(**JOB, layout={"offload_activations": True})
+    pruned, whole = (
+        meshwright.json("plan", plan, "--top", 3, *more) for more in ([], ["--exhaustive"])
+    )
+    assert pruned["plans"] == whole["plans"]

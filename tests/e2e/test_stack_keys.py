@@ -191,3 +191,8 @@ def test_what_cannot_be_is_refused(meshwright, write_plan, sections, words):
     report = meshwright.json("explain", write_plan(**usual | sections), status=status)
     [found] = report["diagnostics"]
     assert words in found["message"]
+
+
+def test_zero_1_keeps_whole_gradients_even_in_a_step_of_one_pass(explain):
+    one, two = (explain({"dp": 8, "zero": 1}, seq_len=512, global_batch=each) for each in (8, 16))
+    assert one["memory_bytes"] == two["memory_bytes"]

@@ -9,7 +9,7 @@ JOB = {
 }
 
 
-def megatron_log(tp=2, hidden=4096):
+def megatron_log(tp=2, hidden=4096, **others):
     arguments = {
         "context_parallel_size": 1,
         "data_parallel_size": 8 // tp,
@@ -26,7 +26,10 @@ def megatron_log(tp=2, hidden=4096):
         "tensor_model_parallel_size": tp,
         "use_distributed_optimizer": True,
         "virtual_pipeline_model_parallel_size": None,
-    }
+        "num_layers": 32,
+        "num_experts": None,
+        "fp8": None,
+    } | others
     lines = [f"  {name} {'.' * (48 - len(name))} {value}" for name, value in arguments.items()]
     for step, time in enumerate([31000.0, 9000.0, 2500.0, 2400.0, 2600.0], 1):
         lines.append(
@@ -107,6 +110,8 @@ def test_a_log_is_of_its_own_layout_and_not_of_the_plans(meshwright, write_plan,
         ("Traceback (most recent call last):\n", "no line of it times"),
         (megatron_log() + megatron_log(tp=4), "a second run"),
         (megatron_log(hidden=1024), "another job"),
+        (megatron_log(num_layers=8), "`model.layers` is 8"),
+        (megatron_log(fp8="hybrid"), "matmul_dtype"),
         (trainer_log(), "which layout"),
     ],
 )
@@ -138,3 +143,66 @@ def test_an_error_in_one_groups_traffic_corrects_that_traffic(meshwright, write_
     runs = [{"layout": split(tp), "step_time": f"{step(split(tp), '120GB/s')}s"} for tp in (1, 2)]
     assert step(split(8), measured=runs) == pytest.approx(step(split(8), "120GB/s"), rel=0.15)
     assert step(split(8), "120GB/s") > 1.4 * step(split(8))
+
+
+def step_from(meshwright, write_plan, log, **sections):
+    (meshwright.folder / "train.log").write_text(log)
+    return meshwright.json("explain", write_plan(**JOB, **sections, measured="train.log"))[
+        "step_time_s"
+    ]
+
+
+@pytest.mark.parametrize("title", ["Map (num_proc=8): ", ""])
+def test_a_bar_before_training_is_not_taken_for_it(meshwright, write_plan, title):
+    rate = "9.00s/it" if title else "1.60s/it"
+    before = "".join(f"\r{title}{i}%|█| {i}/50 [00:09<00:09,  {rate}]" for i in range(1, 9))
+    log = before + "\n" + trainer_log()
+    assert step_from(meshwright, write_plan, log, layout={"dp_shard": 8}) == pytest.approx(2.5)
+
+
+def test_the_trainers_state_gives_its_mean_step(meshwright, write_plan):
+    state = '{\n  "log_history": [{"train_runtime": 250.0, "train_steps_per_second": 0.4}]\n}'
+    assert step_from(meshwright, write_plan, state, layout={"dp_shard": 8}) == pytest.approx(2.5)
+
+
+def test_the_mesh_of_an_older_torchtitan_is_read(meshwright, write_plan):
+    steps = torchtitan_log().split("\n", 1)[1]
+    older = "Building 2-D device mesh with ['dp_shard', 'tp'], [4, 2]\n" + steps
+    other = {"framework": "torchtitan", "layout": {"dp_shard": 8}}
+    from_older = step_from(meshwright, write_plan, older, **other)
+    assert (
+        from_older
+        == step_from(meshwright, write_plan, torchtitan_log(), **other)
+        != pytest.approx(2.5)
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "layout"),
+    [
+        (
+            {"recompute_granularity": "selective", "recompute_modules": ["mlp", "layernorm"]},
+            {"recompute": ["mlp", "norms"]},
+        ),
+        (
+            {
+                "recompute_granularity": "full",
+                "recompute_method": "block",
+                "recompute_num_layers": 8,
+            },
+            {"recompute": "full", "recompute_layers": 0.25},
+        ),
+        (
+            {"use_megatron_fsdp": True, "data_parallel_sharding_strategy": "optim_grads_params"},
+            {"zero": 3},
+        ),
+    ],
+)
+def test_megatrons_arguments_say_what_it_recomputes_and_shards(
+    meshwright, write_plan, arguments, layout
+):
+    layout = {"dp": 4, "tp": 2, "zero": 1} | layout
+    step = step_from(
+        meshwright, write_plan, megatron_log(**arguments), framework="megatron", layout=layout
+    )
+    assert step == pytest.approx(2.5)

@@ -48,6 +48,14 @@ std::string notes_text(const Plan& plan, const Job& job, const Explanation& expl
   return text;
 }
 
+std::vector<int64_t> layers_by_stage(const Layout& layout) {
+  std::vector<int64_t> layers(layout.pp());
+  for (int64_t place = 0; const int64_t count : layout.stage_layers) {
+    layers[stage_at(layout.schedule, layout.pp(), place++)] += count;
+  }
+  return layers;
+}
+
 std::string parts_text(const Job& job, const Explanation& explanation) {
   const std::vector<Row> rows = report::part_rows(explanation);
   if (rows.empty()) return "";
@@ -102,15 +110,16 @@ Output explain_command(const Plan& plan, const ExplainOptions& options) {
   if (!options.trace.empty()) {
     write_file(options.trace, chrome_trace(timeline_of(job, plan.cluster.value())));
   }
-  return {json_of(plan, job, explanation),
-          fmt::format("{}as {}\n\n{}{}\n{}{}{}",
-                      describe_job(job.model, job.workload, plan.cluster, job.runtime.matmul_dtype),
-                      describe_layout(job.layout),
-                      serving_text(explanation.cost, job) + time_text(explanation),
-                      notes_text(plan, job, explanation), parts_text(job, explanation),
-                      memory_text(explanation, job.layout.stage_layers, job.workload.extra_memory),
-                      host_text(explanation.cost.host, plan.cluster.value())),
-          explanation.warnings};
+  return {
+      json_of(plan, job, explanation),
+      fmt::format("{}as {}\n\n{}{}\n{}{}{}",
+                  describe_job(job.model, job.workload, plan.cluster, job.runtime.matmul_dtype),
+                  describe_layout(job.layout),
+                  serving_text(explanation.cost, job) + time_text(explanation),
+                  notes_text(plan, job, explanation), parts_text(job, explanation),
+                  memory_text(explanation, layers_by_stage(job.layout), job.workload.extra_memory),
+                  host_text(explanation.cost.host, plan.cluster.value())),
+      explanation.warnings};
 }
 
 }  // namespace meshwright::cli

@@ -7,6 +7,7 @@
 #include "planner/base/files.h"
 #include "planner/base/quantity.h"
 #include "planner/cost/cached/time_range.h"
+#include "planner/plan/divisibility.h"
 #include "planner/plan/resolve_pipeline.h"
 #include "planner/plan/write_plan.h"
 #include "planner/search/fewer_gpus.h"
@@ -142,6 +143,13 @@ std::string text_of(const Plan& plan, const Ranking& ranking) {
   }
   if (layouts.size() > 1) text += choice_text(layouts[0], layouts[1], steps);
   text += error_text(plan, layouts);
+  if (routes_tokens(plan.model.value()) && layouts.front().layout.ep == 1 && !plan.layout.ep &&
+      layouts.front().layout.ranks_per_stage() > 1 &&
+      plan.runtime.ep_dispatch == ExpertDispatch::all_to_all && !plan.runtime.overlap_ep) {
+    text +=
+        "`ep` is costed as plain all-to-alls. If your stack has more, set `runtime.ep_dispatch` or "
+        "`overlap_ep`.\n";
+  }
   return text +
          fmt::format(
              "Of {}, {} were costed. Memory is reserved, of {} free.\nThe first {}. {}\n",

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "planner/base/quantity.h"
 #include "planner/job/describe_layout.h"
@@ -26,7 +27,9 @@ double scaling_efficiency(const SizeRanking& base, const SizeRanking& size) {
 
 std::string sizes_text(const std::vector<SizeRanking>& sizes) {
   const SizeRanking& base = *std::ranges::find_if(sizes, &SizeRanking::has_layout);
-  std::vector<Row> rows{{"GPUs", "first choice", "step", "tokens/s/GPU", "efficiency"}};
+  const int64_t steps = base.plan.workload.steps;
+  std::vector<Row> rows{
+      {"GPUs", "first choice", steps > 0 ? "latency" : "step", "tokens/s/GPU", "efficiency"}};
   std::string notes;
   for (const SizeRanking& size : sizes) {
     const int64_t gpus = size.plan.cluster.value().gpus;
@@ -36,9 +39,12 @@ std::string sizes_text(const std::vector<SizeRanking>& sizes) {
       continue;
     }
     const auto& [layout, cost] = size.ranking.layouts.front();
+    std::vector<std::string> choice = describe_options(layout);
+    choice.insert(choice.begin(), describe_mesh(layout));
     Row row{format_count(gpus),
-            describe_mesh(layout) + (cost.verdict() == Verdict::tight ? " (tight)" : ""),
-            seconds(cost.time.step), magnitude(first_rate(size)),
+            fmt::to_string(fmt::join(choice, ", ")) +
+                (cost.verdict() == Verdict::tight ? " (tight)" : ""),
+            seconds(steps > 0 ? cost.latency(steps) : cost.time.step), magnitude(first_rate(size)),
             percent(scaling_efficiency(base, size))};
     const auto add = [&](const char* heading, std::string figure) {
       if (rows.front().size() == row.size()) rows.front().emplace_back(heading);

@@ -72,7 +72,9 @@ std::string figures_markup(const Cost& cost, int64_t sampling_steps) {
   }
   markup += figure(cli::bytes(memory.reserved),
                    fmt::format("of {} free: it {}", cli::bytes(memory.available),
-                               memory.verdict() == Verdict::tight ? "is tight" : memory.fits() ? "fits" : "does not fit"),
+                               memory.verdict() == Verdict::tight ? "is tight"
+                               : memory.fits()                    ? "fits"
+                                                                  : "does not fit"),
                    !memory.fits());
   markup += figure(cli::percent(cost.mfu), term_markup("MFU"));
   if (cost.tokens_per_second > 0) {

@@ -21,8 +21,12 @@ size_t width_of(std::string_view text) {
 }  // namespace
 
 std::string describe_cluster(const Cluster& cluster) {
-  const std::string gpus =
-      fmt::format("{} × {}", format_count(cluster.gpus), printable(cluster.gpu.name));
+  const std::string gpus = fmt::format(
+      "{} × {}", format_count(cluster.gpus),
+      printable(cluster.gpu.name) +
+          (cluster.gpu.power_share < 1
+               ? fmt::format(" at {:.0f} W", cluster.gpu.power * cluster.gpu.power_share)
+               : ""));
   if (cluster.nodes() == 1) return gpus + " in one node";
   const bool is_as_node = cluster.nvlink_domain == cluster.gpus_per_node || cluster.gpu.nvlink == 0;
   return fmt::format(

@@ -58,9 +58,11 @@ TEST_CASE("a column layer's backward collectives start before its GEMMs, if they
 TEST_CASE("a scattered transfer sends a part, and its receiver gathers, in both directions") {
   const BlockTable table =
       blocks_under("scatter_pp: true", "pp: 2, tp: 2, tp_sequence_parallel: false");
-  CHECK(outline_of(table, table.from_previous, Entry::forward) == "receive wait all_gather wait");
-  CHECK(outline_of(table, table.to_next, Entry::backward) == "receive wait all_gather wait wait");
-  const Block& output = *table.blocks[table.to_next.block];
+  CHECK(outline_of(table, table.cuts.front().receive, Entry::forward) ==
+        "receive wait all_gather wait");
+  CHECK(outline_of(table, table.cuts.front().send, Entry::backward) ==
+        "receive wait all_gather wait wait");
+  const Block& output = *table.blocks[table.cuts.front().send.block];
   const Body& body = output.bodies[Entry::forward];
   const ValueId sent = std::ranges::find(body, OpKind::send, &Op::kind)->inputs[0];
   CHECK(2 * expected_bytes(output.values[sent]) ==

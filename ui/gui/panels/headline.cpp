@@ -45,7 +45,11 @@ void draw_figures(Ui& ui, const report::Picture& picture, report::Rgb color) {
   const Memory& memory = cost.memory;
   tile(ui, "step", cli::seconds(cost.time.step), step_remark(ui, cost.ranked_seconds()), color);
   tile(ui, "memory", cli::bytes(memory.reserved),
-       fmt::format("{} {}", memory.verdict() == Verdict::tight ? "tight in" : memory.fits() ? "fits in" : "overflows", cli::bytes(memory.available)),
+       fmt::format("{} {}",
+                   memory.verdict() == Verdict::tight ? "tight in"
+                   : memory.fits()                    ? "fits in"
+                                                      : "overflows",
+                   cli::bytes(memory.available)),
        memory.fits() ? color : ui.theme().error);
   if (cost.serving) {
     tile(ui, "prefill", cli::seconds(cost.serving->prefill), "of one request", color);
