@@ -8,15 +8,15 @@ compute_capability: 103
 memory: 275040MiB
 memory_bandwidth: 7750GB/s
 nvlink: 900GB/s
-switch_reduction: 0.695  # fit
+switch_reduction: 0.704  # fit
 power: 1100W
 pcie: 128GB/s
 network: 800Gb/s
 host_memory: 256GiB  # DGX B300: 2 TB for 8
-matmul_efficiency: 0.803  # fit
-attention_efficiency: 0.653  # fit
+matmul_efficiency: 0.788  # fit
+attention_efficiency: 0.65  # fit
 attention: flash3
 flash2_efficiency: 0.25  # as on the B200
-sustained_rate: 0.782  # fit
-fp4_rate: 0.461  # fit
+sustained_rate: 0.786  # fit
+fp4_rate: 0.464  # fit
 gpu_error: 0  # published runs are held of it

@@ -7,14 +7,14 @@ compute_capability: 90
 memory: 143771MiB
 memory_bandwidth: 4800GB/s
 nvlink: 450GB/s
-switch_reduction: 0.879  # fit
+switch_reduction: 0.872  # fit
 power: 700W
 pcie: 64GB/s
 network: 400Gb/s
 host_memory: 256GiB  # DGX H200: 2 TB for 8
-matmul_efficiency: 0.841  # fit
-attention_efficiency: 0.639  # fit
+matmul_efficiency: 0.829  # fit
+attention_efficiency: 0.634  # fit
 attention: flash3
-flash2_efficiency: 0.323  # fit
-sustained_rate: 0.845  # fit
+flash2_efficiency: 0.319  # fit
+sustained_rate: 0.851  # fit
 gpu_error: 0  # published runs are held of it

@@ -11,6 +11,7 @@ power: 600W
 pcie: 64GB/s
 network: 100Gb/s
 host_memory: 180GiB  # Google Cloud G4: 1,440 GB for 8
-matmul_efficiency: 0.892  # fit
-attention_efficiency: 0.709  # fit
-fp4_rate: 0.845  # fit
+matmul_efficiency: 0.936  # fit
+attention_efficiency: 0.704  # fit
+fp4_rate: 0.82  # fit
+fine_scale_rate: 0.756  # fit

@@ -139,12 +139,18 @@ void fuse_routing(Block& block) {
 }
 
 void choose_issuer(Block& block, const Runtime& runtime, bool trains) {
-  if (trains && runtime.fused_kernels && !runtime.compile) return;
+  const bool has_library = trains && runtime.fused_kernels && !runtime.compile;
+  // Only a library with linear layers of its own can add into gradients. It also wraps the
+  // collectives and the residual sums, which other stacks call directly.
+  if (has_library && runtime.fused_accumulation) return;
   const Variant issuer = runtime.compile ? Variant::compiled
                          : trains        ? Variant::eager
                                          : Variant::inference;
   for (Body& body : block.bodies.values) {
-    for (Op& op : body) op.variants[issuer] = !is_bookkeeping(op.kind);
+    for (Op& op : body) {
+      const bool has_no_fused_kernel = is_communication(op.kind) || op.kind == OpKind::add;
+      op.variants[issuer] = has_library ? has_no_fused_kernel : !is_bookkeeping(op.kind);
+    }
   }
 }
 
