@@ -13,10 +13,10 @@ power: 1000W
 pcie: 64GB/s
 network: 400Gb/s
 host_memory: 256GiB  # DGX B200: 2 TB for 8
-matmul_efficiency: 0.709  # fit
+matmul_efficiency: 0.707  # fit
 attention_efficiency: 0.502  # fit
 attention: flash3
 flash2_efficiency: 0.25  # an estimate: the H100's rate for each multiprocessor
-sustained_rate: 0.707  # fit
+sustained_rate: 0.709  # fit
 fp4_rate: 0.602  # fit
 gpu_error: 0  # published runs are held of it

@@ -13,10 +13,10 @@ power: 1100W
 pcie: 128GB/s
 network: 800Gb/s
 host_memory: 256GiB  # DGX B300: 2 TB for 8
-matmul_efficiency: 0.788  # fit
-attention_efficiency: 0.65  # fit
+matmul_efficiency: 0.789  # fit
+attention_efficiency: 0.649  # fit
 attention: flash3
 flash2_efficiency: 0.25  # as on the B200
-sustained_rate: 0.786  # fit
-fp4_rate: 0.464  # fit
+sustained_rate: 0.784  # fit
+fp4_rate: 0.462  # fit
 gpu_error: 0  # published runs are held of it

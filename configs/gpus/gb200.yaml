@@ -15,7 +15,7 @@ pcie: 64GB/s
 host_link: 225GB/s  # NVLink-C2C: 450 GB/s one way for a Grace CPU's two GPUs
 network: 400Gb/s
 host_memory: 240GB  # a Grace CPU has 480 GB for 2
-matmul_efficiency: 0.709  # fit
+matmul_efficiency: 0.707  # fit
 attention_efficiency: 0.502  # fit
 attention: flash3
 flash2_efficiency: 0.25  # as on the B200

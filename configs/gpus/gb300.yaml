@@ -16,10 +16,10 @@ pcie: 64GB/s
 host_link: 225GB/s  # NVLink-C2C: 450 GB/s one way for a Grace CPU's two GPUs
 network: 800Gb/s
 host_memory: 240GB  # a Grace CPU has 480 GB for 2
-matmul_efficiency: 0.788  # fit
-attention_efficiency: 0.65  # fit
+matmul_efficiency: 0.789  # fit
+attention_efficiency: 0.649  # fit
 attention: flash3
 flash2_efficiency: 0.25  # as on the B200
-sustained_rate: 0.914  # fit
-fp4_rate: 0.464  # fit
+sustained_rate: 0.912  # fit
+fp4_rate: 0.462  # fit
 gpu_error: 0  # published runs are held of it

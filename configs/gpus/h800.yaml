@@ -12,9 +12,9 @@ power: 700W
 pcie: 64GB/s
 network: 400Gb/s
 host_memory: 256GiB  # as for the H100
-matmul_efficiency: 0.829  # fit
+matmul_efficiency: 0.831  # fit
 attention_efficiency: 0.634  # fit
 attention: flash3
-flash2_efficiency: 0.319  # fit
-sustained_rate: 0.851  # fit
+flash2_efficiency: 0.322  # fit
+sustained_rate: 0.848  # fit
 gpu_error: 0  # published runs are held of it

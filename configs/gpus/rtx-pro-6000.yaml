@@ -14,4 +14,4 @@ host_memory: 180GiB  # Google Cloud G4: 1,440 GB for 8
 matmul_efficiency: 0.936  # fit
 attention_efficiency: 0.704  # fit
 fp4_rate: 0.82  # fit
-fine_scale_rate: 0.756  # fit
+fine_scale_rate: 0.759  # fit

@@ -122,8 +122,7 @@ KernelTime KernelModel::opaque(const Op& op, const OpWork& work) const {
   return {std::max(constants_.kernel_launch + work.flops / rate, moving), 1};
 }
 
-/// The input is read once, and written in both of the layouts that narrow products need. The host
-/// issues that in the same call as the product.
+/// The input is read once, and written in both of the layouts that narrow products need.
 double KernelModel::fp8_cast_seconds(const Op& op, double launches) const {
   const auto [m, n, k, groups] = gemm_of(op, block_);
   const double written = op.variants[Variant::in_fp4] ? 1 : 2;

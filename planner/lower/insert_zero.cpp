@@ -39,6 +39,12 @@ class Weaver {
       const Service& service = services[i];
       fetch(services, i);
       call(service.begun, Entry::begin);
+      // The two users of a tied bucket follow each other if the layers between scatter nothing.
+      if (scattering != nullptr &&
+          std::ranges::find_first_of(service.scattered, scattering->scattered) !=
+              service.scattered.end()) {
+        finish_scatter();
+      }
       call(service.scattered, Entry::open_gradient);
       call(service.updated, Entry::open_gradient);
       for (const Entry entry : pass.entries) call({sequence[i]}, entry);

@@ -52,7 +52,9 @@ void offload_activations(Block& block) {
     }
   }
   forward.insert(std::ranges::find(forward, OpKind::give, &Op::kind), out.begin(), out.end());
-  backward.insert(backward.begin() + 1, in.begin(), in.end());
+  // Recomputation may come before the gradient is taken.
+  backward.insert(backward.begin() + (backward.front().kind == OpKind::take ? 1 : 0), in.begin(),
+                  in.end());
 }
 
 }  // namespace meshwright

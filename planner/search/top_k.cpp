@@ -126,7 +126,10 @@ std::vector<RankedLayout> TopK::ranked() const {
   for (const auto& entry : tight_ | std::views::take(has_room() ? top_ / 3 : top_)) {
     if (!has_room() || entry->seconds() < fastest_.front()->seconds()) list(*entry);
   }
-  for (const auto& entry : fastest_) list(*entry);
+  for (const auto& entry : fastest_) {
+    // The first may have won a tie against the fastest of its own kind.
+    if (entry->kind != first.kind) list(*entry);
+  }
   return layouts;
 }
 

@@ -104,7 +104,8 @@ def test_a_product_of_few_tokens_reads_less_but_nf4_is_unpacked_first(explain):
 
 
 def test_narrower_products_are_faster(explain):
-    long = {"seq_len": 8192, "global_batch": 1}
+    # With fewer tokens, the host would set the pace.
+    long = {"seq_len": 65536, "global_batch": 1}
     order = ["nvfp4", "mxfp8", "fp8_blockwise", "bf16"]
     times = [explain(workload=long, matmul_dtype=name)["step_time_s"] for name in order]
     assert times == sorted(set(times))
@@ -213,7 +214,7 @@ def test_compiling_fuses_what_eager_pytorch_does_not_and_saves_less(explain):
     job = WAN, {"latent": [8, 64, 64], "global_batch": 1}
     eager, fused = (explain(*job, fused_kernels=each) for each in (False, True))
     compiled = explain(*job, fused_kernels=False, compile=True)
-    assert compiled["step_time_s"] < fused["step_time_s"] < eager["step_time_s"]
+    assert compiled["time"]["compute_s"] < fused["time"]["compute_s"] < eager["time"]["compute_s"]
     assert compiled["memory_bytes"] < fused["memory_bytes"] < eager["memory_bytes"]
 
 

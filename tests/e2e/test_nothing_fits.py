@@ -47,5 +47,6 @@ def test_remedies_keep_to_the_framework_and_work(plan):
 
 def test_a_fixed_share_of_layers_is_named_as_the_cause(plan):
     layout = {"recompute": "full", "recompute_layers": "1/32", "offload": "layerwise"}
+    layout |= {"offload_activations": False}
     cluster = {"gpu": {"from": "h100", "memory": "60GiB"}, "gpus": 1, "host_memory": "1TiB"}
     assert "leave `recompute_layers` open" in plan("llama3-8b", cluster, 1, layout=layout)["help"]

@@ -19,7 +19,9 @@ def test_plans_are_ranked(meshwright, write_plan):
     assert 0 < report["costed"] < report["candidates"]
     assert len(report["plans"]) == 3
     times = [plan["step_time_s"] for plan in report["plans"]]
-    assert times == sorted(times)
+    # The first is the simplest of those within 2% of the fastest.
+    assert times[1:] == sorted(times[1:])
+    assert times[0] <= 1.02 * times[1]
     for plan in report["plans"]:
         layout = plan["layout"]
         assert layout["pp"] * layout["dp"] * layout["sp"] * layout["tp"] == 8
@@ -38,7 +40,7 @@ def test_text_is_a_table_with_a_row_for_each_plan(meshwright, write_plan):
     lines = meshwright("plan", write_plan(**JOB), "--top", 3).stdout.splitlines()
     assert [line.split()[0] for line in lines[4:7]] == ["1", "2", "3"]
     assert "The fastest in less memory:" in lines
-    assert any(line.startswith("1 beats 2 by") for line in lines)
+    assert any(line.startswith(("1 beats 2 by", "1 ties with 2")) for line in lines)
 
 
 def test_the_savings_add_up_to_the_winners_lead(meshwright, write_plan):
@@ -104,7 +106,7 @@ def test_advice_names_the_cause_and_no_more_gpus_than_it_takes(meshwright, write
         plan = write_plan(model=model, cluster={"gpu": "h100", "nodes": nodes}, workload=workload)
         return meshwright.json("plan", plan, status=1)["diagnostics"][0]["help"]
 
-    assert advice("llama3-8b", 1, extra_memory="75GiB").endswith("lower `extra_memory`")
+    assert advice("llama3-8b", 1, extra_memory="78GiB").endswith("lower `extra_memory`")
     assert advice("llama3-405b", 3).endswith("use 32 GPUs")
 
 

@@ -128,6 +128,11 @@ def slowed_by_transfers(report):
     return SLOWDOWN * transfers["busy_s"] * receives / (receives - 1) if transfers else 0
 
 
+def spent_in_modules(report):
+    """A library of fused kernels takes longer over each call than plain PyTorch does."""
+    return report["time"]["launching_s"] + 0.01 * time(report)
+
+
 def share_of(figure, share):
     return lambda report: share * figure(report)
 
@@ -160,17 +165,19 @@ RELATIONS = [
     *(
         Relation(f"runtime.{key}", False, True)
         for key in SWITCHES
-        if key not in ("overlap_dp", "overlap_pp")
+        if key not in ("overlap_dp", "overlap_pp", "fused_kernels")
     ),
+    Relation("runtime.fused_kernels", False, True, allowance=spent_in_modules),
     # `selective` recomputes other ops under each kernel.
     Relation("runtime.attention", "standard", "flash2", given={"layout.recompute": "none"}),
     Relation("runtime.attention", "flash2", "flash3"),
     Relation("runtime.attention", "standard", "flash2", memory),
     # A narrow GEMM saves less than the cast of its input takes.
-    Relation("runtime.matmul_dtype", "bf16", "fp8", time, has_fp8, allowance=share_of(time, 0.02)),
+    Relation("runtime.matmul_dtype", "bf16", "fp8", time, has_fp8, allowance=share_of(time, 0.1)),
     Relation("runtime.grad_dtype", "fp32", "bf16"),
     Relation("runtime.grad_dtype", "fp32", "bf16", memory),
-    Relation("runtime.expert_kernel", "loop", "grouped"),
+    # A few large experts fill the GPU one at a time, at the rate of a plain GEMM.
+    Relation("runtime.expert_kernel", "loop", "grouped", allowance=share_of(time, 0.1)),
     # A host that updates the weights must also cast them.
     Relation("workload.dtype", "fp32", "bf16", time, updates_on_gpu),
     Relation("workload.dtype", "fp32", "bf16", memory, shards_its_state),

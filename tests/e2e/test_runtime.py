@@ -38,7 +38,7 @@ TP, DP = {"tp": 2, "dp": 4}, {"dp": 8, "zero": 1}
         ("overlap_dp", False, {"dp_shard": 8}, 1, -1),
         ("overlap_tp", True, TP, -1, 0),
         ("grad_dtype", "bf16", DP, -1, -1),
-        ("matmul_dtype", "fp8", DP, -1, 0),
+        ("matmul_dtype", "fp8", DP, -1, -1),
         ("compile_regions", True, {"tp": 8}, -1, 0),
         ("overlap_tp_backward", True, TP, -1, 0),
         ("overlap_pp", True, {"pp": 4, "dp": 2, "virtual_stages": 2}, -1, 0),

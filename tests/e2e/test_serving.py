@@ -112,7 +112,8 @@ def test_a_pipeline_has_a_batch_on_each_stage(explain):
     one = explain("llama3-8b", 1, global_batch=8)
     four = explain("llama3-8b", 4, {"pp": 4}, global_batch=32)
     assert (four["layout"]["num_micro_batches"], four["layout"]["micro_batch_size"]) == (4, 8)
-    assert 1 < four["decode_s"] / one["decode_s"] < 1.25
+    # The last stage sets the pace: with the head, it reads 1.21 times a quarter of the weights.
+    assert 1.2 < four["decode_s"] / one["decode_s"] < 1.4
 
 
 def test_plan_ranks_by_tokens_within_the_limits(meshwright, served):

@@ -45,14 +45,14 @@ def test_a_loop_over_experts_costs_the_host_a_launch_for_each(explain):
         return explain(layout, runtime, "qwen3-30b-a3b", seq_len=512, global_batch=8)["step_time_s"]
 
     # Each of 48 layers has 16 local experts with 3 matrices, and multiplies 3 times with each.
-    assert step("loop", 8) > 48 * 16 * 3 * 3 * 76e-6 > step("grouped", 8)
+    assert step("loop", 8) - step("grouped", 8) > 48 * 15 * 3 * 3 * 20e-6
     assert step("loop", 4) > 1.5 * step("loop", 8)
 
 
-def test_fp8_costs_the_host_nothing_more(explain):
+def test_fp8_costs_the_host_its_casts(explain):
     usual, fp8 = (explain({"tp": 8}, {"matmul_dtype": t}, seq_len=256) for t in ("bf16", "fp8"))
     assert usual["time"]["launching_s"] > usual["step_time_s"] / 2
-    assert fp8["step_time_s"] == pytest.approx(usual["step_time_s"], rel=0.001)
+    assert 1.05 < fp8["step_time_s"] / usual["step_time_s"] < 1.3
 
 
 def test_reductions_that_outlast_a_backward_pass_do_not_add_up_over_the_stages(explain):

@@ -267,15 +267,21 @@ SteadyState ScheduleGraphs::of(const Pipeline& pipeline, const RunEnds& ends) {
   const int64_t rounds = has_rounds && !step.piles_up           ? 3
                          : settles_early && pipeline.stages > 2 ? 2
                                                                 : 4;
-  const int64_t settled = rounds * step.round;
+  Pipeline part = pipeline;
+  part.micro_batches = rounds * step.round;
+  if (has_rounds) {
+    // A short last round has other chunks in flight, so it stays.
+    part.micro_batches += pipeline.micro_batches % step.round;
+    while (part.micro_batches < pipeline.micro_batches && round_size(part) != step.round)
+      part.micro_batches += step.round;
+  }
+  const int64_t settled = part.micro_batches;
   if (pipeline.schedule == Schedule::listed || pipeline.micro_batches <= settled) {
     step.longer = cached(pipeline, ends);
     return step;
   }
   step.rounds =
       static_cast<double>(pipeline.micro_batches - settled) / static_cast<double>(step.round);
-  Pipeline part = pipeline;
-  part.micro_batches = settled;
   step.longer = cached(part, ends);
   part.micro_batches -= step.round;
   if (step.piles_up) step.shorter = cached(part, ends);

@@ -171,6 +171,8 @@ void Interpreter::start(const Instruction& instruction) {
     if (result.shape[0].depends_on_data())
       message.result_sizes[1] = rows_for(message.rows_received);
   }
+  if (op.kind == OpKind::copy && !result.shape.empty() && result.shape[0].depends_on_data())
+    message.result_sizes[1] = source.size(1);
   const auto send_off = [&] {
     return op.kind == OpKind::copy ? start_copy(message) : communicator_.start(message);
   };

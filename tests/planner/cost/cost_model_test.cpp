@@ -46,7 +46,7 @@ bool is_recurrent(OpKind kind) {
 /// The most that a role has allocated, found by walking every op of its step.
 double scan_liveness(const Role& role) {
   const auto on_device = [](const Value& value) {
-    return value.on_host ? 0 : value.copies * expected_bytes(value);
+    return value.on_host || value.is_view ? 0 : value.copies * expected_bytes(value);
   };
   double bytes = 0;
   for (const Unit& unit : role.code->units) {
