@@ -10,7 +10,7 @@ power: 400W
 pcie: 32GB/s
 network: 200Gb/s
 host_memory: 128GiB  # DGX A100 320GB: 1 TB for 8
-matmul_efficiency: 0.866  # fit
+matmul_efficiency: 0.864  # fit
 attention_efficiency: 0.61  # fit
-sustained_rate: 0.917  # fit
+sustained_rate: 0.924  # fit
 gpu_error: 0  # published runs are held of it

@@ -10,7 +10,7 @@ power: 400W
 pcie: 32GB/s
 network: 200Gb/s
 host_memory: 256GiB  # as for the A100
-matmul_efficiency: 0.866  # fit
+matmul_efficiency: 0.864  # fit
 attention_efficiency: 0.61  # fit
-sustained_rate: 0.917  # fit
+sustained_rate: 0.924  # fit
 gpu_error: 0  # it computes as the A100 does

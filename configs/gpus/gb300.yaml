@@ -10,16 +10,16 @@ memory: 284208MiB
 memory_bandwidth: 8000GB/s
 nvlink: 900GB/s
 nvlink_domain: 72
-switch_reduction: 0.704  # fit
+switch_reduction: 0.706  # fit
 power: 1400W
 pcie: 64GB/s
 host_link: 225GB/s  # NVLink-C2C: 450 GB/s one way for a Grace CPU's two GPUs
 network: 800Gb/s
 host_memory: 240GB  # a Grace CPU has 480 GB for 2
-matmul_efficiency: 0.789  # fit
+matmul_efficiency: 0.787  # fit
 attention_efficiency: 0.649  # fit
 attention: flash3
 flash2_efficiency: 0.25  # as on the B200
-sustained_rate: 0.912  # fit
-fp4_rate: 0.462  # fit
+sustained_rate: 0.913  # fit
+fp4_rate: 0.469  # fit
 gpu_error: 0  # published runs are held of it

@@ -13,7 +13,7 @@ pcie: 64GB/s
 network: 200Gb/s
 host_memory: 256GiB  # as for the H100
 matmul_efficiency: 0.93  # an estimate: so few tensor cores wait neither for memory nor for power
-attention_efficiency: 0.85  # an estimate, likewise
+attention_efficiency: 0.985  # fit
 attention: flash3
 flash2_efficiency: 0.6  # an estimate, likewise
 sustained_rate: 1  # an estimate, likewise

@@ -15,6 +15,6 @@ host_memory: 256GiB  # DGX H200: 2 TB for 8
 matmul_efficiency: 0.831  # fit
 attention_efficiency: 0.634  # fit
 attention: flash3
-flash2_efficiency: 0.322  # fit
-sustained_rate: 0.848  # fit
+flash2_efficiency: 0.321  # fit
+sustained_rate: 0.853  # fit
 gpu_error: 0  # published runs are held of it

@@ -10,6 +10,6 @@ power: 350W
 pcie: 32GB/s
 network: 25Gb/s
 host_memory: 192GiB  # AWS g6e.48xlarge: 1,536 GiB for 8
-matmul_efficiency: 0.716  # fit
-attention_efficiency: 0.609  # fit
-fine_scale_rate: 0.759  # fit
+matmul_efficiency: 0.717  # fit
+attention_efficiency: 0.61  # fit
+fine_scale_rate: 0.76  # fit

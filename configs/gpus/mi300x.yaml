@@ -13,5 +13,5 @@ network: 400Gb/s
 host_memory: 231GiB  # Azure ND MI300X v5: 1,850 GiB for 8
 matmul_efficiency: 0.51  # an estimate, as is the next; only their products with `sustained_rate` are fitted
 attention_efficiency: 0.3
-sustained_rate: 0.628  # fit
-fp8_rate: 0.551  # fit
+sustained_rate: 0.627  # fit
+fp8_rate: 0.557  # fit

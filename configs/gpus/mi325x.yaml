@@ -14,5 +14,5 @@ network: 400Gb/s
 host_memory: 288GiB  # an estimate: 2.25 TiB for 8
 matmul_efficiency: 0.51  # as on the MI300X
 attention_efficiency: 0.3  # as on the MI300X
-sustained_rate: 0.628  # fit
-fp8_rate: 0.551  # fit
+sustained_rate: 0.627  # fit
+fp8_rate: 0.557  # fit

@@ -11,7 +11,7 @@ power: 600W
 pcie: 64GB/s
 network: 100Gb/s
 host_memory: 180GiB  # Google Cloud G4: 1,440 GB for 8
-matmul_efficiency: 0.936  # fit
-attention_efficiency: 0.704  # fit
-fp4_rate: 0.82  # fit
-fine_scale_rate: 0.759  # fit
+matmul_efficiency: 0.935  # fit
+attention_efficiency: 0.703  # fit
+fp4_rate: 0.816  # fit
+fine_scale_rate: 0.76  # fit

@@ -11,6 +11,6 @@ pcie: 32GB/s
 network: 10Gb/s
 host_memory: 64GiB  # an estimate: a workstation
 matmul_efficiency: 1  # fit
-attention_efficiency: 0.691  # fit
-sustained_rate: 0.854  # fit
+attention_efficiency: 0.7  # fit
+sustained_rate: 0.856  # fit
 gpu_error: 0  # published runs are held of it

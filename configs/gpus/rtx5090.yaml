@@ -12,5 +12,5 @@ pcie: 64GB/s
 network: 10Gb/s
 host_memory: 64GiB  # an estimate: a workstation
 matmul_efficiency: 1  # fit
-attention_efficiency: 0.691  # fit
-sustained_rate: 0.854  # fit
+attention_efficiency: 0.7  # fit
+sustained_rate: 0.856  # fit

@@ -224,6 +224,7 @@ BlockTable BlockTableMaker::block_table(const Layout& layout) {
   }
   block_table.runs = blocks.forward.runs;
   std::vector<BlockTable::BlockSlots> of_encoders;
+  of_encoders.reserve(blocks.forward_encoders.distinct.size());
   for (const auto& each : blocks.forward_encoders.distinct) {
     of_encoders.push_back(next(each.is_layer));
   }

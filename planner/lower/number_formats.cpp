@@ -2,6 +2,7 @@
 // costed: the simulator and the executor compute in the value's `dtype`.
 
 #include <algorithm>
+#include <ranges>
 #include <vector>
 
 #include "planner/lower/runtime_passes.h"
@@ -28,13 +29,12 @@ void narrow_gemm_inputs(Block& block, MatmulType type) {
   if (bytes == 0) return;
   // Backwards, so that a gather is known to be narrow before its input is.
   std::vector<bool> is_needed_wide(block.values.size());
-  for (size_t entry = kCount<Entry>; entry-- > 0;) {
-    const Body& body = block.bodies.values[entry];
-    for (auto op = body.rbegin(); op != body.rend(); ++op) {
-      if (op->kind == OpKind::wait || op->kind == OpKind::probe) continue;
-      const bool takes_narrow = is_narrow_gemm(*op) ||
-                                (op->kind == OpKind::all_gather && !is_needed_wide[op->outputs[0]]);
-      for (const ValueId id : op->inputs) is_needed_wide[id] = is_needed_wide[id] || !takes_narrow;
+  for (const Body& body : block.bodies.values | std::views::reverse) {
+    for (const Op& op : body | std::views::reverse) {
+      if (op.kind == OpKind::wait || op.kind == OpKind::probe) continue;
+      const bool takes_narrow =
+          is_narrow_gemm(op) || (op.kind == OpKind::all_gather && !is_needed_wide[op.outputs[0]]);
+      for (const ValueId id : op.inputs) is_needed_wide[id] = is_needed_wide[id] || !takes_narrow;
     }
   }
   for (const Body& body : block.bodies.values) {
@@ -79,6 +79,13 @@ void choose_state_formats(Block& block, const Runtime& runtime, bool has_layer_m
     }
   }
   if (narrows) working.element_bytes = bytes_of(*runtime.gather_dtype);
+  // Transformer Engine casts each matrix once a step, and keeps it by rows and by columns
+  // (`get_weight_workspace`, under Megatron's `is_first_microbatch`).
+  const bool keeps_casts = runtime.fused_kernels && runtime.fused_accumulation && !runtime.compile;
+  if (runtime.matmul_dtype && keeps_casts && !narrows && has_layer_matrices &&
+      !state.weights_for_each_use) {
+    working.copies = 1 + 2 * narrow_bytes(*runtime.matmul_dtype) / bytes_of(working.dtype);
+  }
 }
 
 }  // namespace meshwright

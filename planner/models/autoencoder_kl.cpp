@@ -35,7 +35,7 @@ struct AutoencoderKl final : CostedArchitecture {
   }
 
   void check_sizes(const Field& field) const override {
-    const int64_t least = std::max<int64_t>({halvings, is_video ? 1 + kTimeHalvings : 1});
+    const auto least = std::max<int64_t>(halvings, is_video ? 1 + kTimeHalvings : 1);
     if (levels() >= least) return;
     field.reject("input.value",
                  fmt::format("`vae` has {} levels, which are too few for its stride", levels()),

@@ -224,7 +224,7 @@ std::optional<fs::path> find_in_hub_cache(std::string_view name) {
   constexpr int64_t kLongestCommit = 256;
   std::string commit = head_of_file(folder / "refs" / "main", kLongestCommit);
   commit.erase(commit.find_last_not_of(" \r\n") + 1);
-  const fs::path snapshot = folder / "snapshots" / commit;
+  fs::path snapshot = folder / "snapshots" / commit;
   if (commit.empty() || !holds_model(snapshot)) return std::nullopt;
   return snapshot;
 }

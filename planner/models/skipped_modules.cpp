@@ -46,7 +46,8 @@ std::vector<std::string> as_wildcards(std::string text) {
   std::vector<std::string> all{text};
   if (close != text.npos) {
     all = pieces_of(text.substr(open + 1, close - open - 1), '|');
-    for (std::string& each : all) each = text.substr(0, open) + each + text.substr(close + 1);
+    for (std::string& each : all)
+      each = fmt::format("{}{}{}", text.substr(0, open), each, text.substr(close + 1));
   }
   const auto is_wildcard = [](const std::string& each) {
     return each.find_first_of("()[]{}|?+\\") == each.npos;

@@ -235,8 +235,10 @@ void read_measured(const Field& field, Plan& plan) {
       continue;
     }
     Findings unused;
-    const auto [file, layout] =
+    const std::pair<Field, Field> named =
         entry.is_mapping() ? read_file_entry(entry) : std::pair(entry, Field({}, "", 0, unused));
+    const Field& file = named.first;
+    const Field& layout = named.second;
     read_named_file(file, plan.folder, "input.measured", [&](const std::string& text) {
       // The Trainer's log may begin with a Python dict, whose keys are in single quotes.
       const size_t key = text.find_first_not_of("{ \t\r\n");

@@ -35,7 +35,7 @@ void add_expert_trials(const Plan& plan, PartialLayout trial, Trials& trials) {
     if (!written.ep && !written.etp) grids.emplace_back(1, ranks);
   }
   std::ranges::sort(grids);
-  grids.erase(std::unique(grids.begin(), grids.end()), grids.end());
+  grids.erase(std::ranges::unique(grids).begin(), grids.end());
   for (const auto& [ep, etp] : grids) {
     if (ep > plan.model.value().backbone().experts.count) continue;
     trial.ep = ep;

@@ -74,6 +74,7 @@ OF_RUNS = [
     *share("sustained_rate", 0.85, GEFORCE, INSTINCT),
     *share("matmul_efficiency", 0.9, GEFORCE),
     *share("attention_efficiency", 0.75, GEFORCE),
+    *share("attention_efficiency", 0.85, ("h20",)),
     *share("fp8_rate", 0.85, INSTINCT),
     Constant("narrow_gain", 1.2),
     Constant("attention_gain", 1),

@@ -3,16 +3,17 @@
 import argparse
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+import yaml
 from allocator import fit_memory
-from constants import OF_KERNELS, OF_RUNS, Constant, ship, shipped
-from timings import Timing, predict, read_timings
+from constants import CONFIGS, OF_KERNELS, OF_RUNS, Constant, ship, shipped
 from numpy.typing import NDArray
 from published import Json, Overrides, Run, explain, read_runs, tolerance_of
 from ranges import fit_ranges
+from timings import Timing, predict, read_timings
 
 Vector = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -34,11 +35,13 @@ def informs_fit(run: Run) -> bool:
 
 
 def overrides_of(values: Values) -> Overrides:
+    @cache
     def of_gpu(gpu: str) -> Json:
+        own = yaml.safe_load((CONFIGS / "gpus" / f"{gpu}.yaml").read_text())
         return {
             constant.key: f"{value}{constant.unit}"
             for constant, value in values.items()
-            if not constant.gpus or gpu in constant.gpus
+            if gpu in constant.gpus or not (constant.gpus or constant.key in own)
         }
 
     return of_gpu
@@ -77,7 +80,7 @@ class Fit:
         most = np.log([constant.most for constant in self.constants])
         names, places, counts = np.unique(self.sources, return_inverse=True, return_counts=True)
         tolerances = np.array([tolerance_of(name) for name in names])
-        shares = ((names != without) / np.sqrt(counts) * (0.1 / tolerances) ** 1.5)[places]
+        shares = ((names != without) / np.sqrt(counts) * (0.1 / tolerances) ** 1.7)[places]
         step = np.zeros_like(logs)
         for _ in range(30):
             weighted = slopes.T * shares / np.hypot(errors + slopes @ step, SCALE)
@@ -109,7 +112,7 @@ class Fit:
 
 def fit_of_kernels(program: Path, timings: Sequence[Timing]) -> Fit:
     def ratios(values: Values, chosen: Mask) -> list[float]:
-        some = [timings[i] for i in np.flatnonzero(chosen)]
+        some = [timings[i] for i in np.flatnonzero(chosen).tolist()]
         said = predict(program, some, overrides_of(values))
         return [seconds / each.seconds for each, seconds in zip(some, said, strict=True)]
 
@@ -120,7 +123,7 @@ def fit_of_kernels(program: Path, timings: Sequence[Timing]) -> Fit:
 def reports_on(
     program: Path, runs: Sequence[Run], known: Values, values: Values, chosen: Mask
 ) -> list[tuple[Run, Json]]:
-    some = [runs[i] for i in np.flatnonzero(chosen)]
+    some = [runs[i] for i in np.flatnonzero(chosen).tolist()]
     return list(zip(some, explain(program, some, overrides_of(known | values)), strict=True))
 
 

@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -108,7 +108,7 @@ def delta_rule(form: str, batch: int, tokens: int, key_heads: int, heads: int) -
         %o: {of(128 * heads)} = delta_rule(%q, %k, %v, %dt, %bias, %a, %beta) {{key_dim = 128}}"""
 
 
-KERNELS = {
+KERNELS: dict[str, Callable[..., str]] = {
     each.__name__: each for each in (gemm, experts, attention, decode, latent_decode, delta_rule)
 }
 
@@ -116,7 +116,7 @@ KERNELS = {
 def kernels_program(timings: Sequence[Timing]) -> str:
     """Each rank runs one kernel."""
     roles = [
-        f"role [{rank}] {{ {KERNELS[each.kind](each.format, *each.sizes)} }}"  # type: ignore[operator]
+        f"role [{rank}] {{ {KERNELS[each.kind](each.format, *each.sizes)} }}"
         for rank, each in enumerate(timings)
     ]
     return "\n".join([f"program ranks {len(roles)}", *roles])

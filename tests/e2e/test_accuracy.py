@@ -5,9 +5,9 @@ from statistics import mean, median
 import pytest
 import yaml
 from constants import CONFIGS, CONSTANTS, shipped
-from timings import predict, read_timings
 from published import explain, read_runs, tolerance_of
 from ranges import KEYS
+from timings import predict, read_timings
 
 
 def median_error(meshwright, runs, unit="_s"):

@@ -225,7 +225,8 @@ def test_xdits_runner_gives_each_model_its_own_request(meshwright):
 def test_into_changes_the_flags_of_the_parts(meshwright, write_plan):
     script = meshwright.folder / "job.sh"
     script.write_text(
-        "torchrun --nproc_per_node 2 -m xfuser.runner --model Wan2.1-T2V --ulysses_degree 2 --enable_model_cpu_offload\n"
+        "torchrun --nproc_per_node 2 -m xfuser.runner --model Wan2.1-T2V "
+        "--ulysses_degree 2 --enable_model_cpu_offload\n"
     )
     plan = write_plan(
         layout={"ulysses": 2, "vae_parallel": 2, "vae_tiling": True, "offload_idle": False}

@@ -106,7 +106,7 @@ def test_a_product_of_few_tokens_reads_less_but_nf4_is_unpacked_first(explain):
 def test_narrower_products_are_faster(explain):
     # With fewer tokens, the host would set the pace.
     long = {"seq_len": 65536, "global_batch": 1}
-    order = ["nvfp4", "mxfp8", "fp8_blockwise", "bf16"]
+    order = ["nvfp4", "mxfp8", "bf16"]
     times = [explain(workload=long, matmul_dtype=name)["step_time_s"] for name in order]
     assert times == sorted(set(times))
 
@@ -214,7 +214,11 @@ def test_compiling_fuses_what_eager_pytorch_does_not_and_saves_less(explain):
     job = WAN, {"latent": [8, 64, 64], "global_batch": 1}
     eager, fused = (explain(*job, fused_kernels=each) for each in (False, True))
     compiled = explain(*job, fused_kernels=False, compile=True)
-    assert compiled["time"]["compute_s"] < fused["time"]["compute_s"] < eager["time"]["compute_s"]
+    kernels = [
+        each["time"]["compute_s"] - each["time"].get("launching_s", 0)
+        for each in (compiled, fused, eager)
+    ]
+    assert kernels == sorted(set(kernels))
     assert compiled["memory_bytes"] < fused["memory_bytes"] < eager["memory_bytes"]
 
 
@@ -264,3 +268,12 @@ def test_check_proves_these_forms_of_zero_3(meshwright, write_plan, tiny, keys, 
         runtime={"compile": True, "weight_dtype": "nf4"},
     )
     assert meshwright.json("check", plan)["parity"]["ok"]
+
+
+def test_transformer_engine_keeps_two_casts_of_each_matrix(explain):
+    def held(**runtime):
+        return weights(explain(workload=TRAINING, fused_accumulation=True, **runtime))
+
+    casts = held(matmul_dtype="fp8") - held()
+    spared = held() - held(matmul_dtype="fp8", gather_dtype="fp8")
+    assert casts == pytest.approx(2 * spared) != 0

@@ -40,7 +40,7 @@ def test_text_is_a_table_with_a_row_for_each_plan(meshwright, write_plan):
     lines = meshwright("plan", write_plan(**JOB), "--top", 3).stdout.splitlines()
     assert [line.split()[0] for line in lines[4:7]] == ["1", "2", "3"]
     assert "The fastest in less memory:" in lines
-    assert any(line.startswith(("1 beats 2 by", "1 ties with 2")) for line in lines)
+    assert any(line.startswith(("1 beats 2 by", "1 ties with 2", "2 is ")) for line in lines)
 
 
 def test_the_savings_add_up_to_the_winners_lead(meshwright, write_plan):

@@ -128,11 +128,6 @@ def slowed_by_transfers(report):
     return SLOWDOWN * transfers["busy_s"] * receives / (receives - 1) if transfers else 0
 
 
-def spent_in_modules(report):
-    """A library of fused kernels takes longer over each call than plain PyTorch does."""
-    return report["time"]["launching_s"] + 0.01 * time(report)
-
-
 def share_of(figure, share):
     return lambda report: share * figure(report)
 
@@ -154,6 +149,10 @@ class Relation:
 
 
 STANDARD = {"runtime.attention": "standard"}
+# A library of fused kernels takes longer over each call than plain PyTorch does.
+OF_A_LIBRARY = ("fused_kernels", "fused_accumulation")
+QUICK_HOST = {f"cluster.gpu.{key}_dispatch": "1us" for key in ("kernel", "group", "collective")}
+QUICK_HOST["cluster.gpu.op_overhead"] = "1us"
 RELATIONS = [
     Relation("cluster.network", "200Gb/s", "400Gb/s"),
     Relation("cluster.gpu.nvlink", "200GB/s", "400GB/s"),
@@ -165,9 +164,12 @@ RELATIONS = [
     *(
         Relation(f"runtime.{key}", False, True)
         for key in SWITCHES
-        if key not in ("overlap_dp", "overlap_pp", "fused_kernels")
+        if key not in ("overlap_dp", "overlap_pp", *OF_A_LIBRARY)
     ),
-    Relation("runtime.fused_kernels", False, True, allowance=spent_in_modules),
+    *(
+        Relation(f"runtime.{key}", False, True, given=QUICK_HOST, allowance=share_of(time, 0.02))
+        for key in OF_A_LIBRARY
+    ),
     # `selective` recomputes other ops under each kernel.
     Relation("runtime.attention", "standard", "flash2", given={"layout.recompute": "none"}),
     Relation("runtime.attention", "flash2", "flash3"),

@@ -33,8 +33,9 @@ def megatron_log(tp=2, hidden=4096, **others):
     lines = [f"  {name} {'.' * (48 - len(name))} {value}" for name, value in arguments.items()]
     for step, time in enumerate([31000.0, 9000.0, 2500.0, 2400.0, 2600.0], 1):
         lines.append(
-            f" [2026-01-05 10:00:0{step}] iteration {step:8d}/     100 | consumed samples: {32 * step:12d} |"
-            f" elapsed time per iteration (ms): {time} | global batch size:    32 | lm loss: 9.1E+00 |"
+            f" [2026-01-05 10:00:0{step}] iteration {step:8d}/     100 |"
+            f" consumed samples: {32 * step:12d} | elapsed time per iteration (ms): {time} |"
+            " global batch size:    32 | lm loss: 9.1E+00 |"
         )
     lines += [
         f"[Rank {rank}] (after 1 iterations) memory (MB) | allocated: 30000.00"

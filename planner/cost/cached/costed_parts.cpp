@@ -1,6 +1,7 @@
 #include "planner/cost/cached/costed_parts.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "planner/cost/collectives.h"
 #include "planner/job/framework.h"
@@ -26,8 +27,8 @@ Grouping neighbours(int64_t ranks, int64_t world) {
 
 }  // namespace
 
-CostedParts::CostedParts(const Recipe& recipe, const Cluster& cluster)
-    : recipe_(recipe), cluster_(cluster) {
+CostedParts::CostedParts(Recipe recipe, Cluster cluster)
+    : recipe_(std::move(recipe)), cluster_(std::move(cluster)) {
   const Model& model = recipe_.model;
   for (const auto& part : model.costed_parts) {
     const auto vae = part->vae();

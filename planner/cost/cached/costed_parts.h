@@ -44,7 +44,7 @@ struct PipelinePeak {
 /// Of one recipe on one cluster. It keeps what it works out, so each thread needs its own.
 class CostedParts {
  public:
-  CostedParts(const Recipe& recipe, const Cluster& cluster);
+  CostedParts(Recipe recipe, Cluster cluster);
 
   [[nodiscard]] bool empty() const { return !recipe_.model.has_costed_parts(); }
 
