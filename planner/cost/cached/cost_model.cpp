@@ -52,6 +52,13 @@ double gradient_shards(const StageSummaries& stages, int64_t stage) {
   return bytes;
 }
 
+/// Megatron gathers MXFP8 weights in 16 bits even when it keeps only their casts, which are half of
+/// what is counted (`reuse_grad_buf_for_mxfp8_param_ag`). So `gather_dtype` does not tell.
+bool may_keep_only_casts(const Runtime& runtime) {
+  return runtime.matmul_dtype == MatmulType::mxfp8 && !runtime.gather_dtype &&
+         runtime.fused_kernels && runtime.fused_accumulation && !runtime.compile;
+}
+
 BackboneMemory backbone_memory(const StageSummaries& stages, int64_t stage) {
   return {total(resident_by_use(stages, stage)), total_peak(stages, stage)};
 }
@@ -172,9 +179,14 @@ Reservation CostModel::reservation(const StageSummaries& stages, const Layout& l
   }
   const double factor = memory_correction_.factor(layout);
   const double extra = recipe_.workload.extra_memory;
-  return reservation_of((peak + extra) * factor, (lasting + extra) * factor,
-                        available_memory(cluster_, layout), recipe_.runtime, cluster_.gpu.constants,
-                        holes * factor);
+  const Runtime& runtime = recipe_.runtime;
+  Reservation memory = reservation_of((peak + extra) * factor, (lasting + extra) * factor,
+                                      available_memory(cluster_, layout), runtime,
+                                      cluster_.gpu.constants, holes * factor);
+  if (may_keep_only_casts(runtime) && recipe_.workload.trains() && layout.zero < 3) {
+    memory.low -= factor * peak_by_use(stages, stage)[Use::weights] / 2;
+  }
+  return memory;
 }
 
 std::pair<int64_t, Reservation> CostModel::fullest(const StageSummaries& stages,
