@@ -1,6 +1,7 @@
 #include "planner/lower/differentiate.h"
 
 #include <algorithm>
+#include <iterator>
 #include <numeric>
 #include <ranges>
 #include <stdexcept>
@@ -74,7 +75,8 @@ void split_backward(Block& block) {
   Body& backward = block.bodies[Entry::backward];
   const auto moved =
       std::ranges::stable_partition(backward, [](const Op& op) { return op.updates.empty(); });
-  block.bodies[Entry::weights].assign(moved.begin(), moved.end());
+  block.bodies[Entry::weights].assign(std::move_iterator(moved.begin()),
+                                      std::move_iterator(moved.end()));
   backward.erase(moved.begin(), moved.end());
 }
 

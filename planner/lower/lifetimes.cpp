@@ -10,6 +10,13 @@ namespace {
 
 constexpr std::array kLifeCycle{Entry::forward, Entry::backward, Entry::weights, Entry::retire};
 
+/// In the order of `operands`, without its copy.
+void for_each_operand(const Op& op, const auto& visit) {
+  for (const ValueIds* part : {&op.outputs, &op.updates, &op.inputs}) {
+    for (const ValueId id : *part) visit(id);
+  }
+}
+
 bool is_awaited(const Op& start, std::span<const Op> later) {
   return std::ranges::any_of(later, [&](const Op& op) {
     return op.kind == OpKind::wait && handle_of(op) == handle_of(start);
@@ -23,6 +30,7 @@ void insert_waits(Block& block) {
   for (const Entry entry : kLifeCycle) {
     Body& written = block.bodies[entry];
     if (written.empty() && entry != Entry::retire) continue;
+    if (deferred.empty() && std::ranges::none_of(written, is_communication, &Op::kind)) continue;
     const Body due = std::exchange(deferred, {});
     Body body;
     body.reserve(2 * written.size() + due.size());
@@ -40,7 +48,7 @@ void insert_releases(Block& block) {
   std::vector<const Op*> last_use(block.values.size());
   for (const Entry entry : kLifeCycle) {
     for (const Op& op : block.bodies[entry]) {
-      for (const ValueId id : operands(op)) last_use[id] = &op;
+      for_each_operand(op, [&](ValueId id) { last_use[id] = &op; });
     }
   }
   for (const Entry entry : kLifeCycle) {
@@ -48,13 +56,16 @@ void insert_releases(Block& block) {
     body.reserve(2 * block.bodies[entry].size());
     for (Op& op : block.bodies[entry]) {
       ValueIds over;
-      for (const ValueId id : operands(op)) {
-        if (block.values[id].scope != Scope::micro_batch || last_use[id] != &op) continue;
+      for_each_operand(op, [&](ValueId id) {
+        if (last_use[id] != &op || block.values[id].scope != Scope::micro_batch) return;
         last_use[id] = nullptr;
         over.push_back(id);
-      }
+      });
       if (op.kind != OpKind::release) body.push_back(std::move(op));
-      if (!over.empty()) body.push_back({OpKind::release, std::move(over)});
+      if (over.empty()) continue;
+      Op& release = body.emplace_back();
+      release.kind = OpKind::release;
+      release.inputs = std::move(over);
     }
     block.bodies[entry] = std::move(body);
   }

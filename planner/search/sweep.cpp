@@ -98,9 +98,10 @@ class Worker {
       std::vector<Candidate> candidates;
       const int64_t orders = work_item.mesh->orders();
       for (int64_t number = work_item.first; const Layout& layout : *work_item.batching) {
-        candidates.push_back({layout, model_.lower_bound(layout), number});
+        candidates.push_back({layout, model_.lower_bound(layout), number, candidates.size()});
         number += orders * std::ssize(candidates_.recomputes);
       }
+      lacks_.assign(candidates.size() * work_item.mesh->mappings.size(), {});
       for (const RecomputeChoice& choice : candidates_.recomputes) {
         try_choice(choice, candidates, *work_item.mesh, bounds, result);
         if (candidates.empty()) break;
@@ -117,7 +118,13 @@ class Worker {
     Layout layout;
     PipelineLowerBound lower_bound;
     int64_t number = 0;
+    size_t index = 0;            ///< In its batching.
     bool is_fast_enough = true;  ///< With the current choice.
+  };
+
+  /// What a candidate lacks of room under one mapping, as far as earlier choices have found out.
+  struct LackOfRoom {
+    std::optional<double> plain, full;
   };
 
   /// What bounds the cost of each order of one mapping. An exhaustive search has no passes.
@@ -187,10 +194,15 @@ class Worker {
       const RankMapping& mapping = mesh.mappings[i];
       for (Candidate& candidate : candidates) {
         if (!bounds.may_fit[i]) break;
+        LackOfRoom& lack = lacks_[candidate.index * mesh.mappings.size() + i];
         if (choice.fits_share) {
-          try_least_share(candidate, mapping, bounds, candidate.number + first, result);
+          try_least_share(candidate, mapping, bounds, lack, candidate.number + first, result);
         } else if (candidate.is_fast_enough) {
-          try_mapping(candidate, mapping, bounds, candidate.number + first, result);
+          const auto memory =
+              try_mapping(candidate, mapping, bounds, candidate.number + first, result);
+          if (!memory || choice.offloaded || !choice.layers.is_all()) continue;
+          if (choice.mode == Recompute::none) lack.plain = memory_budget_.lack_of_room(*memory);
+          if (choice.mode == Recompute::full) lack.full = memory_budget_.lack_of_room(*memory);
         }
       }
       first += std::ssize(mapping.orders);
@@ -198,8 +210,10 @@ class Worker {
     }
   }
 
-  void try_mapping(Candidate& candidate, const RankMapping& mapping, const Bounds& bounds,
-                   int64_t number, SweepResult& result) {
+  /// Returns the candidate's memory, unless the bounds ruled out every order.
+  std::optional<Reservation> try_mapping(Candidate& candidate, const RankMapping& mapping,
+                                         const Bounds& bounds, int64_t number,
+                                         SweepResult& result) {
     const TopK& top_k = result.top_k;
     Layout& layout = candidate.layout;
     std::optional<StageSummaries> stages;
@@ -230,6 +244,7 @@ class Worker {
         result.top_k.offer(layout, model_.cost(*stages, layout), number + static_cast<int64_t>(i));
       }
     }
+    return stages ? std::optional(memory) : std::nullopt;
   }
 
   double lack_of_room_with(Layout& layout, const RecomputeChoice& choice) {
@@ -242,7 +257,7 @@ class Worker {
   /// looked for from one below where that line meets the budget. Any other layout has no such
   /// candidate.
   void try_least_share(Candidate& candidate, const RankMapping& mapping, const Bounds& bounds,
-                       int64_t number, SweepResult& result) {
+                       const LackOfRoom& lack, int64_t number, SweepResult& result) {
     const bool prunes = !options_.exhaustive;
     if (!prunes) result.costed += std::ssize(mapping.orders);
     Layout& layout = candidate.layout;
@@ -267,9 +282,9 @@ class Worker {
     };
     if (!any_could_enter()) return;
     set_mapping(layout, mapping);
-    const double plain = lack_of_room_with(layout, {});
+    const double plain = lack.plain ? *lack.plain : lack_of_room_with(layout, {});
     if (plain <= 0) return;
-    const double full = lack_of_room_with(layout, {Recompute::full});
+    const double full = lack.full ? *lack.full : lack_of_room_with(layout, {Recompute::full});
     if (full > 0) return;
     const double share = plain / (plain - full);
     count = std::max<int64_t>(1, static_cast<int64_t>(share * static_cast<double>(most)));
@@ -330,6 +345,7 @@ class Worker {
   MemoryBudget memory_budget_;
   double budget_;  ///< Allocated.
   double host_budget_;
+  std::vector<LackOfRoom> lacks_;  ///< Of the current work item, by candidate and then by mapping.
   std::map<std::pair<const MeshCandidates*, bool>, std::vector<LayerParameterWork>>
       parameter_works_;
   std::map<std::tuple<const RankMapping*, size_t, bool>, Diagnostics> verdicts_;

@@ -69,9 +69,16 @@ Amount peak_of(const StageInvocations& stage, const ParameterWorkFootprint<Amoun
   boost::container::small_vector<EnumTable<Phase, FootprintOf<Amount>>, 4> routines(
       stage.passes.size());
   for (size_t passes = 0; passes < routines.size(); ++passes) {
+    // Equal lists are stored once, and a phase often has the list of the one before it.
+    const SlotInvocation* last = nullptr;
+    FootprintOf<Amount> footprint;
     for (const Phase phase : every<Phase>()) {
-      if (!is_called(phase, step.pipeline.schedule)) continue;
-      routines[passes][phase] = footprint_of<Amount>(stage.passes[passes][phase], blocks);
+      const InvocationList invocations = stage.passes[passes][phase];
+      if (invocations.empty() || !is_called(phase, step.pipeline.schedule)) continue;
+      if (std::exchange(last, invocations.data()) != invocations.data()) {
+        footprint = footprint_of<Amount>(invocations, blocks);
+      }
+      routines[passes][phase] = footprint;
     }
   }
   routines.front()[Phase::begin] = parameter_work.begin;

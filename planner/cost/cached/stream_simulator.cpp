@@ -112,12 +112,15 @@ void StreamSimulator::simulate(const StageInvocations& stage,
   time.chunks.resize(stage.chunks.size());
   for (int32_t passes = 0; passes < std::ssize(stage.passes); ++passes) {
     RoutineTimes& times = time.routines[passes];
+    const auto& lists = stage.passes[passes];
+    const auto time_of = [&](Phase phase) {
+      const bool runs = !lists[phase].empty() && is_called(phase, layout_->schedule);
+      return runs ? simulate<false>(lists[phase], phase, nullptr) : RoutineTime{};
+    };
     // The first forward pass comes last, so that what it collects is still there.
-    for (const Phase phase : {Phase::forward, Phase::backward, Phase::last_backward, Phase::inputs,
-                              Phase::weights, Phase::last_weights, Phase::first_forward}) {
-      const InvocationList invocations = stage.passes[passes][phase];
-      const bool runs = !invocations.empty() && is_called(phase, layout_->schedule);
-      times[phase] = runs ? simulate<false>(invocations, phase, nullptr) : RoutineTime{};
+    for (const Phase phase : {Phase::backward, Phase::last_backward, Phase::inputs, Phase::weights,
+                              Phase::last_weights, Phase::first_forward}) {
+      times[phase] = time_of(phase);
     }
     for (size_t chunk = 0; chunk < stage.chunks.size(); ++chunk) {
       if (stage.chunks[chunk].passes != passes) continue;
@@ -129,6 +132,10 @@ void StreamSimulator::simulate(const StageInvocations& stage,
       }
       time.chunks[chunk] = {passes, not_before};
     }
+    // Equal lists are stored once, and the two phases differ only in what the first collects.
+    const bool is_like_first =
+        collected_.empty() && lists[Phase::forward].data() == lists[Phase::first_forward].data();
+    times[Phase::forward] = is_like_first ? times[Phase::first_forward] : time_of(Phase::forward);
   }
   time.routines.front()[Phase::begin] = parameter_work.begin;
   time.routines.front()[Phase::finish] = parameter_work.finish;
