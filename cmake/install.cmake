@@ -12,6 +12,8 @@ install(TARGETS ${libraries} EXPORT MeshwrightTargets LIBRARY COMPONENT runtime)
 install(TARGETS meshwright RUNTIME COMPONENT runtime)
 install(DIRECTORY sim/record/python/ DESTINATION ${CMAKE_INSTALL_LIBDIR}/meshwright-recorder
   COMPONENT runtime FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY exec/script/python/ DESTINATION ${CMAKE_INSTALL_LIBDIR}/meshwright-trial
+  COMPONENT runtime FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE)
 foreach(part meshwright_preload
     meshwright_runtime meshwright_rank meshwright_engine meshwright-rank meshwright_explorer)
   if(TARGET ${part})
@@ -42,7 +44,7 @@ if(SKBUILD)
 endif()
 
 install(DIRECTORY planner sim exec DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/meshwright
-  FILES_MATCHING PATTERN *.h REGEX "/(sim/local/kernels|sim/local/runtime|sim/record/python|sim/record/preload|exec/rank)$" EXCLUDE)
+  FILES_MATCHING PATTERN *.h REGEX "/(sim/local/kernels|sim/local/runtime|sim/record/python|sim/record/preload|exec/rank|exec/script/python)$" EXCLUDE)
 install(DIRECTORY configs/ DESTINATION ${CMAKE_INSTALL_DATADIR}/meshwright)
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/meshwright)
 

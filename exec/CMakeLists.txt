@@ -1,6 +1,7 @@
 # The supervisor's side, which needs no tensor.
 add_library(meshwright_exec SHARED
   admission.cpp
+  as_run.cpp
   bench_ulysses.cpp
   calibrate.cpp
   worker_group.cpp
@@ -11,10 +12,21 @@ add_library(meshwright_exec SHARED
   rank_process.cpp
   rendezvous.cpp
   run.cpp
+  script/listener.cpp
+  script/run_script.cpp
+  script/scratch.cpp
+  script/start_launcher.cpp
+  script/start_ranks.cpp
+  script/trials.cpp
+  spawn.cpp
   trace.cpp
   verdict.cpp
 )
 target_link_libraries(meshwright_exec PUBLIC meshwright_sim Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
+
+# What times the user's script, in its own interpreter.
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/script/python
+  ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/meshwright-trial SYMBOLIC)
 
 if(NOT MESHWRIGHT_TORCH)
   return()
@@ -23,9 +35,12 @@ endif()
 add_library(meshwright_rank SHARED
   rank/cpu_platform.cpp
   rank/warm_up_collectives.cpp
+  rank/early_receives.cpp
+  rank/expert_kernels.cpp
   rank/fused_attention.cpp
   rank/gloo.cpp
   rank/gpu_platform.cpp
+  rank/linear_kernels.cpp
   rank/native_kernels.cpp
   rank/process_groups.cpp
   rank/solo.cpp

@@ -1,10 +1,12 @@
 #include "exec/launch.h"
 
+#include <array>
 #include <charconv>
 #include <cstdlib>
 #include <limits>
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include "planner/base/limits.h"
 #include "planner/base/quantity.h"
@@ -111,6 +113,12 @@ std::optional<Launch> find_launch(const Environment& environment) {
   // A batch script has SLURM_PROCID and SLURM_NTASKS too, but only a step has this.
   if (environment("SLURM_STEP_NUM_TASKS").value_or("1") != "1") return from_slurm(variables);
   return std::nullopt;
+}
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
 }
 
 std::string first_host(std::string_view list) {

@@ -31,6 +31,8 @@ std::optional<std::string> process_environment(const char* name);
 /// here. Throws a `Failure` if a variable is missing or malformed.
 std::optional<Launch> find_launch(const Environment& environment = process_environment);
 
+std::string host_name();
+
 /// The first host of a Slurm host list such as `gpu[007-012,020],fat1`.
 std::string first_host(std::string_view list);
 

@@ -73,6 +73,11 @@ std::optional<Measurement> measure(std::span<const RankStatus> ranks, const Mesh
       }
     }
   }
+  for (const RankStatus& status : ranks) {
+    for (size_t i = 0; i < std::min(steps, status.steps.size()); ++i) {
+      if (status.steps[i].after_save) result.step_times[i] = status.steps[i].total;
+    }
+  }
   result.step_time = median(result.step_times);
 
   for (const auto& [stage, members] : stages) {

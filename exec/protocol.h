@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -12,8 +13,9 @@
 
 // What a supervisor and its rank processes say to each other, as lines of JSON on `kChannelFd`. A
 // rank reads one `Assignment`, and answers with beats while it lives, a sample for each step, and
-// at the end a result or a fault. It exits when the channel closes. Both sides are always of one
-// build, so none of this is a stored format.
+// at the end a result or a fault. It exits when the channel closes. A rank of the user's script
+// (script/python) reads nothing, and sends its result so far with each step. Both sides are always
+// of one build, so none of this is a stored format.
 namespace meshwright {
 
 inline constexpr int kChannelFd = 3;
@@ -52,9 +54,10 @@ struct Task {
   bool loads_eagerly = false;  ///< CUDA's kernels; docs/gpu.md says when that is needed.
   Sweep sweep;
   UlyssesShape shape;
+  std::vector<std::string> script;  ///< The user's, which runs in place of the plan's program.
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Task, kind, plan, timed_steps, twin, verify, trace, solo,
-                                   loads_eagerly, sweep, shape)
+                                   loads_eagerly, sweep, shape, script)
 
 struct Assignment {
   Task task;
@@ -76,19 +79,31 @@ struct StepSample {
   double in_pipeline = 0;     ///< or until another stage sends.
   double loss = 0;            ///< On the last stage; negative if it is not finite.
   int64_t compiles = 0;       ///< Regions that it prepared.
+  bool after_save = false;    ///< It counts from the end of a save, for which its peers waited.
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepSample, total, in_collectives, in_pipeline, loss, compiles)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(StepSample, total, in_collectives, in_pipeline,
+                                                loss, compiles, after_save)
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CallSite, file, line, ranks)
+
+/// Where a rank of the user's script is.
+struct Position {
+  CallSite site;
+  std::map<std::string, int64_t> collectives;  ///< How many it has started, by group.
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Position, site, collectives)
 
 /// What a rank is doing. It is sent several times a second.
 struct Beat {
   int64_t progress = 0;  ///< Grows for as long as the rank gets anywhere.
   std::string waits_in;  ///< Empty while it computes.
+  Position position;
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Beat, progress, waits_in)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Beat, progress, waits_in, position)
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TraceSpan, name, stream, detail, begin, end)
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Diagnostic, rule, key, message, help, severity, ranks)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Diagnostic, rule, key, message, help, severity, ranks, sites)
 
 /// `Parity` without its tensors.
 struct Verification {
@@ -100,9 +115,10 @@ struct Verification {
   Diagnostics diagnostics;
   double seconds = 0;
   bool replay_exact = true;
+  double tolerance_used = 0;  ///< Negative as `max_abs_diff` is.
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Verification, ranks, tensors, max_abs_diff, mismatched, missing,
-                                   diagnostics, seconds, replay_exact)
+                                   diagnostics, seconds, replay_exact, tolerance_used)
 
 struct RankResult {
   std::string device;
@@ -115,10 +131,13 @@ struct RankResult {
   std::vector<TraceSpan> trace;
   Profile profile;
   std::vector<double> ulysses_seconds;  ///< An iteration: strict, then `uaa`.
+  int capability = 0;                   ///< As `Platform` gives it.
+  std::vector<std::string> written;     ///< By a script, on one rank of each machine.
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankResult, device, device_name, threads, warmed_groups,
-                                   allocated_bytes, reserved_bytes, verification, trace, profile,
-                                   ulysses_seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RankResult, device, device_name, threads,
+                                                warmed_groups, allocated_bytes, reserved_bytes,
+                                                verification, trace, profile, ulysses_seconds,
+                                                capability, written)
 
 /// How a rank stands, as its supervisor sees it.
 struct RankStatus {
@@ -131,6 +150,8 @@ struct RankStatus {
     threw,
     out_of_memory,
     lost_peer,  ///< A communication failed, which is mostly the echo of another rank's fault.
+    saving,     ///< A script was about to save, and is held there.
+    left,       ///< A script came to its own end.
   };
   Rank rank = 0;
   State state = running;
@@ -140,9 +161,12 @@ struct RankStatus {
   bool stalled = false;      ///< Its supervisor saw no progress for the whole timeout.
   std::vector<StepSample> steps;
   RankResult result;  ///< Once it has finished.
+  Position position;
+
+  [[nodiscard]] bool is_done() const { return state == finished || state == left; }
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankStatus, rank, state, error, waits_in, interrupted, stalled,
-                                   steps, result)
+                                   steps, result, position)
 
 /// How a task ended.
 struct Outcome {

@@ -6,10 +6,8 @@
 #include <fstream>
 #include <system_error>
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -41,51 +39,43 @@ int64_t oom_kills() {
       .ranks = {rank}});
 }
 
-/// Runs between fork and exec in a process with threads, so it only makes system calls.
-[[noreturn]] void become_rank(const char* program, const char* rank, int channel, pid_t parent) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != parent) _exit(1);
-  std::signal(SIGINT, SIG_IGN);  // Ctrl-C reaches the whole process group; the supervisor acts.
-  dup2(STDERR_FILENO, STDOUT_FILENO);  // Gloo and NCCL log there, and it is the report's.
-  dup2(channel, kChannelFd);
-  fcntl(kChannelFd, F_SETFD, 0);
-  execl(program, program, rank, nullptr);  // The rank is only there for `ps` to show.
-  _exit(127);
-}
-
 }  // namespace
 
+// The rank is only among the words for `ps` to show.
 RankProcess::RankProcess(const Assignment& assignment)
-    : oom_kills_at_start_(oom_kills()), status_{.rank = assignment.rank} {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    fail_to_start(assignment.rank);
-  }
-  const std::string program = rank_program();
-  const std::string rank = fmt::to_string(assignment.rank);
-  const pid_t parent = getpid();
-  pid_ = fork();
-  if (pid_ == 0) become_rank(program.c_str(), rank.c_str(), ends[1], parent);
-  close(ends[1]);
-  channel_ = ends[0];
-  if (pid_ < 0) {
-    close(channel_);
-    fail_to_start(assignment.rank);
-  }
+    : RankProcess(assignment.rank,
+                  ProcessCommand{{rank_program().string(), fmt::to_string(assignment.rank)}}) {
   // If this fails the rank is dead, which `listen` finds.
   const std::string line = to_line(assignment);
   send(channel_, line.data(), line.size(), MSG_NOSIGNAL);
 }
 
+RankProcess::RankProcess(Rank rank, const ProcessCommand& command)
+    : has_own_group_(command.has_own_group),
+      oom_kills_at_start_(oom_kills()),
+      status_{.rank = rank} {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) fail_to_start(rank);
+  pid_ = spawn(command, ends[1]);
+  close(ends[1]);
+  channel_ = ends[0];
+  if (pid_ < 0) {
+    close(channel_);
+    fail_to_start(rank);
+  }
+}
+
+RankProcess::RankProcess(Rank rank, int connection)
+    : channel_(connection), oom_kills_at_start_(oom_kills()), status_{.rank = rank} {}
+
 RankProcess::~RankProcess() {
-  if (channel_ < 0) return;
+  if (channel_ >= 0) close(channel_);
   kill();
-  close(channel_);
-  waitpid(pid_, nullptr, 0);
+  if (pid_ > 0) waitpid(pid_, nullptr, 0);
 }
 
 void RankProcess::kill() const {
-  if (channel_ >= 0) ::kill(pid_, SIGKILL);  // Once it is reaped, its id may be another's.
+  if (pid_ > 0) ::kill(has_own_group_ ? -pid_ : pid_, SIGKILL);
 }
 
 RankStatus RankProcess::status() const {
@@ -125,37 +115,48 @@ void RankProcess::take_in(const nlohmann::json& line) {
   if (line.contains("beat")) {
     const auto beat = line["beat"].get<Beat>();
     status_.waits_in = beat.waits_in;
+    status_.position = beat.position;
     if (std::exchange(progress_, beat.progress) == beat.progress) return;
   } else if (line.contains("step")) {
     status_.steps.push_back(line["step"]);
+    if (line.contains("so_far")) status_.result = line["so_far"];
   } else if (line.contains("result")) {
     status_.state = RankStatus::finished;
     status_.result = line["result"];
+  } else if (line.contains("leaves")) {
+    // Of a child, the exit status will tell.
+    if (pid_ == 0) status_.state = RankStatus::left;
   } else {
     status_.state = line["fault"];
     status_.error = line["error"];
+    if (line.contains("site")) status_.position.site = line["site"];
   }
   last_progress_ = last_beat_;
 }
 
 void RankProcess::reap() {
   close(std::exchange(channel_, -1));
+  const bool is_child = pid_ > 0;
+  if (is_child && has_own_group_) {
+    // Until it is reaped, its id is still that of its group, in which workers may be left.
+    siginfo_t ended{};
+    waitid(P_PID, pid_, &ended, WEXITED | WNOWAIT);
+    kill();
+  }
   int code = 0;
-  waitpid(pid_, &code, 0);
+  if (is_child) waitpid(std::exchange(pid_, 0), &code, 0);
   // Launchers stop a job by signalling whole process groups, and that is no fault of this rank's.
   const int signal = WIFSIGNALED(code) ? WTERMSIG(code) : 0;
-  if (status_.state != RankStatus::running || (signal != 0 && signal == pending_interrupt())) {
-    return;
-  }
+  const bool was_stopped = pending_interrupt() != 0 && (!is_child || signal == pending_interrupt());
+  if (status_.state != RankStatus::running || was_stopped) return;
 
-  status_.state = RankStatus::died;
-  if (signal == SIGKILL && oom_kills() > oom_kills_at_start_) {
+  last_progress_ = Clock::now();
+  status_.state = has_own_group_ && code == 0 ? RankStatus::left : RankStatus::died;
+  if ((signal == SIGKILL || !is_child) && oom_kills() > oom_kills_at_start_) {
     status_.state = RankStatus::out_of_memory;
     status_.error = "the kernel killed it";
-  } else if (signal != 0) {
-    status_.error = fmt::format("signal {} ({})", signal, strsignal(signal));
-  } else {
-    status_.error = fmt::format("exit status {}", WEXITSTATUS(code));
+  } else if (is_child) {
+    status_.error = describe_ending(code);
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include "exec/clock.h"
 #include "exec/protocol.h"
+#include "exec/spawn.h"
 
 namespace meshwright {
 
@@ -15,6 +16,9 @@ namespace meshwright {
 class RankProcess {
  public:
   explicit RankProcess(const Assignment& assignment);
+  RankProcess(Rank rank, const ProcessCommand& command);
+  /// One that the user's launcher started, and that ends when `connection` is closed.
+  RankProcess(Rank rank, int connection);
   ~RankProcess();
   RankProcess(const RankProcess&) = delete;
   RankProcess& operator=(const RankProcess&) = delete;
@@ -26,6 +30,7 @@ class RankProcess {
   [[nodiscard]] RankStatus status() const;
 
   [[nodiscard]] RankStatus::State state() const { return status_.state; }
+  [[nodiscard]] bool is_done() const { return status_.is_done(); }
   [[nodiscard]] const std::vector<StepSample>& steps() const { return status_.steps; }
   [[nodiscard]] Clock::time_point last_progress() const { return last_progress_; }
 
@@ -37,7 +42,8 @@ class RankProcess {
   void take_in(const nlohmann::json& line);
   void reap();
 
-  pid_t pid_ = 0;
+  pid_t pid_ = 0;  ///< 0 if it is not this process's child.
+  bool has_own_group_ = false;
   int channel_ = -1;
   int64_t oom_kills_at_start_;
   std::string unread_;

@@ -1,11 +1,9 @@
 #include "exec/rendezvous.h"
 
 #include <algorithm>
-#include <array>
 #include <future>
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include "exec/clock.h"
 #include "exec/engine.h"
@@ -18,13 +16,8 @@ namespace {
 constexpr double kPulseLostAfter = 4;
 constexpr double kReportsDueAfter = 2;  ///< Counted from the alarm, or the last report.
 constexpr double kVerdictDueAfter = 5;
+constexpr double kAnswerDueAfter = 5;
 constexpr double kLeavingTakes = 2;
-
-std::string host_name() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
 
 bool serves(const Launch& launch) { return launch.rank == 0 && !launch.store_is_served; }
 
@@ -35,14 +28,14 @@ void sleep_for(double seconds) { std::this_thread::sleep_for(Seconds(seconds)); 
 /// c10d's client waits for ever on a server that is frozen, and through any signal. So each call
 /// runs on a thread that can be left behind.
 template <class Call>
-auto Rendezvous::within_timeout(Call call) const {
+auto Rendezvous::within_timeout(Call call, double timeout) const {
   std::packaged_task<std::invoke_result_t<Call>()> task(std::move(call));
   auto answer = task.get_future();
   std::thread(std::move(task)).detach();
   for (const auto start = Clock::now();
        answer.wait_for(Seconds(0.1)) != std::future_status::ready;) {
     const bool must_end = pending_interrupt() != 0 || store_is_lost_;
-    if (seconds_since(start) > (must_end ? kLeavingTakes : timeout_)) lose("it does not answer");
+    if (seconds_since(start) > (must_end ? kLeavingTakes : timeout)) lose("it does not answer");
   }
   try {
     return answer.get();
@@ -54,7 +47,9 @@ auto Rendezvous::within_timeout(Call call) const {
 
 template <class Method, class... Arguments>
 auto Rendezvous::ask(Method method, Arguments... arguments) const {
-  return within_timeout(std::bind_front(method, store_, std::move(arguments)...));
+  // Behind a link that has failed, TCP says nothing for minutes. A large job's store is slower.
+  const double due = kAnswerDueAfter + 20 * poll_interval();
+  return within_timeout(std::bind_front(method, store_, std::move(arguments)...), due);
 }
 
 void Rendezvous::lose(std::string_view why) const {
@@ -78,7 +73,7 @@ void Rendezvous::lose(std::string_view why) const {
 
 Rendezvous::Rendezvous(const Launch& launch, double timeout) : launch_(launch), timeout_(timeout) {
   const StoreAddress address{launch.host, launch.port, serves(launch), patience_for(timeout)};
-  store_ = within_timeout(std::bind_front(engine().open_store, address));
+  store_ = within_timeout(std::bind_front(engine().open_store, address), timeout);
   job_ = fmt::format("meshwright/{}", launch.attempt);
   job_ += fmt::format("/{}", ask(&Store::add, fmt::format("{}/joined/{}", job_, launch.rank), 1));
   ask(&Store::add, key(0, "host/" + host_name()), 1);
@@ -105,6 +100,16 @@ std::string Rendezvous::key(int64_t round, std::string_view name) const {
 }
 
 std::string Rendezvous::prefix() const { return key(round_, "ranks"); }
+
+std::string Rendezvous::share(const std::function<std::string()>& make) {
+  const std::string name = key(round_, "shared");
+  if (launch_.rank == 0) ask(&Store::set, name, make());
+  while (!ask(&Store::check, name)) {
+    if (alarmed()) lose("rank 0 has stopped answering");
+    sleep_for(poll_interval());
+  }
+  return ask(&Store::get, name);
+}
 
 int64_t Rendezvous::ranks_here() { return ask(&Store::add, key(0, "host/" + host_name()), 0); }
 

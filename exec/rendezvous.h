@@ -34,6 +34,9 @@ class Rendezvous {
   /// The job's processes on this machine. Known after `agree`.
   int64_t ranks_here();
 
+  /// What `make` gives on rank 0. Once a round.
+  std::string share(const std::function<std::string()>& make);
+
   /// Of the keys of this round.
   [[nodiscard]] std::string prefix() const;
 
@@ -54,7 +57,7 @@ class Rendezvous {
   [[nodiscard]] std::string key(int64_t round, std::string_view name) const;
   [[nodiscard]] double poll_interval() const;
   template <class Call>
-  auto within_timeout(Call call) const;
+  auto within_timeout(Call call, double timeout) const;
   template <class Method, class... Arguments>
   auto ask(Method method, Arguments... arguments) const;
   [[noreturn]] void lose(std::string_view why) const;

@@ -7,8 +7,10 @@
 #include <fmt/format.h>
 
 #include "exec/admission.h"
+#include "exec/as_run.h"
 #include "exec/trace.h"
 #include "planner/cost/cached/serving_cost.h"
+#include "planner/job/describe_layout.h"
 #include "planner/lower/generation.h"
 #include "planner/plan/resolve.h"
 #include "planner/search/search.h"
@@ -31,20 +33,11 @@ Cost cost_as_run(const Job& job, const std::optional<Cluster>& cluster,
       stage ? model.memory(stages, job.layout, *stage) : model.worst_memory(stages, job.layout)};
 }
 
-/// `stage` is that of a solo rank.
-Prediction predict(const Job& job, const std::optional<Cluster>& cluster,
-                   std::optional<int64_t> stage) {
-  const Cost cost = cost_as_run(job, cluster, stage);
-  Prediction prediction{cost.memory};
-  if (!cluster) return prediction;
-
-  const StepTime& time = cost.time;
-  prediction.step_time = time.step;
-  prediction.time.compute = time.compute;
-  for (const Group group : every<Group>()) {
-    if (group != Group::pp) prediction.time.collective += time.exposed[group];
-  }
-  prediction.time.waiting = std::max(0.0, time.step - time.compute - prediction.time.collective);
+Prediction predict_own(Job job, const std::optional<Cluster>& cluster,
+                       std::optional<int64_t> stage) {
+  Prediction prediction = predict(job, cluster, stage);
+  job.runtime = executor_storage(job.runtime);
+  prediction.memory = cost_as_run(job, cluster, stage).memory;
   return prediction;
 }
 
@@ -67,7 +60,10 @@ Parity parity_of(const Verification& verification, const Runtime& runtime) {
   Parity parity{verification.ranks, verification.tensors, verification.max_abs_diff,
                 verification.mismatched, verification.missing};
   if (runtime.compile_regions) parity.replay_exact = verification.replay_exact;
-  if (parity.max_abs_diff < 0) parity.max_abs_diff = std::numeric_limits<double>::infinity();
+  parity.tolerance_used = verification.tolerance_used;
+  for (double* figure : {&parity.max_abs_diff, &*parity.tolerance_used}) {
+    if (*figure < 0) *figure = std::numeric_limits<double>::infinity();
+  }
   if (!verification.diagnostics.empty()) parity.diagnostic = verification.diagnostics.front();
   return parity;
 }
@@ -92,13 +88,18 @@ LayoutRun run_layout(const Plan& plan, const Layout& layout, const Task& task,
                      const RunOptions& options, WorkerGroup& worker_group) {
   Job planned{recipe_of(plan), layout};
   planned.model = without_costed_parts(planned.model);
-  planned.runtime = as_run(planned.runtime);
-  LayoutRun run{layout, options.twin ? twin_of(planned) : planned};
+  if (options.twin) planned = twin_of(planned);
+  LayoutRun run{layout, planned};
   run.setup.device = worker_group.on_cpu() ? "cpu" : "cuda";
   const Mesh mesh(layout);
   const auto solo_stage =
       options.solo ? std::optional(mesh[Group::pp].index_of(*options.solo)) : std::nullopt;
-  run.predicted = predict(run.job, plan.cluster, solo_stage);
+  const auto predict_on = [&](int capability) {
+    run.job.runtime = as_run(planned, capability);
+    run.predicted = predict_own(run.job, plan.cluster, solo_stage);
+  };
+  predict_on(worker_group.on_cpu() ? 0 : kNewestCapability);
+  if (options.top) run.planned_time = predict(planned, plan.cluster, solo_stage).step_time;
   if (worker_group.on_cpu() && !worker_group.launched_size()) {
     check_host_memory(run.job, options.solo ? std::optional(run.predicted.memory) : std::nullopt,
                       run.diagnostics);
@@ -108,6 +109,9 @@ LayoutRun run_layout(const Plan& plan, const Layout& layout, const Task& task,
   const Outcome outcome = worker_group.perform(task);
   run.diagnostics = outcome.faults;
   run.measured = measure(outcome.ranks, mesh);
+  if (outcome.faults.empty() && !outcome.ranks.empty()) {
+    predict_on(outcome.ranks.front().result.capability);
+  }
   if (run.measured && options.solo) model_the_rest(run, plan.cluster, *run.measured);
   if (outcome.faults.empty() && !outcome.ranks.empty()) take_results(run, outcome.ranks, options);
   return run;
@@ -135,7 +139,46 @@ Diagnostics faults_of(const std::vector<LayoutRun>& runs) {
   return faults;
 }
 
+/// The times are those of Meshwright's kernels, and need not rank layouts as the plan's would.
+void warn_of_other_order(const std::vector<LayoutRun>& runs, Diagnostics& diagnostics) {
+  constexpr double kTie = 1.01;
+  for (const LayoutRun& faster : runs) {
+    for (const LayoutRun& slower : runs) {
+      if (!faster.planned_time || !slower.planned_time ||
+          *faster.planned_time * kTie >= *slower.planned_time ||
+          faster.predicted.step_time <= slower.predicted.step_time) {
+        continue;
+      }
+      diagnostics.push_back(
+          {.rule = "device.other_kernels",
+           .key = "runtime",
+           .message = fmt::format("with the plan's `runtime`, {} should beat {}; with the kernels "
+                                  "that ran, it should not",
+                                  describe_layout(faster.layout), describe_layout(slower.layout)),
+           .help = "time your own job, with `meshwright run PLAN --top K -- SCRIPT`",
+           .severity = Severity::warning});
+      return;
+    }
+  }
+}
+
 }  // namespace
+
+Prediction predict(const Job& job, const std::optional<Cluster>& cluster,
+                   std::optional<int64_t> stage) {
+  const Cost cost = cost_as_run(job, cluster, stage);
+  Prediction prediction{cost.memory};
+  if (!cluster) return prediction;
+
+  const StepTime& time = cost.time;
+  prediction.step_time = time.step;
+  prediction.time.compute = time.compute;
+  for (const Group group : every<Group>()) {
+    if (group != Group::pp) prediction.time.collective += time.exposed[group];
+  }
+  prediction.time.waiting = std::max(0.0, time.step - time.compute - prediction.time.collective);
+  return prediction;
+}
 
 Pace pace_of(const Job& job, const std::optional<Cluster>& cluster, double step_time) {
   const Workload workload = as_whole_pass(job).workload;
@@ -190,6 +233,7 @@ RunReport run_plan(const Plan& plan, const RunOptions& options, WorkerGroup& wor
     std::ranges::stable_sort(report.runs, {}, ranking_time);
     report.diagnostics = faults_of(report.runs);
     report.diagnostics.insert(report.diagnostics.begin(), warnings.begin(), warnings.end());
+    warn_of_other_order(report.runs, report.diagnostics);
     keep(report);
     if (!goes_on) break;
   }

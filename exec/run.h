@@ -34,6 +34,7 @@ struct LayoutRun {
   Layout layout;  ///< As planned,
   Job job;        ///< and what ran, which may be its twin.
   Prediction predicted;
+  std::optional<double> planned_time;  ///< Of a step with the plan's own `runtime`.
   /// Under `solo`, only compute and memory are measured. The rest of its step comes from the cost
   /// model with kernels as fast as those measured, or is left out if there is no cluster.
   std::optional<Measurement> measured;
@@ -56,6 +57,10 @@ struct Pace {
 };
 
 Pace pace_of(const Job& job, const std::optional<Cluster>& cluster, double step_time);
+
+/// What the cost model says of a job. `stage` is that of a solo rank.
+Prediction predict(const Job& job, const std::optional<Cluster>& cluster,
+                   std::optional<int64_t> stage = std::nullopt);
 
 inline std::string_view backend_for(std::string_view device) {
   return device == "cpu" ? "gloo" : "nccl";

@@ -39,15 +39,38 @@ struct Wording {
   std::string_view rule, what, help;
 };
 
+/// The lines of the user's script at which `blamed` are.
+std::vector<CallSite> sites_of(std::span<const RankStatus> ranks, const std::vector<Rank>& blamed) {
+  std::vector<CallSite> sites;
+  for (const RankStatus& status : ranks) {
+    const CallSite& own = status.position.site;
+    if (own.file.empty() || !std::ranges::binary_search(blamed, status.rank)) continue;
+    auto known = std::ranges::find_if(sites, [&](const CallSite& each) {
+      return each.file == own.file && each.line == own.line;
+    });
+    if (known == sites.end()) known = sites.insert(known, {own.file, own.line});
+    known->ranks.push_back(status.rank);
+  }
+  return sites;
+}
+
 void report(const Wording& wording, std::span<const RankStatus> ranks, Diagnostics& faults) {
   const std::vector<Rank> found = ranks_in(ranks, wording.state);
   if (found.empty()) return;
   const std::string& error = std::ranges::find(ranks, found.front(), &RankStatus::rank)->error;
-  faults.push_back({.rule = std::string(wording.rule),
-                    .message = fmt::format("{} {}{}{}", name_ranks(found), wording.what,
-                                           error.empty() ? "" : ": ", error),
-                    .help = std::string(wording.help),
-                    .ranks = found});
+  Diagnostic fault{.rule = std::string(wording.rule),
+                   .message = fmt::format("{} {}{}{}", name_ranks(found), wording.what,
+                                          error.empty() ? "" : ": ", error),
+                   .help = std::string(wording.help),
+                   .ranks = found};
+  // Of a rank that said nothing at its end, only an earlier line is known.
+  if (wording.state == RankStatus::threw || wording.state == RankStatus::out_of_memory) {
+    fault.sites = sites_of(ranks, found);
+  }
+  if (wording.state == RankStatus::threw && !fault.sites.empty()) {
+    fault.help = "its traceback is above";
+  }
+  faults.push_back(std::move(fault));
 }
 
 constexpr std::array kOwnFaults{
@@ -58,12 +81,35 @@ constexpr std::array kOwnFaults{
             "look above for its last words, and in the system log of its node"},
     Wording{RankStatus::threw, "device.rank_failed", "failed",
             "run it alone with `--solo` to see whether it needs its peers to fail"},
-    Wording{RankStatus::silent, "device.rank_died", "stopped answering",
+    Wording{RankStatus::silent, "device.rank_died", kStoppedAnswering,
             "its process was killed or stopped, or its node is cut off; see the launcher's log"}};
 
 constexpr Wording kLostPeer{RankStatus::lost_peer, "device.network", "could not communicate",
                             "see that the nodes reach each other, and name the interface to use "
                             "in NCCL_SOCKET_IFNAME or GLOO_SOCKET_IFNAME"};
+
+constexpr Wording kLeftEarly{RankStatus::left, "device.rank_died", "ended while others went on",
+                             "see that every rank takes the same number of steps"};
+
+/// A script may wait where no Python frame shows it: in DDP's backward pass, or for its GPU. But it
+/// has then started more of some group's collectives than another member has.
+std::vector<RankStatus> with_hidden_waits(std::span<const RankStatus> ranks) {
+  std::map<std::string, int64_t> least;
+  for (const RankStatus& status : ranks) {
+    for (const auto& [group, count] : status.position.collectives) {
+      int64_t& known = least.try_emplace(group, count).first->second;
+      known = std::min(known, count);
+    }
+  }
+  const auto is_ahead = [&](const auto& entry) { return entry.second > least.at(entry.first); };
+  std::vector<RankStatus> all(ranks.begin(), ranks.end());
+  for (RankStatus& status : all) {
+    if (status.waits_in.empty() && std::ranges::any_of(status.position.collectives, is_ahead)) {
+      status.waits_in = "a collective";
+    }
+  }
+  return all;
+}
 
 std::string describe_waits(std::span<const RankStatus> ranks) {
   std::map<std::string, std::vector<Rank>> by_op;
@@ -101,7 +147,8 @@ Diagnostic hang(std::span<const RankStatus> ranks, double timeout) {
                                  "raise `--timeout`"
                                : "look at that rank's node and device; if it is only slow, raise "
                                  "`--timeout`",
-          .ranks = hung};
+          .ranks = hung,
+          .sites = sites_of(ranks, hung.empty() ? ranks_in(ranks, RankStatus::running) : hung)};
 }
 
 std::string describe_difference(const Settings& own, const Settings& first) {
@@ -125,16 +172,18 @@ Diagnostic interruption(const std::vector<Rank>& ranks) {
 
 Diagnostics find_fault(std::span<const RankStatus> ranks, double timeout) {
   Diagnostics faults;
-  if (ranks_in(ranks, RankStatus::finished).size() == ranks.size()) return faults;
+  if (std::ranges::all_of(ranks, &RankStatus::is_done)) return faults;
   for (const Wording& wording : kOwnFaults) report(wording, ranks, faults);
   if (const auto stopped = ranks_where(ranks, &RankStatus::interrupted);
       faults.empty() && !stopped.empty()) {
     faults.push_back(interruption(stopped));
   }
+  if (faults.empty() && !ranks_in(ranks, RankStatus::saving).empty()) return faults;
+  if (faults.empty()) report(kLeftEarly, ranks, faults);
   if (faults.empty() && ranks_where(ranks, &RankStatus::stalled).empty()) {
     report(kLostPeer, ranks, faults);
   }
-  if (faults.empty()) faults.push_back(hang(ranks, timeout));
+  if (faults.empty()) faults.push_back(hang(with_hidden_waits(ranks), timeout));
   return faults;
 }
 

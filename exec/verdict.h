@@ -13,7 +13,11 @@ namespace meshwright {
 
 inline constexpr std::string_view kOutOfMemoryRule = "memory.out_of_memory";
 
-/// Why a task failed, or nothing if every rank finished.
+/// In the message about ranks whose supervisors have gone too.
+inline constexpr std::string_view kStoppedAnswering = "stopped answering";
+
+/// Why a task failed, or nothing if every rank is done, or one is held at a save. `ranks` are
+/// sorted.
 Diagnostics find_fault(std::span<const RankStatus> ranks, double timeout);
 
 /// That the supervisors of `ranks` were asked to stop.

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 #include <yaml-cpp/yaml.h>
 
+#include "exec/as_run.h"
 #include "exec/engine.h"
 #include "exec/interrupt.h"
 #include "planner/base/quantity.h"
@@ -41,7 +42,7 @@ Settings settings_of(const std::vector<Task>& tasks, bool on_cpu) {
   Settings settings{{"device", on_cpu ? "cpu" : "cuda"}};
   nlohmann::json flags = tasks.front();
   flags.erase("plan");
-  flatten(flags.dump(), settings);
+  flatten(to_line(flags), settings);
   flatten(tasks.front().plan, settings);
   std::string others;
   for (const Task& task : std::span(tasks).subspan(1)) others += task.plan;
@@ -57,26 +58,11 @@ std::vector<Rank> whole_world(int64_t world_size) {
   return ranks;
 }
 
-Runtime as_run(const Runtime& asked) {
-  return {.attention = AttentionKernel::flash2,
-          .overlap_dp = asked.overlap_dp,
-          .compile_regions = asked.compile_regions,
-          .reduce_in_place = false,
-          .optimizer_in_backward = asked.optimizer_in_backward,
-          .cp_exchange = asked.cp_exchange,
-          .overlap_tp_backward = asked.overlap_tp_backward,
-          .scatter_pp = asked.scatter_pp,
-          .regather_tp = asked.regather_tp,
-          .recompute_whole_layer = asked.recompute_whole_layer,
-          .fused_projections = asked.fused_projections,
-          .lazy_gradients = asked.lazy_gradients};
-}
-
 std::string plan_for_ranks(const Plan& plan, const Layout& layout) {
   YAML::Node document = YAML::Load(complete_plan_text(plan, layout));
   document.remove("cluster");
   document.remove("measured");
-  document["runtime"] = YAML::Load(runtime_keys(as_run(plan.runtime)).dump());
+  document["runtime"] = YAML::Load(runtime_keys(as_run(plan.runtime, kNewestCapability)).dump());
   // A rank needs none of the cluster's files, but its wiring may use the size of a node.
   if (plan.wiring.gpus_per_node != Wiring{}.gpus_per_node) {
     document["cluster"] = YAML::Load(fmt::format("{{gpu: cpu, gpus: {}, gpus_per_node: {}}}",
@@ -92,7 +78,7 @@ std::optional<int64_t> WorkerGroup::launched_size() const {
   return launch_ ? std::optional(launch_->world_size) : std::nullopt;
 }
 
-void WorkerGroup::enlist(std::span<const Rank> ranks) {
+void WorkerGroup::take_share(std::span<const Rank> ranks) {
   if (launch_ && launch_->world_size != std::ssize(ranks)) {
     throw Failure(Diagnostic{
         .rule = "mesh.world_size",
@@ -104,7 +90,10 @@ void WorkerGroup::enlist(std::span<const Rank> ranks) {
   }
   if (launch_) ranks = ranks.subspan(launch_->rank, 1);
   ranks_.assign(ranks.begin(), ranks.end());
+}
 
+void WorkerGroup::enlist(std::span<const Rank> ranks) {
+  take_share(ranks);
   const Engine& loaded = engine();
   // Counting GPUs starts the driver, which a run on the CPU has no use for.
   const auto gpus = options_.device == "cpu" ? std::nullopt : loaded.cuda_devices();
@@ -161,10 +150,17 @@ void WorkerGroup::announce(const std::string& line) const {
   if (speaks() && options_.show_progress) options_.show_progress(line);
 }
 
+int64_t WorkerGroup::ranks_here() {
+  return rendezvous_ ? rendezvous_->ranks_here() : std::ssize(ranks_);
+}
+
+std::string WorkerGroup::share(const std::function<std::string()>& make) {
+  return rendezvous_ ? rendezvous_->share(make) : make();
+}
+
 Assignment WorkerGroup::briefing(const Task& task) {
-  Assignment common{.task = task, .ranks_here = std::ssize(ranks_), .timeout = options_.timeout};
+  Assignment common{.task = task, .ranks_here = ranks_here(), .timeout = options_.timeout};
   if (launch_) {
-    common.ranks_here = rendezvous_->ranks_here();
     common.host = launch_->host;
     common.port = launch_->port;
     common.prefix = rendezvous_->prefix();
@@ -177,26 +173,24 @@ Assignment WorkerGroup::briefing(const Task& task) {
 }
 
 std::vector<RankStatus> WorkerGroup::supervise(std::deque<RankProcess>& processes,
-                                               const Task& task) {
-  const auto in_state = [&](RankStatus::State state) {
-    return std::ranges::count(processes, state, &RankProcess::state);
-  };
+                                               int64_t timed_steps) {
   bool stalled = false;
   int64_t shown = 0;
-  for (Clock::time_point last_shown; in_state(RankStatus::finished) < std::ssize(processes);) {
+  for (Clock::time_point last_shown; !std::ranges::all_of(processes, &RankProcess::is_done);) {
     listen(processes, kTick);
     const auto& steps = processes.front().steps();
     if (std::ssize(steps) > shown && seconds_since(last_shown) > kProgressEvery) {
       shown = std::ssize(steps);
       last_shown = Clock::now();
-      announce(fmt::format("step {} of {}: {}", shown, task.timed_steps,
+      announce(fmt::format("step {} of {}: {}", shown, timed_steps,
                            format_quantity(steps.back().total, Dimension::seconds)));
     }
     stalled = std::ranges::all_of(processes, [&](const RankProcess& process) {
       return seconds_since(process.last_progress()) > options_.timeout;
     });
-    const bool faulty =
-        in_state(RankStatus::running) + in_state(RankStatus::finished) < std::ssize(processes);
+    const bool faulty = std::ranges::any_of(processes, [](const RankProcess& process) {
+      return process.state() != RankStatus::running && !process.is_done();
+    });
     if (faulty || stalled || pending_interrupt() != 0 || (rendezvous_ && rendezvous_->alarmed())) {
       if (rendezvous_) rendezvous_->raise_alarm();
       for (const auto start = Clock::now(); seconds_since(start) < kGrace;) {
@@ -215,18 +209,25 @@ std::vector<RankStatus> WorkerGroup::supervise(std::deque<RankProcess>& processe
   return statuses;
 }
 
-Outcome WorkerGroup::perform(const Task& task) try {
-  Assignment assignment = briefing(task);
-  announce(fmt::format("starting {} on {}",
-                       format_count(launched_size().value_or(std::ssize(ranks_)), "rank"),
-                       on_cpu() ? "the CPU" : "CUDA"));
+Outcome WorkerGroup::perform(const Task& task) {
+  return perform([&](std::deque<RankProcess>& processes) {
+    Assignment assignment = briefing(task);
+    announce(fmt::format("starting {} on {}",
+                         format_count(launched_size().value_or(std::ssize(ranks_)), "rank"),
+                         on_cpu() ? "the CPU" : "CUDA"));
+    for (size_t i = 0; i < ranks_.size(); ++i) {
+      assignment.rank = ranks_[i];
+      assignment.device = devices_[i];
+      processes.emplace_back(assignment);
+    }
+    return supervise(processes, task.timed_steps);
+  });
+}
+
+Outcome WorkerGroup::perform(
+    const std::function<std::vector<RankStatus>(std::deque<RankProcess>&)>& run) try {
   std::deque<RankProcess> processes;
-  for (size_t i = 0; i < ranks_.size(); ++i) {
-    assignment.rank = ranks_[i];
-    assignment.device = devices_[i];
-    processes.emplace_back(assignment);
-  }
-  std::vector<RankStatus> statuses = supervise(processes, task);
+  std::vector<RankStatus> statuses = run(processes);
   if (rendezvous_) return rendezvous_->conclude(statuses.front());
   // All at once, since each may take seconds to give back its memory and its GPU.
   for (const RankProcess& process : processes) process.kill();

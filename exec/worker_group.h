@@ -35,12 +35,20 @@ class WorkerGroup {
   /// Whether this process is the one that reports: rank 0, or one that has lost touch with it.
   [[nodiscard]] bool speaks() const { return !launch_ || launch_->rank == 0 || !in_touch_; }
 
-  /// Finds a device for each of `ranks`, which must be as many as a launcher started.
-  void enlist(std::span<const Rank> ranks);
-  [[nodiscard]] bool on_cpu() const { return devices_.front() == "cpu"; }
+  [[nodiscard]] const std::optional<Launch>& launch() const { return launch_; }
+  [[nodiscard]] const WorkerGroupOptions& options() const { return options_; }
 
-  /// Makes the tasks with `prepare`, which calls `enlist`, and confirms that every process of the
-  /// job made the same. If it throws a `Failure`, the others hear of it before that goes on.
+  /// Takes this process's share of `ranks`, which must be as many as a launcher started.
+  void take_share(std::span<const Rank> ranks);
+  [[nodiscard]] const std::vector<Rank>& ranks() const { return ranks_; }
+
+  /// The same, and finds a device for each.
+  void enlist(std::span<const Rank> ranks);
+  [[nodiscard]] bool on_cpu() const { return !devices_.empty() && devices_.front() == "cpu"; }
+
+  /// Makes the tasks with `prepare`, which takes its share of the ranks, and confirms that every
+  /// process of the job made the same. If it throws a `Failure`, the others hear of it before that
+  /// goes on.
   std::vector<Task> muster(const std::function<std::vector<Task>()>& prepare);
 
   /// Tells the other processes of the job why this one cannot start, and throws: `failure` if all
@@ -50,13 +58,28 @@ class WorkerGroup {
   /// Never throws for a rank's fault; the outcome has it.
   Outcome perform(const Task& task);
 
+  /// The same for ranks that `run` starts and supervises. It gives their statuses, and leaves them
+  /// in `processes`, which are ended once no peer needs them.
+  Outcome perform(const std::function<std::vector<RankStatus>(std::deque<RankProcess>&)>& run);
+
+  /// Until all are done, or shortly after a fault anywhere in the job.
+  std::vector<RankStatus> supervise(std::deque<RankProcess>& processes, int64_t timed_steps);
+
+  /// The job's ranks on this machine.
+  int64_t ranks_here();
+
+  /// What `make` gives in the process that has rank 0. Once for each task.
+  std::string share(const std::function<std::string()>& make);
+
+  /// Whether the job still has all of its supervisors.
+  [[nodiscard]] bool is_whole() const { return !launch_ || in_touch_; }
+
   /// Shows a line of progress, if this process speaks.
   void announce(const std::string& line) const;
 
  private:
   void agree(const Settings& settings);
   Assignment briefing(const Task& task);
-  std::vector<RankStatus> supervise(std::deque<RankProcess>& processes, const Task& task);
 
   WorkerGroupOptions options_;
   std::optional<Launch> launch_;
@@ -69,9 +92,6 @@ class WorkerGroup {
 
 /// The ranks 0 to `world_size` - 1.
 std::vector<Rank> whole_world(int64_t world_size);
-
-/// What Meshwright's own kernels make of a `runtime`.
-Runtime as_run(const Runtime& asked);
 
 /// What a rank needs of a plan, with `layout` filled in: no cluster, and no path to a file.
 std::string plan_for_ranks(const Plan& plan, const Layout& layout);

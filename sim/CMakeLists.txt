@@ -43,6 +43,7 @@ endif()
 
 add_library(meshwright_runtime SHARED
   local/kernels/attention.cpp
+  local/kernels/batched_product.cpp
   local/kernels/convolution.cpp
   local/kernels/data.cpp
   local/kernels/gated_norm.cpp

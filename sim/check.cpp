@@ -33,10 +33,6 @@ std::optional<std::string> cause_of_damage(const Diagnostics& diagnostics) {
 /// Runs the numeric pass, or says why not.
 std::string check_numerically(const Job& job, Numeric numeric, const Simulator& simulator,
                               CheckReport& report, Diagnostics& found) {
-  if (numeric == Numeric::automatic && job.layout.world_size() > kAutomaticRanks) {
-    return fmt::format("more than {} ranks; `--numeric on` simulates them all the same",
-                       format_count(kAutomaticRanks));
-  }
   const bool is_twin = !is_small(job);
   const Job simulated = in_fp32(is_twin ? twin_of(job) : job);
   if (const double bytes = parity_bytes(simulated); bytes > kSimulationBytes) {
@@ -48,6 +44,12 @@ std::string check_numerically(const Job& job, Numeric numeric, const Simulator& 
           {"input.limit", "layout", why, "simulate the same layout with a smaller `dp`"});
     }
     return why;
+  }
+
+  if (const double seconds = simulation_seconds(simulated);
+      numeric == Numeric::automatic && seconds > kAutomaticSeconds) {
+    return fmt::format("it would take about {} of CPU time; `--numeric on` simulates all the same",
+                       format_quantity(seconds, Dimension::seconds));
   }
 
   const Program program = lower(simulated);

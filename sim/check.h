@@ -17,8 +17,8 @@ enum class Numeric : uint8_t { automatic, on, off };
 template <>
 inline constexpr auto kNames<Numeric> = names("auto", "on", "off");
 
-/// `auto` runs the numeric pass up to this many ranks.
-inline constexpr int64_t kAutomaticRanks = 1024;
+/// `auto` runs a numeric pass that is estimated to take up to this much CPU time.
+inline constexpr double kAutomaticSeconds = 60;
 
 /// `simulate`, which needs LibTorch and so is handed in. It is called only if the numeric pass
 /// runs, and if it is empty that pass is skipped.

@@ -18,9 +18,11 @@ usage() {
 usage: tests/gpu.sh [--rehearse] [--results DIR] PART...
 
   bundle         pack the C++ libraries into build-deps/; run it where ./dev works
-  build          build in build-gpu/, against the PyTorch of python3
+  build          build in build-gpu/, against the PyTorch of python3; bundles first if it must
   parity         hold one rank against the reference kernels and the oracle
   nccl           the same for two ranks, on two GPUs or sharing one
+  kernels        experts, fp8, a window in a CUDA graph, and receives that are posted early
+  script         check, explain and run of one training script, against each other
   video          Wan, and MAGI-2 with offload and CUDA graphs; on four GPUs, bench ulysses
   solo           single ranks of Llama 3 8B and 70B: within 5% and 3% of the prediction
   calibrate      print the efficiencies for configs/gpus/h100.yaml
@@ -72,16 +74,13 @@ part_bundle() {
 }
 
 part_build() {
-  if [[ ! -d $bundle ]]; then
-    echo "gpu.sh: $bundle is missing; make it with \`tests/gpu.sh bundle\` and copy it here" >&2
-    exit 2
-  fi
+  [[ -d $bundle ]] || part_bundle
   local torch
   torch=$(python3 -c 'import torch; print(torch.utils.cmake_prefix_path)')
   # -L has the linker take the bundle's libstdc++ in place of the compiler's.
   LDFLAGS=-L$bundle/lib cmake -S "$root" -B "$build" -G Ninja --log-level=ERROR -Wno-dev \
     -DCMAKE_PREFIX_PATH="$bundle;$torch" -DCMAKE_BUILD_RPATH="$bundle/lib" \
-    -DCMAKE_CXX_FLAGS_RELEASE=-O2 -DTORCH_CUDA_ARCH_LIST=9.0
+    -DCMAKE_CXX_FLAGS_RELEASE="${MESHWRIGHT_OPTIMIZE:--O2}" -DTORCH_CUDA_ARCH_LIST=9.0
   cmake --build "$build" --parallel "$(nproc)" --target meshwright tensor_tests
 }
 
@@ -99,6 +98,62 @@ part_nccl() {
       "$(with_layout small.yaml "$layout, micro_batch_size: 2")"
   done
   check "pp: 2, with large messages" on_two_ranks run "${shrink[@]}" --steps 2 "$here/wide.yaml"
+}
+
+part_kernels() {
+  local gpus
+  gpus=$(python3 -c 'import torch; print(torch.cuda.device_count())')
+  check "experts on two ranks" on_two_ranks run --verify --steps 2 \
+    "$(with_layout experts.yaml "dp: 2, ep: 2, micro_batch_size: 2")"
+  check "a window, replayed" run --verify --steps 2 --set runtime.compile_regions=true \
+    "$(with_layout experts.yaml "micro_batch_size: 2")"
+  check "fp8" run --steps 2 --set runtime.matmul_dtype=fp8 \
+    "$(with_layout small.yaml "micro_batch_size: 2")"
+  check "early receives, with large messages" on_two_ranks run "${shrink[@]}" --steps 2 \
+    --set runtime.overlap_pp=true --set layout.virtual_stages=2 "$here/wide.yaml"
+}
+
+# Succeeds if the command fails, and names the rule.
+breaks() {
+  local rule=$1 output
+  shift
+  output=$("$@" 2>&1) && return 1
+  echo "$output"
+  [[ $output == *"error[$rule"* ]]
+}
+
+# Sends all of a command's output to a file too.
+logged() {
+  local file=$1
+  shift
+  "$@" 2>&1 | tee "$file"
+}
+
+saved_in() {
+  "${@:2}" >"$1"
+}
+
+part_script() {
+  local gpus train=$here/train.py two=$build/two.yaml one=$results/one.yaml
+  gpus=$(python3 -c 'import torch; print(torch.cuda.device_count())')
+  echo "layout: {dp_shard: 2}" >"$two"
+  check "check of a script" logged "$results/checked.txt" \
+    "$meshwright" check "$two" --steps 3 -- "$train"
+  check "its real run" logged "$results/ran.txt" on_two_ranks run "$two" -- "$train"
+  check "the same losses" python3 "$here/script_agreement.py" losses \
+    "$results/checked.txt" "$results/ran.txt"
+  check "check finds a deadlock" breaks schedule. "$meshwright" check "$two" -- "$train" --deadlock
+  check "which is real" breaks schedule.hang on_two_ranks \
+    "$meshwright" run --device "$device" --timeout 40s "$two" -- "$train" --deadlock
+
+  local size=(--large)
+  [[ $device == cuda ]] || size=()
+  echo "{cluster: {gpu: h100, gpus: 1}, layout: {dp_shard: 1}}" >"$one"
+  check "explain of the script" saved_in "$results/explained.json" \
+    "$meshwright" explain "$one" --format json -- "$train" "${size[@]}"
+  check "its real cost" run "$one" -o "$results/script.json" -- "$train" "${size[@]}"
+  [[ $device != cuda ]] || check "as explained" python3 "$here/script_agreement.py" cost \
+    "$results/explained.json" "$results/script.json"
 }
 
 part_video() {
@@ -182,8 +237,8 @@ while (($#)); do
       shift
       [[ -n $results ]] || refuse
       ;;
-    bundle | build | parity | nccl | video | solo | calibrate | speed) parts+=("$1") ;;
-    all) parts+=(build parity nccl video calibrate solo speed) ;;
+    bundle | build | parity | nccl | kernels | script | video | solo | calibrate | speed) parts+=("$1") ;;
+    all) parts+=(build parity nccl kernels script video calibrate solo speed) ;;
     -h | --help)
       usage
       exit

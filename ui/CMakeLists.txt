@@ -39,6 +39,7 @@ add_library(meshwright_commands STATIC
   commands/progress.cpp
   commands/ranks_command.cpp
   commands/run_json.cpp
+  commands/script_run_output.cpp
   commands/run_text.cpp
   commands/ui_command.cpp
 )

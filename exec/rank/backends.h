@@ -40,6 +40,10 @@ c10::intrusive_ptr<c10d::Backend> connect_nccl(const Membership& membership);
 std::optional<int64_t> cuda_devices();
 
 std::string cuda_device_name(c10::Device device);
+int cuda_capability(c10::Device device);
+
+/// Of the current device.
+int64_t cuda_free_bytes();
 
 /// Captures `work` as a CUDA graph. The result launches it on the current stream.
 std::function<void()> capture_graph(const std::function<void()>& work);

@@ -2,6 +2,7 @@
 
 #include <system_error>
 
+#include <c10/util/Logging.h>
 #include <fmt/format.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -9,6 +10,7 @@
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
 #include "exec/clock.h"
+#include "exec/launch.h"
 
 namespace meshwright {
 namespace {
@@ -37,9 +39,17 @@ void listen_on_loopback(c10d::TCPStoreOptions& options) {
   options.masterListenFd = listener;
 }
 
+/// c10d warns of a client's name that does not resolve, of each failed call with a stack trace, and
+/// of a send outside a batch. What matters of that reaches the user as a diagnostic.
+void quiet_warnings() {
+  if (process_environment("TORCH_CPP_LOG_LEVEL")) return c10::initLogging();
+  FLAGS_caffe2_log_level = c10::GLOG_ERROR;
+}
+
 }  // namespace
 
 C10dStore::C10dStore(const StoreAddress& address, const std::string& prefix) {
+  quiet_warnings();
   c10d::TCPStoreOptions options{.port = address.port,
                                 .isServer = address.serve,
                                 .waitWorkers = false,

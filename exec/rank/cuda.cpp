@@ -30,6 +30,18 @@ std::string cuda_device_name(c10::Device device) {
   return at::cuda::getDeviceProperties(device.index())->name;
 }
 
+int64_t cuda_free_bytes() {
+  size_t free = 0;
+  size_t total = 0;
+  C10_CUDA_CHECK(cudaMemGetInfo(&free, &total));
+  return static_cast<int64_t>(free);
+}
+
+int cuda_capability(c10::Device device) {
+  const cudaDeviceProp* properties = at::cuda::getDeviceProperties(device.index());
+  return 10 * properties->major + properties->minor;
+}
+
 std::function<void()> capture_graph(const std::function<void()>& work) {
   // The default stream cannot be captured. NCCL takes its streams from the pool of high priority.
   static const c10::cuda::CUDAStream stream =
@@ -40,8 +52,13 @@ std::function<void()> capture_graph(const std::function<void()>& work) {
   // A first run makes the kernels' constants and cuBLAS's workspace, which a capture may not.
   work();
   stream.synchronize();
+  // Graphs that are alive together share a pool, since each one's results are copied out at once.
+  static std::weak_ptr<at::cuda::CUDAGraph> earlier;
+  const auto sharer = earlier.lock();
   // Other threads go on asking about events meanwhile, which only this mode allows.
-  graph->capture_begin({0, 0}, cudaStreamCaptureModeThreadLocal);
+  graph->capture_begin(sharer ? sharer->pool() : at::cuda::MempoolId_t{0, 0},
+                       cudaStreamCaptureModeThreadLocal);
+  earlier = graph;
   work();
   graph->capture_end();
   return [graph] { graph->replay(); };

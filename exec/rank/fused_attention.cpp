@@ -51,6 +51,12 @@ class Views {
   int64_t heads_, kv_heads_, width_;
 };
 
+/// Its causal mask begins at the first key, where FlashAttention's ends at the last.
+bool takes_cudnn(const Tensor& q, const Tensor& k, const AttentionMask& mask) {
+  return mask.prefers_cudnn && q.size(3) <= 128 && q.size(2) > 1 && k.size(2) > 1 &&
+         (!mask.causal || q.size(2) == k.size(2));
+}
+
 }  // namespace
 
 bool has_fused_attention(const Tensor& q, int64_t head_dim) {
@@ -65,12 +71,19 @@ Tensors fused_attention(const Tensors& in, const AttentionMask& mask) {
   const auto results = [&](const auto& all) {
     const Tensor out = Views::by_token(std::get<0>(all), mask.first_query, in[0].size(1),
                                        in[2].size(-1) / k.size(1));
-    const Tensor lse = Views::padded(std::get<1>(all), {mask.first_query, 0}, kUnseen).unsqueeze(0);
+    // cuDNN's has a last dimension of 1.
+    const Tensor lse =
+        Views::padded(std::get<1>(all).flatten(2), {mask.first_query, 0}, kUnseen).unsqueeze(0);
     return in.size() > 3 ? with_sink(out, lse, in[3]) : Tensors{out, lse};
   };
   if (q.is_cpu()) {
     return results(at::_scaled_dot_product_flash_attention_for_cpu(q, k, v, kNoDropout, mask.causal,
                                                                    /*attn_mask=*/{}, as.scale()));
+  }
+  if (takes_cudnn(q, k, mask)) {
+    return results(at::_scaled_dot_product_cudnn_attention(
+        q, k, v, /*attn_bias=*/{}, /*compute_log_sumexp=*/true, kNoDropout, mask.causal,
+        /*return_debug_mask=*/false, as.scale()));
   }
   return results(at::_scaled_dot_product_flash_attention(q, k, v, kNoDropout, mask.causal,
                                                          /*return_debug_mask=*/false, as.scale()));
@@ -96,6 +109,12 @@ Tensors fused_attention_grad(const Tensors& in, const AttentionMask& mask) {
         dout, q, k, v, out, lse, kNoDropout, mask.causal, /*attn_mask=*/{}, as.scale()));
   }
   // Undefined cumulative lengths mean a dense batch. The generator's state only matters to dropout.
+  if (takes_cudnn(q, k, mask)) {
+    const Tensor seed = at::empty({}, q.options().dtype(at::kLong));
+    return results(at::_scaled_dot_product_cudnn_attention_backward(
+        dout, q, k, v, out, lse.unsqueeze(-1), seed, seed, /*attn_bias=*/{}, {}, {}, q.size(2),
+        k.size(2), kNoDropout, mask.causal, as.scale()));
+  }
   const Tensor generator = at::empty({2}, q.options().dtype(at::kUInt64));
   return results(at::_scaled_dot_product_flash_attention_backward(
       dout, q, k, v, out, lse, {}, {}, q.size(2), k.size(2), kNoDropout, mask.causal, generator,

@@ -45,12 +45,21 @@ class GpuPlatform : public Platform {
 
   [[nodiscard]] c10::Device device() const override { return device_; }
   [[nodiscard]] std::string name() const override { return cuda_device_name(device_); }
+  [[nodiscard]] int capability() const override { return cuda_capability(device_); }
   void synchronize() override { at::accelerator::synchronizeDevice(device_.index()); }
   std::unique_ptr<Mark> mark() override { return std::make_unique<GpuMark>(device_); }
 
   std::function<void()> record(const std::function<void()>& work) override {
     return capture_graph(work);
   }
+
+  [[nodiscard]] bool is_nearly_full() const override {
+    constexpr int64_t kRoom = int64_t{2} << 30;
+    return at::accelerator::getDeviceStats(device_.index()).num_alloc_retries > 0 ||
+           cuda_free_bytes() < kRoom;
+  }
+
+  void release_cache() override { at::accelerator::emptyCache(); }
 
   PeakMemory take_peak_memory() override {
     constexpr auto kAllPools = static_cast<size_t>(c10::CachingAllocator::StatType::AGGREGATE);

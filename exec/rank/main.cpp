@@ -7,6 +7,7 @@
 #include <c10/core/InferenceMode.h>
 #include <sys/socket.h>
 
+#include "exec/as_run.h"
 #include "exec/clock.h"
 #include "exec/launch.h"
 #include "exec/rank/c10d_store.h"
@@ -68,6 +69,12 @@ void keep_beating(Stopwatch& stopwatch) try {
   end_with_fault();
 }
 
+void keep_watching(ProcessGroups& groups) try {
+  for (;; std::this_thread::sleep_for(kBeatEvery)) groups.throw_if_failed();
+} catch (const std::exception&) {
+  end_with_fault();
+}
+
 void set_up_process(const Assignment& assignment) {
   if (is_loopback(assignment.host)) {
     setenv("GLOO_SOCKET_IFNAME", "lo", /*replace=*/1);
@@ -106,6 +113,7 @@ RankResult benchmark(Worker& worker, const Task& task, const Layout& layout, DTy
     std::optional<Program> program;
     if (task.kind == Task::steps) {
       job = task.twin ? twin_of(resolve_job(plan)) : resolve_job(plan);
+      job->runtime = as_run(*job, platform->capability());
       program = lower(*job);
     }
     Diagnostics none;
@@ -115,8 +123,10 @@ RankResult benchmark(Worker& worker, const Task& task, const Layout& layout, DTy
       const double patience = patience_for(assignment.timeout);
       store.emplace(StoreAddress{assignment.host, assignment.port, false, patience},
                     assignment.prefix);
-      communicator = std::make_unique<ProcessGroups>(store->store(), mesh, assignment.rank,
-                                                     as_milliseconds(patience));
+      auto groups = std::make_unique<ProcessGroups>(store->store(), mesh, assignment.rank,
+                                                    as_milliseconds(patience));
+      std::thread(keep_watching, std::ref(*groups)).detach();
+      communicator = std::move(groups);
     }
     Worker worker{assignment.rank, mesh,      *platform,
                   *communicator,   stopwatch, store ? &*store : nullptr};
@@ -126,6 +136,7 @@ RankResult benchmark(Worker& worker, const Task& task, const Layout& layout, DTy
     barrier(worker);
     result.device = assignment.device;
     result.device_name = platform->name();
+    result.capability = platform->capability();
     result.threads = at::get_num_threads();
     end_with({{"result", result}});
   } catch (const std::exception&) {

@@ -4,76 +4,13 @@
 #include <optional>
 #include <tuple>
 
-#include "planner/ir/op_work.h"
-
 namespace meshwright {
 namespace {
-
-Tensors reference(const KernelCall& call) { return reference_kernels()[call.op.kind](call); }
-
-/// [1, token, sample, feature] as one matrix, and back.
-Tensor rows(const Tensor& x) { return x.flatten(0, 2); }
-Tensor like_tokens(const Tensor& rows, const Tensor& x) {
-  return rows.unflatten(0, x.sizes().slice(0, 3));
-}
-
-/// Matrices that follow each other in their bucket, as one. Otherwise undefined.
-Tensor adjoining(at::TensorList matrices) {
-  const Tensor& first = matrices.front();
-  int64_t count = 0;
-  for (const Tensor& matrix : matrices) {
-    if (!matrix.is_alias_of(first) || !matrix.is_contiguous() ||
-        matrix.storage_offset() != first.storage_offset() + count * first.size(2)) {
-      return {};
-    }
-    count += matrix.size(1);
-  }
-  return first.as_strided({count, first.size(2)}, {first.size(2), 1});
-}
-
-Tensor weight_matrix(const KernelCall& call, size_t first) {
-  const size_t count = projections_of(call.op);
-  if (count == 1) return call.in[first][0];
-  const Tensor view = adjoining(at::TensorList(call.in).slice(first, count));
-  return view.defined() ? view : joined(call.in, first, count, 1)[0];
-}
-
-Tensors linear(const KernelCall& call) {
-  const size_t count = projections_of(call.op);
-  const Tensor x = rows(call.in[0]);
-  const Tensor weight = weight_matrix(call, 1).t();
-  const Tensor y = call.in.size() > 1 + count
-                       ? at::addmm(joined(call.in, 1 + count, count, -1).flatten(), x, weight)
-                       : at::mm(x, weight);
-  return by_projection(call, like_tokens(y, call.in[0]));
-}
-
-Tensors linear_grad(const KernelCall& call) {
-  const size_t count = projections_of(call.op);
-  const Tensor dy = rows(joined(call.in, 0, count, -1));
-  return {like_tokens(at::mm(dy, weight_matrix(call, count)), call.in[0])};
-}
-
-/// The product goes straight into the accumulator. Only cuBLAS does that from 16 bits into 32.
-Tensors linear_weight_grad(const KernelCall& call) {
-  Tensor total = call.updates.size() == 1 ? call.updates[0][0] : adjoining(call.updates);
-  if (!total.defined()) return reference(call);
-  const Tensor dy = rows(joined(call.in, 0, call.updates.size(), -1)).t();
-  const Tensor x = rows(call.in.back());
-  if (x.dtype() == total.dtype()) {
-    total.addmm_(dy, x);
-  } else if (x.is_cuda()) {
-    at::addmm_out(total, total, dy, x, at::kFloat);
-  } else {
-    total.add_(at::mm(dy, x));
-  }
-  return {};
-}
 
 Tensors embed_weight_grad(const KernelCall& call) {
   const auto [ids, own] = call.in_window(call.in[1]);
   const Tensor dy = (call.in[0] * own.unsqueeze(-1)).to(at::kFloat);
-  call.updates[0][0].index_add_(0, ids.flatten(), rows(dy));
+  call.updates[0][0].index_add_(0, ids.flatten(), dy.flatten(0, 2));
   return {};
 }
 
@@ -88,8 +25,10 @@ Tensors attention(const KernelCall& call) {
   const auto here = [&](const LocalInt& value) {
     return value.on(call.cohort.mesh, call.cohort.ranks.front());
   };
-  const AttentionMask mask{attention.head_dim, here(attention.keys), attention.causal,
-                           here(attention.first_query), attention.scale};
+  const AttentionMask mask{
+      attention.head_dim, here(attention.keys),
+      attention.causal,   here(attention.first_query),
+      attention.scale,    call.cohort.job.runtime.attention == AttentionKernel::flash3};
   return (call.op.kind == OpKind::attention ? fused_attention : fused_attention_grad)(call.in,
                                                                                       mask);
 }
@@ -186,9 +125,8 @@ Tensors sum_squares(const KernelCall& call) {
 const KernelTable& native_kernels() {
   static const KernelTable kernels = [] {
     KernelTable table = reference_kernels();
-    table[OpKind::linear] = linear;
-    table[OpKind::linear_grad] = linear_grad;
-    table[OpKind::linear_weight_grad] = linear_weight_grad;
+    add_linear_kernels(table);
+    add_expert_kernels(table);
     table[OpKind::embed_weight_grad] = embed_weight_grad;
     table[OpKind::attention] = attention;
     table[OpKind::attention_grad] = attention;

@@ -18,6 +18,10 @@ std::optional<int64_t> cuda_devices() { return std::nullopt; }
 
 std::string cuda_device_name(c10::Device /*device*/) { refuse(); }
 
+int64_t cuda_free_bytes() { refuse(); }
+
+int cuda_capability(c10::Device /*device*/) { refuse(); }
+
 std::function<void()> capture_graph(const std::function<void()>& /*work*/) { refuse(); }
 
 }  // namespace meshwright

@@ -29,6 +29,8 @@ class Platform {
   virtual ~Platform() = default;
   [[nodiscard]] virtual c10::Device device() const = 0;
   [[nodiscard]] virtual std::string name() const = 0;
+  /// CUDA's compute capability, as 90 for 9.0.
+  [[nodiscard]] virtual int capability() const { return 0; }
 
   /// Returns when all work queued on the device is done.
   virtual void synchronize() = 0;
@@ -36,6 +38,13 @@ class Platform {
 
   /// Something that does `work` again, on the same buffers. By default that is `work` itself.
   virtual std::function<void()> record(const std::function<void()>& work) { return work; }
+
+  /// Whether an allocation may have to free the allocator's cache first. That waits for every
+  /// kernel, a pending receive among them.
+  [[nodiscard]] virtual bool is_nearly_full() const { return false; }
+
+  /// Gives back what the allocator holds unused. The device must be idle.
+  virtual void release_cache() {}
 
   /// Since the last call.
   virtual PeakMemory take_peak_memory() = 0;

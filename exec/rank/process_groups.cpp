@@ -43,6 +43,7 @@ auto communicating(Action action) {
 /// An op that c10d has started, and how to make its result of the buffer that it fills.
 struct Pending : Work {
   c10::intrusive_ptr<c10d::Work> work;
+  c10::intrusive_ptr<c10d::Work> sending;  ///< The other half of a shift, if it is apart.
   Tensor sent;
   Tensor received;
   std::function<Tensor(const Tensor&)> unpack;
@@ -50,7 +51,7 @@ struct Pending : Work {
   [[nodiscard]] bool can_wait() const override { return true; }
 
   Tensor wait() override {
-    communicating([&] { return work->wait(); });
+    communicating([&] { return work->wait() && (!sending || sending->wait()); });
     return unpack ? unpack(received) : received;
   }
 };
@@ -74,8 +75,13 @@ void start_all_to_all(c10d::Backend& backend, const Message& message, Pending& p
   };
 }
 
-void start_uneven(c10d::Backend& backend, const Message& message, std::vector<int64_t> sent,
-                  std::vector<int64_t> received, Pending& pending) {
+void start_exchange_rows(c10d::Backend& backend, const Message& message, Pending& pending) {
+  const auto listed = [](const Tensor& counts) {
+    return std::vector(counts.const_data_ptr<int64_t>(),
+                       counts.const_data_ptr<int64_t>() + counts.numel());
+  };
+  std::vector<int64_t> sent = listed(message.rows_sent);
+  std::vector<int64_t> received = listed(message.rows_received);
   pending.received = at::empty(message.result_sizes, message.result_options);
   const int64_t rows = std::reduce(received.begin(), received.end());
   if (rows == 0) pending.received.zero_();  // The one row of padding.
@@ -84,24 +90,19 @@ void start_uneven(c10d::Backend& backend, const Message& message, std::vector<in
   pending.work = backend.alltoall_base(filled, pending.sent, received, sent);
 }
 
-void start_exchange_rows(c10d::Backend& backend, const Message& message, Pending& pending) {
-  const auto listed = [](const Tensor& counts) {
-    return std::vector(counts.const_data_ptr<int64_t>(),
-                       counts.const_data_ptr<int64_t>() + counts.numel());
-  };
-  start_uneven(backend, message, listed(message.rows_sent), listed(message.rows_received), pending);
-}
-
-/// As an all-to-all that is empty but for two neighbours. NCCL runs that as one group of a send and
-/// a receive, so no member waits in its send for another to get past its own.
+/// NCCL must have the two as one group, or every member would wait in its send for the next to get
+/// past its own. Gloo's run side by side.
 void start_shift(c10d::Backend& backend, const Message& message, Pending& pending) {
   const int members = backend.getSize();
-  const auto only = [&](int hop) {
-    std::vector<int64_t> rows(members);
-    rows[(backend.getRank() + members + hop) % members] = message.source.size(1);
-    return rows;
-  };
-  start_uneven(backend, message, only(1), only(-1), pending);
+  Tensors sent{pending.sent = message.source.contiguous()};
+  Tensors received{pending.received = at::empty(message.result_sizes, message.result_options)};
+  const bool coalesces = pending.sent.is_cuda();
+  if (coalesces) backend.startCoalescing();
+  pending.work = backend.recv(received, (backend.getRank() + members - 1) % members, /*tag=*/0);
+  pending.sending = backend.send(sent, (backend.getRank() + 1) % members, /*tag=*/0);
+  if (!coalesces) return;
+  pending.work = backend.endCoalescing();
+  pending.sending = nullptr;
 }
 
 void start_all_reduce(c10d::Backend& backend, const Message& message, Pending& pending) {
@@ -169,7 +170,19 @@ c10d::Backend& ProcessGroups::backend(const CommunicatorId& id, c10::Device devi
   const auto index = static_cast<int>(std::ranges::find(ranks, rank_) - ranks.begin());
   const Membership membership{store, name, ranks, index, timeout_};
   backend = device.is_cuda() ? connect_nccl(membership) : connect_gloo(membership);
+  if (device.is_cuda()) {
+    const std::scoped_lock lock(mutex_);
+    watched_.emplace_back(name, backend.get());
+  }
   return *backend;
+}
+
+void ProcessGroups::throw_if_failed() {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [name, backend] : watched_) {
+    if (backend->getError() == c10d::ErrorType::SUCCESS) continue;
+    throw LostPeer(fmt::format("NCCL reports an error in the communicator {}", name));
+  }
 }
 
 std::unique_ptr<Work> ProcessGroups::start(const Message& message) {

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <map>
+#include <mutex>
 #include <stdexcept>
 
 #include "exec/rank/backends.h"
@@ -30,6 +31,10 @@ class ProcessGroups : public Communicator {
 
   std::unique_ptr<Work> start(const Message& message) override;
 
+  /// Throws a `LostPeer` if an op of NCCL's has failed. The host waits for the device then, and
+  /// c10d's watchdog would let a minute pass before it aborts. Any thread may call it.
+  void throw_if_failed();
+
  private:
   c10d::Backend& backend(const CommunicatorId& id, c10::Device device);
 
@@ -38,6 +43,8 @@ class ProcessGroups : public Communicator {
   Rank rank_;
   std::chrono::milliseconds timeout_;
   std::map<CommunicatorId, c10::intrusive_ptr<c10d::Backend>> backends_;
+  std::mutex mutex_;
+  std::vector<std::pair<std::string, c10d::Backend*>> watched_;
 };
 
 }  // namespace meshwright

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "exec/rank/early_receives.h"
 #include "exec/rank/native_kernels.h"
 #include "exec/rank/worker.h"
 #include "planner/lower/generation.h"
@@ -37,7 +38,9 @@ RankResult run_steps(Worker& worker, const Program& program, const Job& job, con
   if (task.verify) result.verification = verify_ranks(worker, job);
 
   const Job whole = as_whole_pass(job);
-  Interpreter interpreter(program, whole, {worker.rank}, worker.communicator,
+  EarlyReceives early(worker.communicator);
+  const bool posts_early = program.pacing[Phase::forward].receives_early;
+  Interpreter interpreter(program, whole, {worker.rank}, posts_early ? early : worker.communicator,
                           options_for(worker, job.workload.clip_norm.value_or(0)));
   const auto step = [&](bool tracing) {
     barrier(worker);
@@ -46,12 +49,16 @@ RankResult run_steps(Worker& worker, const Program& program, const Job& job, con
     sample.compiles = interpreter.regions_prepared() - prepared;
     sample.loss = loss_of(interpreter);
     interpreter.begin_next_step();
+    // A receive that is posted ahead waits for work that this rank has yet to issue.
+    early.end_step(posts_early && !worker.platform.is_nearly_full());
     return sample;
   };
 
   // This one loads the kernels, fills the allocator's cache, and has NCCL connect for real sizes.
   interpreter.use_regions(false);
   step(false);
+  // A capture can neither use that cache nor free it.
+  if (job.runtime.compile_regions) worker.platform.release_cache();
   interpreter.use_regions(true);
   worker.platform.take_peak_memory();
   for (int64_t i = 0; i < task.timed_steps; ++i) report(step(false));

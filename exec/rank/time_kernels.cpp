@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "exec/as_run.h"
 #include "exec/rank/native_kernels.h"
 #include "exec/rank/worker.h"
 
@@ -10,6 +11,11 @@ namespace {
 /// A curve ends at the first size that takes this long. By then the device is saturated.
 constexpr double kLongEnough = 0.04;
 constexpr int kRepeats = 3;
+
+/// A GPU lowers its clock under a lasting load. So it is first kept busy for this long, and then
+/// never left idle for longer than a batch takes to set up.
+constexpr double kHeatingSeconds = 10;
+constexpr double kGpuBatchSeconds = 0.05;
 
 class Timer {
  public:
@@ -23,14 +29,23 @@ class Timer {
   /// The median over batches of calls, each batch long enough to hide the cost of timing it.
   double seconds_of(const std::function<void()>& kernel) {
     const double once = std::min(batch(kernel, 1), batch(kernel, 1));
-    const auto calls = static_cast<int64_t>(std::clamp(kLongEnough / 4 / once, 1.0, 1000.0));
+    const double wanted = on_gpu() ? kGpuBatchSeconds : kLongEnough / 4;
+    const auto calls = static_cast<int64_t>(std::clamp(wanted / once, 1.0, 1000.0));
     std::array<double, kRepeats> times{};
     for (double& time : times) time = batch(kernel, calls);
     std::ranges::sort(times);
     return times[kRepeats / 2];
   }
 
+  void heat() {
+    if (!on_gpu()) return;
+    const Tensor x = random({8192, 8192});
+    for (double spent = 0; spent < kHeatingSeconds;) spent += 20 * batch([&] { at::mm(x, x); }, 20);
+  }
+
  private:
+  [[nodiscard]] bool on_gpu() const { return !worker_.platform.device().is_cpu(); }
+
   double batch(const std::function<void()>& kernel, int64_t calls) {
     worker_.stopwatch.tick();
     const auto all = [&] {
@@ -43,28 +58,57 @@ class Timer {
   DType dtype_;
 };
 
-void time_gemms(Timer& timer, std::vector<GemmTiming>& timings) {
-  constexpr std::array<int64_t, 4> kWidths{128, 512, 2048, 8192};
-  for (const int64_t n : kWidths) {
-    for (const int64_t k : kWidths) {
-      const Tensor weights = timer.random({n, k});
-      for (int64_t m = 32; m <= 32'768; m *= 4) {
-        const Tensor x = timer.random({m, k});
-        timings.push_back({m, n, k, timer.seconds_of([&] { at::mm(x, weights.t()); })});
-        if (timings.back().seconds > kLongEnough) break;
+/// `prepare` makes the operands of a product, and gives the call that is `groups` such products.
+template <class Prepare>
+std::vector<GemmTiming> time_gemms(Timer& timer, std::initializer_list<int64_t> widths,
+                                   int64_t groups, Prepare prepare) {
+  std::vector<GemmTiming> timings;
+  for (const int64_t n : widths) {
+    for (const int64_t k : widths) {
+      for (int64_t m = 32; m * groups <= 32'768; m *= 4) {
+        const double seconds = timer.seconds_of(prepare(m, n, k));
+        timings.push_back({m, n, k, seconds / static_cast<double>(groups)});
+        if (seconds > kLongEnough) break;
       }
     }
   }
+  return timings;
 }
 
-void time_attention(Timer& timer, std::vector<AttentionTiming>& timings) {
+void time_products(Timer& timer, int capability, Profile& profile) {
+  profile.gemm = time_gemms(timer, {128, 512, 2048, 8192}, 1, [&](int64_t m, int64_t n, int64_t k) {
+    return [x = timer.random({m, k}), weights = timer.random({n, k})] { at::mm(x, weights.t()); };
+  });
+  constexpr int64_t kGroups = 8;
+  if (capability == 0 || (capability >= kHopper && profile.dtype == DType::bf16)) {
+    profile.grouped_gemm =
+        time_gemms(timer, {256, 1024, 4096}, kGroups, [&](int64_t m, int64_t n, int64_t k) {
+          const Tensor x = timer.random({kGroups * m, k});
+          return [x, weights = timer.random({kGroups, n, k}),
+                  ends = at::arange(1, kGroups + 1, x.options().dtype(at::kInt)) * m] {
+            at::_grouped_mm(x, weights.mT(), ends);
+          };
+        });
+  }
+  if (capability >= kAda && profile.dtype == DType::bf16) {
+    profile.fp8_gemm =
+        time_gemms(timer, {512, 2048, 8192}, 1, [&](int64_t m, int64_t n, int64_t k) {
+          return [x = in_fp8(timer.random({m, k})), weights = in_fp8(timer.random({n, k}))] {
+            scaled_product(x, weights);
+          };
+        });
+  }
+}
+
+void time_attention(Timer& timer, bool with_cudnn, std::vector<AttentionTiming>& timings) {
   for (const int64_t head_dim : {64, 128}) {
     for (const int64_t heads : {4, 32}) {
       for (int64_t tokens = 128; tokens <= 32'768; tokens *= 2) {
         const auto random = [&] { return timer.random({1, tokens, 1, heads * head_dim}); };
         const Tensors inputs{random(), random(), random()};
         if (!has_fused_attention(inputs[0], head_dim)) return;
-        const AttentionMask mask{head_dim, tokens, /*causal=*/true};
+        const AttentionMask mask{
+            .head_dim = head_dim, .keys = tokens, .causal = true, .prefers_cudnn = with_cudnn};
         const Tensors outputs = fused_attention(inputs, mask);
         const Tensors saved{random(), inputs[0], inputs[1], inputs[2], outputs[0], outputs[1]};
         timings.push_back({tokens, heads, head_dim,
@@ -90,8 +134,12 @@ void time_memory(Timer& timer, std::vector<SizeTiming>& timings) {
 void time_kernels(Worker& worker, Profile& profile) {
   Timer timer(worker, profile.dtype);
   barrier(worker);
-  time_gemms(timer, profile.gemm);
-  time_attention(timer, profile.attention);
+  const int capability = worker.platform.capability();
+  timer.heat();
+  profile.sustained = true;
+  time_products(timer, capability, profile);
+  time_attention(timer, false, profile.attention);
+  if (capability >= kHopper) time_attention(timer, true, profile.cudnn_attention);
   time_memory(timer, profile.memory);
 }
 

@@ -81,6 +81,7 @@ Verification verify_ranks(Worker& worker, const Job& job) {
   }
 
   const Parity parity = judge(program, exact, readings, reference);
+  const double used = parity.tolerance_used.value_or(0);
   return {parity.ranks,
           parity.tensors,
           std::isfinite(parity.max_abs_diff) ? parity.max_abs_diff : -1,
@@ -88,7 +89,8 @@ Verification verify_ranks(Worker& worker, const Job& job) {
           parity.missing,
           parity.diagnostic ? Diagnostics{*parity.diagnostic} : Diagnostics{},
           seconds,
-          parity.replay_exact.value_or(true)};
+          parity.replay_exact.value_or(true),
+          std::isfinite(used) ? used : -1};
 }
 
 }  // namespace meshwright

@@ -80,6 +80,10 @@ void to_json(nlohmann::json& json, const Profile& profile) {
           {"gemm", profile.gemm},
           {"attention", profile.attention},
           {"memory", profile.memory},
+          {"grouped_gemm", profile.grouped_gemm},
+          {"fp8_gemm", profile.fp8_gemm},
+          {"cudnn_attention", profile.cudnn_attention},
+          {"sustained", profile.sustained},
           {"collectives", nlohmann::json::array()}};
   for (const auto& [op, group, grouping, measured, site] : profile.collectives) {
     nlohmann::json dims = nlohmann::json::array();
@@ -103,6 +107,13 @@ void from_json(const nlohmann::json& json, Profile& profile) {
              timings<GemmTiming>(json, "gemm"),
              timings<AttentionTiming>(json, "attention"),
              timings<SizeTiming>(json, "memory")};
+  const auto read_if_timed = [&]<class Timing>(const char* key, std::vector<Timing>& curve) {
+    if (json.contains(key)) curve = timings<Timing>(json, key);
+  };
+  read_if_timed("grouped_gemm", profile.grouped_gemm);
+  read_if_timed("fp8_gemm", profile.fp8_gemm);
+  read_if_timed("cudnn_attention", profile.cudnn_attention);
+  profile.sustained = json.value("sustained", false);
   require(profile.world_size > 0 && profile.world_size <= limits::kRanks,
           fmt::format("its `world_size` is {}", profile.world_size));
   for (const nlohmann::json& curve : json.at("collectives")) {

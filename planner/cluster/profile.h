@@ -61,9 +61,13 @@ struct Profile {
   int64_t world_size = 1;
   DType dtype = DType::bf16;
   std::vector<GemmTiming> gemm;
-  std::vector<AttentionTiming> attention;
+  std::vector<AttentionTiming> attention;  ///< FlashAttention-2.
   std::vector<SizeTiming> memory;
   std::vector<CollectiveCurve> collectives;
+  std::vector<GemmTiming> grouped_gemm;          ///< One group's share of a launch for several.
+  std::vector<GemmTiming> fp8_gemm;              ///< With one scale a tensor, without the casts.
+  std::vector<AttentionTiming> cudnn_attention;  ///< Which stands for `flash3`.
+  bool sustained = false;                        ///< Timed under a lasting load, and not in bursts.
 };
 
 /// Whether there is a profile, and it is more than logs of collectives.

@@ -33,6 +33,14 @@ double narrow_peak(const Op& gemm, const Gpu& gpu) {
          (gemm.variants[Variant::fine_scales] ? gpu.constants.fine_scale_rate : 1);
 }
 
+/// Those of the product's own kernel, of which there may be none.
+std::span<const GemmTiming> timings_of(const Op& gemm, bool is_grouped, const Profile& profile) {
+  if (gemm.variants[Variant::in_fp4] || gemm.variants[Variant::fine_scales]) return {};
+  if (!gemm.variants[Variant::in_fp8]) return is_grouped ? profile.grouped_gemm : profile.gemm;
+  if (is_grouped) return {};
+  return profile.fp8_gemm;
+}
+
 /// Muon makes each matrix's update orthogonal in five iterations of three products (Jordan et al.,
 /// 2024). The ranks that shard the state share the matrices.
 double newton_schulz_flops(const ShardedState& state) {
@@ -79,6 +87,10 @@ KernelTime KernelModel::time_of(const Op& op, const OpWork& work) const {
 const Profile* KernelModel::profile_for(DType dtype) const {
   const Profile* profile = gpu_.profile.get();
   return profile != nullptr && bytes_of(profile->dtype) == bytes_of(dtype) ? profile : nullptr;
+}
+
+double KernelModel::sustained(double timed) const {
+  return gpu_.profile->sustained ? timed : timed / gpu_.sustained_rate();
 }
 
 KernelTime KernelModel::streaming(double bytes, double launches) const {
@@ -171,20 +183,16 @@ KernelTime KernelModel::gemm(const Op& op, double launches) const {
                     bytes / (constants_.memory_efficiency * gpu_.memory_bandwidth),
                     constants_.roofline_knee);
   };
-  const double usual = modelled(gpu_.peak(dtype), bytes_of(stored), bytes_of(stored));
-  double seconds = usual;
-  if (is_narrow || weight_bytes > 0) {
-    const double each = op.variants[Variant::in_fp4] ? bytes_of(Format::nvfp4)
-                        : is_narrow                  ? 1
-                                                     : bytes_of(stored);
-    seconds =
-        modelled(is_narrow ? narrow_peak(op, gpu_) * constants_.narrow_gain : gpu_.peak(dtype),
-                 each, weight_bytes > 0 ? weight_bytes : each);
-  }
-  if (const Profile* profile = profile_for(dtype)) {
-    // A profile has no narrow formats, which keep their modelled gain over what was measured.
-    if (const auto each = gemm_seconds(*profile, m, n, k))
-      seconds = groups * *each * (seconds / usual);
+  const double each = op.variants[Variant::in_fp4] ? bytes_of(Format::nvfp4)
+                      : is_narrow                  ? 1
+                                                   : bytes_of(stored);
+  double seconds =
+      modelled(is_narrow ? narrow_peak(op, gpu_) * constants_.narrow_gain : gpu_.peak(dtype), each,
+               weight_bytes > 0 ? weight_bytes : each);
+  if (const Profile* profile = profile_for(dtype); profile != nullptr && weight_bytes == 0) {
+    if (const auto one = gemm_seconds(timings_of(op, is_grouped, *profile), m, n, k)) {
+      seconds = groups * sustained(*one);
+    }
   }
   return KernelTime{seconds, launches} + beside;
 }
@@ -228,8 +236,10 @@ KernelTime KernelModel::attention(const Op& op, const OpWork& work) const {
   const double seen = keys * op.get<Attention>().share;
   if (const Profile* profile = profile_for(dtype)) {
     const double causal_tokens = std::sqrt(2 * queries * seen);
-    const auto measured = attention_seconds(*profile, causal_tokens, heads, width / 2, backward);
-    if (measured) return {*measured, 1};
+    const auto& timings =
+        kernel == AttentionKernel::flash2 ? profile->attention : profile->cudnn_attention;
+    const auto measured = attention_seconds(timings, causal_tokens, heads, width / 2, backward);
+    if (measured) return {sustained(*measured), 1};
   }
   // As in a GEMM, with a tile of queries as the unit of work.
   const double rows = heads * queries + constants_.attention_tail * gpu_.multiprocessors * kTile;

@@ -29,6 +29,8 @@ class KernelModel {
   [[nodiscard]] KernelTime memory_bound(const Op& op, const OpWork& work) const;
   [[nodiscard]] KernelTime streaming(double bytes, double launches) const;
   [[nodiscard]] const Profile* profile_for(DType dtype) const;
+  /// What a kernel that the profile timed takes within a long step.
+  [[nodiscard]] double sustained(double timed) const;
 
   const Block& block_;
   const Gpu& gpu_;

@@ -56,20 +56,21 @@ std::optional<double> seconds_at(std::span<const SizeTiming> timings, double byt
   return below->seconds * std::pow(above->seconds / below->seconds, along);
 }
 
-std::optional<double> gemm_seconds(const Profile& profile, double m, double n, double k) {
+std::optional<double> gemm_seconds(std::span<const GemmTiming> timings, double m, double n,
+                                   double k) {
   std::vector<Sample> samples;
-  samples.reserve(profile.gemm.size());
-  for (const GemmTiming& timing : profile.gemm) {
+  samples.reserve(timings.size());
+  for (const GemmTiming& timing : timings) {
     samples.push_back({{real(timing.m), real(timing.n), real(timing.k)}, timing.seconds});
   }
   return interpolate(samples, {m, n, k});
 }
 
-std::optional<double> attention_seconds(const Profile& profile, double tokens, double heads,
-                                        double head_dim, bool backward) {
+std::optional<double> attention_seconds(std::span<const AttentionTiming> timings, double tokens,
+                                        double heads, double head_dim, bool backward) {
   std::vector<Sample> samples;
-  samples.reserve(profile.attention.size());
-  for (const AttentionTiming& timing : profile.attention) {
+  samples.reserve(timings.size());
+  for (const AttentionTiming& timing : timings) {
     samples.push_back(
         {{std::pow(real(timing.tokens), 2), real(timing.heads), real(timing.head_dim)},
          backward ? timing.backward_s : timing.forward_s});

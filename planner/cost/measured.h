@@ -14,8 +14,9 @@ namespace meshwright {
 std::optional<double> seconds_at(std::span<const SizeTiming> timings, double bytes);
 
 /// At the rate of the measured shapes that are most like this one, but no sooner than the quickest.
-std::optional<double> gemm_seconds(const Profile& profile, double m, double n, double k);
-std::optional<double> attention_seconds(const Profile& profile, double tokens, double heads,
-                                        double head_dim, bool backward);
+std::optional<double> gemm_seconds(std::span<const GemmTiming> timings, double m, double n,
+                                   double k);
+std::optional<double> attention_seconds(std::span<const AttentionTiming> timings, double tokens,
+                                        double heads, double head_dim, bool backward);
 
 }  // namespace meshwright

@@ -25,7 +25,10 @@ double cover_of(const Body& body, const std::vector<OpCost>& op_costs, size_t in
                 const Gpu& gpu) {
   const Op& op = body[index];
   if (op.variants[Variant::beside_others]) return cover_of_neighbour(body, op_costs, index);
-  if (op.stream != Stream::model || is_transfer(op.kind) || group_of(op) != Group::tp) return 0;
+  if (op.kind == OpKind::copy || op.stream != Stream::model || is_transfer(op.kind) ||
+      group_of(op) != Group::tp) {
+    return 0;
+  }
   double seconds = 0;
   size_t at = index + 1;
   for (; at < body.size(); ++at) {

@@ -176,6 +176,16 @@ Plan open_job(const Match& match, const std::filesystem::path& folder,
   return plan;
 }
 
+/// The plan in a report of `run`, with its fastest layout. Nothing for any other text.
+std::optional<std::string> plan_of_saved_run(const std::string& text) {
+  const Facts report = Facts::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!report.is_object() || report.value("format", Facts()) != "meshwright-run") return {};
+  if (const Facts plan = report.value("plan", Facts()); plan.is_string()) {
+    return plan.get<std::string>();
+  }
+  return Facts{{"layout", report.value("layout", Facts())}}.dump();
+}
+
 }  // namespace
 }  // namespace meshwright::interop
 
@@ -201,6 +211,13 @@ FileKind kind_of_input(const std::string& text, const std::filesystem::path& fil
 Plan open_plan(const std::string& text, const std::filesystem::path& file,
                const ImportOptions& options) {
   using namespace interop;
+  if (const auto saved = plan_of_saved_run(text)) {
+    // Its paths are from the working directory, and its lines are none of the report's.
+    Plan plan = read_with_changes(*saved, {}, read_given(options.set));
+    for (auto& entry : plan.lines) entry.second = 0;
+    for (Diagnostic& each : plan.warnings) each.line = 0;
+    return plan;
+  }
   const auto keys = top_keys(text);
   const bool is_document = keys || has_document_name(file);
   std::optional<Match> match;

@@ -88,6 +88,7 @@ struct Runtime {
   bool overlap_ep = false;
   ContextExchange cp_exchange = ContextExchange::p2p;
   bool expandable_segments = false;
+  bool overlap_offload = true;  ///< The copies of `offload_activations` run beside other layers.
 
   // Where frameworks differ. The defaults are what plain PyTorch does, and `run`.
   bool overlap_tp_backward =
@@ -123,7 +124,7 @@ struct Runtime {
 };
 
 /// The keys of `runtime` that are on or off.
-inline constexpr std::array<std::pair<std::string_view, bool Runtime::*>, 23> kRuntimeSwitches{{
+inline constexpr std::array<std::pair<std::string_view, bool Runtime::*>, 24> kRuntimeSwitches{{
     {"fused_kernels", &Runtime::fused_kernels},
     {"overlap_dp", &Runtime::overlap_dp},
     {"overlap_tp", &Runtime::overlap_tp},
@@ -142,12 +143,22 @@ inline constexpr std::array<std::pair<std::string_view, bool Runtime::*>, 23> kR
     {"master_weights", &Runtime::master_weights},
     {"optimizer_in_backward", &Runtime::optimizer_in_backward},
     {"overlap_ep", &Runtime::overlap_ep},
+    {"overlap_offload", &Runtime::overlap_offload},
     {"expandable_segments", &Runtime::expandable_segments},
     {"fused_rms_norm", &Runtime::fused_rms_norm},
     {"autocast", &Runtime::autocast},
     {"fsdp_root", &Runtime::fsdp_root},
     {"sync_each_batch", &Runtime::sync_each_batch},
 }};
+
+/// The kernels of `run` take the time of plain PyTorch's, but save only what fused ones do, and
+/// nothing in fp8. This turns the runtime that it reports into the one that gives its memory.
+inline Runtime executor_storage(Runtime runtime) {
+  runtime.fused_kernels = true;
+  runtime.fp32_logit_copies = 0;
+  runtime.matmul_dtype.reset();
+  return runtime;
+}
 
 class Field;
 

@@ -71,22 +71,21 @@ SharedBlock BlockTableMaker::compiled(Block block, const SavedValues& saved, boo
                                                splits, job_.runtime, dropout_of(job_.workload)));
 }
 
-const std::map<LayerKind, SharedBlock>& BlockTableMaker::layers(ParallelBlocks& blocks,
-                                                                const SavedValues& saved,
-                                                                bool splits) {
-  auto& layers = blocks.layers[{saved, splits}];
-  if (!layers.empty()) return layers;
-  for (const auto& [kind, layer] : blocks.forward.layers) {
-    layers[kind] = compiled(layer, saved, splits);
-  }
-  return layers;
+const SharedBlock& BlockTableMaker::layer(ParallelBlocks& blocks, LayerKind kind,
+                                          const SavedValues& saved, bool splits) {
+  SharedBlock& block = blocks.layers[{saved, splits}][kind];
+  if (!block) block = compiled(blocks.forward.layers.at(kind), saved, splits);
+  return block;
 }
 
 void BlockTableMaker::add_layers(const Layout& layout, bool splits, bool under_autocast,
                                  std::vector<SharedBlock>& all) {
   const auto add = [&](SavedValues saved) {
     saved.under_autocast = under_autocast;
-    for (const auto& [kind, layer] : layers(blocks_of(layout), saved, splits)) all.push_back(layer);
+    ParallelBlocks& blocks = blocks_of(layout);
+    for (const auto& each : blocks.forward.layers) {
+      all.push_back(layer(blocks, each.first, saved, splits));
+    }
   };
   add(saved_values_of(layout, true));
   if (!leading_share(layout).is_all()) add(saved_values_of(layout, false));
@@ -112,10 +111,15 @@ void BlockTableMaker::add_encoders(const Layout& layout, bool splits,
   if (!leading_share(layout).is_all()) add(saved_values_of(layout, false));
 }
 
-std::vector<SharedBlock> BlockTableMaker::layers(const Layout& layout) {
-  std::vector<SharedBlock> all;
-  // They bound all ZeRO stages, and autocast only adds to them.
-  add_layers(layout, /*splits=*/false, /*under_autocast=*/false, all);
+// They bound all ZeRO stages, since autocast only adds to them.
+std::vector<SharedBlock> BlockTableMaker::layers(const Layout& layout, size_t kind) {
+  ParallelBlocks& blocks = blocks_of(layout);
+  const LayerKind own =
+      std::next(blocks.forward.layers.begin(), static_cast<ptrdiff_t>(kind))->first;
+  std::vector<SharedBlock> all{layer(blocks, own, saved_values_of(layout, true), false)};
+  if (!leading_share(layout).is_all()) {
+    all.push_back(layer(blocks, own, saved_values_of(layout, false), false));
+  }
   return all;
 }
 

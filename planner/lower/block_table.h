@@ -65,8 +65,9 @@ class BlockTableMaker {
   /// save alike, and on whether the chunks lie in a V.
   std::vector<SharedBlock> passes(const Layout& layout);
 
-  /// Single blocks, with their backward passes in one piece.
-  std::vector<SharedBlock> layers(const Layout& layout);
+  /// Single blocks, with their backward passes in one piece. `kind` counts the model's kinds of
+  /// layer, each of which comes twice if the first layers of a chunk save otherwise than the rest.
+  std::vector<SharedBlock> layers(const Layout& layout, size_t kind);
   SharedBlock head(const Layout& layout) { return ends(blocks_of(layout), false).second; }
 
  private:
@@ -83,8 +84,8 @@ class BlockTableMaker {
 
   ParallelBlocks& blocks_of(const Layout& layout);
   [[nodiscard]] SharedBlock compiled(Block block, const SavedValues& saved, bool splits) const;
-  const std::map<LayerKind, SharedBlock>& layers(ParallelBlocks& blocks, const SavedValues& saved,
-                                                 bool splits);
+  const SharedBlock& layer(ParallelBlocks& blocks, LayerKind kind, const SavedValues& saved,
+                           bool splits);
   void add_layers(const Layout& layout, bool splits, bool under_autocast,
                   std::vector<SharedBlock>& all);
   void add_encoders(const Layout& layout, bool splits, std::vector<SharedBlock>& all);

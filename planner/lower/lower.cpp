@@ -41,7 +41,7 @@ Block compile(Block block, bool trains, const SavedValues& saved, bool splits,
   if (runtime.loss_chunks > 1 && runtime.fp32_logit_copies == 0) {
     keep_one_chunk_of_logits(block, runtime);
   }
-  if (saved.on_host) offload_activations(block);
+  if (saved.on_host) offload_activations(block, runtime.overlap_offload);
   insert_waits(block);
   insert_releases(block);
   return block;

@@ -7,9 +7,9 @@
 namespace meshwright {
 namespace {
 
-Op copy_beside_others(ValueId from, ValueId to) {
+Op copy_of_value(ValueId from, ValueId to, bool overlaps) {
   Op copy{OpKind::copy, {from}, {to}, {}, {}, Stream::model};
-  copy.variants[Variant::beside_others] = true;
+  copy.variants[Variant::beside_others] = overlaps;
   return copy;
 }
 
@@ -21,7 +21,7 @@ bool is_worth_moving(const Value& value) {
 
 }  // namespace
 
-void offload_activations(Block& block) {
+void offload_activations(Block& block, bool overlaps) {
   Body& forward = block.bodies[Entry::forward];
   Body& backward = block.bodies[Entry::backward];
   if (backward.empty()) return;
@@ -42,8 +42,8 @@ void offload_activations(Block& block) {
       fetched[id] = block.add(value);
       value.on_host = true;
       const ValueId kept = block.add(std::move(value));
-      out.push_back(copy_beside_others(id, kept));
-      in.push_back(copy_beside_others(kept, fetched[id]));
+      out.push_back(copy_of_value(id, kept, overlaps));
+      in.push_back(copy_of_value(kept, fetched[id], overlaps));
     }
   }
   for (const Entry entry : {Entry::backward, Entry::weights}) {

@@ -121,6 +121,7 @@ Model shrink_model(const Model& model, const Twin& twin) {
     for (const ModelField& field : part.fields()) {
       if (field.shrink) field.shrink(twin);
     }
+    if (twin.heads > 0) part.heads = twin.heads;
     part.narrow(twin.layout);
   });
   small.costed_parts.clear();

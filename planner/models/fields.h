@@ -20,6 +20,7 @@ struct Twin {
   const Layout& layout;
   std::vector<int64_t> kept_layers;  ///< Sorted.
   int64_t seq_len;
+  int64_t heads = 0;  ///< 0 keeps them.
 };
 
 /// A key of `model` in a plan, bound to a member of one part. The member's first value is the

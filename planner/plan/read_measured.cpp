@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <tuple>
 
 #include <fmt/format.h>
@@ -7,6 +8,7 @@
 #include "planner/base/document.h"
 #include "planner/base/quantity.h"
 #include "planner/cluster/device_name.h"
+#include "planner/cost/cached/cost_model.h"
 #include "planner/cost/cached/traffic_factors.h"
 #include "planner/nn/costed_part.h"
 #include "planner/plan/impossible_run.h"
@@ -164,6 +166,35 @@ auto sizes_of(const Model& model, const Workload& workload) {
   return std::tuple(part.family, part.hidden, part.heads, part.ffn, workload.kind);
 }
 
+Job job_of_run(const nlohmann::json& run, const std::string& written, const Plan& plan) {
+  Findings findings;
+  const Field layout(YAML::Load(run.at("layout").dump()), "layout", 0, findings);
+  Job job = job_of(written, plan.folder, &layout);
+  if (!run.contains("script")) job.model = without_costed_parts(job.model);
+  if (run.contains("runtime")) {
+    const Field used(YAML::Load(run.at("runtime").dump()), "runtime", 0, findings);
+    job.runtime = read_runtime(used, {});
+  }
+  if (sizes_of(job.model, job.workload) != sizes_of(plan.model.value(), plan.workload)) {
+    throw BadText(0, "it is a run of another model", "name a run of this plan's job");
+  }
+  return job;
+}
+
+bool ran_out_of_memory(const nlohmann::json& run) {
+  const nlohmann::json faults = run.value("diagnostics", nlohmann::json::array());
+  return std::ranges::any_of(
+      faults, [](const nlohmann::json& each) { return each.at("rule") == "memory.out_of_memory"; });
+}
+
+/// A job that ran out of memory wanted all of the GPU's. That is news only if less was predicted.
+std::optional<TimedRun> least_memory_run(const Job& job, Cluster cluster) {
+  cluster.gpus = job.layout.world_size();
+  const double predicted = CostModel(job, cluster).cost(job.layout).memory.allocated;
+  if (predicted >= cluster.gpu.memory) return std::nullopt;
+  return TimedRun{job, std::nullopt, cluster.gpu.memory};
+}
+
 void add_saved(const std::string& text, const Plan& plan, std::vector<TimedRun>& runs) {
   const nlohmann::json report = nlohmann::json::parse(text);
   if (report.value("format", "") != "meshwright-run" || report.at("version") != 1) {
@@ -176,6 +207,10 @@ void add_saved(const std::string& text, const Plan& plan, std::vector<TimedRun>&
   if (report.at("twin") == true) {
     throw BadText(0, "it timed the model's small twin", "run without `--twin`, or with `--solo`");
   }
+  if (report.at("plan").is_null()) {
+    throw BadText(0, "its plan had no `model` and `workload`",
+                  "write its figures, as in `{layout: {dp: 8}, step_time: 1.5s}`");
+  }
   const Gpu& gpu = plan.cluster.value().gpu;
   const std::string device =
       report.at("device") == "cpu" ? "cpu" : report.at("device_name").get<std::string>();
@@ -184,25 +219,27 @@ void add_saved(const std::string& text, const Plan& plan, std::vector<TimedRun>&
                   "name a run on the cluster's kind of device, or give that its own `name`");
   }
   const std::string written = report.at("plan");
+  const bool is_of_script = report.contains("script");
   const size_t before = runs.size();
   for (const nlohmann::json& run :
        report.contains("runs") ? report.at("runs") : nlohmann::json::array({report})) {
-    if (run.at("step_time_s").is_null()) continue;
-    Findings findings;
-    const Field layout(YAML::Load(run.at("layout").dump()), "layout", 0, findings);
-    TimedRun& added =
-        runs.emplace_back(TimedRun{job_of(written, plan.folder, &layout),
-                                   figure(run, "step_time_s"), figure(run, "memory_bytes")});
-    added.job.model = without_costed_parts(added.job.model);
-    if (run.contains("runtime")) {
-      const Field used(YAML::Load(run.at("runtime").dump()), "runtime", 0, findings);
-      added.job.runtime = read_runtime(used, {});
+    const bool is_timed = !run.at("step_time_s").is_null();
+    const bool is_too_large = is_of_script && device != "cpu" && ran_out_of_memory(run);
+    if (!is_timed && !is_too_large) continue;
+    const Job job = job_of_run(run, written, plan);
+    if (is_too_large) {
+      if (const auto bound = least_memory_run(job, plan.cluster.value())) runs.push_back(*bound);
+      continue;
     }
-    if (sizes_of(added.job.model, added.job.workload) !=
-        sizes_of(plan.model.value(), plan.workload)) {
-      throw BadText(0, "it is a run of another model", "name a run of this plan's job");
-    }
-    if (const auto found = why_impossible(added, gpu)) throw BadText(0, found->cause, found->help);
+    // On the CPU a script's memory is that of its whole process.
+    const TimedRun whole{
+        job, figure(run, "step_time_s"),
+        is_of_script && device == "cpu" ? std::nullopt : figure(run, "memory_bytes")};
+    if (const auto found = why_impossible(whole, gpu)) throw BadText(0, found->cause, found->help);
+    runs.push_back({job, whole.step_time});
+    if (!whole.memory) continue;
+    Job& stored = runs.emplace_back(TimedRun{job, std::nullopt, whole.memory}).job;
+    if (!is_of_script) stored.runtime = executor_storage(job.runtime);
   }
   if (runs.size() == before) throw BadText(0, "no step of it finished", "name a run that did");
 }

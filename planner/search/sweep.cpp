@@ -140,12 +140,15 @@ class Worker {
            model_.corrected({0, bound_.least(mapping.layout, micro_batch_size)}).bytes <= budget_;
   }
 
-  std::vector<LayerPass> passes_of(Layout layout, const MeshCandidates& mesh) {
+  /// The rarer kinds of layer are not lowered again, since they take no less than in `plain`.
+  std::vector<LayerPass> passes_of(Layout layout, const MeshCandidates& mesh,
+                                   std::span<const LayerPass> plain) {
     std::vector<LayerPass> passes;
     for (const Arrangement& arrangement : mesh.arrangements) {
       set_mapping(layout, mesh.mappings[arrangement.mapping]);
       layout.order = arrangement.order;
-      passes.push_back(model_.layer_pass(layout));
+      passes.push_back(model_.layer_pass(
+          layout, plain.empty() ? std::nullopt : std::optional(plain[passes.size()].other)));
     }
     return passes;
   }
@@ -174,7 +177,7 @@ class Worker {
     const bool prunes = !options_.exhaustive;
     for (Candidate& candidate : candidates) set_recompute(candidate.layout, choice);
     if (prunes && !choice.fits_share) {
-      bounds.passes = passes_of(candidates.front().layout, mesh);
+      bounds.passes = passes_of(candidates.front().layout, mesh, bounds.plain_passes);
       const LayerPass best =
           std::reduce(bounds.passes.begin(), bounds.passes.end(), bounds.passes.front(),
                       [](const auto& one, const auto& other) { return least_of(one, other); });

@@ -48,6 +48,7 @@ struct Tally {
   Floats assembled = Floats(wanted.size());
   std::vector<char> covered = std::vector<char>(wanted.size());
   float max_abs_diff = 0;
+  float tolerance_used = 0;
   std::optional<Miss> worst;
 
   void compare(Rank rank, int64_t first, std::span<const float> got) {
@@ -59,6 +60,7 @@ struct Tally {
       const float allowed =
           std::min(tolerance.absolute + tolerance.relative * std::abs(part[i]), tolerance.ceiling);
       max_abs_diff = std::max(max_abs_diff, error);
+      if (error > tolerance_used * allowed) tolerance_used = error / allowed;
       if (error > allowed && (!worst || error - allowed > worst->excess)) {
         worst = {rank, got[i], part[i], error - allowed};
       }
@@ -127,6 +129,8 @@ class Comparison {
     const Tally* first = nullptr;
     for (const Tally& tally : tallies_) {
       parity_.max_abs_diff = std::max<double>(parity_.max_abs_diff, tally.max_abs_diff);
+      parity_.tolerance_used =
+          std::max<double>(parity_.tolerance_used.value_or(0), tally.tolerance_used);
       if (tally.worst) parity_.mismatched.push_back(tally.name);
       if (tally.worst && first == nullptr) first = &tally;
       if (std::ranges::count(tally.covered, 0) > 0) parity_.missing.push_back(tally.name);

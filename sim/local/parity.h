@@ -48,6 +48,8 @@ struct Parity {
   std::optional<Diagnostic> diagnostic;  ///< The first mismatch, in the order of computation.
 
   std::optional<bool> replay_exact;  ///< Set if regions were replayed.
+  /// The largest error, as a share of what its element may have.
+  std::optional<double> tolerance_used;
 
   /// Assembled from the ranks.
   float loss = 0;

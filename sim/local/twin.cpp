@@ -20,11 +20,10 @@ namespace {
 
 constexpr int64_t kSmallParameters = 5'000'000;
 constexpr int64_t kSmallTokens = 256;
-// Either of these takes about a minute on one core.
-constexpr double kSmallFlops = 1e12;
-constexpr int64_t kSmallLayerPasses = 50'000;
+constexpr double kSmallSeconds = 60;
 
 constexpr int64_t kTokens = 8;
+constexpr double kSlowTwinSeconds = 10;
 
 /// Of the `count` layers from `first`, the first of each kind, and more until there are `wanted`.
 std::set<int64_t> layers_to_keep(const Part& part, int64_t first, int64_t count, int64_t wanted) {
@@ -121,9 +120,18 @@ void shorten_media(const Job& job, Job& twin) {
   }
 }
 
-}  // namespace
+/// The fewest, at two or more for each KV head, that the ranks still divide. All, if they do not.
+int64_t fewest_heads(const Part& part, const Layout& layout) {
+  const int64_t ranks = layout.tp() * layout.ulysses();
+  if (part.heads % ranks != 0) return part.heads;
+  for (int64_t heads = 2 * part.kv_heads; heads < part.heads; heads += part.kv_heads) {
+    if (heads % ranks == 0) return heads;
+  }
+  return part.heads;
+}
 
-Job twin_of(const Job& job) {
+/// `heads` of 0 keeps them.
+Job shrunk(const Job& job, int64_t heads) {
   Job twin = job;
   // How many tokens the encoders' results take does not depend on their width.
   twin.model = shrink_encoders(job.model, job.layout);
@@ -132,7 +140,8 @@ Job twin_of(const Job& job) {
           job.model.backbone(), twin.workload);
   const std::vector<int64_t> kept = cut_depth(job.model.backbone(), twin.layout.stage_layers);
   twin.model = shrink_encoders(
-      shrink_model(job.model, {job.layout, kept, twin.workload.seq_len + twin.workload.output_len}),
+      shrink_model(job.model,
+                   {job.layout, kept, twin.workload.seq_len + twin.workload.output_len, heads}),
       job.layout);
   twin.model.name += " (twin)";
 
@@ -148,6 +157,32 @@ Job twin_of(const Job& job) {
   workload.extra_memory = 0;
   if (workload.lora) cap(workload.lora->rank, 2);
   return twin;
+}
+
+}  // namespace
+
+Job twin_of(const Job& job) {
+  const Job twin = shrunk(job, 0);
+  if (simulation_seconds(twin) <= kSlowTwinSeconds) return twin;
+  return shrunk(job, fewest_heads(job.model.backbone(), job.layout));
+}
+
+double simulation_seconds(const Job& job) {
+  // Fitted to the twins of the examples' models, on one core. The oracle takes about half.
+  constexpr double kPerFlop = 1e-10;
+  constexpr double kPerScore = 3e-8;
+  constexpr double kPerLayerPass = 2e-3;
+  constexpr double kPerWeight = 1e-7;
+  const auto real = [](int64_t count) { return static_cast<double>(count); };
+  const Job whole = as_whole_pass(job);
+  const Part& part = job.model.backbone();
+  const Layout& layout = job.layout;
+  const double scores =
+      real(whole.workload.tokens()) * real(whole.workload.seq_len) * real(part.heads * part.layers);
+  const double copies = real(layout.world_size()) / real(layout.tp() * layout.pp() * layout.ep);
+  return kPerFlop * model_flops(job.model, whole.workload) + kPerScore * scores +
+         kPerLayerPass * real(part.layers * layout.num_micro_batches) +
+         kPerWeight * real(count_parameters(job.model)) * copies;
 }
 
 Job in_fp32(Job job) {
@@ -197,9 +232,7 @@ double parity_bytes(const Job& job) {
 bool is_small(const Job& job) {
   return count_parameters(job.model) < kSmallParameters &&
          job.workload.seq_len + job.workload.output_len <= kSmallTokens &&
-         model_flops(job.model, job.workload) <= kSmallFlops &&
-         job.model.backbone().layers * job.layout.num_micro_batches <= kSmallLayerPasses &&
-         parity_bytes(in_fp32(job)) <= kSimulationBytes;
+         simulation_seconds(job) <= kSmallSeconds && parity_bytes(in_fp32(job)) <= kSimulationBytes;
 }
 
 }  // namespace meshwright

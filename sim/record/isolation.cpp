@@ -1,5 +1,6 @@
 #include "sim/record/isolation.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include <fmt/format.h>
@@ -41,15 +42,14 @@ std::filesystem::path preload_library(const std::filesystem::path& scratch) {
                  .help = "set TMPDIR to a folder whose path has no space, colon or dollar sign"});
 }
 
+std::map<std::string, std::string> trackers_off() {
+  return {{"WANDB_MODE", "disabled"},  {"COMET_MODE", "offline"},    {"COMET_START_ONLINE", "0"},
+          {"NEPTUNE_MODE", "offline"}, {"SWANLAB_MODE", "disabled"}, {"CLEARML_OFFLINE_MODE", "1"}};
+}
+
 /// With these, libraries do without the network, where they would otherwise fail or wait for it.
 std::map<std::string, std::string> offline_variables() {
-  return {
-      {"WANDB_MODE", "disabled"},
-      {"COMET_MODE", "offline"},
-      {"COMET_START_ONLINE", "0"},
-      {"NEPTUNE_MODE", "offline"},
-      {"SWANLAB_MODE", "disabled"},
-      {"CLEARML_OFFLINE_MODE", "1"},
+  std::map<std::string, std::string> variables{
       {"HF_HUB_OFFLINE", "1"},
       {"HF_DATASETS_OFFLINE", "1"},
       {"TRANSFORMERS_OFFLINE", "1"},
@@ -58,6 +58,8 @@ std::map<std::string, std::string> offline_variables() {
       {"no_proxy", "*"},
       {"NO_PROXY", "*"},
   };
+  variables.merge(trackers_off());
+  return variables;
 }
 
 }  // namespace
@@ -79,6 +81,48 @@ std::map<std::string, std::string> isolated_environment(const std::filesystem::p
   const std::string temporary = folder / preload::kTemporaryFolder;
   variables["TMPDIR"] = temporary.size() <= kLongestTemporaryFolder ? temporary : "/tmp";
   return variables;
+}
+
+std::map<std::string, std::string> trial_environment(const std::filesystem::path& scratch,
+                                                     const std::filesystem::path& hook) {
+  auto variables = isolated_environment(scratch, /*uses_network=*/true);
+  variables.merge(trackers_off());
+  variables[preload::kTrialVariable] = hook;
+  const char* theirs = std::getenv("PYTHONPATH");
+  const bool has_path = theirs != nullptr && *theirs != '\0';
+  variables["PYTHONPATH"] = has_path ? fmt::format("{}:{}", hook.string(), theirs) : hook.string();
+  return variables;
+}
+
+void replace_file(const std::filesystem::path& scratch, const std::filesystem::path& file,
+                  const std::string& contents) {
+  const std::filesystem::path real = std::filesystem::canonical(file);
+  std::filesystem::path folder = "/";
+  for (const std::filesystem::path& name : real.parent_path().relative_path()) {
+    folder /= name;
+    const std::filesystem::path upper = scratch / "upper" / folder.relative_path();
+    std::filesystem::create_directories(upper);
+    std::error_code made_by_a_peer;
+    std::filesystem::create_symlink(folder, upper / preload::kLowerLink, made_by_a_peer);
+  }
+  const OutputFile copy{scratch / "upper" / real.relative_path(), contents, real};
+  write_files({&copy, 1});
+}
+
+std::vector<std::string> changed_files(const std::filesystem::path& scratch) {
+  const std::filesystem::path upper = scratch / "upper";
+  std::vector<std::string> files;
+  std::error_code is_gone;
+  for (std::filesystem::recursive_directory_iterator entry(upper, is_gone), end; entry != end;
+       entry.increment(is_gone)) {
+    const std::filesystem::path& path = entry->path();
+    if (path.filename() == "__pycache__") entry.disable_recursion_pending();
+    const bool is_file = entry->is_symlink(is_gone) ? path.filename() != preload::kLowerLink
+                                                    : entry->is_regular_file(is_gone);
+    if (is_file) files.push_back("/" / path.lexically_relative(upper));
+  }
+  std::ranges::sort(files);
+  return files;
 }
 
 void discard_changes(const std::filesystem::path& scratch) {

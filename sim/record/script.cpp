@@ -87,6 +87,10 @@ Layout layout_for_script(const Plan& plan) {
 
 Script with_layout(Script script, const Layout& layout) {
   require_program(script);
+  return with_values(std::move(script), layout);
+}
+
+Script with_values(Script script, const Layout& layout) {
   const Substitutions values = substitutions_of(layout);
   for (std::string& word : script.words) word = filled(word, values);
   return script;

@@ -27,8 +27,10 @@ struct ScriptCheckOptions {
 /// The plan's layout without its model and workload, which the script replaces.
 Layout layout_for_script(const Plan& plan);
 
-/// The script with `{tp}` and its like replaced by their values. A file that is not there is
-/// refused.
+/// The script with `{tp}` and its like replaced by their values.
+Script with_values(Script script, const Layout& layout);
+
+/// The same, but it refuses what is no Python file or module.
 Script with_layout(Script script, const Layout& layout);
 
 /// The script as the single rank runs it: with `arguments` in place of its own if there are any,

@@ -1,5 +1,6 @@
 """Sequence parallelism: what `uaa` costs beside strict Ulysses, and how fast a ring is checked."""
 
+import os
 from collections.abc import Iterator
 
 from figures import Figure, mebibytes, seconds, under
@@ -7,8 +8,8 @@ from processes import Json, Meshwright, ProcessError, run
 
 LLAMA_405B: Json = {
     "model": "llama3-405b",
-    "workload": {"seq_len": 8192, "global_batch": 64},
-    "layout": {"pp": 16, "dp": 4, "ring": 2, "tp": 8, "zero": 1},
+    "workload": {"seq_len": 8192, "global_batch": 2048},
+    "layout": {"pp": 16, "dp": 64, "ring": 2, "tp": 8, "zero": 1},
 }
 
 
@@ -26,8 +27,10 @@ def measure_ulysses(meshwright: Meshwright) -> Iterator[Figure]:
 
 
 def measure_ring(meshwright: Meshwright) -> Iterator[Figure]:
-    outcome = meshwright.run("check", LLAMA_405B, threads=1)
-    if outcome.report["parity"]["ranks"] != 1024:
-        raise ProcessError(f"`check` did not simulate every rank: {outcome.report['parity']}")
+    outcome = meshwright.run("check", LLAMA_405B, threads=len(os.sched_getaffinity(0)))
+    parity = outcome.report["parity"]
+    if parity["ranks"] != 16_384:
+        raise ProcessError(f"`check` did not simulate every rank: {parity}")
     yield under("405B's twin, process CPU time", seconds, outcome.cpu_s, 20)
-    yield under("405B's twin, peak RSS", mebibytes, outcome.peak_rss_bytes, 4 * 2**30)
+    yield under("405B's twin, peak RSS", mebibytes, outcome.peak_rss_bytes, 2 * 2**30)
+    yield under("405B's twin, tolerance used", "{:.0%}".format, parity["tolerance_used"], 0.25)

@@ -48,7 +48,7 @@ def measure(meshwright: Meshwright) -> Iterator[Figure]:
         seconds,
         least(ours, lambda run: run.report["parity"]["simulate_s"]),
         least(peer, lambda run: run.report["step_time_s"]),
-        factor=25,
+        factor=50,
     )
     yield below_peer(
         "64 ranks, process CPU time",

@@ -72,3 +72,18 @@ def measure_cpu(meshwright: Meshwright) -> Iterator[Figure]:
 def measure_gpu(meshwright: Meshwright) -> Iterator[Figure]:
     work = Work("1 GPU", "cuda", "bf16", ranks=1, batch=32, seq_len=1024, steps=20)
     yield from compare(meshwright, work)
+
+
+def measure_experts(meshwright: Meshwright) -> Iterator[Figure]:
+    work = Work("64 experts", "cpu", "fp32", ranks=1, batch=2, seq_len=256, steps=3)
+    sizes = SIZES | {"layers": 4, "experts": 64, "top_k": 8, "expert_ffn": 128}
+    job = plan(work) | {"model": {"family": "llama", **sizes}}
+    flags = ("--device", work.device, "--steps", str(work.steps))
+    options = sizes | {"batch": work.batch, "seq_len": work.seq_len, "steps": work.steps}
+    ours, peer = take_turns(
+        ROUNDS,
+        lambda: meshwright.run("run", job, *flags, threads=work.threads),
+        lambda: run_peer("experts_step.py", options, threads=work.threads),
+    )
+    times = (least(runs, lambda run: run.report["step_time_s"]) for runs in (ours, peer))
+    yield below_peer(f"{work.name}, step", seconds, *times)

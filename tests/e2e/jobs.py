@@ -14,8 +14,8 @@ SHORT_TIMEOUT = ("--timeout", "15s")
 FOR_EVER = ("--steps", "1000000")
 
 
-def until(condition):
-    deadline = time.monotonic() + DEADLINE_SECONDS
+def until(condition, seconds=DEADLINE_SECONDS):
+    deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.05)

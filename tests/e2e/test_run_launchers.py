@@ -77,15 +77,86 @@ def test_a_killed_torchrun_leaves_no_process(torchrun):
     until(lambda: not any(map(is_alive, processes)))
 
 
-@pytest.mark.parametrize("launcher", ["torchrun", "srun"])
-def test_two_nodes(make_node, start, run_command, examples, launcher):
+LAUNCH_SCRIPT = """#!/bin/bash
+cd "$(dirname "$0")"
+export PYTHONPATH=/opt/megatron
+echo started >train.log
+{torchrun} --nproc-per-node 2 --master-addr 127.0.0.1 pretrain_gpt.py \\
+  --tensor-model-parallel-size 1 --num-layers 2 --hidden-size 64 --num-attention-heads 4 \\
+  --seq-length 64 --max-position-embeddings 64 --vocab-size 256 --micro-batch-size 1 \\
+  --global-batch-size 4 --bf16
+echo went on
+"""
+# It stands for Megatron, of whose flags it takes one.
+PRETRAIN = """import runpy, sys
+tp = sys.argv[sys.argv.index("--tensor-model-parallel-size") + 1]
+sys.argv[1:] = ["--tp", tp, "--pause", "0.5", *{more!r}]
+runpy.run_path({script!r})
+"""
+
+
+@pytest.fixture
+def launch(meshwright, make_node, start, tmp_path):
+    def launch(*flags, more=()):
+        script = str(Path(__file__).parents[1] / "scripts/run/train.py")
+        (tmp_path / "pretrain_gpt.py").write_text(PRETRAIN.format(script=script, more=more))
+        text = LAUNCH_SCRIPT.format(torchrun=Path(sys.executable).with_name("torchrun"))
+        (tmp_path / "train.sh").write_text(text)
+        call = ("run", "train.sh", "--set", "cluster.gpu=cpu", "--device", "cpu", "--steps", 2)
+        words = (*call, "--format", "json", *flags, "--", "train.sh")
+        return start(*enter(make_node()), meshwright.program, *words), text
+
+    return launch
+
+
+def test_each_layout_goes_into_a_copy_of_a_launch_script(launch, meshwright, tmp_path):
+    keys = ("pp=1", "ring=1", "ulysses=1", "zero=0", "micro_batch_size=1", "recompute=none")
+    fixed = [word for key in keys for word in ("--set", f"layout.{key}")]
+    job, text = launch("--top", 2, "-o", "run.json", "--set", "layout.tp=null", *fixed)
+    report = job.end(0)
+    assert [(run["ok"], run["layout"]["tp"]) for run in report["runs"]] == [(True, 2), (True, 1)]
+    assert "went on" not in job.err.read_text()
+    assert (tmp_path / "train.sh").read_text() == text
+    assert str(tmp_path / "train.log") in report["wrote"]
+    assert not (tmp_path / "train.log").exists()
+    winner = meshwright("export", "run.json", "--into", "train.sh").stdout
+    assert "--tensor-model-parallel-size 2" in winner
+
+
+def test_a_rank_of_a_launch_script_is_named_and_not_those_that_torchrun_kills(launch):
+    job, _ = launch(more=("--fault", "die"))
+    errors = [each for each in job.end(1)["diagnostics"] if each["severity"] == "error"]
+    assert [(each["rule"], each["ranks"]) for each in errors] == [("device.rank_died", [1])]
+
+
+@pytest.fixture
+def nodes(make_node):
     first = make_node()
     nodes = [first, make_node(beside=first)]
     ip(first, f"link add eth0 type veth peer name eth0 netns {nodes[1].pid}")
     for index, node in enumerate(nodes):
         ip(node, f"address add 192.0.2.{index + 1}/24 dev eth0")
         ip(node, "link set eth0 up")
+    return nodes
 
+
+def test_a_link_that_fails_ends_the_run_on_both_sides(nodes, start, run_command, write_plan, tiny):
+    run = run_command(write_plan(**tiny, layout={"tp": 2, "micro_batch_size": 4}), *FOR_EVER)
+    job = {"WORLD_SIZE": "2", "MASTER_ADDR": "192.0.2.1", "MASTER_PORT": "29500"}
+    job["GLOO_SOCKET_IFNAME"] = "eth0"
+    first, second = (
+        start(*enter(node), *run, variables=job | {"RANK": str(rank)})
+        for rank, node in enumerate(nodes)
+    )
+    first.until_stepping()
+    ip(nodes[1], "link set eth0 down")
+    assert first.fault()["ranks"] == [1]
+    assert second.fault()["rule"] == "device.lost_store"
+
+
+@pytest.mark.parametrize("launcher", ["torchrun", "srun"])
+def test_two_nodes(nodes, start, run_command, examples, launcher):
+    first = nodes[0]
     run = run_command(examples / "tiny-four-ranks.yaml", "--verify", "--steps", 2)
     variables = {"GLOO_SOCKET_IFNAME": "eth0"}
     jobs = []

@@ -42,12 +42,17 @@ def main() -> None:
     peak = float(preset["flops"].removesuffix("TFLOP/s")) * 1e12
 
     print(f"For {arguments.preset.name}, as measured on {profile['device']}:")
+    # The efficiencies are of bursts, and the profile is of a lasting load.
+    peak *= float((CONSTANTS | preset)["sustained_rate"])
     flash2 = "flash2_efficiency" if "flash2_efficiency" in preset else "attention_efficiency"
-    for key, rate in (
-        ("matmul_efficiency", matmul_rate(profile["gemm"])),
-        (flash2, attention_rate(profile["attention"])),
-    ):
-        print(f"{key}: {rate / peak:.2g}  # The preset has {preset[key]}.")
+    rates = {
+        "matmul_efficiency": matmul_rate(profile["gemm"]),
+        flash2: attention_rate(profile["attention"]),
+    }
+    if profile["cudnn_attention"]:
+        rates["attention_efficiency"] = attention_rate(profile["cudnn_attention"])
+    for key, rate in rates.items():
+        print(f"{key}: {rate / peak:.3g}  # The preset has {preset[key]}.")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 #include "sim/check.h"
 
 #include <catch2/catch_test_macros.hpp>
+#include <fmt/format.h>
 
 #include "tests/planner/fixtures.h"
 
@@ -13,15 +14,18 @@ Simulation disagreeing(const Program& /*program*/, const Job& /*job*/) {
   return {{.diagnostic = Diagnostic{.rule = "parity.mismatch"}}};
 }
 
-TEST_CASE("auto simulates up to 1,024 ranks, and on goes beyond") {
-  const auto simulates = [](std::string_view layout, Numeric numeric) {
-    const Plan plan = parse_plan(tiny_plan(layout, "", "global_batch: 2048"));
+TEST_CASE("auto goes by what the simulation would take, and on goes beyond") {
+  const auto simulates = [](int64_t dp, Numeric numeric) {
+    const Plan plan =
+        parse_plan(fmt::format("model: llama3-405b\nworkload: {{seq_len: 8192, global_batch: {}}}\n"
+                               "layout: {{pp: 16, dp: {}, ring: 2, tp: 8}}",
+                               32 * dp, dp));
     return check(plan, numeric, agreeing).numeric.has_value();
   };
-  CHECK(simulates("dp: 1024", Numeric::automatic));
-  CHECK_FALSE(simulates("dp: 2048", Numeric::automatic));
-  CHECK(simulates("dp: 2048", Numeric::on));
-  CHECK_FALSE(simulates("dp: 2", Numeric::off));
+  CHECK(simulates(64, Numeric::automatic));
+  CHECK_FALSE(simulates(320, Numeric::automatic));
+  CHECK(simulates(320, Numeric::on));
+  CHECK_FALSE(simulates(2, Numeric::off));
 }
 
 TEST_CASE("the numeric pass runs after a static error, and both are reported") {

@@ -148,15 +148,19 @@ void excludes_script(CLI::Option* option, const Script& script) {
   });
 }
 
-void add_script_options(CLI::App& app, Script& script) {
+void add_interpreter(CLI::App& app, Script& script) {
   needs_script(app.add_option("--python", script.python, "The script's interpreter")
                    ->type_name("PATH")
                    ->capture_default_str(),
                script);
-  needs_script(app.add_flag("--network", script.uses_network, "Let the script reach other hosts"),
-               script);
   CLI::Option* file = app.get_option("file");
   file->description(file->get_description() + ". After a plan, `-- SCRIPT ARG...` runs a script");
+}
+
+void add_script_options(CLI::App& app, Script& script) {
+  add_interpreter(app, script);
+  needs_script(app.add_flag("--network", script.uses_network, "Let the script reach other hosts"),
+               script);
 }
 
 void add_explain(CLI::App& parent, Arguments& arguments) {
@@ -216,7 +220,8 @@ void add_check(CLI::App& parent, Arguments& arguments) {
   }
   CLI::App& app = add_command(parent, arguments, "check",
                               "Verify a layout, and simulate every rank against one", command);
-  add_choice(app, "--numeric", options.numeric, "Whether to simulate; auto does up to 1,024 ranks");
+  add_choice(app, "--numeric", options.numeric,
+             "Whether to simulate; auto does if it takes little time");
   app.add_option("--save", options.save, "Write the simulated model and step for transformers")
       ->type_name("DIR");
   for (const char* flag : {"--numeric", "--save"}) excludes_script(app.get_option(flag), script);
@@ -260,7 +265,8 @@ void add_hang(CLI::App& parent, Arguments& arguments) {
 void take_script(int& argc, char** argv, Script& script) {
   const std::vector<std::string> words(argv, argv + argc);
   const auto dashes = std::ranges::find(words, "--");
-  if (dashes == words.end() || (words[1] != "check" && words[1] != "explain")) return;
+  if (dashes == words.end() || std::ranges::count(names("check", "explain", "run"), words[1]) == 0)
+    return;
   // Before plans or their folders alone, `--` only ends the options: `check -- -odd-name.yaml`.
   const auto is_plan = [](const std::string& word) {
     std::error_code absent;
@@ -365,19 +371,25 @@ void add_worker_group_options(CLI::App& app, WorkerGroupOptions& options) {
 
 void add_run(CLI::App& parent, Arguments& arguments) {
   RunCommandOptions& options = arguments.run;
-  const Command command{
-      [&](const Plan& plan, const Input& input) { return run_command(plan, input.file, options); },
-      {{"backend", nullptr},
-       {"device", nullptr},
-       {"world_size", nullptr},
-       {"step_time_s", nullptr},
-       {"warmup", {{"groups", Json::array()}, {"device", nullptr}}},
-       {"compiles", Json::array()},
-       {"parity", parity_json(nullptr, 0)}},
-      [&] {
-        return Outputs{{options.output, OutputKind::run}, {options.trace, OutputKind::trace}};
-      },
-      &options.worker_group};
+  const Script& script = arguments.script;
+  const auto run = [&](const Plan& written, const Input& input) {
+    const Plan plan = arguments.plan.ignores_layout ? without_layout(written) : written;
+    return script.words.empty() ? run_command(plan, input.file, options)
+                                : run_script_command(plan, input, script, options);
+  };
+  const Command command{run,
+                        {{"backend", nullptr},
+                         {"device", nullptr},
+                         {"world_size", nullptr},
+                         {"step_time_s", nullptr},
+                         {"warmup", {{"groups", Json::array()}, {"device", nullptr}}},
+                         {"compiles", Json::array()},
+                         {"parity", parity_json(nullptr, 0)}},
+                        [&] {
+                          return Outputs{{options.output, OutputKind::run},
+                                         {options.trace, OutputKind::trace}};
+                        },
+                        &options.worker_group};
   CLI::App& app = add_command(parent, arguments, "run",
                               "Run a layout on real processes, and measure it", command);
   app.add_option("--steps", options.run.steps, "How many to time, after one that is not")
@@ -386,9 +398,12 @@ void add_run(CLI::App& parent, Arguments& arguments) {
   app.add_flag("--twin", options.run.twin, "Run the layout on a small twin of the model");
   auto* verify =
       app.add_flag("--verify", options.run.verify, "Hold every rank against a single one");
-  app.add_option("--top", options.run.top, "Search, and run the K best layouts")
-      ->check(CLI::Range(1, 1000))
-      ->type_name("K");
+  auto* top = app.add_option("--top", options.run.top, "Search, and run the K best layouts")
+                  ->check(CLI::Range(1, 1000))
+                  ->type_name("K");
+  app.add_flag("--ignore-layout", arguments.plan.ignores_layout,
+               "Search the keys that `layout` fixes too")
+      ->needs(top);
   app.add_option("--solo", options.run.solo, "Run this rank alone, at full size")
       ->check(CLI::Range(int64_t{0}, limits::kRanks))
       ->type_name("RANK")
@@ -396,6 +411,18 @@ void add_run(CLI::App& parent, Arguments& arguments) {
   add_worker_group_options(app, options.worker_group);
   app.add_option("-o,--output", options.output, "Save the report as JSON")->type_name("FILE");
   app.add_option("--trace", options.trace, "Trace one more step, for Perfetto")->type_name("FILE");
+  for (const char* flag : {"--twin", "--verify", "--solo", "--trace"}) {
+    excludes_script(app.get_option(flag), script);
+  }
+  add_interpreter(app, arguments.script);
+  needs_script(app.add_option("--into", options.into,
+                              "The script or config in whose copy each layout is written")
+                   ->type_name("FILE"),
+               script);
+  needs_script(app.add_option("--scratch", options.scratch,
+                              "Where the script's changes to files go; all ranks must see it")
+                   ->type_name("DIR"),
+               script);
 }
 
 void add_sweep_options(CLI::App& app, SweepCommandOptions& options) {

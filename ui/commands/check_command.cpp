@@ -78,6 +78,7 @@ Json parity_json(const Parity* parity, double simulate_seconds) {
             {"mismatched", shown.mismatched},
             {"missing", shown.missing},
             {"simulate_s", simulate_seconds}};
+  if (shown.tolerance_used) json["tolerance_used"] = *shown.tolerance_used;
   if (shown.replay_exact) json["replay_exact"] = *shown.replay_exact;
   return json;
 }

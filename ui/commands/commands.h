@@ -6,6 +6,7 @@
 #include "exec/bench_ulysses.h"
 #include "exec/calibrate.h"
 #include "exec/run.h"
+#include "exec/script/trials.h"
 #include "planner/interop/import.h"
 #include "planner/ir/program.h"
 #include "planner/plan/plan.h"
@@ -30,6 +31,8 @@ struct PlanOptions {
   bool ignores_layout = false;
   std::string output;
 };
+/// With every key of `layout` left open.
+Plan without_layout(Plan plan);
 Output plan_command(const Plan& plan, const PlanOptions& options);
 
 Output ranks_command(const Plan& plan, OutputFormat format);
@@ -81,8 +84,12 @@ struct RunCommandOptions {
   WorkerGroupOptions worker_group;
   std::string output;
   std::string trace;
+  std::string into;  ///< These two as in `TrialOptions`.
+  std::string scratch;
 };
 Output run_command(const Plan& plan, const std::string& file, const RunCommandOptions& options);
+Output run_script_command(const Plan& plan, const Input& input, const Script& script,
+                          const RunCommandOptions& options);
 
 struct SweepCommandOptions {
   SweepOptions sweep;

@@ -190,12 +190,6 @@ Json json_of(const Plan& plan, const Ranking& ranking) {
   return json;
 }
 
-Plan without_layout(Plan plan) {
-  plan.layout = {.framework = plan.layout.framework};
-  std::erase_if(plan.lines, [](const auto& entry) { return entry.first.starts_with("layout."); });
-  return plan;
-}
-
 void note_fewer_gpus(const Plan& plan, const Cost& best, const SearchOptions& search,
                      Output& output) {
   const auto fewer = faster_on_fewer(plan, best, search);
@@ -255,6 +249,12 @@ Output plan_sizes(const Plan& plan, const PlanOptions& options) {
 }
 
 }  // namespace
+
+Plan without_layout(Plan plan) {
+  plan.layout = {.framework = plan.layout.framework};
+  std::erase_if(plan.lines, [](const auto& entry) { return entry.first.starts_with("layout."); });
+  return plan;
+}
 
 Output plan_command(const Plan& written, const PlanOptions& options) {
   const Plan plan = options.ignores_layout ? without_layout(written) : written;

@@ -145,6 +145,21 @@ Output run_command(const Plan& plan, const std::string& file, const RunCommandOp
   });
 }
 
+Output run_script_command(const Plan& plan, const Input& input, const Script& script,
+                          const RunCommandOptions& options) {
+  const TrialOptions trials{options.run.steps, options.run.top, options.into, options.scratch,
+                            input.options};
+  return with_worker_group(options.worker_group, [&](WorkerGroup& worker_group) {
+    Output output;
+    run_script(plan, script, trials, worker_group, [&](const ScriptRunReport& report) {
+      output = script_run_output(plan, trials, report);
+      if (!report.trials.front().measured) return;
+      save(options.output, as_json(output, input.file) + "\n", output);
+    });
+    return output;
+  });
+}
+
 Output bench_collectives_command(const Plan& plan, const SweepCommandOptions& options) {
   return with_worker_group(options.worker_group, [&](WorkerGroup& worker_group) {
     Output output;

@@ -27,27 +27,11 @@ Json pace_json(const Job& job, const std::optional<Cluster>& cluster, double ste
           {"mfu", or_null(pace.mfu)}};
 }
 
-Json predicted_json(const LayoutRun& run, const std::optional<Cluster>& cluster) {
-  const Prediction& predicted = run.predicted;
-  Json json{{"memory_bytes", whole(predicted.memory.allocated)},
-            {"reserved_bytes", whole(predicted.memory.reserved)}};
-  if (predicted.step_time) {
-    json.update(pace_json(run.job, cluster, *predicted.step_time));
-    json["time"] = time_json(predicted.time);
-  }
-  return json;
-}
-
 Json measured_json(const LayoutRun& run, const std::optional<Cluster>& cluster) {
   if (!run.measured) return {{"step_time_s", nullptr}};
   const Measurement& measured = *run.measured;
-  Json json = pace_json(run.job, cluster, measured.step_time);
-  json.update(Json{{"step_times_s", measured.step_times},
-                   {"step_time_min_s", std::ranges::min(measured.step_times)},
-                   {"step_time_max_s", std::ranges::max(measured.step_times)},
-                   {"memory_bytes", memory_json(measured.fullest.allocated)},
-                   {"reserved_bytes", memory_json(measured.fullest.reserved)},
-                   {"time", time_json(measured.busiest.time)},
+  Json json = steps_json(measured, &run.job, cluster);
+  json.update(Json{{"time", time_json(measured.busiest.time)},
                    {"losses", measured.losses},
                    {"compiles", measured.compiles},
                    {"lagging", nullptr}});
@@ -83,12 +67,37 @@ Json layout_json(const Plan& plan, const RunOptions& options, const LayoutRun& r
             {"threads", setup.threads},
             {"warmup", {{"groups", setup.warmed_groups}, {"device", device}}}};
   json.update(measured_json(run, plan.cluster));
-  json["predicted"] = predicted_json(run, plan.cluster);
+  json["predicted"] = predicted_json(run.predicted, run.job, plan.cluster);
   json["parity"] = parity_json(run.parity ? &*run.parity : nullptr, run.verify_seconds);
   return json;
 }
 
 }  // namespace
+
+Json steps_json(const Measurement& measured, const Job* job,
+                const std::optional<Cluster>& cluster) {
+  Json json =
+      job != nullptr
+          ? pace_json(*job, cluster, measured.step_time)
+          : Json{{"step_time_s", measured.step_time}, {"tokens_per_s", nullptr}, {"mfu", nullptr}};
+  json.update(Json{{"step_times_s", measured.step_times},
+                   {"step_time_min_s", std::ranges::min(measured.step_times)},
+                   {"step_time_max_s", std::ranges::max(measured.step_times)},
+                   {"memory_bytes", memory_json(measured.fullest.allocated)},
+                   {"reserved_bytes", memory_json(measured.fullest.reserved)}});
+  return json;
+}
+
+Json predicted_json(const Prediction& predicted, const Job& job,
+                    const std::optional<Cluster>& cluster) {
+  Json json{{"memory_bytes", whole(predicted.memory.allocated)},
+            {"reserved_bytes", whole(predicted.memory.reserved)}};
+  if (predicted.step_time) {
+    json.update(pace_json(job, cluster, *predicted.step_time));
+    json["time"] = time_json(predicted.time);
+  }
+  return json;
+}
 
 Json run_json(const Plan& plan, const RunOptions& options, const RunReport& report) {
   const LayoutRun& best = report.runs.front();

@@ -133,18 +133,20 @@ void CostModel::learn_from(const std::vector<TimedRun>& runs) {
   }
 }
 
-LayerPass CostModel::layer_pass(const Layout& layout) {
+LayerPass CostModel::layer_pass(const Layout& layout, std::optional<double> other) {
   const Mesh mesh = mesh_of(recipe_.model, layout);
+  const bool knows_other = other.has_value();
   std::optional<LayerPass> least;
-  std::optional<double> other;
-  // The kinds come twice where the first layers of a chunk save otherwise than the rest.
-  for (size_t i = 0; const SharedSummary& layer : stages_.layers(layout)) {
-    const LayerPass own = pass_of(*layer, mesh, network_);
-    const double both_ways = own.forward + own.backward;
-    if (i++ % common_layers_.kinds == common_layers_.index) {
-      least = least_of(own, least.value_or(own));
-    } else {
-      other = std::min(both_ways, other.value_or(both_ways));
+  for (size_t kind = 0; kind < common_layers_.kinds; ++kind) {
+    if (knows_other && kind != common_layers_.index) continue;
+    for (const SharedSummary& layer : stages_.layers(layout, kind)) {
+      const LayerPass own = pass_of(*layer, mesh, network_);
+      const double both_ways = own.forward + own.backward;
+      if (kind == common_layers_.index) {
+        least = least_of(own, least.value_or(own));
+      } else {
+        other = std::min(both_ways, other.value_or(both_ways));
+      }
     }
   }
   const auto& head = stages_.head(layout)->bodies;

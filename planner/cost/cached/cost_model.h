@@ -77,7 +77,8 @@ class CostModel {
   [[nodiscard]] PipelineLowerBound lower_bound(const Layout& layout) const {
     return {layout, recipe_.workload, common_layers_};
   }
-  LayerPass layer_pass(const Layout& layout);
+  /// `other` is that member of the result, if a bound of it is known.
+  LayerPass layer_pass(const Layout& layout, std::optional<double> other = std::nullopt);
   LayerParameterWork layer_parameter_work(const Layout& layout);
 
   /// A lower bound of time and allocated memory, with what measured runs may do to them.

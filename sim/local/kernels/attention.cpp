@@ -36,8 +36,8 @@ class Matrices {
   /// Before the mask.
   [[nodiscard]] Tensor scores(const Tensor& q, const Tensor& k) const {
     const double cap = attention_.soft_cap;
-    if (cap == 0) return at::bmm(q * scale(), k.mT());
-    return at::bmm(q * (scale() / cap), k.mT()).tanh() * cap;
+    if (cap == 0) return batched_product(q * scale(), k.mT());
+    return batched_product(q * (scale() / cap), k.mT()).tanh() * cap;
   }
 
   /// In place.
@@ -62,12 +62,16 @@ class Matrices {
 
  private:
   [[nodiscard]] Tensor positions(const Runs& runs) const {
+    const Cohort& cohort = call_.cohort;
     Tensors each;
-    each.reserve(ranks_);
-    for (const Rank rank : call_.cohort.ranks) {
-      each.push_back(at::tensor(indices_on(runs, call_.cohort.mesh, rank)));
+    for (const Rank rank : cohort.ranks) {
+      for (const Slice& run : runs) {
+        const int64_t first = run.offset.on(cohort.mesh, rank);
+        each.push_back(at::arange(first, first + run.length.on(cohort.mesh, rank),
+                                  cohort.options({.dtype = DType::int64})));
+      }
     }
-    return at::stack(each).view({ranks_, 1, 1, -1}).to(call_.cohort.device);
+    return at::cat(each).view({ranks_, 1, 1, -1});
   }
 
   [[nodiscard]] Tensor from_features(const Tensor& x, int64_t heads) const {
@@ -112,7 +116,7 @@ Tensors attention(const KernelCall& call) {
   const Tensor weights = at::softmax(scores, -1);
   // The largest score has the largest weight, and exp(score - lse) is that weight.
   const Tensor lse = as.by_head(scores.amax(-1) - weights.amax(-1).log());
-  const Tensor out = as.to_queries(at::bmm(weights, as.from_keys(call.in[2])));
+  const Tensor out = as.to_queries(batched_product(weights, as.from_keys(call.in[2])));
   return call.in.size() > 3 ? with_sink(out, lse, call.in[3]) : Tensors{out, lse};
 }
 
@@ -128,10 +132,10 @@ Tensors attention_grad(const KernelCall& call) {
   const Tensor slope = cap > 0 ? 1 - (scores / cap).square() : Tensor();
   const Tensor weights = as.masked(scores).sub_(call.in[5].reshape({q.size(0), -1, 1})).exp_();
   const Tensor mean = (dout * as.from_queries(call.in[4])).sum(-1, /*keepdim=*/true);
-  const Tensor dscores = at::bmm(dout, v.mT()).sub_(mean).mul_(weights).mul_(as.scale());
+  const Tensor dscores = batched_product(dout, v.mT()).sub_(mean).mul_(weights).mul_(as.scale());
   if (cap > 0) dscores.mul_(slope);
-  return {as.to_queries(at::bmm(dscores, k)), as.to_keys(at::bmm(dscores.mT(), q)),
-          as.to_keys(at::bmm(weights.mT(), dout))};
+  return {as.to_queries(batched_product(dscores, k)), as.to_keys(batched_product(dscores.mT(), q)),
+          as.to_keys(batched_product(weights.mT(), dout))};
 }
 
 /// That of a score whose value is zero.

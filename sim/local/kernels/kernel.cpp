@@ -139,6 +139,11 @@ int64_t rows_for(const Tensor& counts) {
 }
 
 Tensor KernelCall::local(const LocalInt& value, int64_t dims) const {
+  // A copy from the host would hold a GPU up, and could not be part of a CUDA graph.
+  if (cohort.ranks.size() == 1) {
+    return at::full(std::vector<int64_t>(dims, 1), value.on(cohort.mesh, cohort.ranks.front()),
+                    cohort.options({.dtype = DType::int64}));
+  }
   std::vector<int64_t> values;
   values.reserve(cohort.ranks.size());
   for (const Rank rank : cohort.ranks) values.push_back(value.on(cohort.mesh, rank));

@@ -71,6 +71,10 @@ int64_t rows_for(const Tensor& counts);
 /// `count` of `tensors`, from `first` on, laid end to end along `dim`.
 Tensor joined(const Tensors& tensors, size_t first, size_t count, int64_t dim);
 
+/// `at::bmm`, which spends most of its time between the tiny matrices of a cohort. The oracle's
+/// operands need gradients, and so still go through LibTorch.
+Tensor batched_product(const Tensor& a, const Tensor& b);
+
 /// Cuts the product of a forward GEMM into its results, one for each weight.
 Tensors by_projection(const KernelCall& call, const Tensor& product);
 

@@ -10,7 +10,7 @@ namespace {
 Tensor as_matrices(const Tensor& x) { return x.flatten(1, 2); }
 
 Tensor times(const Tensor& x, const Tensor& matrices) {
-  return at::bmm(as_matrices(x), matrices).unflatten(1, {x.size(1), x.size(2)});
+  return batched_product(as_matrices(x), matrices).unflatten(1, {x.size(1), x.size(2)});
 }
 
 /// The weights of a forward GEMM, or of an input's gradient, as one matrix for each rank or group.
@@ -78,7 +78,7 @@ Tensors linear_grad(const KernelCall& call) {
 
 Tensors linear_weight_grad(const KernelCall& call) {
   add_rows_to(call.updates,
-              at::bmm(as_matrices(gradients_of(call)).mT(), as_matrices(call.in.back())));
+              batched_product(as_matrices(gradients_of(call)).mT(), as_matrices(call.in.back())));
   return {};
 }
 

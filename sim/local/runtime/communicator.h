@@ -25,7 +25,7 @@ class Work {
  public:
   virtual ~Work() = default;
 
-  /// Whether `wait` may be called. Only simulated ranks, which share a thread, ever say no.
+  /// Whether `wait` may be called. Only simulated ranks, which share threads, ever say no.
   [[nodiscard]] virtual bool can_wait() const = 0;
 
   /// The result; undefined for a send.

@@ -15,7 +15,7 @@ class StreamedCopy : public Work {
         result_(std::move(result)),
         compute_(c10::impl::VirtualGuardImpl(gpu.type()).getStream(gpu)),
         done_(gpu.type()) {
-    // A process has one GPU. Its stream is a new one, since NCCL takes its own from the pool.
+    // A process has one GPU. NCCL takes its streams from another pool, that of high priority.
     static const c10::Stream stream = c10::impl::VirtualGuardImpl(gpu.type()).getNewStream(gpu);
     c10::Event queued(gpu.type());
     queued.record(compute_);

@@ -1,10 +1,12 @@
 #include "sim/local/runtime/local_world.h"
 
 #include <algorithm>
+#include <atomic>
+#include <cstring>
 #include <deque>
 #include <numeric>
-#include <optional>
 #include <set>
+#include <stdexcept>
 #include <unordered_map>
 #include <utility>
 
@@ -23,40 +25,29 @@ std::set<LocalInt> varying_sizes(const RoleCode& code) {
   return found;
 }
 
-/// Set when the op completes; an undefined tensor for a send.
-using Result = std::shared_ptr<std::optional<Tensor>>;
-
-class LocalWork : public Work {
- public:
-  explicit LocalWork(Result result) : result_(std::move(result)) {}
-  [[nodiscard]] bool can_wait() const override { return result_->has_value(); }
-  Tensor wait() override { return result_->value(); }
-
- private:
-  Result result_;
-};
-
-/// Applies a collective to `x`, which is [group, member, ...], and gives the same arrangement.
+/// Applies a collective to `x`, which is [group, member, ...], and gives the same arrangement, or
+/// one member for all if they get the same.
 Tensor apply_collective(const Op& op, const Tensor& x) {
   const int64_t members = x.size(1);
-  const auto to_all = [&](const Tensor& each) {
-    std::vector<int64_t> sizes(each.dim() + 1, -1);
-    sizes[1] = members;
-    return each.unsqueeze(1).expand(sizes);
-  };
-  if (op.kind == OpKind::all_reduce) return to_all(x.sum(1));
-  if (op.kind == OpKind::shift) return x.roll(1, 1);
-  if (op.kind == OpKind::all_gather) return to_all(x.flatten(1, 2));
+  if (op.kind == OpKind::all_reduce) return x.sum(1, /*keepdim=*/true);
+  if (op.kind == OpKind::all_gather) return x.flatten(1, 2).unsqueeze(1);
   if (op.kind == OpKind::reduce_scatter) return x.sum(1).unflatten(1, {members, -1});
 
   const int64_t split = op.get<Collective>().split_dim + 2;
   const int64_t join = op.get<Collective>().join_dim + 2;
   // [group, receiver, sender, ...], then the senders' pieces are laid along `join`.
   const Tensor pieces = x.unflatten(split, {members, -1}).movedim(split, 1);
-  return pieces.movedim(2, join).flatten(join, join + 1);
+  return pieces.movedim(2, join).flatten(join, join + 1).contiguous();
 }
 
-Tensor as_index(const std::vector<int64_t>& values) { return at::tensor(values, at::kLong); }
+/// Of contiguous tensors with rows of equal size. Indexing would go element by element.
+void copy_row(const Tensor& from, int64_t from_row, const Tensor& to, int64_t to_row,
+              size_t bytes) {
+  std::memcpy(static_cast<char*>(to.data_ptr()) + to_row * bytes,
+              static_cast<const char*>(from.const_data_ptr()) + from_row * bytes, bytes);
+}
+
+size_t row_bytes(const Tensor& x) { return x.nbytes() / x.size(0); }
 
 }  // namespace
 
@@ -79,6 +70,27 @@ std::vector<std::vector<Rank>> cohorts_of(const Program& program) {
 }
 
 class LocalWorld::Meeting {
+  /// Set by the thread that completes the op.
+  struct Result {
+    Tensor tensor;  ///< Undefined for a send.
+    std::atomic<bool> is_set = false;
+
+    void set(Tensor value) {
+      tensor = std::move(value);
+      is_set = true;
+    }
+  };
+
+  class LocalWork : public Work {
+   public:
+    explicit LocalWork(std::shared_ptr<const Result> result) : result_(std::move(result)) {}
+    [[nodiscard]] bool can_wait() const override { return result_->is_set; }
+    Tensor wait() override { return result_->tensor; }
+
+   private:
+    std::shared_ptr<const Result> result_;
+  };
+
  public:
   /// Finds the groups that `cohort` is in, then those of the cohorts that they reach, and so on.
   Meeting(const LocalWorld& world, const CommunicatorId& id, size_t cohort) {
@@ -103,7 +115,7 @@ class LocalWorld::Meeting {
         groups.push_back(places[rank].group);
         members.push_back(places[rank].member);
       }
-      participants_[reached[next]] = {as_index(groups), as_index(members)};
+      participants_[reached[next]] = {std::move(groups), std::move(members)};
     }
   }
 
@@ -115,7 +127,8 @@ class LocalWorld::Meeting {
   }
 
   std::unique_ptr<Work> arrive(size_t cohort, const Message& message) {
-    const auto result = std::make_shared<std::optional<Tensor>>();
+    const auto result = std::make_shared<Result>();
+    const std::scoped_lock lock(mutex_);
     participants_.at(cohort).queue.push_back({message, result});
     if (std::ranges::none_of(participants_, [](const auto& participant) {
           return participant.second.queue.empty();
@@ -129,48 +142,67 @@ class LocalWorld::Meeting {
  private:
   struct Arrival {
     Message message;
-    Result result;
+    std::shared_ptr<Result> result;
   };
   /// A cohort's queue, and for each of its ranks the group and the index in it.
   struct Participant {
-    Tensor group, member;
+    std::vector<int64_t> group, member;
     std::deque<Arrival> queue;
   };
 
   void complete() {
     const Op& op = participants_.begin()->second.queue.front().message.op;
+    Tensor all = all_sources();
+    const bool moves_rows = is_transfer(op.kind) || op.kind == OpKind::shift;
+    if (!moves_rows) all = apply_collective(op, all);
+    const int64_t kept = all.size(1);
+    for (auto& [cohort, participant] : participants_) {
+      const Arrival& arrival = participant.queue.front();
+      if (arrival.message.op.kind == OpKind::send) {
+        arrival.result->set({});
+        continue;
+      }
+      std::vector<int64_t> sizes = all.sizes().slice(1).vec();
+      sizes.front() = std::ssize(participant.group);
+      const Tensor result = at::empty(sizes, all.options());
+      const size_t bytes = row_bytes(result);
+      // A receiver follows its sender, as a member of a ring does.
+      for_each_rank(participant, kept, [&](int64_t row, int64_t group, int64_t member) {
+        const int64_t from = (member + kept - (moves_rows ? 1 : 0)) % kept;
+        copy_row(all, group + from, result, row, bytes);
+      });
+      arrival.result->set(result);
+    }
+  }
+
+  /// As [group, member, ...]. A receiver's place is not written.
+  [[nodiscard]] Tensor all_sources() const {
     Tensor all;
     for (const auto& [cohort, participant] : participants_) {
-      const Tensor& source = participant.queue.front().message.source;
-      if (!source.defined()) continue;
+      const Tensor& given = participant.queue.front().message.source;
+      if (!given.defined()) continue;
+      const Tensor source = given.contiguous();
       if (!all.defined()) {
         std::vector<int64_t> sizes = source.sizes().vec();
         sizes.front() = groups_ * members_;
         all = at::empty(sizes, source.options());
       }
-      all.index_copy_(0, participant.group * members_ + participant.member, source);
-    }
-    all = all.unflatten(0, {groups_, members_});
-    if (!is_transfer(op.kind)) all = apply_collective(op, all);
-
-    for (auto& [cohort, participant] : participants_) {
-      const Arrival& arrival = participant.queue.front();
-      if (arrival.message.op.kind == OpKind::send) {
-        *arrival.result = Tensor();
-      } else {
-        const Tensor from = arrival.message.op.kind == OpKind::receive ? 1 - participant.member
-                                                                       : participant.member;
-        *arrival.result = all.index({participant.group, from}).contiguous();
+      const size_t bytes = row_bytes(source);
+      if (source.sizes().slice(1) != all.sizes().slice(1) || source.dtype() != all.dtype()) {
+        throw std::logic_error("the members of a group send tensors that differ in shape or type");
       }
+      for_each_rank(participant, members_, [&](int64_t row, int64_t group, int64_t member) {
+        copy_row(source, row, all, group + member, bytes);
+      });
     }
+    return all.unflatten(0, {groups_, members_});
   }
 
   /// Calls `visit(row, members of all earlier groups, index in its own)` for each rank.
   template <class Visit>
   static void for_each_rank(const Participant& participant, int64_t members, Visit visit) {
-    for (int64_t row = 0; row < participant.group.size(0); ++row) {
-      visit(row, participant.group.const_data_ptr<int64_t>()[row] * members,
-            participant.member.const_data_ptr<int64_t>()[row]);
+    for (int64_t row = 0; row < std::ssize(participant.group); ++row) {
+      visit(row, participant.group[row] * members, participant.member[row]);
     }
   }
 
@@ -203,10 +235,11 @@ class LocalWorld::Meeting {
           std::iota(at, at + received[row][from], starts[(group + from) * members_ + member]);
         }
       });
-      *result = all.index_select(0, as_index(index)).view(message.result_sizes);
+      result->set(all.index_select(0, at::tensor(index, at::kLong)).view(message.result_sizes));
     }
   }
 
+  std::mutex mutex_;
   std::map<size_t, Participant> participants_;
   int64_t groups_ = 0;
   int64_t members_ = 0;
@@ -238,6 +271,7 @@ LocalWorld::~LocalWorld() = default;
 Communicator& LocalWorld::communicator(size_t cohort) { return *ports_[cohort]; }
 
 LocalWorld::Meeting& LocalWorld::meeting(const CommunicatorId& id, size_t cohort) {
+  const std::scoped_lock lock(mutex_);
   if (!meetings_.contains({id, cohort})) {
     const auto meeting = std::make_shared<Meeting>(*this, id, cohort);
     for (const size_t member : meeting->cohorts()) meetings_[{id, member}] = meeting;

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "sim/local/runtime/communicator.h"
@@ -15,7 +16,8 @@ std::vector<std::vector<Rank>> cohorts_of(const Program& program);
 ///
 /// Groups may reach across cohorts, as a `tp` group does when the vocabulary is uneven. The
 /// cohorts that one communicator joins form a meeting. An op completes, for all the meeting's
-/// groups in one tensor operation, once it heads the queue of each of its cohorts.
+/// groups in one tensor operation, once it heads the queue of each of its cohorts. Each cohort may
+/// run on a thread of its own.
 class LocalWorld {
  public:
   LocalWorld(const Mesh& mesh, const std::vector<std::vector<Rank>>& cohorts);
@@ -35,6 +37,7 @@ class LocalWorld {
   const std::vector<std::vector<Rank>>& cohorts_;
   std::vector<size_t> cohort_of_;  ///< By rank.
   std::vector<std::unique_ptr<Port>> ports_;
+  std::mutex mutex_;
   std::map<std::pair<CommunicatorId, size_t>, std::shared_ptr<Meeting>> meetings_;
 };
 

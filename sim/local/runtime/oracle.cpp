@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "planner/nn/inventory.h"
 #include "planner/nn/model_blocks.h"
 #include "sim/local/kernels/kernel.h"
+#include "sim/local/runtime/parallel.h"
 
 namespace meshwright {
 namespace {
@@ -58,21 +60,36 @@ class Oracle {
     label_count_ = at::full({1}, targets, at::kFloat);
   }
 
-  Reference run() {
-    double loss = 0;
+  /// Runs one of `shares` equal runs of the micro-batches.
+  void run(int64_t share, int64_t shares) {
     const int64_t batches = job_.layout.num_micro_batches * checked_steps(job_.workload);
-    for (int64_t batch = 0; batch < batches; ++batch) {
+    for (int64_t batch = share * batches / shares; batch < (share + 1) * batches / shares;
+         ++batch) {
       Tensors x;
       for (const auto& [block, layer] : sequence_) {
         if (!block->bodies[Entry::forward].empty()) x = forward(*block, layer, batch, x);
       }
       for (const Tensor& part : x) {
         part.backward();
-        loss += part.item<double>();
+        loss_ += part.item<double>();
       }
     }
+  }
+
+  /// `later` has run the share after those that this one has.
+  void add(const Oracle& later) {
+    loss_ += later.loss_;
+    const Floats& outputs = later.reference_.outputs;
+    reference_.outputs.insert(reference_.outputs.end(), outputs.begin(), outputs.end());
+    reference_.met_near_tie = reference_.met_near_tie || later.reference_.met_near_tie;
+    for (const auto& [name, weights] : parameters_) {
+      if (weights.requires_grad()) weights.mutable_grad().add_(later.parameters_.at(name).grad());
+    }
+  }
+
+  Reference finish() {
     if (job_.workload.trains()) {
-      reference_.loss = static_cast<float>(loss);
+      reference_.loss = static_cast<float>(loss_);
       update();
     }
     return std::move(reference_);
@@ -173,12 +190,30 @@ class Oracle {
   std::vector<Choice> choices_;
   std::map<std::string, Tensor> parameters_;
   Tensor label_count_;
+  double loss_ = 0;
   Reference reference_;
 };
 
+/// Each share has its own copy of the weights, so only a small model is shared out. The shares do
+/// not depend on `threads`, and so neither does the order of any sum.
+Reference run_in_shares(const Job& job, const std::vector<Choice>& choices, size_t threads) {
+  constexpr int64_t kMostShares = 8;
+  constexpr int64_t kMostParameters = 1 << 21;
+  const int64_t shares = count_parameters(job.model) > kMostParameters
+                             ? 1
+                             : std::min(kMostShares, on_one_rank(job).layout.num_micro_batches);
+  std::vector<std::unique_ptr<Oracle>> oracles(shares);
+  for_each_index(shares, threads, [&](size_t share) {
+    oracles[share] = std::make_unique<Oracle>(job, choices);
+    oracles[share]->run(static_cast<int64_t>(share), shares);
+  });
+  for (const auto& later : std::span(oracles).subspan(1)) oracles.front()->add(*later);
+  return oracles.front()->finish();
+}
+
 }  // namespace
 
-Reference run_oracle(const Job& job) { return Oracle(job, {}).run(); }
+Reference run_oracle(const Job& job, size_t threads) { return run_in_shares(job, {}, threads); }
 
 Parity judge(const Program& program, const Job& job, std::span<const Readings> readings,
              const Reference& reference) {
@@ -187,7 +222,8 @@ Parity judge(const Program& program, const Job& job, std::span<const Readings> r
   Job clipped = job;
   if (reference.norm)
     clipped.workload.clip_norm = reference.max_norm;  // What the ranks clipped to.
-  return compare(program, job, readings, Oracle(clipped, choices_in(program, job, readings)).run());
+  return compare(program, job, readings,
+                 run_in_shares(clipped, choices_in(program, job, readings), 1));
 }
 
 }  // namespace meshwright

@@ -21,6 +21,7 @@ void go_to_root(Entry& entry) {
 
 bool is_changed_in_place(const char* path) {
   if (is_within(path, settings().scratch.c_str())) return true;
+  if (!settings().trial.empty() && is_within(path, "/dev/shm")) return true;
   if (const char* name = after(path, "/dev/shm/")) {
     Status status;
     return real_status(Path(settings().shared.c_str(), name), status) == 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sim/record/preload/kernel.h"
+#include "sim/record/preload/variables.h"
 
 // The script sees two trees as one, as with overlayfs. The lower is the real one, which is only
 // read. The upper lies in scratch and wins wherever it has an entry. All state is in that tree, so
@@ -13,9 +14,6 @@
 //
 // So neither a file nor a folder is copied to be renamed.
 namespace meshwright::preload {
-
-constexpr const char* kLowerLink = ".meshwright-lower";
-constexpr const char* kMarker = ".meshwright-marker:";
 
 /// What the script sees at one path. A new one is the root.
 struct Entry {

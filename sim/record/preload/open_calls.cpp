@@ -146,7 +146,7 @@ MESHWRIGHT_REPLACE(int, shm_open, (const char* name, int flags, mode_t mode)) {
   name += strspn(name, "/");
   if (*name == '\0' || strchr(name, '/') != nullptr) return to_libc(-EINVAL);
   const Path path("/dev/shm", name);
-  if ((flags & O_CREAT) != 0) {
+  if ((flags & O_CREAT) != 0 && settings().trial.empty()) {
     const TreeLock lock;
     Entry entry;
     if (look_up(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, entry) == 0 && !entry.exists() &&
@@ -159,7 +159,9 @@ MESHWRIGHT_REPLACE(int, shm_open, (const char* name, int flags, mode_t mode)) {
 MESHWRIGHT_REPLACE(int, shm_unlink, (const char* name)) {
   name += strspn(name, "/");
   if (strchr(name, '/') != nullptr) return to_libc(-ENOENT);
-  const long result = remove_entry(AT_FDCWD, Path("/dev/shm", name).c_str(), 0);
+  const Path path("/dev/shm", name);
+  if (!settings().trial.empty()) return to_libc(kernel(SYS_unlinkat, AT_FDCWD, path, 0));
+  const long result = remove_entry(AT_FDCWD, path.c_str(), 0);
   if (result == 0) kernel(SYS_unlinkat, AT_FDCWD, Path(settings().shared.c_str(), name), 0);
   return to_libc(result);
 }

@@ -13,6 +13,8 @@ namespace {
 
 using Words = char* const*;
 
+constexpr const char* kPythonPath = "PYTHONPATH=";
+
 const char* own_file = "";
 
 [[gnu::constructor]] void note_own_file() {
@@ -56,12 +58,16 @@ template <class Start>
 int with_isolation(Words variables, Start start) {
   size_t count = 0;
   while (variables != nullptr && variables[count] != nullptr) ++count;
-  auto** all = static_cast<char**>(__builtin_alloca((count + 4) * sizeof(char*)));
+  auto** all = static_cast<char**>(__builtin_alloca((count + 6) * sizeof(char*)));
   char** end = all;
   Path preload("LD_PRELOAD=");
+  const Path& trial = settings().trial;
+  const char* python_path = "";
   for (size_t i = 0; i < count; ++i) {
     if (after(variables[i], "LD_PRELOAD=") != nullptr) {
       preload.assign(variables[i]);
+    } else if (!trial.empty() && after(variables[i], kPythonPath) != nullptr) {
+      python_path = after(variables[i], kPythonPath);
     } else {
       *end++ = variables[i];
     }
@@ -78,6 +84,18 @@ int with_isolation(Words variables, Start start) {
   Path network(kNetworkVariable);
   add(scratch, settings().scratch.c_str());
   add(network, settings().uses_network ? "1" : "0");
+  Path trial_variable(kTrialVariable);
+  if (!trial.empty()) {
+    add(trial_variable, trial.c_str());
+    // Launch scripts often set PYTHONPATH anew, and the ranks would then never be stopped.
+    *end = static_cast<char*>(
+        __builtin_alloca(strlen(kPythonPath) + trial.size() + strlen(python_path) + 2));
+    char* next = stpcpy(*end++, kPythonPath);
+    if (after(python_path, trial.c_str()) == nullptr) {
+      next = stpcpy(stpcpy(next, trial.c_str()), *python_path == '\0' ? "" : ":");
+    }
+    stpcpy(next, python_path);
+  }
   *end = nullptr;
   return start(all);
 }

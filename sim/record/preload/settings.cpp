@@ -19,6 +19,7 @@ bool read_settings(Settings& read) {
   if (scratch == nullptr || *scratch != '/') return false;
   const char* network = getenv(kNetworkVariable);
   read.uses_network = network != nullptr && strcmp(network, "1") == 0;
+  if (const char* trial = getenv(kTrialVariable)) read.trial.assign(trial);
   read.scratch.assign(scratch);
   read.upper.assign(scratch).descend("upper");
   read.temporary.assign(scratch).descend(kTemporaryFolder);

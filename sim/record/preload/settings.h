@@ -12,6 +12,7 @@ struct Settings {
   Path sockets;    ///< By inode, the path that a socket was bound to.
   Path lock;
   Path staged;  ///< Where the holder of the lock prepares an entry.
+  Path trial;   ///< What `kTrialVariable` says; empty unless the run is timed.
   bool uses_network;
 };
 

@@ -2,9 +2,12 @@
 #include <cmath>
 
 #include <catch2/generators/catch_generators.hpp>
+#include <fmt/format.h>
 
+#include "exec/as_run.h"
 #include "exec/launch.h"
 #include "exec/rank/c10d_store.h"
+#include "exec/rank/early_receives.h"
 #include "exec/rank/native_kernels.h"
 #include "exec/rank/process_groups.h"
 #include "exec/rank/solo.h"
@@ -46,11 +49,73 @@ TEST_CASE("a step on the native kernels equals one on the reference kernels", "[
     layout: {micro_batch_size: 2})");
   const auto wanted = probes_of(job, reference_kernels(), c10::kCPU);
   job.workload.dtype = dtype;
+  job.runtime.attention = GENERATE(AttentionKernel::flash2, AttentionKernel::flash3);
+  job.runtime.attention = as_run(job, platform().capability()).attention;
   const auto got = probes_of(job, native_kernels(), platform().device());
   REQUIRE(got.size() == wanted.size());
   for (size_t i = 0; i < got.size(); ++i) {
     CAPTURE(name_of(dtype), i);
     CHECK(relative_error(got[i], wanted[i]) < tolerance);
+  }
+}
+
+TEST_CASE("experts give the same in one launch as in a loop, also with empty ones", "[device]") {
+  const bool on_gpu = platform().capability() > 0;
+  const DType dtype = on_gpu ? DType::bf16 : DType::fp32;
+  const int tokens = GENERATE(3, 200);
+  Job job = job_from(fmt::format(R"(
+    model: {{family: llama, layers: 1, hidden: 64, heads: 4, ffn: 96, vocab: 64,
+            experts: 8, top_k: 2, expert_ffn: 32}}
+    workload: {{seq_len: {}, global_batch: 1, dtype: {}}}
+    runtime: {{fused_projections: {}}})",
+                                 tokens, name_of(dtype), GENERATE(false, true)));
+  const auto wanted = probes_of(job, reference_kernels(), platform().device());
+  job.runtime.expert_kernel = GENERATE(ExpertKernel::grouped, ExpertKernel::loop);
+  // The rest stays as it is, so that rounding cannot choose other experts.
+  KernelTable kernels = reference_kernels();
+  add_expert_kernels(kernels);
+  const auto got = probes_of(job, kernels, platform().device());
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    CAPTURE(tokens, i);
+    CHECK(relative_error(got.at(i), wanted[i]) < (on_gpu ? 3e-2 : 1e-5));
+  }
+}
+
+TEST_CASE("a step in fp8 is near that in bf16, and not the same", "[device]") {
+  Job job = job_from(R"(
+    model: {family: llama, layers: 2, hidden: 64, heads: 4, kv_heads: 2, ffn: 96, vocab: 64}
+    workload: {seq_len: 32, global_batch: 2, dtype: bf16}
+    layout: {micro_batch_size: 2})");
+  const auto wanted = probes_of(job, native_kernels(), platform().device());
+  job.runtime.matmul_dtype = MatmulType::fp8;
+  job.runtime.matmul_dtype = as_run(job, platform().capability()).matmul_dtype;
+  if (!job.runtime.matmul_dtype) SKIP("this GPU has no fp8");
+  const auto got = probes_of(job, native_kernels(), platform().device());
+  CHECK(got.front() != wanted.front());
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    CAPTURE(i);
+    CHECK(relative_error(got.at(i), wanted[i]) < 0.25);
+  }
+}
+
+TEST_CASE("from the second step on, each receive but the first is posted one ahead") {
+  struct Counting : Communicator {
+    std::vector<int64_t> started;
+    std::unique_ptr<Work> start(const Message& message) override {
+      started.push_back(message.result_sizes.front());
+      return std::make_unique<Delivered>(at::empty(message.result_sizes));
+    }
+  } inner;
+  EarlyReceives early(inner);
+  const Op op{OpKind::receive};
+  for (int step = 0; const size_t ahead : {0, 1, 1, 0}) {
+    inner.started.clear();
+    for (const int64_t size : {1, 2, 3}) {
+      CHECK(early.start({op, {Group::pp}, {}, {size}})->wait().numel() == size);
+      CHECK(inner.started.size() == std::min<size_t>(size + ahead, 3));
+    }
+    CHECK(inner.started == std::vector<int64_t>{1, 2, 3});
+    early.end_step(++step < 3);
   }
 }
 

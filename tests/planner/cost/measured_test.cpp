@@ -21,10 +21,10 @@ TEST_CASE("a curve is flat below its timings, straight between, and at full band
 
 TEST_CASE("a GEMM runs at the rate of the measured shapes near it") {
   const Profile profile{.gemm = {{10, 10, 10, 1}, {1000, 1000, 1000, 1e4}}};
-  CHECK(gemm_seconds(profile, 1000, 1000, 1000).value() == Approx(1e4));
-  CHECK(gemm_seconds(profile, 2000, 1000, 1000).value() == Approx(2e4).epsilon(0.01));
-  CHECK(gemm_seconds(profile, 100, 100, 100).value() == Approx(100));
-  CHECK(gemm_seconds(profile, 1, 1, 1) == 1);
+  CHECK(gemm_seconds(profile.gemm, 1000, 1000, 1000).value() == Approx(1e4));
+  CHECK(gemm_seconds(profile.gemm, 2000, 1000, 1000).value() == Approx(2e4).epsilon(0.01));
+  CHECK(gemm_seconds(profile.gemm, 100, 100, 100).value() == Approx(100));
+  CHECK(gemm_seconds(profile.gemm, 1, 1, 1) == 1);
 }
 
 TEST_CASE("a measured collective corrects those on its kind of link, and no others") {

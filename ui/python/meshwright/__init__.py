@@ -92,8 +92,8 @@ def check(
 ) -> CheckReport:
     """The static rules, then every rank against a single one.
 
-    By default the numeric pass runs up to 1,024 ranks, in a build that has LibTorch. With `strict`,
-    a warning raises too.
+    By default the numeric pass runs if it should take under a minute, in a build that has LibTorch.
+    With `strict`, a warning raises too.
 
     `script` is what follows `--` on the command line, and is run by this interpreter unless
     `python` names another. `reference`, `steps` and `network` are the flags of those names.
