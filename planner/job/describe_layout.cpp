@@ -35,7 +35,7 @@ std::vector<std::string> describe_options(const Layout& layout) {
                                                           : std::string(name_of(layout.schedule)));
   }
   if (layout.virtual_stages > 1 && !is_v_shaped(layout.schedule))
-    options.back() += fmt::format(" × {}", layout.virtual_stages);
+    options.back() += fmt::format(" in {} chunks a stage", layout.virtual_stages);
   if (layout.recompute != Recompute::none) {
     options.push_back(
         layout.recompute == Recompute::modules

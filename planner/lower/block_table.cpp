@@ -112,13 +112,15 @@ void BlockTableMaker::add_encoders(const Layout& layout, bool splits,
 }
 
 // They bound all ZeRO stages, since autocast only adds to them.
-std::vector<SharedBlock> BlockTableMaker::layers(const Layout& layout, size_t kind) {
+std::vector<SharedBlock> BlockTableMaker::layers(const Layout& layout, std::optional<size_t> kind) {
   ParallelBlocks& blocks = blocks_of(layout);
-  const LayerKind own =
-      std::next(blocks.forward.layers.begin(), static_cast<ptrdiff_t>(kind))->first;
-  std::vector<SharedBlock> all{layer(blocks, own, saved_values_of(layout, true), false)};
-  if (!leading_share(layout).is_all()) {
-    all.push_back(layer(blocks, own, saved_values_of(layout, false), false));
+  std::vector<SharedBlock> all;
+  for (size_t place = 0; const auto& each : blocks.forward.layers) {
+    if (place++ != kind && kind) continue;
+    all.push_back(layer(blocks, each.first, saved_values_of(layout, true), false));
+    if (!leading_share(layout).is_all()) {
+      all.push_back(layer(blocks, each.first, saved_values_of(layout, false), false));
+    }
   }
   return all;
 }

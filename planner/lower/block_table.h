@@ -65,9 +65,9 @@ class BlockTableMaker {
   /// save alike, and on whether the chunks lie in a V.
   std::vector<SharedBlock> passes(const Layout& layout);
 
-  /// Single blocks, with their backward passes in one piece. `kind` counts the model's kinds of
-  /// layer, each of which comes twice if the first layers of a chunk save otherwise than the rest.
-  std::vector<SharedBlock> layers(const Layout& layout, size_t kind);
+  /// Single blocks, with their backward passes in one piece: of every kind of layer, or of the one
+  /// at that place. A kind comes twice if the first layers of a chunk save otherwise than the rest.
+  std::vector<SharedBlock> layers(const Layout& layout, std::optional<size_t> kind);
   SharedBlock head(const Layout& layout) { return ends(blocks_of(layout), false).second; }
 
  private:

@@ -38,9 +38,22 @@ def test_exhaustive_costs_every_candidate_and_agrees(meshwright, write_plan):
 
 def test_text_is_a_table_with_a_row_for_each_plan(meshwright, write_plan):
     lines = meshwright("plan", write_plan(**JOB), "--top", 3).stdout.splitlines()
-    assert [line.split()[0] for line in lines[4:7]] == ["1", "2", "3"]
+    table = lines[4 : lines.index("", 4)]
+    assert [line[2] for line in table if line[2] != " "] == ["1", "2", "3"]
     assert "The fastest in less memory:" in lines
     assert any(line.startswith(("1 beats 2 by", "1 ties with 2", "2 is ")) for line in lines)
+
+
+def test_a_long_layout_wraps_to_100_columns_and_loses_no_word(meshwright, write_plan):
+    layout = {"pp": 4, "dp_replicate": 2, "dp_shard": 4, "ulysses": 2, "ring": 2, "tp": 2}
+    job = {"model": "llama3-70b", "workload": {"seq_len": 8192, "global_batch": 512}}
+    plan = write_plan(**job, cluster={"gpu": "h100", "nodes": 32}, layout=layout)
+    lines = meshwright("plan", plan, "--top", 1, "-o", "best.yaml").stdout.splitlines()
+    table = lines[4 : lines.index("", 4)]
+    assert len(table) > 1
+    assert max(map(len, table)) <= 100
+    whole = meshwright("explain", "best.yaml").stdout.splitlines()[2].removeprefix("as ")
+    assert whole in " ".join(line.strip() for line in table)
 
 
 def test_the_savings_add_up_to_the_winners_lead(meshwright, write_plan):

@@ -18,7 +18,7 @@ constexpr auto kExamples =
           "import launch.sh --set cluster.gpu=h100 -o job.yaml",
           "export best.yaml --into launch.sh --diff", "ui job.yaml", "rules data",
           "schema > plan.schema.json", "run best.yaml --twin --verify",
-"run job.yaml --top 3 -o run.json -- train.py --tp {tp}",
+          "run job.yaml --top 3 -o run.json -- train.py --tp {tp}",
           "bench collectives best.yaml --max-bytes 1MiB", "bench ulysses best.yaml",
           "calibrate -o profile.json",
           "completion bash > ~/.local/share/bash-completion/completions/meshwright");

@@ -1,5 +1,7 @@
 #include "ui/commands/explanation_output.h"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -24,9 +26,10 @@ std::string links_text(const Explanation& explanation) {
   std::vector<std::string> links;
   const auto sent = bytes_by_link(explanation);
   for (const Medium link : every<Medium>()) {
-    if (sent[link] > 0) links.push_back(fmt::format("{} {}", name_of(link), bytes(sent[link])));
+    if (sent[link] > 0)
+      links.push_back(fmt::format("{} over {}", bytes(sent[link]), name_of(link)));
   }
-  return links.empty() ? "" : fmt::format("  A rank sends over {}.\n", fmt::join(links, ", "));
+  return links.empty() ? "" : fmt::format("  A rank sends {}.\n", fmt::join(links, ", "));
 }
 
 /// The ops of a recorded script are opaque.
@@ -47,20 +50,26 @@ std::string time_text(const Explanation& explanation) {
   for (const KernelKind kind : every<KernelKind>()) {
     if (has_kinds(time) && time.kernels[kind] > 0) add(kKinds[kind], time.kernels[kind]);
   }
-  if (time.launching > 0) add("waiting for the host", time.launching);
+  const double nil = kNilShare * time.step;
+  if (time.launching > nil) add("waiting for the host", time.launching);
   for (const Traffic& traffic : explanation.traffic) {
-    Row& row = add(fmt::format("waiting for {}", explanation.name(traffic.group)),
-                   explanation.exposed(traffic.group));
+    const double exposed = explanation.exposed(traffic.group);
+    if (std::max(exposed, traffic.seconds) < nil) continue;
+    Row& row = add(fmt::format("waiting for {}", explanation.name(traffic.group)), exposed);
+    if (exposed < nil) row = {row.front(), "hidden", ""};
     row.insert(row.end(), {fmt::to_string(traffic.members), std::string(name_of(traffic.farthest)),
                            bytes(traffic.bytes), seconds(traffic.seconds)});
   }
   if (has_stages) add("pipeline bubble", time.bubble);
-  if (explanation.traffic.empty()) rows.front().resize(3);
+  if (std::ranges::all_of(rows.begin() + 1, rows.end(),
+                          [](const Row& row) { return row.size() == 3; })) {
+    rows.front().resize(3);
+  }
   const double tokens = explanation.cost.tokens_per_second;
   return fmt::format("Step: {}, {} MFU{}{}\n{}{}", seconds(time.step),
                      percent(explanation.cost.mfu),
                      tokens > 0 ? fmt::format(", {} tokens a second", magnitude(tokens)) : "",
-                     has_stages ? fmt::format(". On the busiest stage, {}:", time.stage) : "",
+                     has_stages ? fmt::format(". Stage {} is the busiest:", time.stage) : "",
                      table(rows, "lrrrlrr"), links_text(explanation));
 }
 

@@ -22,43 +22,42 @@
 namespace meshwright::cli {
 namespace {
 
-std::string options_text(const Plan& plan, const Layout& layout) {
-  std::vector<std::string> options = describe_options(layout);
-  const std::vector<int64_t>& counts = layout.stage_layers;
+std::string layout_text(const Plan& plan, const RankedLayout& ranked) {
+  std::string text = describe_layout(ranked.layout);
+  const std::vector<int64_t>& counts = ranked.layout.stage_layers;
   if (counts != balanced_stages(plan.model.value().backbone().layers, std::ssize(counts))) {
-    options.push_back(fmt::format("ends of {} and {} layers", counts.front(), counts.back()));
+    text += fmt::format(", first {0} {1}, last {0} {2}",
+                        std::ssize(counts) > ranked.layout.pp() ? "chunk" : "stage",
+                        format_count(counts.front(), "layer"), counts.back());
   }
-  return fmt::to_string(fmt::join(options, ", "));
+  return text + (ranked.cost.verdict() == Verdict::tight ? ", TIGHT memory" : "");
 }
 
-/// The last column is left out if it is empty.
 std::string table_of(const Plan& plan, const std::vector<RankedLayout>& layouts, bool numbered) {
-  std::vector<Row> rows{{numbered ? "#" : "", "mesh, outermost first", "zero", "micro-batches",
-                         "step", "MFU", "memory", "compute", "comm", "bubble", ""}};
-  for (const auto& [layout, cost] : layouts) {
+  const bool has_latency = plan.workload.steps > 0 && plan.model.value().has_costed_parts();
+  const bool has_stages =
+      std::ranges::any_of(layouts, [](const RankedLayout& each) { return each.layout.pp() > 1; });
+  std::vector<Row> rows{{}};
+  for (const RankedLayout& ranked : layouts) {
+    const Cost& cost = ranked.cost;
     const StepTime& time = cost.time;
     const auto share = [&](double part) { return fmt::format("{:.0f}%", 100 * part / time.step); };
-    rows.push_back({numbered ? fmt::to_string(rows.size()) : "", describe_mesh(layout),
-                    fmt::to_string(layout.zero),
-                    fmt::format("{} × {}", layout.num_micro_batches, layout.micro_batch_size),
-                    seconds(time.step), percent(cost.mfu), bytes(cost.memory.reserved),
-                    share(time.compute),
-                    share(std::max(0.0, time.step - time.compute - time.bubble)),
-                    share(time.bubble), options_text(plan, layout)});
-    if (std::string& last = rows.back().back(); cost.verdict() == Verdict::tight) {
-      last = fmt::format("TIGHT memory{}{}", last.empty() ? "" : ", ", last);
-    }
-    if (!rows.back().back().empty()) rows.front().back() = "with";
+    Row row;
+    const auto add = [&](const char* heading, std::string cell) {
+      if (rows.size() == 1) rows.front().emplace_back(heading);
+      row.push_back(std::move(cell));
+    };
+    add(numbered ? "#" : " ", numbered ? fmt::to_string(rows.size()) : "");
+    if (has_latency) add("latency", seconds(cost.latency(plan.workload.steps)));
+    add("step", seconds(time.step));
+    add("MFU", percent(cost.mfu));
+    add("memory", bytes(cost.memory.reserved));
+    add("comm", share(std::max(0.0, time.step - time.compute - time.bubble)));
+    if (has_stages) add("bubble", share(time.bubble));
+    add("layout, outermost axis first", layout_text(plan, ranked));
+    rows.push_back(std::move(row));
   }
-  if (plan.workload.steps == 0 || !plan.model.value().has_costed_parts()) {
-    return table(rows, "rlrrrrrrrrl");
-  }
-  constexpr int kStepColumn = 4;
-  for (size_t i = 0; i < rows.size(); ++i) {
-    rows[i].insert(rows[i].begin() + kStepColumn,
-                   i == 0 ? "latency" : seconds(layouts[i - 1].cost.latency(plan.workload.steps)));
-  }
-  return table(rows, "rlrrrrrrrrrl");
+  return table(rows, std::string(rows.front().size() - 1, 'r') + "w");
 }
 
 std::string part_name(const Saving& saving) {
@@ -71,12 +70,12 @@ std::string margin_text(const StepTime& first, const StepTime& second) {
   const std::vector<Saving> savings = savings_of(first, second);
   if (second.step == first.step) return "1 and 2 take the same time.\n";
   const Saving& loss = savings.back();
+  const bool loses = -loss.seconds > kNilShare * first.step;
   return fmt::format(
       "1 beats 2 by {} ({}): it spends {} less on {}{}.\n", seconds(second.step - first.step),
       percent(1 - first.step / second.step), seconds(savings.front().seconds),
       part_name(savings.front()),
-      loss.seconds < 0 ? fmt::format(", and {} more on {}", seconds(-loss.seconds), part_name(loss))
-                       : "");
+      loses ? fmt::format(", and {} more on {}", seconds(-loss.seconds), part_name(loss)) : "");
 }
 
 /// Of pipelines, whose other parts may decide.
@@ -152,9 +151,9 @@ std::string text_of(const Plan& plan, const Ranking& ranking) {
   }
   return text +
          fmt::format(
-             "Of {}, {} were costed. Memory is reserved, of {} free.\nThe first {}. {}\n",
-             format_count(ranking.candidates, "candidate"), format_count(ranking.costed),
-             bytes(best.memory.available),
+             "Searched {}. Memory is what PyTorch reserves on the fullest GPU, of {} free.\n"
+             "The first {}. {}\n",
+             format_count(ranking.candidates, "layout"), bytes(best.memory.available),
              steps > 0 ? fmt::format("takes {} for all its steps{}", seconds(best.latency(steps)),
                                      best.other_parts > 0 ? " and the other parts" : "")
                        : fmt::format("makes {} tokens a second", magnitude(best.tokens_per_second)),

@@ -100,17 +100,19 @@ std::string layout_text(const Plan& plan, const RunOptions& options, const Layou
 }
 
 std::string ranking(const RunReport& report) {
-  std::vector<Row> rows{{"#", "layout", "step", "predicted", "memory", "predicted"}};
+  std::vector<Row> rows{{"#", "step", "predicted", "memory", "predicted", "layout"}};
   for (const LayoutRun& run : report.runs) {
     const bool finished = run.diagnostics.empty() && run.measured;
-    rows.push_back({finished ? fmt::to_string(rows.size()) : "-", describe_layout(run.layout),
-                    finished ? seconds(run.measured.value().step_time) : "-",
-                    seconds(run.predicted.step_time.value()),
-                    finished ? bytes(run.measured.value().fullest.allocated) : "-",
-                    bytes(run.predicted.memory.allocated),
-                    run.diagnostics.empty() ? "" : run.diagnostics.front().rule});
+    rows.push_back(
+        {finished ? fmt::to_string(rows.size()) : "-",
+         finished ? seconds(run.measured.value().step_time) : "-",
+         seconds(run.predicted.step_time.value()),
+         finished ? bytes(run.measured.value().fullest.allocated) : "-",
+         bytes(run.predicted.memory.allocated),
+         describe_layout(run.layout) +
+             (run.diagnostics.empty() ? "" : ", failed: " + run.diagnostics.front().rule)});
   }
-  return fmt::format("Ranked by measured step time:\n{}\n", table(rows, "rlrrrrl"));
+  return fmt::format("Ranked by measured step time:\n{}\n", table(rows, "rrrrrw"));
 }
 
 }  // namespace

@@ -56,16 +56,17 @@ std::string predicted_peak(const TrialResult& trial) {
 }
 
 std::string trials_table(const std::vector<TrialResult>& trials) {
-  std::vector<Row> rows{{"#", "layout", "step", "predicted", "memory", "predicted"}};
+  std::vector<Row> rows{{"#", "step", "predicted", "memory", "predicted", "layout"}};
   for (const TrialResult& trial : trials) {
     const bool ok = trial.ok();
-    rows.push_back({ok ? fmt::to_string(rows.size()) : "-", describe_layout(trial.layout),
-                    ok ? seconds(trial.measured.value().step_time) : "-", predicted_step(trial),
-                    ok ? bytes(trial.measured.value().fullest.allocated) : "-",
-                    predicted_peak(trial),
-                    has_errors(trial.diagnostics) ? trial.diagnostics.front().rule : ""});
+    rows.push_back(
+        {ok ? fmt::to_string(rows.size()) : "-",
+         ok ? seconds(trial.measured.value().step_time) : "-", predicted_step(trial),
+         ok ? bytes(trial.measured.value().fullest.allocated) : "-", predicted_peak(trial),
+         describe_layout(trial.layout) +
+             (has_errors(trial.diagnostics) ? ", failed: " + trial.diagnostics.front().rule : "")});
   }
-  return fmt::format("Ranked by measured step time:\n{}\n", table(rows, "rlrrrrl"));
+  return fmt::format("Ranked by measured step time:\n{}\n", table(rows, "rrrrrw"));
 }
 
 std::string written_text(const std::vector<std::string>& files) {

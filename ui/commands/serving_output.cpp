@@ -35,22 +35,22 @@ std::string serving_text(const Cost& cost, const Job& job) {
 }
 
 std::string serving_ranking_text(const Ranking& ranking) {
-  std::vector<Row> rows{{"#", "mesh, outermost first", "tokens/s/GPU", "first token",
-                         "each further", "memory", "cache", "max requests"}};
+  std::vector<Row> rows{{"#", "tokens/s/GPU", "first token", "each further", "memory", "cache",
+                         "max requests", "mesh"}};
   for (const auto& [layout, cost] : ranking.layouts) {
     if (!cost.serving) return "";
     rows.push_back(
-        {fmt::to_string(rows.size()), describe_mesh(layout),
-         magnitude(tokens_of_a_gpu(cost, layout)), seconds(cost.serving->prefill),
-         seconds(cost.time.step),
-         bytes(cost.memory.reserved) + (cost.verdict() == Verdict::tight ? " (tight)" : ""),
-         bytes(cost.serving->cache_bytes), format_count(cost.serving->max_requests)});
+        {fmt::to_string(rows.size()), magnitude(tokens_of_a_gpu(cost, layout)),
+         seconds(cost.serving->prefill), seconds(cost.time.step), bytes(cost.memory.reserved),
+         bytes(cost.serving->cache_bytes), format_count(cost.serving->max_requests),
+         describe_mesh(layout) + (cost.verdict() == Verdict::tight ? ", TIGHT memory" : "")});
   }
   const Cost& best = ranking.layouts.front().cost;
   return fmt::format(
-      "{}\nOf {}, these fit and meet `expect`. Memory is reserved, of {} free.\n"
+      "{}\nOf {}, these fit and meet `expect`.\n"
+      "Memory is what PyTorch reserves on the fullest GPU, of {} free.\n"
       "The best makes {} tokens a second in all.\n",
-      table(rows, "rlrrrrrr"), format_count(ranking.candidates, "candidate"),
+      table(rows, "rrrrrrrw"), format_count(ranking.candidates, "layout"),
       bytes(best.memory.available), magnitude(best.tokens_per_second));
 }
 

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include "planner/base/quantity.h"
 #include "planner/job/describe_layout.h"
@@ -28,8 +27,7 @@ double scaling_efficiency(const SizeRanking& base, const SizeRanking& size) {
 std::string sizes_text(const std::vector<SizeRanking>& sizes) {
   const SizeRanking& base = *std::ranges::find_if(sizes, &SizeRanking::has_layout);
   const int64_t steps = base.plan.workload.steps;
-  std::vector<Row> rows{
-      {"GPUs", "first choice", steps > 0 ? "latency" : "step", "tokens/s/GPU", "efficiency"}};
+  std::vector<Row> rows{{"GPUs", steps > 0 ? "latency" : "step", "tokens/s/GPU", "efficiency"}};
   std::string notes;
   for (const SizeRanking& size : sizes) {
     const int64_t gpus = size.plan.cluster.value().gpus;
@@ -39,13 +37,8 @@ std::string sizes_text(const std::vector<SizeRanking>& sizes) {
       continue;
     }
     const auto& [layout, cost] = size.ranking.layouts.front();
-    std::vector<std::string> choice = describe_options(layout);
-    choice.insert(choice.begin(), describe_mesh(layout));
-    Row row{format_count(gpus),
-            fmt::to_string(fmt::join(choice, ", ")) +
-                (cost.verdict() == Verdict::tight ? " (tight)" : ""),
-            seconds(steps > 0 ? cost.latency(steps) : cost.time.step), magnitude(first_rate(size)),
-            percent(scaling_efficiency(base, size))};
+    Row row{format_count(gpus), seconds(steps > 0 ? cost.latency(steps) : cost.time.step),
+            magnitude(first_rate(size)), percent(scaling_efficiency(base, size))};
     const auto add = [&](const char* heading, std::string figure) {
       if (rows.front().size() == row.size()) rows.front().emplace_back(heading);
       row.push_back(std::move(figure));
@@ -54,11 +47,13 @@ std::string sizes_text(const std::vector<SizeRanking>& sizes) {
       add("days", magnitude(bill->days));
       if (bill->cost) add("cost", format_count(std::llround(*bill->cost)));
     }
+    add("first choice",
+        describe_layout(layout) + (cost.verdict() == Verdict::tight ? ", TIGHT memory" : ""));
     rows.push_back(std::move(row));
   }
   return fmt::format("By size, with the efficiency against {}:\n{}{}",
-                     format_count(base.plan.cluster.value().gpus, "GPU"), table(rows, "rlrrrrr"),
-                     notes);
+                     format_count(base.plan.cluster.value().gpus, "GPU"),
+                     table(rows, std::string(rows.front().size() - 1, 'r') + "w"), notes);
 }
 
 }  // namespace meshwright::cli

@@ -18,6 +18,28 @@ size_t width_of(std::string_view text) {
   return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
 }
 
+constexpr size_t kPageWidth = 100;
+
+/// Breaks after a comma if one is in reach, and otherwise at a space.
+std::string wrapped(std::string_view text, size_t indent) {
+  std::string lines;
+  const auto last_in_reach = [&](std::string_view separator) {
+    size_t at = text.rfind(separator);
+    while (at != std::string_view::npos && indent + width_of(text.substr(0, at + 1)) > kPageWidth) {
+      at = text.substr(0, at).rfind(separator);
+    }
+    return at == std::string_view::npos ? at : at + separator.size();
+  };
+  while (indent + width_of(text) > kPageWidth) {
+    size_t next = last_in_reach(", ");
+    if (next == std::string_view::npos) next = last_in_reach(" ");
+    if (next == std::string_view::npos) break;
+    lines += fmt::format("{}\n{:{}}", text.substr(0, next - 1), "", indent);
+    text.remove_prefix(next);
+  }
+  return lines + std::string(text);
+}
+
 }  // namespace
 
 std::string describe_cluster(const Cluster& cluster) {
@@ -57,9 +79,11 @@ std::string table(const std::vector<Row>& rows, std::string_view alignment) {
   }
   std::string text;
   for (const Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) {
+    for (size_t i = 0, column = 2; i < row.size(); column += widths[i++] + 2) {
       const std::string padding(widths[i] - width_of(row[i]), ' ');
-      text += "  " + (alignment[i] == 'l' ? row[i] + padding : padding + row[i]);
+      text += "  " + (alignment[i] == 'w'   ? wrapped(row[i], column)
+                      : alignment[i] == 'l' ? row[i] + padding
+                                            : padding + row[i]);
     }
     text.erase(text.find_last_not_of(' ') + 1);
     text += '\n';

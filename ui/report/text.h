@@ -15,9 +15,13 @@ namespace meshwright::cli {
 /// A user's text with its control characters escaped, so that it cannot drive the terminal.
 std::string printable(std::string_view text);
 
+/// A smaller share of a step would print as 0.0%, and is left out of reports.
+inline constexpr double kNilShare = 5e-4;
+
 using Row = std::vector<std::string>;
 
-/// Indented columns. `alignment` has an `l` or an `r` for each.
+/// Indented columns. `alignment` has an `l` or an `r` for each. The last may have a `w`: it is on
+/// the left, and wraps so that the table fits 100 columns.
 std::string table(const std::vector<Row>& rows, std::string_view alignment);
 
 std::string bytes(double value);

@@ -36,7 +36,7 @@ Stages::Stages(const Recipe& recipe, const Gpu& gpu)
       summarizer_(gpu),
       simulator_(recipe.runtime, gpu.constants.overlap_slowdown) {}
 
-std::vector<SharedSummary> Stages::layers(const Layout& layout, size_t kind) {
+std::vector<SharedSummary> Stages::layers(const Layout& layout, std::optional<size_t> kind) {
   std::vector<SharedSummary> all;
   for (const SharedBlock& block : block_tables_.layers(layout, kind)) {
     all.push_back(summarizer_.summarize(block));

@@ -68,7 +68,7 @@ class Stages {
     schedule_graphs_ = same_recipe.schedule_graphs_;
   }
 
-  std::vector<SharedSummary> layers(const Layout& layout, size_t kind);
+  std::vector<SharedSummary> layers(const Layout& layout, std::optional<size_t> kind = {});
   SharedSummary head(const Layout& layout) {
     return summarizer_.summarize(block_tables_.head(layout));
   }
