@@ -60,13 +60,13 @@ add_executable(meshwright
 target_link_libraries(meshwright PRIVATE meshwright_commands CLI11::CLI11)
 set_source_files_properties(cli/arguments.cpp PROPERTIES
   COMPILE_DEFINITIONS MESHWRIGHT_VERSION="${PROJECT_VERSION}")
-if(MESHWRIGHT_TORCH)
-  add_dependencies(meshwright meshwright_engine meshwright-rank)
-endif()
 
-# All that a user runs: the program, and the explorer if it is built.
+# All that a user runs: the program, and the modules that some of its commands load.
 add_custom_target(programs)
 add_dependencies(programs meshwright)
+if(MESHWRIGHT_TORCH)
+  add_dependencies(programs meshwright_engine meshwright-rank)
+endif()
 if(MESHWRIGHT_GUI)
   add_dependencies(programs meshwright_explorer)
 endif()

@@ -121,7 +121,10 @@ Model shrink_model(const Model& model, const Twin& twin) {
     for (const ModelField& field : part.fields()) {
       if (field.shrink) field.shrink(twin);
     }
-    if (twin.heads > 0) part.heads = twin.heads;
+    if (twin.heads > 0) {
+      part.heads = twin.heads;
+      cap(part.kv_heads, twin.heads);
+    }
     part.narrow(twin.layout);
   });
   small.costed_parts.clear();

@@ -29,6 +29,14 @@ constexpr Tolerance kOthers{1e-4F, 1e-5F};
 constexpr float kShareOfLargest = 2e-4F;
 constexpr float kNoiseFloor = 1e-6F;
 
+/// Each layer adds rounding errors of its own, so those of the outputs grow as the root of the
+/// depth.
+Tolerance outputs_tolerance(int64_t layers) {
+  constexpr float kPlainLayers = 4;
+  const float growth = std::sqrt(std::max(1.0F, static_cast<float>(layers) / kPlainLayers));
+  return {kOutputs.relative, kOutputs.absolute * growth};
+}
+
 float largest(std::span<const float> values) {
   float most = 0;
   for (const float value : values) most = std::max(most, std::abs(value));
@@ -100,7 +108,7 @@ class Comparison {
  public:
   Comparison(const Program& program, const Job& job, const Reference& reference)
       : program_(program), job_(job), reference_(reference) {
-    expect("outputs", reference.outputs, kOutputs);
+    expect("outputs", reference.outputs, outputs_tolerance(job.model.backbone().layers));
     if (reference.loss) expect("loss", {&*reference.loss, 1}, kOthers);
     float floor = 0;
     for (const auto& [name, values] : reference.gradients) {

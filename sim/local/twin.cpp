@@ -120,11 +120,14 @@ void shorten_media(const Job& job, Job& twin) {
   }
 }
 
-/// The fewest, at two or more for each KV head, that the ranks still divide. All, if they do not.
+/// The fewest that the ranks still divide, at two or more for each KV head if heads share them.
+/// All, if the ranks do not divide them.
 int64_t fewest_heads(const Part& part, const Layout& layout) {
   const int64_t ranks = layout.tp() * layout.ulysses();
   if (part.heads % ranks != 0) return part.heads;
-  for (int64_t heads = 2 * part.kv_heads; heads < part.heads; heads += part.kv_heads) {
+  const bool shares = part.kv_heads < part.heads || part.is_diffusion();
+  const int64_t unit = shares ? part.kv_heads : std::lcm<int64_t>(ranks, 4);
+  for (int64_t heads = 2 * unit; heads < part.heads; heads += unit) {
     if (heads % ranks == 0) return heads;
   }
   return part.heads;
@@ -168,11 +171,14 @@ Job twin_of(const Job& job) {
 }
 
 double simulation_seconds(const Job& job) {
-  // Fitted to the twins of the examples' models, on one core. The oracle takes about half.
+  // Within a factor of 2.5 for the twins of Llama, Mixtral, Qwen3 and DeepSeek-V3 on up to 16,384
+  // ranks, on one core.
   constexpr double kPerFlop = 1e-10;
   constexpr double kPerScore = 3e-8;
   constexpr double kPerLayerPass = 2e-3;
   constexpr double kPerWeight = 1e-7;
+  // Each expert's products are small, and a near tie in routing has the oracle run again.
+  constexpr double kWithExperts = 3;
   const auto real = [](int64_t count) { return static_cast<double>(count); };
   const Job whole = as_whole_pass(job);
   const Part& part = job.model.backbone();
@@ -180,9 +186,10 @@ double simulation_seconds(const Job& job) {
   const double scores =
       real(whole.workload.tokens()) * real(whole.workload.seq_len) * real(part.heads * part.layers);
   const double copies = real(layout.world_size()) / real(layout.tp() * layout.pp() * layout.ep);
-  return kPerFlop * model_flops(job.model, whole.workload) + kPerScore * scores +
-         kPerLayerPass * real(part.layers * layout.num_micro_batches) +
-         kPerWeight * real(count_parameters(job.model)) * copies;
+  return (part.experts.count > 0 ? kWithExperts : 1) *
+         (kPerFlop * model_flops(job.model, whole.workload) + kPerScore * scores +
+          kPerLayerPass * real(part.layers * layout.num_micro_batches) +
+          kPerWeight * real(count_parameters(job.model)) * copies);
 }
 
 Job in_fp32(Job job) {

@@ -119,7 +119,12 @@ std::vector<std::string> changed_files(const std::filesystem::path& scratch) {
     if (path.filename() == "__pycache__") entry.disable_recursion_pending();
     const bool is_file = entry->is_symlink(is_gone) ? path.filename() != preload::kLowerLink
                                                     : entry->is_regular_file(is_gone);
-    if (is_file) files.push_back("/" / path.lexically_relative(upper));
+    const std::filesystem::path real = "/" / path.lexically_relative(upper);
+    // A file that was made and removed again, as `tempfile` does to try a folder, changes nothing.
+    const bool came_and_went =
+        std::filesystem::read_symlink(path, is_gone) == preload::kMarker &&
+        !std::filesystem::exists(std::filesystem::symlink_status(real, is_gone));
+    if (is_file && !came_and_went) files.push_back(real);
   }
   std::ranges::sort(files);
   return files;

@@ -1,6 +1,6 @@
 #!/bin/bash
 # A Slurm cluster of two nodes, until standard input closes. This must be the first process of new
-# user, PID, mount, network and UTS namespaces: nothing then listens outside them, and the kernel
+# PID, mount, network and UTS namespaces: nothing then listens outside them, and the kernel
 # ends every daemon and job with it. It is also the first node, and writes to the current folder.
 set -eu
 

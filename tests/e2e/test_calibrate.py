@@ -54,7 +54,7 @@ def test_a_calibration_changes_the_prediction(meshwright, write_plan, profiled, 
     before = meshwright.json("explain", plain)["time"]
     meshwright("calibrate", plain, *QUICK)
     profile = json.loads((tmp_path / "profile.json").read_text())
-    assert profile.keys() == json.loads(SAVED.read_text()).keys()
+    assert profile.keys() >= json.loads(SAVED.read_text()).keys()
     assert all(profile[curve] for curve in ("gemm", "attention", "memory", "collectives"))
     after = meshwright.json("explain", profiled("profile.json"))["time"]
     assert after["compute_s"] != before["compute_s"]
@@ -69,6 +69,16 @@ def test_a_profile_of_version_1_is_read_whole(meshwright, profiled):
     # Four gathers for each layer, and three around them. The profile has no reduce-scatter, so the
     # 14 of those are corrected as the gathers are.
     assert time["groups"]["tp"]["busy_s"] == pytest.approx(8 * (15 + 14) * 0.25, rel=0.03)
+
+
+def test_a_profile_corrects_only_the_kernel_that_it_timed(meshwright, write_plan, tiny):
+    def attention(kernel, **profile):
+        cluster = {"gpu": {"from": "h100", "name": "made up"}, "gpus": 2, **profile}
+        plan = write_plan(**tiny, cluster=cluster, layout={"tp": 2}, runtime={"attention": kernel})
+        return meshwright.json("explain", plan)["time"]["kernels_s"]["attention"]
+
+    assert attention("flash2", profile=str(SAVED)) > 1000 * attention("flash2")
+    assert attention("flash3", profile=str(SAVED)) == attention("flash3")
 
 
 def test_a_plan_written_elsewhere_still_finds_its_profile(meshwright, profiled, tmp_path):

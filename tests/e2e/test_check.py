@@ -1,6 +1,7 @@
 """`meshwright check`."""
 
 import json
+import os
 
 import pytest
 
@@ -21,6 +22,30 @@ def test_every_rank_of_an_awkward_layout_equals_the_oracle(meshwright, examples)
     assert 0 < parity["max_abs_diff"] < 1e-4
     assert parity["mismatched"] == parity["missing"] == []
     assert "simulate_s" in parity
+
+
+def test_the_number_of_threads_changes_no_bit(meshwright, write_plan, tmp_path):
+    plan = write_plan(
+        model="llama3-70b",
+        workload={"seq_len": 8192, "global_batch": 256},
+        layout={"pp": 4, "dp": 32, "tp": 4},
+    )
+
+    def gradients(threads):
+        variables = os.environ | {"OMP_NUM_THREADS": str(threads), "MKL_DYNAMIC": "false"}
+        meshwright("check", plan, "--save", threads, env=variables)
+        return (tmp_path / f"{threads}/grads.safetensors").read_bytes()
+
+    assert gradients(1) == gradients(3)
+
+
+def test_rounding_in_a_deep_twin_leaves_room_in_the_tolerance(meshwright, write_plan):
+    plan = write_plan(
+        model="deepseek-v3",
+        workload={"seq_len": 4096, "global_batch": 4096},
+        layout={"pp": 16, "dp": 128, "ep": 64},
+    )
+    assert meshwright.json("check", plan, "--numeric", "on")["parity"]["tolerance_used"] < 0.5
 
 
 def test_a_layout_alone_names_what_was_skipped(meshwright, write_plan):

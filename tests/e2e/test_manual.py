@@ -14,22 +14,25 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"^```(yaml|console)\n(.*?)^```$", re.M | re.S)
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```console" in page.read_text()]
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if "```console" in page.read_text()
+]
 # What depends on the machine: the simulator's time and rounding, and every figure of a real run.
-VARYING = re.compile(r"(?<=\) in )[\d.]+ m?s|(?<=largest difference )[\d.e+-]+")
+VARYING = re.compile(r"(?<= in )[\d.]+ m?s$|(?<=largest difference )[\d.e+-]+", re.M)
 FIGURE = re.compile(r"[\d.,]*\d(e-\d+)?( ([mu]?s|[KMG]?i?B|k)\b)?")
-PROGRESS = re.compile(r"^(\[\d+ s\] |step \d+ of \d+: |starting ).*\n", re.M)
-
-
-def comparable(text, command):
-    text = VARYING.sub("N", text)
-    return re.sub(" +", " ", FIGURE.sub("N", text)) if " run " in command else text
+PROGRESS = re.compile(
+    r"^(\[\d+ s\] |step \d+ of \d+: |starting |searching |layout \d+ of |trained step ).*\n", re.M
+)
 
 
 def shows(sample, printed, command):
-    pieces = comparable(sample, command).split("…\n")
-    pattern = r"(?:.*\n)*".join(map(re.escape, pieces))
-    return re.fullmatch(pattern, comparable(printed, command))
+    if command.startswith("meshwright run "):
+        # Rows are in the order of their measured times, so only the words can be held.
+        return set(FIGURE.sub("", sample).split()) <= set(FIGURE.sub("", printed).split())
+    pieces = VARYING.sub("N", sample).split("…\n")
+    return re.fullmatch(r"(?:.*\n)*".join(map(re.escape, pieces)), VARYING.sub("N", printed))
 
 
 def output_of(command, meshwright):
@@ -59,7 +62,7 @@ def test_the_samples_are_what_the_program_prints(meshwright, examples, tmp_path,
             continue
         for command, sample in re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", body, re.M):
             printed = output_of(command, meshwright)
-            if shows(sample, printed, command):
+            if shows(sample, printed, command) and (sample or not printed):
                 continue
             if os.environ.get("MESHWRIGHT_REWRITE") and "…" not in sample:
                 text = text.replace(f"$ {command}\n{sample}", f"$ {command}\n{printed}")

@@ -37,6 +37,18 @@ def test_later_steps_train_to_the_same_losses_as_one_rank(meshwright, write_plan
     assert losses(pp=2, dp_shard=2) == pytest.approx(losses(), rel=1e-5)
 
 
+@pytest.mark.parametrize("schedule", ["1f1b", "zero_bubble_v"])
+def test_receives_that_start_early_change_no_loss(meshwright, write_plan, tiny, schedule):
+    tiny["model"] |= {"layers": 4, "tied_embeddings": False}
+
+    def losses(overlap):
+        layout = {"pp": 2, "schedule": schedule}
+        plan = write_plan(**tiny, layout=layout, runtime={"overlap_pp": overlap})
+        return meshwright.json("run", plan, *CPU)["losses"]
+
+    assert losses(True) == losses(False)
+
+
 def test_the_report_puts_measured_beside_predicted(meshwright, write_plan, tiny, tmp_path):
     plan = write_plan(**tiny, cluster=TWO_CPUS, layout={"tp": 2})
     text = meshwright("run", plan, *CPU, "-o", "out/run.json")
@@ -46,7 +58,11 @@ def test_the_report_puts_measured_beside_predicted(meshwright, write_plan, tiny,
     report = json.loads((tmp_path / "out/run.json").read_text())
     explained = meshwright.json("explain", plan)
     assert (report["format"], report["version"]) == ("meshwright-run", 1)
-    assert report["predicted"]["step_time_s"] == explained["step_time_s"]
+    # The executor fuses no kernels on the CPU, and the prediction beside it knows that.
+    unfused = "runtime={fused_kernels: false, fused_accumulation: false, fp32_logit_copies: 2}"
+    as_run = meshwright.json("explain", plan, "--set", unfused)["step_time_s"]
+    assert report["predicted"]["step_time_s"] == pytest.approx(as_run, rel=0.02)
+    assert as_run > 1.1 * explained["step_time_s"]
     assert report["memory_bytes"] == pytest.approx(explained["memory_bytes"], rel=0.15)
     assert report["step_time_s"] == pytest.approx(sum(report["step_times_s"]) / 2)
     assert report["tokens_per_s"] == pytest.approx(32 * 8 / report["step_time_s"])

@@ -110,9 +110,7 @@ def launch(meshwright, make_node, start, tmp_path):
 
 
 def test_each_layout_goes_into_a_copy_of_a_launch_script(launch, meshwright, tmp_path):
-    keys = ("pp=1", "ring=1", "ulysses=1", "zero=0", "micro_batch_size=1", "recompute=none")
-    fixed = [word for key in keys for word in ("--set", f"layout.{key}")]
-    job, text = launch("--top", 2, "-o", "run.json", "--set", "layout.tp=null", *fixed)
+    job, text = launch("--top", 2, "--ignore-layout", "-o", "run.json")
     report = job.end(0)
     assert [(run["ok"], run["layout"]["tp"]) for run in report["runs"]] == [(True, 2), (True, 1)]
     assert "went on" not in job.err.read_text()

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from jobs import FOR_EVER, descendants, is_alive, launch_variables, until
+from jobs import DEADLINE_SECONDS, FOR_EVER, descendants, is_alive, launch_variables, until
 
 pytest.importorskip("torch")
 
@@ -45,7 +45,7 @@ def test_steps_are_timed_on_every_rank_and_the_real_runs_files_stay(run, tmp_pat
     assert "trained step 3" in report["output"]
     assert "trained step 6" not in report["output"]
     assert [each["memory_bytes"] > 2**26 for each in report["ranks"]] == [True, True]
-    assert str(log) in report["wrote"]
+    assert report["wrote"] == [str(log)]
     assert log.read_text() == "the real run"
     assert report["diagnostics"] == []
 
@@ -157,7 +157,7 @@ def test_no_rank_outlives_the_run(meshwright, start, write_plan, tmp_path, numbe
     job.until_shown("trained step 3")
     processes = descendants(job.pid)
     os.kill(job.pid, number)
-    job.end(-number)
+    assert job.process.wait(DEADLINE_SECONDS) == -number
     until(lambda: not any(map(is_alive, processes)))
     assert number == signal.SIGKILL or not list(tmp_path.glob(".meshwright-*"))
 

@@ -14,7 +14,8 @@ from jobs import descendants, is_alive, proc, until
 
 ROOT = Path(__file__).parents[2]
 TRAIN = ROOT / "tests/scripts/run/train.py"
-NAMESPACES = ("--user", "--pid", "--mount", "--net", "--uts")
+# With no user namespace, since Slurm's daemons call `setgroups`, which that forbids.
+NAMESPACES = ("--pid", "--mount", "--net", "--uts")
 pytest.importorskip("torch")
 
 
@@ -24,7 +25,7 @@ class Slurm:
     def __init__(self, folder):
         self.folder = folder
         script = Path(__file__).with_name("slurm_cluster.sh")
-        unshare = ("unshare", *NAMESPACES, "--map-root-user", "--kill-child", "--mount-proc")
+        unshare = ("unshare", *NAMESPACES, "--kill-child", "--mount-proc")
         with (folder / "daemons.log").open("w") as log:
             self.process = subprocess.Popen(
                 [*unshare, "bash", script],
@@ -38,7 +39,7 @@ class Slurm:
 
     def __call__(self, *command, folder=None, variables=None):
         assert self.process.poll() is None, (self.folder / "daemons.log").read_text()
-        enter = ("nsenter", f"--target={self.first}", *NAMESPACES, "--preserve-credentials")
+        enter = ("nsenter", f"--target={self.first}", *NAMESPACES)
         return subprocess.run(
             [*enter, "env", f"--chdir={folder or self.folder}", *map(str, command)],
             env=os.environ | {"SLURM_CONF": str(self.folder / "slurm.conf")} | (variables or {}),
@@ -83,8 +84,8 @@ class BatchJob:
 def slurm(tmp_path_factory):
     if not shutil.which("sbatch") or not shutil.which("ip"):
         pytest.skip("needs Debian's slurmctld, slurmd, slurm-client and iproute2")
-    if subprocess.run(["unshare", "-rn", "true"], check=False).returncode != 0:
-        pytest.skip("this machine does not let users make namespaces")
+    if subprocess.run(["unshare", *NAMESPACES, "true"], check=False).returncode != 0:
+        pytest.skip("needs root, and the right to make namespaces")
     cluster = Slurm(tmp_path_factory.mktemp("slurm"))
     try:
         until(lambda: (cluster.folder / "ready").exists() and cluster.is_idle())

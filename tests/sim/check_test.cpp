@@ -15,17 +15,18 @@ Simulation disagreeing(const Program& /*program*/, const Job& /*job*/) {
 }
 
 TEST_CASE("auto goes by what the simulation would take, and on goes beyond") {
-  const auto simulates = [](int64_t dp, Numeric numeric) {
-    const Plan plan =
-        parse_plan(fmt::format("model: llama3-405b\nworkload: {{seq_len: 8192, global_batch: {}}}\n"
-                               "layout: {{pp: 16, dp: {}, ring: 2, tp: 8}}",
-                               32 * dp, dp));
+  const auto simulates = [](std::string_view degrees, Numeric numeric) {
+    const Plan plan = parse_plan(
+        fmt::format("model: llama3-405b\nworkload: {{seq_len: 8192, global_batch: 2048}}\n"
+                    "layout: {{pp: 16, {}}}",
+                    degrees));
     return check(plan, numeric, agreeing).numeric.has_value();
   };
-  CHECK(simulates(64, Numeric::automatic));
-  CHECK_FALSE(simulates(320, Numeric::automatic));
-  CHECK(simulates(320, Numeric::on));
-  CHECK_FALSE(simulates(2, Numeric::off));
+  // As many ranks, but a wide ring needs a long sequence.
+  CHECK(simulates("dp: 64, ring: 2, tp: 8", Numeric::automatic));
+  CHECK_FALSE(simulates("dp: 16, ring: 64", Numeric::automatic));
+  CHECK(simulates("dp: 16, ring: 64", Numeric::on));
+  CHECK_FALSE(simulates("dp: 2", Numeric::off));
 }
 
 TEST_CASE("the numeric pass runs after a static error, and both are reported") {

@@ -43,6 +43,12 @@ Tensor apply_collective(const Op& op, const Tensor& x) {
 /// Of contiguous tensors with rows of equal size. Indexing would go element by element.
 void copy_row(const Tensor& from, int64_t from_row, const Tensor& to, int64_t to_row,
               size_t bytes) {
+  // The gradient rules of collectives are held against autograd, which does not see a `memcpy`.
+  if (from.requires_grad()) {
+    const auto length = static_cast<int64_t>(bytes) / from.element_size();
+    to.view({-1, length})[to_row].copy_(from.view({-1, length})[from_row]);
+    return;
+  }
   std::memcpy(static_cast<char*>(to.data_ptr()) + to_row * bytes,
               static_cast<const char*>(from.const_data_ptr()) + from_row * bytes, bytes);
 }

@@ -16,6 +16,7 @@ from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, 
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--tp", type=int, default=1)
+parser.add_argument("--batch", type=int, default=1, help="samples of `width` tokens on a rank")
 parser.add_argument("--steps", type=int, default=1000)
 parser.add_argument("--width", type=int, default=64)
 parser.add_argument("--save-every", type=int, default=1000)
@@ -34,7 +35,7 @@ mesh = init_device_mesh(device, (dp, options.tp), mesh_dim_names=("dp", "tp"))
 torch.manual_seed(0)
 width = options.width
 model = nn.Sequential(nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width))
-model.to(device)
+model.append(nn.Tanh()).to(device)
 if options.tp > 1:
     parallelize_module(model, mesh["tp"], {"0": ColwiseParallel(), "2": RowwiseParallel()})
 fully_shard(model, mesh=mesh["dp"])
@@ -60,7 +61,7 @@ with Path("train.log").open("w" if rank == 0 else "a") as log:
         if options.fault and is_due:
             go_wrong()
         time.sleep(options.pause * dp)
-        loss = model(torch.randn(width, width, device=device)).square().mean()
+        loss = model(torch.randn(options.batch * width, width, device=device)).square().mean()
         loss.backward()
         for optimizer in optimizers:
             optimizer.step()

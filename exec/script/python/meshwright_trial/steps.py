@@ -43,7 +43,10 @@ class StepTimer:
         from torch.optim.optimizer import register_optimizer_step_post_hook
 
         self._torch = torch
-        register_optimizer_step_post_hook(torch._disable_dynamo(self._after_update))
+        # The wrapper keeps state on what it wraps, which a bound method has no room for.
+        register_optimizer_step_post_hook(
+            torch._disable_dynamo(lambda optimizer, *_: self._after_update(optimizer))
+        )
 
     def restart_after_save(self) -> None:
         if self.seen:
@@ -102,7 +105,7 @@ class StepTimer:
         for key, peak in peaks.items():
             self._result[key] = max(self._result[key], peak)
 
-    def _after_update(self, optimizer: Any, *_: Any) -> None:
+    def _after_update(self, optimizer: Any) -> None:
         cuda = self._torch.cuda
         if not link.is_open() or (cuda.is_initialized() and cuda.is_current_stream_capturing()):
             return
