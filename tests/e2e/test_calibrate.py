@@ -71,14 +71,15 @@ def test_a_profile_of_version_1_is_read_whole(meshwright, profiled):
     assert time["groups"]["tp"]["busy_s"] == pytest.approx(8 * (15 + 14) * 0.25, rel=0.03)
 
 
-def test_a_profile_corrects_only_the_kernel_that_it_timed(meshwright, write_plan, tiny):
-    def attention(kernel, **profile):
-        cluster = {"gpu": {"from": "h100", "name": "made up"}, "gpus": 2, **profile}
+def test_a_profile_corrects_only_the_kernel_that_it_timed(meshwright, write_plan, tiny, tmp_path):
+    def attention(kernel, forward_s):
+        (tmp_path / "p.json").write_text(SAVED.read_text().replace("2.0", forward_s))
+        cluster = {"gpu": {"from": "h100", "name": "made up"}, "gpus": 2, "profile": "p.json"}
         plan = write_plan(**tiny, cluster=cluster, layout={"tp": 2}, runtime={"attention": kernel})
         return meshwright.json("explain", plan)["time"]["kernels_s"]["attention"]
 
-    assert attention("flash2", profile=str(SAVED)) > 1000 * attention("flash2")
-    assert attention("flash3", profile=str(SAVED)) == attention("flash3")
+    assert attention("flash2", "9.0") == pytest.approx(2 * attention("flash2", "2.0"))
+    assert attention("flash3", "9.0") == attention("flash3", "2.0")
 
 
 def test_a_plan_written_elsewhere_still_finds_its_profile(meshwright, profiled, tmp_path):
