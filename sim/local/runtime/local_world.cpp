@@ -181,8 +181,20 @@ class LocalWorld::Meeting {
     }
   }
 
+  /// Whether it has all the ranks, group after group.
+  [[nodiscard]] bool lies_in_order(const Participant& participant) const {
+    int64_t in_place = 0;
+    for_each_rank(participant, members_, [&](int64_t row, int64_t group, int64_t member) {
+      in_place += row == group + member ? 1 : 0;
+    });
+    return in_place == groups_ * members_;
+  }
+
   /// As [group, member, ...]. A receiver's place is not written.
   [[nodiscard]] Tensor all_sources() const {
+    if (const Participant& only = participants_.begin()->second; lies_in_order(only)) {
+      return only.queue.front().message.source.contiguous().unflatten(0, {groups_, members_});
+    }
     Tensor all;
     for (const auto& [cohort, participant] : participants_) {
       const Tensor& given = participant.queue.front().message.source;

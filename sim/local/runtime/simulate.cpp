@@ -1,11 +1,14 @@
 #include "sim/local/runtime/simulate.h"
 
 #include <chrono>
+#include <cstdlib>
+#include <memory>
 #include <stdexcept>
 
 #include <ATen/Parallel.h>
 #include <c10/util/ScopeExit.h>
 #include <malloc.h>
+#include <sys/mman.h>
 
 #include "planner/lower/generation.h"
 #include "sim/local/runtime/interpreter.h"
@@ -19,6 +22,19 @@ namespace {
 
 /// Below this, threads cost more to start than they save.
 constexpr double kLeastSecondsForThreads = 0.5;
+
+/// Page faults would take a quarter of a small step. So glibc is told to keep what tensors free,
+/// and the kernel to map the heap's next part in huge pages.
+void keep_heap_mapped() {
+  constexpr int kLargestOnHeap = 32 << 20;
+  mallopt(M_MMAP_THRESHOLD, kLargestOnHeap);
+  mallopt(M_TRIM_THRESHOLD, 8 * kLargestOnHeap);
+  constexpr size_t kHugePage = 2 << 20;
+  constexpr size_t kBytes = kLargestOnHeap - 2 * kHugePage;
+  const std::unique_ptr<void, decltype(&std::free)> next(std::aligned_alloc(kHugePage, kBytes),
+                                                         &std::free);
+  madvise(next.get(), kBytes, MADV_HUGEPAGE);
+}
 
 /// Cuts large cohorts until there is work for several cores. How they are cut must not depend on
 /// the machine, or the bits of a result could.
@@ -73,9 +89,7 @@ double step_all_ranks(const Program& program, const Job& job, const Optimizer& o
 }  // namespace
 
 Simulation simulate(const Program& program, const Job& job) {
-  // Otherwise glibc gives back most tensors' memory, and each is faulted in again.
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  keep_heap_mapped();
 
   // Threads share out cohorts and batches. Each op runs on one, and so sums in one order.
   const int cores = at::get_num_threads();
