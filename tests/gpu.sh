@@ -81,7 +81,7 @@ part_build() {
   LDFLAGS=-L$bundle/lib cmake -S "$root" -B "$build" -G Ninja --log-level=ERROR -Wno-dev \
     -DCMAKE_PREFIX_PATH="$bundle;$torch" -DCMAKE_BUILD_RPATH="$bundle/lib" \
     -DCMAKE_CXX_FLAGS_RELEASE="${MESHWRIGHT_OPTIMIZE:--O2}" -DTORCH_CUDA_ARCH_LIST=9.0
-  cmake --build "$build" --parallel "$(nproc)" --target meshwright tensor_tests
+  cmake --build "$build" --parallel "$(nproc)" --target programs tensor_tests
 }
 
 part_parity() {

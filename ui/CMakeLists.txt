@@ -1,15 +1,21 @@
 # The words and pictures that the command line, its HTML page and the explorer share.
 add_library(meshwright_report STATIC
   report/text.cpp
+  report/bill.cpp
   report/breakdown.cpp
   report/coloring.cpp
+  report/cost_tree.cpp
   report/floor_plan.cpp
   report/glossary.cpp
+  report/lane_search.cpp
   report/lanes.cpp
   report/markup.cpp
   report/mesh_markup.cpp
   report/page.cpp
   report/picture.cpp
+  report/saved_findings.cpp
+  report/scaling.cpp
+  report/scaling_markup.cpp
   report/script_report.cpp
   report/timeline_markup.cpp
 )

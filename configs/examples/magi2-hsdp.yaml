@@ -1,5 +1,6 @@
 # MAGI-2 with its weights sharded over four ranks, but for the routed experts.
 model: magi2-tiny
+cluster: {gpu: cpu, gpus: 4}
 workload:
   kind: denoise
   guidance: true

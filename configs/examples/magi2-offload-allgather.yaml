@@ -1,5 +1,6 @@
 # MAGI-2 on four ranks. Each uploads half of a layer, and `dp` peers gather the whole.
 model: magi2-tiny
+cluster: {gpu: cpu, gpus: 4}
 workload:
   kind: denoise
   guidance: true

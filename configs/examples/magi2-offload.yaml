@@ -1,5 +1,6 @@
 # MAGI-2 on four ranks, each of which streams its own weights from the host.
 model: magi2-tiny
+cluster: {gpu: cpu, gpus: 4}
 workload:
   kind: denoise
   guidance: true

@@ -9,5 +9,6 @@ model:
   ffn: 128
   vocab: 251
   tied_embeddings: true
+cluster: {gpu: cpu, gpus: 4}
 workload: {seq_len: 32, global_batch: 8, masked_labels: true, clip_norm: 1.0}
 layout: {pp: 2, tp: 2, micro_batch_size: 2}

@@ -2,6 +2,7 @@
 # gradients are averaged over `sp`.
 model: wan-tiny
 framework: fastvideo
+cluster: {gpu: cpu, gpus: 2}
 workload: {latent: [4, 8, 8], text_len: 8, global_batch: 1}
 layout: {ulysses: 2}
 wiring: {loss: gathered}

@@ -8,7 +8,7 @@
 namespace meshwright {
 
 TimelineWriter::TimelineWriter(const Program& program, int64_t most_ops, double pace)
-    : mesh_(program.mesh), pace_(pace) {
+    : program_(program), pace_(pace) {
   int64_t ops = 1;  // Of all roles together, for one micro-batch.
   for (const Role& role : program.roles) {
     for (const Call& call : role.schedule) {
@@ -34,6 +34,7 @@ void TimelineWriter::begin_call(int32_t index, const Call& call, double at) {
   OpenCall& open = open_[index];
   open.span = {call, at * pace_};
   open.peak = {at * pace_, open.allocated};
+  open.unit = nullptr;
   open.detailed = (call.micro_batch + 1) % micro_batches_ < timeline_.detailed_micro_batches;
 }
 
@@ -51,9 +52,9 @@ void TimelineWriter::allocate(int32_t index, double at, const Footprint& footpri
 
 void TimelineWriter::stall(int32_t index, double seconds, double until) {
   if (seconds == 0 || !open_[index].detailed) return;
-  timeline_.stages[index].ops.push_back({"launch", std::string(name_of(Stream::compute)),
-                                         "the device waits for the host", (until - seconds) * pace_,
-                                         until * pace_});
+  timeline_.stages[index].ops.push_back(
+      {{"launch", std::string(name_of(Stream::compute)), "the device waits for the host",
+        (until - seconds) * pace_, until * pace_}});
 }
 
 void TimelineWriter::run(int32_t index, const Instruction& instruction, const Transit& span) {
@@ -64,10 +65,27 @@ void TimelineWriter::run(int32_t index, const Instruction& instruction, const Tr
   const Op& op = *instruction.op;
   std::string name(op.kind == OpKind::opaque ? op.get<Opaque>().name : "");
   if (name.empty()) name = name_of(op.kind);
-  if (is_communication(op.kind)) name += fmt::format(" {}", mesh_.name(group_of(op)));
-  timeline_.stages[index].ops.push_back({std::move(name), std::string(name_of(op.stream)),
-                                         describe(instruction, &mesh_), span.begin * pace_,
-                                         span.end * pace_});
+  if (is_communication(op.kind)) name += fmt::format(" {}", program_.mesh.name(group_of(op)));
+  timeline_.stages[index].ops.push_back(
+      {{std::move(name), std::string(name_of(op.stream)), describe(instruction, &program_.mesh),
+        span.begin * pace_, span.end * pace_},
+       kernel_kind_of(op.kind)});
+  if (!is_communication(op.kind)) extend_block(index, *instruction.unit, span);
+}
+
+void TimelineWriter::extend_block(int32_t index, const Unit& unit, const Transit& span) {
+  const std::string& name = unit.block->name;
+  if (name.empty() || unit.block->sharded_state) return;
+  StageTimeline& stage = timeline_.stages[index];
+  if (std::exchange(open_[index].unit, &unit) != &unit) {
+    // Without its article, and with its number if it is one of many.
+    std::string own = name.substr(name.find(' ') + 1);
+    if (name.starts_with("a ")) {
+      own += fmt::format(" {}", program_.role_of(stage.first_rank).layer_of(unit));
+    }
+    stage.blocks.push_back({.name = own, .begin = span.begin * pace_});
+  }
+  stage.blocks.back().end = span.end * pace_;
 }
 
 void TimelineWriter::end_call(int32_t index, double stalled, double at) {
@@ -90,7 +108,8 @@ std::string chrome_trace(const Timeline& timeline) {
   for (const StageTimeline& stage : timeline.stages) {
     const std::string name =
         fmt::format("rank {} (stage {}, predicted)", stage.first_rank, traces.size());
-    RankTrace& trace = traces.emplace_back(RankTrace{stage.first_rank, name, stage.ops});
+    RankTrace& trace = traces.emplace_back(
+        RankTrace{stage.first_rank, name, {stage.ops.begin(), stage.ops.end()}});
     for (const auto& [call, begin, end] : stage.calls) {
       const bool once = call.phase == Phase::begin || call.phase == Phase::finish;
       trace.spans.push_back({once ? std::string(name_of(call.phase))

@@ -6,6 +6,7 @@
 
 #include "planner/base/trace.h"
 #include "planner/cost/footprint.h"
+#include "planner/cost/kernel_kind.h"
 #include "planner/cost/streams.h"
 #include "planner/ir/program.h"
 
@@ -17,6 +18,10 @@ struct CallSpan {
   double end = 0;
 };
 
+struct OpSpan : TraceSpan {
+  KernelKind kind = KernelKind::other;
+};
+
 /// What is allocated from a moment on, without `workload.extra_memory`.
 struct MemoryPoint {
   double seconds = 0;
@@ -26,8 +31,9 @@ struct MemoryPoint {
 /// What each rank of a class does. In a lowered program, that is a pipeline stage.
 struct StageTimeline {
   Rank first_rank = 0;
-  std::vector<CallSpan> calls;  ///< In order. The gaps are the pipeline's bubble.
-  std::vector<TraceSpan> ops;   ///< On the streams that `kNames<Stream>` lists.
+  std::vector<CallSpan> calls;    ///< In order. The gaps are the pipeline's bubble.
+  std::vector<OpSpan> ops;        ///< On the streams that `kNames<Stream>` lists.
+  std::vector<TraceSpan> blocks;  ///< From a layer's first kernel in a pass to its last.
   std::vector<MemoryPoint> memory;
   std::vector<Transit> flat_ops;  ///< When each op runs, if the role is one flat body.
 };
@@ -63,9 +69,12 @@ class TimelineWriter {
     bool detailed = false;
     Bytes allocated;
     MemoryPoint peak;
+    const Unit* unit = nullptr;  ///< That of the last of `blocks`.
   };
 
-  const Mesh& mesh_;
+  void extend_block(int32_t index, const Unit& unit, const Transit& span);
+
+  const Program& program_;
   double pace_;
   int64_t micro_batches_ = 1;
   std::vector<OpenCall> open_;

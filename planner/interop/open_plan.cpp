@@ -208,6 +208,12 @@ FileKind kind_of_input(const std::string& text, const std::filesystem::path& fil
   return keys && resembles_a_plan(*keys) ? FileKind::plan : FileKind::other;
 }
 
+bool is_model_config(const std::string& text) {
+  const auto config = interop::Facts::parse(text, nullptr, /*allow_exceptions=*/false);
+  return config.is_object() && (config.contains("model_type") || config.contains("architectures") ||
+                                config.contains("_class_name"));
+}
+
 Plan open_plan(const std::string& text, const std::filesystem::path& file,
                const ImportOptions& options) {
   using namespace interop;

@@ -18,6 +18,9 @@ enum class FileKind : uint8_t {
 
 FileKind kind_of_input(const std::string& text, const std::filesystem::path& file);
 
+/// Whether it is the config.json of a model of transformers or diffusers.
+bool is_model_config(const std::string& text);
+
 /// Reads a plan file, or anything that `import` reads, and applies `options.set`. The plan's `text`
 /// is always that of a plan file, but its `lines` are those of `text`. Its `warnings` hold errors
 /// where the framework would not start. Throws a `Failure`, also for a value that the file sets but

@@ -138,8 +138,9 @@ class Weaver {
   /// On the host, `begin` also makes the weights that the forward pass needs. Under ZeRO 1 all
   /// gradients lie in one buffer, which the shard is a part of.
   [[nodiscard]] bool begins_late(int32_t bucket) const {
-    const bool stays_whole = scatters(bucket) && !sharded_state_of(bucket).gradient_for_each_pass;
-    return options_.late_gradients && !stays_whole &&
+    const bool in_one_buffer = scatters(bucket) && !options_.syncs_once &&
+                               !sharded_state_of(bucket).gradient_for_each_pass;
+    return options_.late_gradients && !in_one_buffer &&
            !units_[bucket].block->values[sharded_state_of(bucket).master].on_host;
   }
 

@@ -21,6 +21,8 @@ struct ZeroOptions {
   bool drops_early = false;  ///< Trained working weights are freed after their only backward pass.
   /// FSDP frees a gather's buffer at the next gather, and a head in its root has none.
   bool holds_last_layer = false;
+  bool syncs_once =
+      false;  ///< Gradients stay whole under FSDP's `no_sync`, each in its own buffer.
 };
 
 /// With several micro-batches, the gradients of the first are there during all the others.

@@ -143,7 +143,8 @@ StageTemplates stage_templates_of(const BlockTable& block_table, const Recipe& r
       recipe.runtime.optimizer_in_backward,
       makes_gradients_late(recipe.runtime, layout) && recipe.runtime.autocasts(),
       recipe.workload.trains() && recipe.runtime.keeps_ends() && layout.pp() == 1 &&
-          layout.offload == Offload::none};
+          layout.offload == Offload::none,
+      recipe.runtime.syncs_once()};
   const int64_t with_loss =
       stage_at(layout.schedule, layout.pp(), layout.pp() * layout.virtual_stages - 1);
   std::map<StageBlocks, std::shared_ptr<const StageTemplate>> distinct;

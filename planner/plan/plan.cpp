@@ -137,6 +137,12 @@ Plan parse_plan(std::string text, const std::filesystem::path& folder) {
   return plan;
 }
 
+Plan without_layout(Plan plan) {
+  plan.layout = {.framework = plan.layout.framework};
+  std::erase_if(plan.lines, [](const auto& entry) { return entry.first.starts_with("layout."); });
+  return plan;
+}
+
 Plan at_size(Plan plan, size_t index) {
   Cluster own = std::exchange(plan.sizes, {}).at(index);
   own.measured = plan.cluster.value().measured;

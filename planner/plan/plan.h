@@ -39,6 +39,9 @@ struct Plan {
 /// with every fault of the text.
 Plan parse_plan(std::string text, const std::filesystem::path& folder = ".");
 
+/// With every key of `layout` left open.
+Plan without_layout(Plan plan);
+
 /// The plan with just one of its `sizes`.
 Plan at_size(Plan plan, size_t index);
 

@@ -34,6 +34,8 @@ def test_the_page_stands_alone_and_agrees_with_the_report(meshwright, examples, 
     for group in report["time"]["groups"]:
         assert group in page.text
     assert "forward: micro-batch 0" in page.text
+    assert {"details", "polyline"} <= page.tags
+    assert "attention" in page.text
 
 
 def test_a_users_text_stays_text(meshwright, examples, tmp_path):

@@ -1,8 +1,11 @@
 """The explorer's real window, under Xvfb."""
 
+import json
 import shutil
 import struct
+import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 import yaml
@@ -10,6 +13,7 @@ from desktop import display, explorer
 from scripts import MEGATRON
 
 SIZE = "1280x720"
+SCRIPTS = Path(__file__).parents[1] / "scripts"
 JOB = """\
 # Two nodes.
 model: llama3-8b
@@ -35,10 +39,10 @@ def variables():
 def open_window(meshwright, variables, tmp_path):
     with ExitStack() as stack:
 
-        def open_window(text):
-            (tmp_path / "plan.yaml").write_text(text)
+        def open_window(text, name="plan.yaml"):
+            (tmp_path / name).write_text(text)
             return stack.enter_context(
-                explorer(meshwright.program, tmp_path, SIZE, "plan.yaml", variables=variables)
+                explorer(meshwright.program, tmp_path, SIZE, name, variables=variables)
             )
 
         yield open_window
@@ -95,6 +99,7 @@ def test_a_script_opens_as_a_new_plan_and_is_not_saved_over(open_window, tmp_pat
     window = open_window(COMPLETE)
     open_file(window, script)
     window.until(lambda frame: frame["layout"] and frame["layout"]["dp"] == 4)
+    window.press("Escape")
     window.press("ctrl+s")
     window.until(lambda frame: "path" in frame["widgets"])
     window.press("ctrl+a")
@@ -102,6 +107,81 @@ def test_a_script_opens_as_a_new_plan_and_is_not_saved_over(open_window, tmp_pat
     window.click("Replace")
     assert window.until(lambda frame: frame["notice"])["notice"] == ["input.overwrite"]
     assert script.read_text() == MEGATRON
+
+
+def test_a_better_layout_is_applied_to_a_launch_script(meshwright, open_window, examples, tmp_path):
+    original = (examples / "megatron-launch.sh").read_text()
+    window = open_window(original, "train.sh")
+    own = window.until(lambda frame: frame["candidates"] > 1 and frame["layout"])
+    assert own["notice"] == ["input.missing_key"]
+    window.click("Close")
+    window.click("candidate.1")
+    better = window.until(lambda frame: frame["edited"] and frame["layout"] != own["layout"])
+    assert better["step_time_s"] < 0.8 * own["step_time_s"]
+
+    window.click("Apply…")
+    window.place("Save the script")
+    assert (tmp_path / "train.sh").read_text() == original
+    window.click("Save the script")
+    window.until(lambda frame: frame["status"] == "Saved train.sh" and not frame["edited"])
+    given = ("train.sh", "--set", "cluster.gpu=h100")
+    assert meshwright.json("check", *given)["parity"]["ok"]
+    assert meshwright.json("explain", *given)["step_time_s"] == better["step_time_s"]
+
+
+def test_an_item_of_the_costs_offers_what_shrinks_it(open_window):
+    window = open_window(COMPLETE)
+    before = window.until(lambda frame: frame["layout"])
+    window.click("Costs")
+    window.click("cost.waiting for tp")
+    window.click("remedy.tp: 2")
+    after = window.until(lambda frame: frame["layout"]["tp"] == 2)
+    assert after["step_time_s"] < before["step_time_s"]
+
+
+def test_the_timeline_is_searched_and_takes_a_measured_trace(
+    meshwright, open_window, examples, tmp_path
+):
+    plan = examples / "tiny-four-ranks.yaml"
+    meshwright("run", plan, "--device", "cpu", "--steps", 1, "--trace", "trace.json")
+    window = open_window(plan.read_text())
+    window.click("Timeline")
+    window.click("search")
+    window.type("swiglu_grad")
+    window.until(lambda frame: " ops, " in frame["timeline_totals"])
+    x, y = window.place("##streams")
+    window.act("mousemove", x, y)
+    window.act("mousedown", 3)
+    window.act("mousemove", x + 200, y)
+    window.act("mouseup", 3)
+    window.until(lambda frame: frame["timeline_totals"].startswith("In "))
+    window.click("Measured…")
+    window.until(lambda frame: "path" in frame["widgets"])
+    window.press("ctrl+a")
+    window.type("trace.json")
+    window.press("Return")
+    assert window.until(lambda frame: "##measured" in frame["widgets"])["traced_ranks"] == 4
+
+
+def test_a_saved_finding_lights_its_ranks(meshwright, open_window, write_plan):
+    script = (SCRIPTS / "check/schedule.py", "{pp}", "own-norm")
+    flags = ("--format", "json", "--python", sys.executable)
+    report = meshwright(
+        "check", write_plan(layout={"pp": 2, "dp_shard": 2}), *flags, "--", *script, status=1
+    )
+    shown = open_window(report.stdout, "report.json").until(lambda frame: frame["problems"])
+    assert (shown["problems"], shown["layout"]["pp"]) == (["parity.norm"], 2)
+    assert shown["lit_ranks"] > 0
+
+
+def test_a_recorded_script_costs_what_explain_says(meshwright, variables, write_plan, tmp_path):
+    plan = write_plan(cluster={"gpu": "h100", "gpus": 2}, layout={"dp_shard": 2})
+    call = ("--python", sys.executable, "--", SCRIPTS / "run/train.py")
+    flags = ("--view", "costs", "--screenshot", "shot.png", "--log", "frames.jsonl")
+    meshwright("ui", plan, *flags, *call, env=variables)
+    shown = json.loads((tmp_path / "frames.jsonl").read_text().splitlines()[-1])
+    assert shown["step_time_s"] == meshwright.json("explain", plan, *call)["step_time_s"]
+    assert "cost.compute" in shown["widgets"]
 
 
 def test_work_survives_a_bad_file_and_is_dropped_only_when_asked(open_window, tmp_path):
@@ -140,7 +220,7 @@ def test_escape_and_undo_in_a_field_bring_back_all_that_typing_changed(open_wind
         assert not window.until(lambda frame: frame["layout"] == before)["edited"]
 
 
-@pytest.mark.parametrize("view", ["mesh", "costs", "timeline", "compare"])
+@pytest.mark.parametrize("view", ["mesh", "costs", "timeline", "scaling", "compare"])
 def test_a_screenshot_has_the_size_asked_for(meshwright, variables, tmp_path, view):
     (tmp_path / "plan.yaml").write_text(COMPLETE)
     flags = ("--view", view, "--size", "900x600", "--screenshot", "shot.png")

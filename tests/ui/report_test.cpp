@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <functional>
 #include <set>
 
 #include <catch2/catch_approx.hpp>
@@ -7,7 +8,8 @@
 #include "tests/planner/fixtures.h"
 #include "ui/report/coloring.h"
 #include "ui/report/floor_plan.h"
-#include "ui/report/lanes.h"
+#include "ui/report/lane_search.h"
+#include "ui/report/scaling.h"
 
 namespace meshwright::report {
 namespace {
@@ -67,6 +69,66 @@ TEST_CASE("a rank shows its layers, its peers and the links to them") {
   const std::vector<Rgb> colors = paint_of(picture, {Coloring::members, Group::tp}, 16).ranks;
   CHECK(std::set(colors.begin(), colors.end()).size() == 4);
   CHECK(std::set(colors.begin(), colors.begin() + 4).size() == 1);
+}
+
+TEST_CASE("the trees say what each op of a layer saves, and what it takes") {
+  const Picture picture = picture_of(parse_plan(
+      "model: llama3-8b\ncluster: {gpu: h100}\nworkload: {seq_len: 8192, global_batch: 8}\n"
+      "layout: {dp: 8, zero: 3}"));
+  const auto size = [](const CostNode& root, const CostPath& path) {
+    const CostNode* node = node_at(root, path);
+    REQUIRE(node != nullptr);
+    return node->value;
+  };
+  // 32 layers keep 14,336 features of each token in bf16. The moments are two in fp32, over 8
+  // ranks.
+  CHECK(size(picture.trees.memory, {"activations", "layers", "swiglu"}) ==
+        Catch::Approx(32.0 * 8192 * 14336 * 2));
+  CHECK(size(picture.trees.memory, {"optimizer", "the head"}) ==
+        Catch::Approx(128256.0 * 4096).epsilon(1e-3));
+  const StepTime& time = picture.explanation.value().cost.time;
+  CHECK(size(picture.trees.time, {"compute", "layers", "attention"}) ==
+        Catch::Approx(time.kernels[KernelKind::attention]).epsilon(0.01));
+  CHECK(node_at(picture.trees.time, CostPath{"pipeline bubble"}) == nullptr);
+}
+
+TEST_CASE("a search of the timeline finds an op in every layer, and a span adds up its part") {
+  const Picture picture = two_nodes();
+  const Timeline timeline = timeline_of(picture);
+  const StageTimeline& stage = timeline.stages.front();
+  const std::vector<Lane> found = matching(stream_lanes(stage), "SwiGLU_grad");
+  const auto between = [&](double from, double to) {
+    return totals_between(found, stream_legend(stage), from, to);
+  };
+  // 16 layers and 4 micro-batches.
+  CHECK(between(0, timeline.seconds).bars == 64);
+  const Bar& first = found.front().bars.front();
+  CHECK(between(0, (first.begin + first.end) / 2).seconds ==
+        Catch::Approx((first.end - first.begin) / 2));
+  CHECK(std::ranges::count(block_lane(stage).bars, "layer 16", &Bar::label) == 2 * 4);
+}
+
+TEST_CASE("scaling has the days and the cost on each size that can run the job") {
+  const Scaling scaling =
+      scaling_of(picture_of(parse_plan("model: llama3-8b\ncluster: {gpu: h100, gpus: 4, price: 2}\n"
+                                       "workload: {seq_len: 4096, global_batch: 16, tokens: "
+                                       "1e10}\nlayout: {dp: 4, zero: 3}\nframework: torchtitan")));
+  const Curve& days = scaling.curves.at(0);
+  CHECK(days.x.back() == 16);
+  CHECK(days.x.at(scaling.own.value()) == 4);
+  CHECK(std::ranges::is_sorted(days.y, std::greater()));
+  CHECK(scaling.curves.at(1).y.back() == Catch::Approx(days.y.back() * 24 * 16 * 2));
+}
+
+TEST_CASE("more requests at once are served at a higher rate, and each more slowly") {
+  const Scaling scaling = scaling_of(picture_of(
+      parse_plan("model: llama3-8b\ncluster: {gpu: h100, gpus: 2}\nlayout: {tp: 2}\n"
+                 "workload: {kind: generate, seq_len: 1024, output_len: 256, global_batch: 24}")));
+  const Curve& curve = scaling.curves.at(0);
+  REQUIRE(curve.x.size() > 6);
+  CHECK(std::ranges::is_sorted(curve.x));
+  CHECK(std::ranges::is_sorted(curve.y));
+  CHECK(scaling.rows.at(scaling.own.value() + 1).front() == "24");
 }
 
 TEST_CASE("what is drawn adds up to what is predicted") {

@@ -10,6 +10,7 @@
 
 #include "planner/base/encoding.h"
 #include "planner/base/files.h"
+#include "planner/base/presets.h"
 #include "planner/plan/resolve.h"
 #include "tests/in_folder.h"
 #include "tests/planner/fixtures.h"
@@ -280,6 +281,65 @@ TEST_CASE_METHOD(Explored, "a file that another program has changed is not taken
   CHECK(session.would_overwrite(path("plan.yaml")));
   session.save(path("plan.yaml"));
   CHECK_FALSE(session.would_overwrite(path("plan.yaml")));
+}
+
+TEST_CASE_METHOD(Explored, "a layout is not written over another program's change to the script") {
+  const std::string script =
+      "torchrun --nproc_per_node 8 pretrain_gpt.py --num-layers 4 --hidden-size 512 --bf16 "
+      "--num-attention-heads 8 --vocab-size 1024 --seq-length 512 --max-position-embeddings 512 "
+      "--micro-batch-size 1 --global-batch-size 32\n";
+  write_file(path("run.sh"), script);
+  CHECK(rules_of(session.open(path("run.sh"))) == Strings{"input.missing_key"});
+  settle();
+  CHECK(session.rewrite().diff.empty());
+  session.edit({{"layout.micro_batch_size", "4"}});
+  write_file(path("run.sh"), script + "echo done\n");
+  CHECK_THROWS_AS(session.save_into_job(), Failure);
+  CHECK(read_file(path("run.sh")) == script + "echo done\n");
+
+  write_file(path("run.sh"), script);
+  session.save_into_job();
+  CHECK(read_file(path("run.sh")).find("--micro-batch-size 4 ") != std::string::npos);
+  CHECK(session.rewrite().diff.empty());
+}
+
+TEST_CASE_METHOD(Explored, "a model's folder and its config.json open with a cost") {
+  write_file(path("model/config.json"),
+             R"({"model_type": "llama", "num_hidden_layers": 4, "hidden_size": 512,
+                 "num_attention_heads": 8, "intermediate_size": 1024, "vocab_size": 1024})");
+  for (const char* name : {"model", "model/config.json"}) {
+    CHECK(rules_of(session.open(path(name))) == Strings{"input.missing_key"});
+    settle();
+    CHECK(shown.picture()->explanation.has_value());
+    CHECK(session.job_file().empty());
+  }
+}
+
+TEST_CASE_METHOD(Explored, "every example opens with a cost") {
+  for (const Preset& example : example_presets()) {
+    CAPTURE(example.name);
+    open(std::string(example.text));
+    CHECK(shown.picture()->explanation.has_value());
+  }
+}
+
+TEST_CASE_METHOD(Explored, "a remedy shrinks its item by what it says") {
+  open(complete_job());
+  const auto before = shown.picture();
+  const report::CostPath item{"activations", "layers"};
+  const auto alternatives = alternatives_of(*before, {});
+  const auto remedies = remedies_for(alternatives, before->trees, &report::CostTrees::memory, item);
+  REQUIRE(remedies.size() > 3);
+  const auto full = std::ranges::find(remedies, "recompute: full",
+                                      [](const Remedy& each) { return each.alternative->change; });
+  REQUIRE(full != remedies.end());
+  session.replace_text(full->alternative->text);
+  settle();
+  CHECK(shown.layout().recompute == Recompute::full);
+  CHECK(node_at(before->trees.memory, item)->value -
+            node_at(shown.picture()->trees.memory, item)->value ==
+        full->saved);
+  CHECK(full->saved > 0.8 * node_at(before->trees.memory, item)->value);
 }
 
 TEST_CASE_METHOD(Explored, "a script opens as a new plan, which replaces nothing but a plan") {

@@ -265,7 +265,8 @@ void add_hang(CLI::App& parent, Arguments& arguments) {
 void take_script(int& argc, char** argv, Script& script) {
   const std::vector<std::string> words(argv, argv + argc);
   const auto dashes = std::ranges::find(words, "--");
-  if (dashes == words.end() || std::ranges::count(names("check", "explain", "run"), words[1]) == 0)
+  if (dashes == words.end() ||
+      std::ranges::count(names("check", "explain", "run", "ui"), words[1]) == 0)
     return;
   // Before plans or their folders alone, `--` only ends the options: `check -- -odd-name.yaml`.
   const auto is_plan = [](const std::string& word) {
@@ -280,15 +281,20 @@ void take_script(int& argc, char** argv, Script& script) {
 
 void add_ui(CLI::App& parent, Arguments& arguments) {
   ExplorerOptions& options = arguments.ui;
-  const Command command{
-      [&](auto&, const Input& input) { return ui_command(input, options); }, Json::object(),
-      [&] {
-        return Outputs{{options.screenshot, OutputKind::image}, {options.log, OutputKind::frames}};
-      }};
+  Command command{[&](const Plan& plan, const Input& input) {
+                    return ui_command(plan, input, arguments.script, options);
+                  },
+                  Json::object(),
+                  [&] {
+                    return Outputs{{options.screenshot, OutputKind::image},
+                                   {options.log, OutputKind::frames}};
+                  }};
+  command.opens_more = true;
   CLI::App& app = add_command(parent, arguments, "ui", "Explore layouts in a window", command,
                               FileIs::optional);
   app.get_option("file")->expected(0, 1)->description(
-      "A plan, a launch script or a config; else an example");
+      "A plan, a launch script, a config, a model's folder or a saved report; else an example");
+  add_script_options(app, arguments.script);
   app.add_option("--screenshot", options.screenshot, "Draw once the search has ended, and exit")
       ->type_name("PNG");
   add_choice(app, "--view", options.tab, "The view to start with");

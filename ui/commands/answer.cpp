@@ -9,6 +9,7 @@
 #include "planner/interop/open_plan.h"
 #include "planner/ir/text.h"
 #include "ui/commands/diagnostic_text.h"
+#include "ui/report/saved_findings.h"
 
 namespace meshwright::cli {
 namespace {
@@ -34,9 +35,13 @@ void prepare(const Command& command, Input& input, std::string& source, Plan& pl
                    .message = "no plan, launch script or config was read from this folder",
                    .help = "check the path and its permissions, or name a file"});
   }
+  if (std::error_code absent;
+      command.opens_more && std::filesystem::is_directory(input.file, absent))
+    return;
   if (!input.bytes && !command.file_is_optional) input.bytes = read_input(input.file);
   source = decode_text(input.bytes.value_or(""));
   if (command.convert) return;
+  if (command.opens_more && (report::read_findings(source) || is_model_config(source))) return;
   const bool is_program = reads_program(command, source);
   if (input.bytes && !is_program) {
     plan = open_plan(source, input.file, input.options);

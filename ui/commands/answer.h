@@ -22,6 +22,7 @@ struct Command {
   /// It fails if a script's framework would not start. The others only warn of that.
   bool is_check = false;
   bool takes_folders = false;
+  bool opens_more = false;  ///< It also takes a model's files or a report, and then gets no plan.
   bool file_is_optional = false;
   Force force = Force::off;
   /// In place of `answer`, if the file is a program's text. The plan has what `--set` says.

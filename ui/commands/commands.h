@@ -31,8 +31,6 @@ struct PlanOptions {
   bool ignores_layout = false;
   std::string output;
 };
-/// With every key of `layout` left open.
-Plan without_layout(Plan plan);
 Output plan_command(const Plan& plan, const PlanOptions& options);
 
 Output ranks_command(const Plan& plan, OutputFormat format);
@@ -76,8 +74,12 @@ Output import_command(const Input& input, const std::string& output_file);
 /// Every rule if `name` is empty, else that rule or those of that area.
 std::string rules_command(const std::string& name, OutputFormat format);
 
+/// Records the script as `explain` does.
+report::Picture script_picture(const Plan& plan, const Script& script);
+
 /// Returns when the window is closed.
-Output ui_command(const Input& input, ExplorerOptions options);
+Output ui_command(const Plan& plan, const Input& input, const Script& script,
+                  ExplorerOptions options);
 
 struct RunCommandOptions {
   RunOptions run;

@@ -54,35 +54,55 @@ std::string script_text(const Plan& plan, const Layout& layout,
   return text;
 }
 
-}  // namespace
-
-Output explain_script_command(const Plan& plan, const Script& script,
-                              const ExplainOptions& options) {
+ScriptProgram record(const Plan& plan, const Script& script) {
   if (!plan.cluster) {
     throw Failure(Diagnostic{.rule = "input.missing_key",
                              .key = "cluster",
                              .message = "the plan does not say what the script runs on",
                              .help = "add a `cluster`, as in `cluster: {gpu: h100, nodes: 4}`"});
   }
-  const Layout layout = layout_for_script(plan);
-  const ScriptProgram recorded = script_program(plan, layout, script);
-  if (options.program) return program_text_output(recorded.program);
-  require_matching(recorded.program);
+  return script_program(plan, layout_for_script(plan), script);
+}
 
-  const Explanation explanation =
-      explain(recorded, *plan.cluster, layout, plan.runtime, plan.workload.extra_memory);
-  const report::ScriptReport shown{script.words[script.words.front().starts_with('-') ? 1 : 0],
-                                   recorded.parameters,
-                                   recorded.tokens,
-                                   explanation,
-                                   lines_at_peak(recorded, explanation.cost.memory.stage),
-                                   recorded.stand_ins};
+report::ScriptReport report_of(const Plan& plan, const Script& script,
+                               const ScriptProgram& recorded) {
+  require_matching(recorded.program);
+  const Explanation explanation = explain(recorded, plan.cluster.value(), layout_for_script(plan),
+                                          plan.runtime, plan.workload.extra_memory);
+  return {script.words[script.words.front().starts_with('-') ? 1 : 0],
+          recorded.parameters,
+          recorded.tokens,
+          explanation,
+          lines_at_peak(recorded, explanation.cost.memory.stage),
+          recorded.stand_ins};
+}
+
+report::Picture drawn(const Plan& plan, const report::ScriptReport& shown,
+                      const ScriptProgram& recorded) {
+  return report::picture_of(plan, layout_for_script(plan), shown,
+                            timeline_of(recorded, plan.cluster.value()));
+}
+
+}  // namespace
+
+report::Picture script_picture(const Plan& plan, const Script& script) {
+  const ScriptProgram recorded = record(plan, script);
+  return drawn(plan, report_of(plan, script, recorded), recorded);
+}
+
+Output explain_script_command(const Plan& plan, const Script& script,
+                              const ExplainOptions& options) {
+  const ScriptProgram recorded = record(plan, script);
+  if (options.program) return program_text_output(recorded.program);
+  const report::ScriptReport shown = report_of(plan, script, recorded);
   if (!options.html.empty() || !options.trace.empty()) {
-    const Timeline timeline = timeline_of(recorded, *plan.cluster);
-    if (!options.trace.empty()) write_file(options.trace, chrome_trace(timeline));
-    if (!options.html.empty()) write_file(options.html, page_of(plan, layout, shown, timeline));
+    const report::Picture picture = drawn(plan, shown, recorded);
+    if (!options.trace.empty()) write_file(options.trace, chrome_trace(*picture.recorded));
+    if (!options.html.empty()) write_file(options.html, page_of(picture, shown));
   }
-  return {script_json(plan, layout, shown), script_text(plan, layout, shown), explanation.warnings};
+  const Layout layout = layout_for_script(plan);
+  return {script_json(plan, layout, shown), script_text(plan, layout, shown),
+          shown.explanation.warnings};
 }
 
 }  // namespace meshwright::cli

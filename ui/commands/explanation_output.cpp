@@ -7,6 +7,7 @@
 
 #include "planner/plan/write_plan.h"
 #include "ui/commands/cost_output.h"
+#include "ui/report/breakdown.h"
 #include "ui/report/text.h"
 
 namespace meshwright::cli {
@@ -45,10 +46,9 @@ std::string time_text(const Explanation& explanation) {
     return rows.emplace_back(Row{std::string(name), seconds(part), percent(part / time.step)});
   };
   add("compute", time.compute - time.launching);
-  constexpr EnumTable<KernelKind, std::string_view> kKinds{
-      {"  attention", "  GEMMs", "  experts", "  the rest"}};
   for (const KernelKind kind : every<KernelKind>()) {
-    if (has_kinds(time) && time.kernels[kind] > 0) add(kKinds[kind], time.kernels[kind]);
+    if (has_kinds(time) && time.kernels[kind] > 0)
+      add(fmt::format("  {}", report::kKernelNames[kind]), time.kernels[kind]);
   }
   const double nil = kNilShare * time.step;
   if (time.launching > nil) add("waiting for the host", time.launching);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "planner/base/quantity.h"
+#include "planner/plan/write_plan.h"
 #include "sim/record/dumps/diagnose.h"
 #include "ui/commands/commands.h"
 #include "ui/report/text.h"
@@ -63,10 +64,12 @@ Output hang_command(const std::string& dumps, const Plan* plan) {
   if (plan != nullptr) mesh.emplace(layout_for_script(*plan));
   const dumps::DumpedJob job = dumps::read_job(dumps, mesh ? &*mesh : nullptr);
   const std::vector<dumps::Wait> waits = dumps::find_waits(job);
-  return {.json = {{"world_size", job.world_size},
-                   {"dumps", job.dumps.size()},
-                   {"without_dump", dumps::ranks_without_dump(job)},
-                   {"waits", waits_json(job, waits)}},
+  Json json{{"world_size", job.world_size},
+            {"dumps", job.dumps.size()},
+            {"without_dump", dumps::ranks_without_dump(job)},
+            {"waits", waits_json(job, waits)}};
+  if (plan != nullptr) json["layout"] = layout_keys(layout_for_script(*plan), plan->layout);
+  return {.json = json,
           .text = waits_text(job, waits),
           .diagnostics = dumps::diagnose(job, waits),
           .is_anonymous = true};

@@ -249,12 +249,6 @@ Output plan_sizes(const Plan& plan, const PlanOptions& options) {
 
 }  // namespace
 
-Plan without_layout(Plan plan) {
-  plan.layout = {.framework = plan.layout.framework};
-  std::erase_if(plan.lines, [](const auto& entry) { return entry.first.starts_with("layout."); });
-  return plan;
-}
-
 Output plan_command(const Plan& written, const PlanOptions& options) {
   const Plan plan = options.ignores_layout ? without_layout(written) : written;
   if (!plan.sizes.empty()) return plan_sizes(plan, options);

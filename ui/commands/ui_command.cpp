@@ -16,7 +16,8 @@ bool is_set(const char* variable) {
 
 }  // namespace
 
-Output ui_command(const Input& input, ExplorerOptions options) {
+Output ui_command(const Plan& plan, const Input& input, const Script& script,
+                  ExplorerOptions options) {
   if (!is_set("DISPLAY") && !is_set("WAYLAND_DISPLAY")) {
     throw Failure(Diagnostic{.rule = "input.no_display",
                              .message = "there is no display to open a window on",
@@ -28,6 +29,9 @@ Output ui_command(const Input& input, ExplorerOptions options) {
         Diagnostic{.rule = "input.no_explorer",
                    .message = fmt::format("the explorer could not be loaded: {}", dlerror()),
                    .help = fmt::format("build with MESHWRIGHT_GUI on; or {}", kWithoutDisplay)});
+  }
+  if (!script.words.empty()) {
+    options.recorded = std::make_shared<const report::Picture>(script_picture(plan, script));
   }
   options.file = input.file;
   options.bytes = input.bytes.value_or("");

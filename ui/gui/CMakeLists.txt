@@ -1,11 +1,14 @@
 # What the panels show and edit. It needs no window, and neither do its tests.
 add_library(meshwright_gui_state STATIC
+  state/alternatives.cpp
   state/candidates.cpp
   state/edits.cpp
   state/evaluation.cpp
+  state/first_plan.cpp
   state/numeric_check.cpp
   state/plan_text.cpp
   state/saved_run.cpp
+  state/saved_trace.cpp
   state/session.cpp
   state/yaml_tree.cpp
 )
@@ -64,8 +67,11 @@ add_library(meshwright_explorer MODULE
   panels/menu.cpp
   panels/mesh.cpp
   panels/problems.cpp
+  panels/remedies.cpp
+  panels/scaling.cpp
   panels/source.cpp
   panels/timeline.cpp
+  panels/timeline_tools.cpp
   panels/wiring.cpp
   panels/workspace.cpp
   theme.cpp

@@ -39,15 +39,35 @@ void after_asking(Ui& ui, const std::function<void()>& action) {
   }
 }
 
-void note_import(Ui& ui, Diagnostics found) {
+void note_opened(Ui& ui, const fs::path& file, Diagnostics found) {
   if (!found.empty()) ui.notice = Notice{"Opened as a new plan", std::move(found)};
+  // Only a saved run has these.
+  if (file.extension() == ".json" && faults_of([&] { ui.runs = read_saved_runs(file); }).empty()) {
+    ui.wanted_tab = Tab::compare;
+  }
 }
 
 void ask_to_open(Ui& ui) {
   const auto open = [&ui](const fs::path& file) {
-    after_asking(ui, [&ui, file] { note_import(ui, ui.session.open(file)); });
+    after_asking(ui, [&ui, file] { note_opened(ui, file, ui.session.open(file)); });
   };
-  ui.file_request = {"Open a plan", "Open", false, folder_of(ui), open};
+  ui.file_request = {.title = "Open a plan, a launch script, a config, a model or a report",
+                     .button = "Open",
+                     .path = folder_of(ui),
+                     .then = open,
+                     .takes_folders = true};
+}
+
+void ask_to_open_trace(Ui& ui) {
+  const auto open = [&ui](const fs::path& file) {
+    ui.trace = read_saved_trace(file);
+    ui.wanted_tab = Tab::timeline;
+  };
+  ui.file_request = {"Open a trace of run --trace", "Open", false, folder_of(ui), open};
+}
+
+void ask_to_apply(Ui& ui) {
+  ui.attempt([&] { ui.rewrite = ui.session.rewrite(); });
 }
 
 void ask_to_open_run(Ui& ui) {
@@ -108,8 +128,8 @@ void copy_export(Ui& ui, const std::string& target) {
 bool can_pin(Ui& ui) {
   const Evaluation& shown = ui.session.shown();
   const auto is_shown = [&](const Pin& pin) { return pin.picture->plan.text == shown.text(); };
-  return shown.is_current() && shown.picture()->explanation && ui.pinned.size() < kMostPinned &&
-         std::ranges::none_of(ui.pinned, is_shown);
+  return shown.is_current() && !shown.is_recorded() && shown.picture()->explanation &&
+         ui.pinned.size() < kMostPinned && std::ranges::none_of(ui.pinned, is_shown);
 }
 
 void pin(Ui& ui) {

@@ -11,11 +11,14 @@ namespace meshwright::gui {
 /// Runs `action` at once, or after asking what is to become of unsaved edits.
 void after_asking(Ui& ui, const std::function<void()>& action);
 
-/// Shows what `Session::open` returned.
-void note_import(Ui& ui, Diagnostics found);
+/// Shows what `Session::open` returned, and the view that suits the file.
+void note_opened(Ui& ui, const std::filesystem::path& file, Diagnostics found);
 
 void ask_to_open(Ui& ui);
 void ask_to_open_run(Ui& ui);
+void ask_to_open_trace(Ui& ui);
+/// Shows how the launch script or config that is open would change.
+void ask_to_apply(Ui& ui);
 void ask_to_quit(Ui& ui);
 
 /// `then` runs only if the plan was saved.

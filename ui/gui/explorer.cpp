@@ -68,10 +68,12 @@ class Application {
     if (options.file.empty()) {
       const auto example = std::ranges::find(example_presets(), kFirstExample, &Preset::name);
       session_.open({}, std::string(example->text), options.reading);
+    } else if (options.recorded) {
+      session_.open_recorded(options.recorded);
     } else {
       const Diagnostics found = session_.open(options.file, options.bytes, options.reading);
       // A screenshot is of the plan, and the command prints these too.
-      if (options.screenshot.empty()) note_import(ui_, found);
+      if (options.screenshot.empty()) note_opened(ui_, options.file, found);
     }
     if (options.log.empty()) return;
     write_file(options.log, "");
@@ -102,7 +104,8 @@ class Application {
     const double began = thread_cpu_seconds();
     if (window_.take_close_request()) ask_to_quit(ui_);
     if (const auto file = window_.take_dropped_file()) {
-      after_asking(ui_, [this, file] { note_import(ui_, session_.open(file.value())); });
+      after_asking(ui_,
+                   [this, file] { note_opened(ui_, file.value(), session_.open(file.value())); });
     }
     const bool has_input = !ImGui::GetCurrentContext()->InputEventsQueue.empty();
     bool changed = false;

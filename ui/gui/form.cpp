@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <imgui_internal.h>
 #include <imgui_stdlib.h>
 #include <yaml-cpp/yaml.h>
@@ -94,6 +96,48 @@ void choice_row(Ui& ui, const std::string& key, std::string_view usual,
   if (ImGui::BeginCombo(("##" + key).c_str(), current.c_str(), ImGuiComboFlags_HeightLarge)) {
     list_choices(ui, key, current, choices);
   }
+}
+
+void parts_rows(Ui& ui, const std::string& key, std::span<const std::string_view> parts) {
+  const auto mapping_in = [&](const Keys& keys) {
+    const YAML::Node written = YAML::Load(keys.contains(key) ? keys.at(key) : "");
+    return written.IsMap() ? written : YAML::Load("{}");
+  };
+  const YAML::Node shown = mapping_in(ui.session.shown().keys());
+  for (const std::string_view part : parts) {
+    const std::string name(part);
+    const std::string id = fmt::format("{}.{}", key, part);
+    row_label(ui, fmt::format("{} {}", key, part));
+    auto typed = shown[name] ? shown[name].as<std::string>("") : "";
+    const bool is_edited = ImGui::InputText(("##" + id).c_str(), &typed,
+                                            kFieldFlags | ImGuiInputTextFlags_CharsDecimal);
+    follow_field(ui, id, is_edited, [&](const Keys& keys, const Layout&) {
+      YAML::Node mapping = mapping_in(keys);
+      typed.empty() ? void(mapping.remove(name)) : void(mapping[name] = typed);
+      return Changes{{key, mapping.size() == 0 ? "" : YAML::Dump(mapping)}};
+    });
+    landmark(ui, id);
+  }
+}
+
+void list_row(Ui& ui, const std::string& key, std::span<const std::string_view> modes,
+              std::span<const std::string_view> items) {
+  row_label(ui, key);
+  const std::string current = written_or(ui, key, modes.front());
+  if (!ImGui::BeginCombo(("##" + key).c_str(), current.c_str(), ImGuiComboFlags_HeightLargest))
+    return;
+  for (const std::string_view mode : modes) {
+    if (ImGui::Selectable(std::string(mode).c_str(), mode == current)) set(ui, key, mode);
+  }
+  ImGui::SeparatorText("or these modules");
+  auto listed = YAML::Load(current).as<std::vector<std::string>>(std::vector<std::string>{});
+  for (const std::string_view item : items) {
+    bool is_listed = std::ranges::count(listed, item) > 0;
+    if (!ImGui::Checkbox(std::string(item).c_str(), &is_listed)) continue;
+    if (std::erase(listed, item) == 0) listed.emplace_back(item);
+    set(ui, key, listed.empty() ? "" : fmt::format("[{}]", fmt::join(listed, ", ")));
+  }
+  ImGui::EndCombo();
 }
 
 void switch_row(Ui& ui, const std::string& key, bool usual) {

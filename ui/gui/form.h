@@ -24,6 +24,13 @@ void choice_row(Ui& ui, const std::string& key, std::string_view usual,
 
 void switch_row(Ui& ui, const std::string& key, bool usual);
 
+/// A field for each of the `parts` of a mapping, such as a video's frames, height and width.
+void parts_rows(Ui& ui, const std::string& key, std::span<const std::string_view> parts);
+
+/// One of `modes`, or any number of `items` as a list.
+void list_row(Ui& ui, const std::string& key, std::span<const std::string_view> modes,
+              std::span<const std::string_view> items);
+
 bool is_written(Ui& ui, const std::string& key);
 
 /// A field leaves undo to the session.

@@ -20,6 +20,8 @@ std::string frame_record(Ui& ui, double cpu_seconds, bool at_rest) {
               {"lit_ranks", ui.lit_ranks.size()},
               {"numeric", shown.numeric().verdict()},
               {"runs", ui.runs.size()},
+              {"traced_ranks", ui.trace ? ui.trace->ranks.size() : 0},
+              {"timeline_totals", ui.timeline_totals},
               {"status", ui.status}};
   if (shown.is_current()) {
     const report::Picture& picture = *shown.picture();

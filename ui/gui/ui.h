@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "ui/gui/state/saved_run.h"
+#include "ui/gui/state/saved_trace.h"
 #include "ui/gui/state/session.h"
 #include "ui/gui/theme.h"
 
@@ -22,6 +23,7 @@ struct FileRequest {
   std::string path;
   std::function<void(const std::filesystem::path&)> then;
   bool wants_focus = true;
+  bool takes_folders = false;
 };
 
 /// What a dialog has to tell.
@@ -49,14 +51,17 @@ struct Ui {
   std::vector<Rank> lit_ranks;  ///< Those of the diagnostic under the pointer.
   std::vector<Pin> pinned;
   std::vector<SavedRun> runs;
+  std::optional<SavedTrace> trace;
 
   // The dialogs that are open.
   std::optional<Notice> notice;
   std::optional<FileRequest> file_request;
+  std::optional<Rewrite> rewrite;
   std::function<void()> after_discarding;
   bool shows_help = false;
 
-  std::string status;  ///< The last thing that was done, for the menu bar.
+  std::string status;           ///< The last thing that was done, for the menu bar.
+  std::string timeline_totals;  ///< For `--log`.
   /// The centres of some widgets in this frame, for `--log`.
   std::map<std::string, ImVec2> landmarks;
 

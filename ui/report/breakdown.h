@@ -18,6 +18,10 @@ struct Slice {
 
 inline constexpr EnumTable<Use, Rgb> kUseColors{{kBlue, kCyan, kMint, kYellow, kOrange}};
 
+inline constexpr EnumTable<KernelKind, std::string_view> kKernelNames{
+    {"attention", "GEMMs", "experts", "the rest"}};
+inline constexpr EnumTable<KernelKind, Rgb> kKernelColors{{kYellow, kBlue, kPink, kCyan}};
+
 /// Compute, the wait for each group, and the bubble. They add up to the step, and none is empty.
 std::vector<Slice> slices_of(const StepTime& time);
 /// With the groups that only a script has.

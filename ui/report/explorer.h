@@ -2,16 +2,18 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <string>
 
 #include "planner/base/enum_table.h"
 #include "planner/interop/import.h"
+#include "ui/report/picture.h"
 
 namespace meshwright {
 
-enum class Tab : uint8_t { mesh, costs, timeline, compare };
+enum class Tab : uint8_t { mesh, costs, timeline, scaling, compare };
 template <>
-inline constexpr auto kNames<Tab> = names("mesh", "costs", "timeline", "compare");
+inline constexpr auto kNames<Tab> = names("mesh", "costs", "timeline", "scaling", "compare");
 
 enum class Shade : uint8_t { dark, light };
 template <>
@@ -21,6 +23,7 @@ struct ExplorerOptions {
   std::string file;   ///< Empty: an example.
   std::string bytes;  ///< Of `file`, which may be a pipe.
   ImportOptions reading;
+  std::shared_ptr<const report::Picture> recorded;  ///< Of a script, under the plan in `file`.
   std::string screenshot;
   std::string log;
   std::array<int, 2> size{};  ///< In pixels. Zeros: what suits the screen.

@@ -80,17 +80,30 @@ Lane pass_lane(const Timeline& timeline, int64_t stage) {
   return lane;
 }
 
+void append(Lane& lane, const TraceSpan& span, Rgb color) {
+  // A transfer that was posted early may overlap the one before it.
+  const double begin = lane.bars.empty() ? span.begin : std::max(span.begin, lane.bars.back().end);
+  if (begin >= span.end) return;
+  lane.bars.push_back(
+      {begin, span.end, color, span.name, span.detail.empty() ? span.name : span.detail});
+}
+
+Lane block_lane(const StageTimeline& stage) {
+  Lane lane{"layers"};
+  for (const TraceSpan& block : stage.blocks) {
+    append(lane, block, mix(kPear, 0xFFFFFF, lane.bars.size() % 2 == 0 ? 0.2 : 0.55));
+  }
+  return lane;
+}
+
 std::vector<Lane> stream_lanes(const StageTimeline& stage) {
   std::vector<Lane> lanes;
   for (const Stream stream : every<Stream>()) {
     const bool computes = stream == Stream::compute;
     Lane lane{fmt::format("{}{}", name_of(stream), computes ? "" : " stream")};
-    for (const TraceSpan& op : stage.ops) {
+    for (const OpSpan& op : stage.ops) {
       if (op.stream != name_of(stream)) continue;
-      // A transfer that was posted early may overlap the one before it.
-      const double begin = lane.bars.empty() ? op.begin : std::max(op.begin, lane.bars.back().end);
-      if (begin < op.end)
-        lane.bars.push_back({begin, op.end, computes ? kBlue : kMint, op.name, op.detail});
+      append(lane, op, op.name == "launch" ? kOrange : computes ? kKernelColors[op.kind] : kMint);
     }
     if (computes || !lane.bars.empty()) lanes.push_back(std::move(lane));
   }
@@ -110,8 +123,18 @@ std::vector<Slice> pass_legend(const Timeline& timeline) {
   return legend;
 }
 
-std::vector<Slice> stream_legend() {
-  return {{"compute", 0, kBlue}, {"exposed", 0, kAlarm}, {"communication", 0, kMint}};
+std::vector<Slice> stream_legend(const StageTimeline& stage) {
+  std::vector<Slice> legend;
+  for (const KernelKind kind : every<KernelKind>()) {
+    if (std::ranges::count(stage.ops, kind, &OpSpan::kind) == 0) continue;
+    legend.push_back({std::string(kKernelNames[kind]), 0, kKernelColors[kind]});
+  }
+  // All ops of a recorded script are of the last kind.
+  if (legend.size() == 1) legend.front().name = "compute";
+  if (std::ranges::count(stage.ops, "launch", &OpSpan::name) > 0)
+    legend.push_back({"host", 0, kOrange});
+  legend.insert(legend.end(), {{"exposed", 0, kAlarm}, {"communication", 0, kMint}});
+  return legend;
 }
 
 std::string detail_note(const Timeline& timeline, const Layout& layout) {
@@ -127,11 +150,13 @@ std::vector<Run> runs_of(const Lane& lane, double from, double to, double resolu
   while (bar != lane.bars.end() && bar->begin < to) {
     const auto first = bar;
     double busy = 0;
+    const Bar* longest = &*bar;
     do {
       busy += bar->end - bar->begin;
+      if (bar->end - bar->begin > longest->end - longest->begin) longest = &*bar;
       ++bar;
     } while (bar != lane.bars.end() && bar->end <= first->begin + resolution);
-    runs.push_back({{first, bar}, busy});
+    runs.push_back({{first, bar}, busy, longest});
   }
   return runs;
 }

@@ -26,14 +26,20 @@ struct Lane {
 /// A stage's passes. The gaps between them are the bubble.
 Lane pass_lane(const Timeline& timeline, int64_t stage);
 
+/// The layer, the embedding or the head that each kernel belongs to.
+Lane block_lane(const StageTimeline& stage);
+
 /// Compute, then the times at which it waits for communication, then each stream that is used.
 std::vector<Lane> stream_lanes(const StageTimeline& stage);
+
+/// Adds a span, less any part that overlaps the one before it.
+void append(Lane& lane, const TraceSpan& span, Rgb color);
 
 /// The colours of `pass_lane`.
 std::vector<Slice> pass_legend(const Timeline& timeline);
 
 /// The colours of `stream_lanes`.
-std::vector<Slice> stream_legend();
+std::vector<Slice> stream_legend(const StageTimeline& stage);
 
 /// Says which micro-batches have no ops, if some have none.
 std::string detail_note(const Timeline& timeline, const Layout& layout);
@@ -42,6 +48,7 @@ std::string detail_note(const Timeline& timeline, const Layout& layout);
 struct Run {
   std::span<const Bar> bars;
   double busy = 0;  ///< The seconds that they cover.
+  const Bar* longest = nullptr;
 
   [[nodiscard]] double begin() const { return bars.front().begin; }
   [[nodiscard]] double end() const { return bars.back().end; }

@@ -93,6 +93,17 @@ svg text { pointer-events: none } .place { fill: var(--faint) } .hit { fill: tra
 .ticks { display: flex; flex: 1; color: var(--faint); font-size: .8rem }
 .ticks span { box-sizing: border-box; padding-left: .25rem; border-left: 1px solid var(--line) }
 #zoom1:checked ~ .lanes { --zoom: 4 } #zoom2:checked ~ .lanes { --zoom: 12 }
+.tree details, .tree .leaf { margin-left: 1.1rem } .tree > * { margin-left: 0 !important }
+.tree summary, .tree .leaf { display: flex; align-items: center; gap: .6rem; padding: .1rem 0;
+  border-bottom: 1px solid var(--node); font-variant-numeric: tabular-nums }
+.tree summary { cursor: pointer } .tree summary::before, .tree .leaf::before { content: ""; flex: 0 0 .6rem }
+.tree summary::before { content: "▸" } .tree [open] > summary::before { content: "▾" }
+.tree .name { flex: 1; overflow-wrap: anywhere } .tree .bar { flex: 0 0 5rem; min-width: 0; height: .7rem }
+.tree .figure { flex: 0 0 4.6rem; text-align: right } .tree .faint { flex-basis: 3.2rem }
+.curve { width: 100%; max-width: 36rem } .curve text { fill: var(--faint); font-size: 12px }
+.curve circle { fill: var(--accent) } .curve .grid { stroke: var(--node) }
+.curve polyline { fill: none; stroke: var(--accent); stroke-width: 2 }
+.wraps td:last-child { white-space: normal }
 )css";
 }
 

@@ -6,6 +6,7 @@
 
 #include "ui/report/breakdown.h"
 #include "ui/report/picture.h"
+#include "ui/report/scaling.h"
 
 // The parts of the HTML page.
 namespace meshwright::report {
@@ -23,7 +24,8 @@ std::string tab_markup(std::string_view set, int64_t index, std::string_view lab
 
 std::string mesh_markup(const Picture& picture);
 std::string timeline_markup(const Picture& picture);
-std::string timeline_markup(const Picture& picture, const Timeline& timeline);
+/// Of one that has points. That at `own` is drawn larger.
+std::string curve_markup(const Curve& curve, std::optional<size_t> own);
 
 std::string_view style_sheet();
 

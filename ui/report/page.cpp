@@ -35,7 +35,7 @@ std::string bar(const std::vector<Slice>& slices, double whole, Dimension dimens
   for (const auto& [name, value, color] : slices) {
     markup +=
         fmt::format(R"(<span style="width:{:.3f}%;background:#{:06x}" title="{}: {}"></span>)",
-                    100 * value / whole, color, name, format_quantity(value, dimension));
+                    100 * value / whole, color, escaped(name), format_quantity(value, dimension));
   }
   if (limit > 0) {
     markup +=
@@ -44,14 +44,36 @@ std::string bar(const std::vector<Slice>& slices, double whole, Dimension dimens
   return fmt::format(R"(<div class="bar">{}</div>)", markup);
 }
 
-std::string parts_table(const std::vector<Slice>& slices, double whole, Dimension dimension) {
-  std::vector<cli::Row> rows{{"", dimension == Dimension::bytes ? "size" : "time", "share"}};
-  for (const auto& [name, value, color] : slices) {
-    rows.push_back(
-        {fmt::format(R"(<i style="background:#{:06x}"></i>{})", color, term_markup(name)),
-         format_quantity(value, dimension), cli::percent(value / whole)});
+/// The largest child of each node is open.
+std::string children_markup(const CostNode& node, double whole, Dimension dimension) {
+  std::string markup;
+  for (const CostNode& child : node.children) {
+    const std::string row = fmt::format(
+        R"(<span class="name">{}</span>{}<span class="figure">{}</span><span class="figure faint">{}</span>)",
+        term_markup(child.name), bar({child}, whole, dimension),
+        format_quantity(child.value, dimension), cli::percent(child.value / whole));
+    markup += child.children.empty() ? fmt::format(R"(<div class="leaf">{}</div>)", row)
+                                     : fmt::format("<details{}><summary>{}</summary>{}</details>",
+                                                   &child == node.children.data() ? " open" : "",
+                                                   row, children_markup(child, whole, dimension));
   }
-  return table(rows);
+  return markup;
+}
+
+std::string tree_markup(const CostNode& root, Dimension dimension) {
+  return fmt::format(R"(<div class="tree">{}</div>)", children_markup(root, root.value, dimension));
+}
+
+std::string scaling_markup(const Scaling& scaling) {
+  std::string curves;
+  for (const Curve& curve : scaling.curves) {
+    if (!curve.x.empty()) curves += curve_markup(curve, scaling.own);
+  }
+  return section(
+      "Scaling",
+      fmt::format(
+          R"(<p class="faint">{} {}</p><div class="halves">{}</div><div class="wraps">{}</div>)",
+          scaling.caption, scaling.note, curves, table(scaling.rows)));
 }
 
 std::string figures_markup(const Cost& cost, int64_t sampling_steps) {
@@ -94,7 +116,7 @@ std::string traffic_table(const Explanation& explanation) {
   return table(rows);
 }
 
-std::string time_markup(const Explanation& explanation) {
+std::string time_markup(const Explanation& explanation, const CostNode& tree) {
   const StepTime& time = explanation.cost.time;
   const std::vector<Slice> slices = time_slices(explanation);
   return fmt::format(
@@ -102,11 +124,11 @@ std::string time_markup(const Explanation& explanation) {
       R"(behind compute.</p><div class="halves">{}{}</div>)",
       bar(slices, time.step, Dimension::seconds),
       explanation.stages.size() > 1 ? fmt::format(" of stage {}, the busiest", time.stage) : "",
-      parts_table(slices, time.step, Dimension::seconds),
+      tree_markup(tree, Dimension::seconds),
       explanation.traffic.empty() ? "" : traffic_table(explanation));
 }
 
-std::string memory_markup(const Explanation& explanation) {
+std::string memory_markup(const Explanation& explanation, const CostNode& tree) {
   const Memory& worst = explanation.cost.memory;
   const double whole = std::max(worst.reserved, worst.available);
   const auto bar_of = [&](const Memory& memory) {
@@ -123,8 +145,7 @@ std::string memory_markup(const Explanation& explanation) {
       R"({}<p class="faint">At the peak{}. The line marks the {} that a GPU has free.</p>)"
       R"(<div class="halves">{}<table>{}</table></div>)",
       bar_of(worst), has_stages ? fmt::format(" of stage {}, the fullest", worst.stage) : "",
-      cli::bytes(worst.available), parts_table(slices_of(worst), worst.reserved, Dimension::bytes),
-      has_stages ? stages : "");
+      cli::bytes(worst.available), tree_markup(tree, Dimension::bytes), has_stages ? stages : "");
 }
 
 std::string parts_markup(const Explanation& explanation, const Workload& workload) {
@@ -164,7 +185,6 @@ struct PageSubject {
   std::string summary;
   std::string layout;
   std::string after_memory;
-  std::string timeline;
 };
 
 std::string document_of(const Picture& picture, const PageSubject& subject) {
@@ -182,9 +202,10 @@ std::string document_of(const Picture& picture, const PageSubject& subject) {
       escaped(subject.name), describe_mesh(picture.layout), style_sheet(), escaped(subject.summary),
       subject.layout,
       figures_markup(explanation.cost, picture.plan.workload.steps) + warnings_markup(picture) +
-          section("Mesh", mesh_markup(picture)) + section("Time", time_markup(explanation)) +
-          section("Memory", memory_markup(explanation)) + subject.after_memory +
-          section("Timeline", subject.timeline) +
+          section("Mesh", mesh_markup(picture)) +
+          section("Time", time_markup(explanation, picture.trees.time)) +
+          section("Memory", memory_markup(explanation, picture.trees.memory)) +
+          subject.after_memory + section("Timeline", timeline_markup(picture)) +
           section("Plan", "<pre>" + escaped(picture.plan.text) + "</pre>"));
 }
 
@@ -197,26 +218,17 @@ std::string page_of(const Plan& plan) {
                      {.name = model.name,
                       .summary = cli::describe_job(model, plan.workload, plan.cluster),
                       .layout = describe_layout(picture.layout),
-                      .after_memory = parts_markup(picture.explanation.value(), plan.workload),
-                      .timeline = timeline_markup(picture)});
+                      .after_memory = parts_markup(picture.explanation.value(), plan.workload) +
+                                      scaling_markup(scaling_of(picture))});
 }
 
-std::string page_of(const Plan& plan, const Layout& layout, const ScriptReport& script,
-                    const Timeline& timeline) {
-  Picture picture{plan, layout, Mesh(layout), plan.cluster.value()};
-  picture.plan.model.reset();
-  picture.plan.workload = {};
-  picture.layout.num_micro_batches = 1;
-  picture.topology.emplace(picture.cluster);
-  picture.explanation = script.explanation;
-  picture.reasons = script.explanation.warnings;
+std::string page_of(const Picture& picture, const ScriptReport& script) {
   std::string sections = section("Lines that hold most memory at the peak", lines_markup(script));
   std::string stand_ins;
   for (const std::string& each : script.stand_ins) stand_ins += "<p>" + escaped(each) + "</p>";
   if (!stand_ins.empty()) sections += section("Stand-ins", stand_ins);
-  return document_of(picture,
-                     {script.name, describe_script(script, picture.cluster), describe_mesh(layout),
-                      sections, timeline_markup(picture, timeline)});
+  return document_of(picture, {script.name, describe_script(script, picture.cluster),
+                               describe_mesh(picture.layout), sections});
 }
 
 }  // namespace meshwright::report

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "planner/plan/plan.h"
-#include "ui/report/script_report.h"
+#include "ui/report/picture.h"
 
 namespace meshwright::report {
 
@@ -11,7 +11,6 @@ namespace meshwright::report {
 /// nothing. The plan must be one that `explain` takes.
 std::string page_of(const Plan& plan);
 
-std::string page_of(const Plan& plan, const Layout& layout, const ScriptReport& script,
-                    const Timeline& timeline);
+std::string page_of(const Picture& picture, const ScriptReport& script);
 
 }  // namespace meshwright::report

@@ -68,7 +68,9 @@ Picture picture_of(const Plan& plan) {
   picture.cluster.gpus = std::max(picture.cluster.gpus, layout.world_size());
   if (plan.cluster) picture.topology.emplace(picture.cluster);
   try {
-    picture.explanation = explain(resolve_job(plan, Needs::job_and_cluster), picture.cluster);
+    const Job job = resolve_job(plan, Needs::job_and_cluster);
+    picture.explanation = explain(job, picture.cluster);
+    picture.trees = cost_trees(job, picture.cluster, *picture.explanation);
     picture.reasons = picture.explanation->warnings;
   } catch (const Failure& failure) {
     picture.reasons = failure.diagnostics();
@@ -76,9 +78,32 @@ Picture picture_of(const Plan& plan) {
   return picture;
 }
 
+Picture picture_of(const Plan& plan, const Layout& layout, const ScriptReport& script,
+                   Timeline timeline) {
+  Picture picture{plan, layout, Mesh(layout), plan.cluster.value()};
+  picture.plan.model.reset();
+  picture.plan.workload = {};
+  picture.layout.num_micro_batches = 1;
+  picture.topology.emplace(picture.cluster);
+  picture.explanation = script.explanation;
+  picture.reasons = script.explanation.warnings;
+  picture.trees = cost_trees(script, timeline);
+  picture.script = script.name;
+  picture.recorded = std::make_shared<const Timeline>(std::move(timeline));
+  return picture;
+}
+
+Timeline timeline_of(const Picture& picture) {
+  if (picture.recorded) return *picture.recorded;
+  return timeline_of({recipe_of(picture.plan), picture.layout}, picture.cluster);
+}
+
 std::string job_name(const Picture& picture) {
   const Plan& plan = picture.plan;
-  return fmt::format("{} on {} × {}", plan.model ? cli::printable(plan.model->name) : "No model",
+  return fmt::format("{} on {} × {}",
+                     plan.model               ? cli::printable(plan.model->name)
+                     : picture.script.empty() ? "A job"
+                                              : cli::printable(picture.script),
                      format_count(plan.cluster ? plan.cluster->gpus : picture.cluster.gpus),
                      plan.cluster ? cli::printable(plan.cluster->gpu.name) : "GPU");
 }
@@ -116,25 +141,26 @@ Medium farthest_medium(const Picture& picture, Group group) {
 }
 
 std::vector<std::pair<std::string, std::string>> facts_of(const Picture& picture, Rank rank) {
-  const auto& [plan, layout, mesh, cluster, topology, explanation, reasons] = picture;
+  const Plan& plan = picture.plan;
+  const Mesh& mesh = picture.mesh;
+  const int64_t per_node = picture.cluster.gpus_per_node;
   std::vector<std::pair<std::string, std::string>> facts{
-      {"place",
-       fmt::format("node {}, GPU {}", rank / cluster.gpus_per_node, rank % cluster.gpus_per_node)}};
+      {"place", fmt::format("node {}, GPU {}", rank / per_node, rank % per_node)}};
   for (const Group group : distinct_groups(picture)) {
     if (!is_axis(group) && group != Group::ep) continue;
     facts.emplace_back(name_of(group),
                        fmt::format("{} of {}", mesh[group].index_of(rank), mesh[group].size()));
   }
-  if (!explanation) return facts;
+  if (!picture.explanation) return facts;
 
   const int64_t stage = mesh[Group::pp].index_of(rank);
   if (plan.model) {
-    facts.emplace_back("layers", layers_of(layout, stage));
+    facts.emplace_back("layers", layers_of(picture.layout, stage));
     facts.emplace_back("data shard",
                        fmt::format("{} of {}", value_on(plan.wiring, Wired::data_rank, mesh, rank),
                                    value_on(plan.wiring, Wired::data_world, mesh, rank)));
   }
-  facts.emplace_back("memory", cli::bytes(explanation->stages[stage].reserved));
+  facts.emplace_back("memory", cli::bytes(picture.explanation->stages[stage].reserved));
   return facts;
 }
 

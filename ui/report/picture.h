@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -7,6 +8,7 @@
 
 #include "planner/cost/cached/cost_model.h"
 #include "planner/plan/plan.h"
+#include "ui/report/cost_tree.h"
 
 namespace meshwright::report {
 
@@ -19,12 +21,21 @@ struct Picture {
   std::optional<Topology> topology;
   std::optional<Explanation> explanation;
   Diagnostics reasons;  ///< Why there is no explanation, or else its warnings.
+  CostTrees trees;      ///< Of the explanation.
+  // Of a recorded script, which takes the place of the plan's model.
+  std::string script;
+  std::shared_ptr<const Timeline> recorded;
 };
 
 /// The plan's layout, without whatever keeps it from resolving.
 Layout sketch_of(const Plan& plan);
 
 Picture picture_of(const Plan& plan);
+Picture picture_of(const Plan& plan, const Layout& layout, const ScriptReport& script,
+                   Timeline timeline);
+
+/// Of one that has an explanation. Throws a `Failure` if the step is too long to draw.
+Timeline timeline_of(const Picture& picture);
 
 /// `llama3-70b on 512 × h100`
 std::string job_name(const Picture& picture);

@@ -20,7 +20,8 @@ std::span<const LineMemory> largest_lines(const std::vector<LineMemory>& lines, 
   return std::span(lines).first(std::min<size_t>(count, kMostLinesShown));
 }
 
-/// A library's file from its package on, and the user's from the working directory.
+}  // namespace
+
 std::string short_place(const SourceLine& at) {
   if (at.file.empty()) return "(no line of the script)";
   constexpr std::string_view kPackages = "-packages/";
@@ -34,8 +35,6 @@ std::string short_place(const SourceLine& at) {
   }
   return fmt::format("{}:{}", cli::printable(file), at.line);
 }
-
-}  // namespace
 
 std::string describe_script(const ScriptReport& script, const Cluster& cluster) {
   std::string text = cli::printable(script.name);

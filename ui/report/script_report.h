@@ -21,6 +21,9 @@ struct ScriptReport {
   std::set<std::string> stand_ins;
 };
 
+/// A library's file from its package on, and the user's from the working directory.
+std::string short_place(const SourceLine& at);
+
 /// The script and its step, and on a second line the cluster.
 std::string describe_script(const ScriptReport& script, const Cluster& cluster);
 

@@ -49,7 +49,7 @@ std::string lane_markup(const Lane& lane, double step, std::string_view style) {
   std::map<Rgb, std::string> paths;
   std::string shapes;
   for (const Run& run : runs) {
-    const Bar& bar = run.bars.front();
+    const Bar& bar = *run.longest;
     const std::string path = outline_of(run.begin() * scale, run.busy * scale);
     if (runs.size() > kMostTooltips || run.bars.size() > 1) {
       paths[bar.color] += path;
@@ -106,15 +106,11 @@ std::string lanes_markup(const Picture& picture, const Timeline& timeline) {
 std::string timeline_markup(const Picture& picture) {
   Timeline timeline;
   try {
-    timeline = timeline_of({recipe_of(picture.plan), picture.layout}, picture.cluster);
+    timeline = timeline_of(picture);
   } catch (const Failure& failure) {
     const Diagnostic& why = failure.diagnostics().front();
     return fmt::format("<p>Not drawn: {}; {}.</p>", escaped(why.message), escaped(why.help));
   }
-  return timeline_markup(picture, timeline);
-}
-
-std::string timeline_markup(const Picture& picture, const Timeline& timeline) {
   return fmt::format(
       R"(<p class="faint">{} “Exposed” is where compute waits for communication. Bars too narrow )"
       R"(to draw are as tall as they are dense. {}</p>)"
@@ -123,9 +119,10 @@ std::string timeline_markup(const Picture& picture, const Timeline& timeline) {
           ? "Gaps in a stage are the pipeline's bubble. Below them are the streams of the busiest."
           : "Below the passes are the streams of a rank.",
       detail_note(timeline, picture.layout), legend_markup(pass_legend(timeline)),
-      legend_markup(stream_legend()), tab_markup("zoom", 0, "whole step", true),
-      tab_markup("zoom", 1, "4×", false), tab_markup("zoom", 2, "12×", false),
-      lanes_markup(picture, timeline), legend_markup(use_legend(picture.plan.workload)));
+      legend_markup(stream_legend(timeline.stages[picture.explanation.value().cost.time.stage])),
+      tab_markup("zoom", 0, "whole step", true), tab_markup("zoom", 1, "4×", false),
+      tab_markup("zoom", 2, "12×", false), lanes_markup(picture, timeline),
+      legend_markup(use_legend(picture.plan.workload)));
 }
 
 }  // namespace meshwright::report

@@ -8,6 +8,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/generators/catch_generators_range.hpp>
 
+#include "planner/cost/items.h"
 #include "planner/cost/timeline.h"
 #include "planner/ir/op_work.h"
 #include "planner/lower/lower.h"
@@ -179,6 +180,27 @@ TEST_CASE("the timeline of a random job has the time and the peaks of its summar
     for (const MemoryPoint& point : stage.memory) peak = std::max(peak, total(point.by_use));
     CHECK(peak == Approx(explanation.stages.at(index++).allocated));
     CHECK(stage.ops.empty() == (seed % 3 == 0));
+  }
+}
+
+TEST_CASE("the items of a random job add up to its kernels and its peak") {
+  const auto seed = GENERATE(range(0, 60));
+  const std::string plan = random_plan(seed);
+  CAPTURE(seed, plan);
+  const Program program = lower(job_from(plan));
+  Cluster cluster = cluster_from("gpu: h100");
+  cluster.gpus = program.mesh.world_size();
+  for (const RankCost& rank : cost(program, cluster).ranks) {
+    KernelSeconds kernels;
+    Bytes held;
+    for (const CostItem& item :
+         cost_items(program.role_of(rank.rank), at_slowest_pace(cluster).gpu)) {
+      kernels[item.kind] += item.seconds;
+      held = sum(held, item.held);
+    }
+    for (const KernelKind kind : every<KernelKind>())
+      CHECK(kernels[kind] == Approx(rank.kernels[kind]));
+    CHECK(total(held) == Approx(total(rank.peak)));
   }
 }
 

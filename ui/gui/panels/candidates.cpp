@@ -70,19 +70,12 @@ void draw_toolbar(Ui& ui, CandidatesPanel& panel, size_t listed) {
   }
 }
 
-void draw_heading(Ui& ui, CandidatesPanel& panel, float table_width) {
-  // The mesh takes no more than it needs, since rows often differ only in their options.
-  float mesh_width = em(4);
-  for (const Candidate& row : ui.session.candidates().rows) {
-    mesh_width = std::max(mesh_width, width_of(row.mesh) + 1);
-  }
-  const std::array<std::pair<const char*, float>, 6> headings{
-      {{"#", em(2.1F)},
-       {"mesh", std::min(mesh_width, std::max(em(4), 0.62F * (table_width - em(18))))},
-       {"options", 0},
-       {"step", em(3.2F)},
-       {"MFU", em(2.8F)},
-       {"memory", em(4.9F)}}};
+void draw_heading(Ui& ui, CandidatesPanel& panel) {
+  const std::array<std::pair<const char*, float>, 5> headings{{{"#", em(2.1F)},
+                                                               {"step", em(3.4F)},
+                                                               {"MFU", em(2.8F)},
+                                                               {"memory", em(4.4F)},
+                                                               {"layout", 0}}};
   for (const auto& [name, width] : headings) {
     ImGui::TableSetupColumn(
         name, width > 0 ? ImGuiTableColumnFlags_WidthFixed : ImGuiTableColumnFlags_WidthStretch,
@@ -108,28 +101,31 @@ std::optional<size_t> draw_table(Ui& ui, CandidatesPanel& panel,
                                  const std::vector<size_t>& places) {
   const auto flags = ImGuiTableFlags_Sortable | ImGuiTableFlags_ScrollY | ImGuiTableFlags_RowBg;
   std::optional<size_t> clicked;
-  if (!ImGui::BeginTable("candidates", 6, flags)) return clicked;
-  draw_heading(ui, panel, ImGui::GetWindowWidth());
+  if (!ImGui::BeginTable("candidates", 5, flags)) return clicked;
+  draw_heading(ui, panel);
   const Theme& theme = ui.theme();
   for (const size_t place : places) {
     const Candidate& row = ui.session.candidates().rows[place];
-    ImGui::TableNextColumn();
+    // The layout wraps, so it comes first and sets the height of the row.
+    ImGui::TableNextRow();
+    ImGui::TableSetColumnIndex(static_cast<int>(Column::layout));
+    paragraph(row.mesh + ", " + row.options, theme.text);
+    const float height = ImGui::GetItemRectSize().y;
+    ImGui::TableSetColumnIndex(0);
     const std::string label = fmt::format("{}{}", place + 1, row.on_front ? " ◆" : "");
     if (ImGui::Selectable(label.c_str(), place == ui.session.shown_candidate(),
-                          ImGuiSelectableFlags_SpanAllColumns)) {
+                          ImGuiSelectableFlags_SpanAllColumns, {0, height})) {
       clicked = place;
     }
     if (ImGui::IsItemVisible()) landmark(ui, fmt::format("candidate.{}", place + 1));
-    if (ImGui::IsItemHovered()) tooltip(describe_layout(row.layout));
-    ImGui::TableNextColumn();
-    elided(row.mesh, theme.text);
-    ImGui::TableNextColumn();
-    elided(row.options, theme.faint);
-    for (const std::string& figure : {cli::seconds(row.cost.time.step), cli::percent(row.cost.mfu),
-                                      cli::bytes(row.cost.memory.reserved)}) {
+    for (const std::string& figure :
+         {cli::seconds(row.cost.time.step), cli::percent(row.cost.mfu)}) {
       ImGui::TableNextColumn();
       text(figure);
     }
+    ImGui::TableNextColumn();
+    text(cli::bytes(row.cost.memory.reserved),
+         row.cost.verdict() == Verdict::tight ? theme.warning : theme.text);
   }
   ImGui::EndTable();
   return clicked;
@@ -157,13 +153,15 @@ void draw_candidates(Ui& ui, CandidatesPanel& panel) {
     return placeholder(ui, session.is_searching() ? "Searching…" : "The search was cancelled.");
   }
 
-  ImGui::BeginChild("list", {0.76F * ImGui::GetContentRegionAvail().x, 0});
+  const float width = ImGui::GetContentRegionAvail().x;
+  const bool has_plot = width > em(50);
+  ImGui::BeginChild("list", {has_plot ? 0.78F * width : 0, 0});
   draw_toolbar(ui, panel, places.size());
   if (rows.size() == 1) remind_of_kept(ui);
   std::optional<size_t> clicked = draw_table(ui, panel, places);
   ImGui::EndChild();
   ImGui::SameLine();
-  if (const auto point = draw_front(ui, places)) clicked = point;
+  if (const auto point = has_plot ? draw_front(ui, places) : std::nullopt) clicked = point;
   if (clicked) ui.attempt([&] { session.select(rows[*clicked].layout); });
 }
 

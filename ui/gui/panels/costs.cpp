@@ -1,40 +1,99 @@
 #include <algorithm>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include "planner/cost/cached/time_range.h"
 #include "ui/gui/panels/panels.h"
 #include "ui/gui/widgets.h"
+#include "ui/report/glossary.h"
 #include "ui/report/text.h"
 
 namespace meshwright::gui {
 namespace {
 
-void draw_parts(Ui& ui, const std::vector<report::Slice>& slices, double whole,
-                Dimension dimension) {
-  if (!ImGui::BeginTable("parts", 3, ImGuiTableFlags_BordersInnerH)) return;
-  ImGui::TableSetupColumn("", ImGuiTableColumnFlags_WidthStretch);
-  ImGui::TableSetupColumn("", ImGuiTableColumnFlags_WidthFixed, em(5));
-  ImGui::TableSetupColumn("", ImGuiTableColumnFlags_WidthFixed, em(3.5F));
-  for (const auto& [name, value, color] : slices) {
-    ImGui::TableNextColumn();
-    swatch(color);
-    text(name);
-    explain_term(name);
-    ImGui::TableNextColumn();
-    text_right(format_quantity(value, dimension), ui.theme().text);
-    ImGui::TableNextColumn();
-    text_right(cli::percent(value / whole), ui.theme().faint);
+/// One row. A click selects it, and a double click fills the view with it.
+bool draw_row(Ui& ui, TreePanel& panel, const report::CostNode& node, const report::CostPath& path,
+              double whole, bool starts_open) {
+  ImGui::TableNextRow();
+  ImGui::TableNextColumn();
+  ImGui::PushID(node.name.c_str());
+  const bool is_open = ImGui::TreeNodeEx(
+      "##node", ImGuiTreeNodeFlags_SpanAllColumns | ImGuiTreeNodeFlags_OpenOnArrow |
+                    (node.children.empty() ? ImGuiTreeNodeFlags_Leaf : 0) |
+                    (starts_open ? ImGuiTreeNodeFlags_DefaultOpen : 0) |
+                    (panel.selected == path ? ImGuiTreeNodeFlags_Selected : 0));
+  if (ImGui::IsItemVisible()) landmark(ui, fmt::format("cost.{}", fmt::join(path, ".")));
+  if (ImGui::IsItemClicked() && !ImGui::IsItemToggledOpen()) {
+    const bool zooms = ImGui::IsMouseDoubleClicked(ImGuiMouseButton_Left) && !node.children.empty();
+    if (zooms) panel.top = path;
+    panel.selected = zooms || panel.selected == path ? std::nullopt : std::optional(path);
   }
+  const std::string_view meaning = report::meaning_of(node.name);
+  tooltip(meaning.empty() ? node.name : meaning);
+  ImGui::SameLine(0, 0);
+  elided(node.name, ui.theme().text);
+  ImGui::TableNextColumn();
+  stacked_bar(ui, {static_cast<const report::Slice*>(&node), 1}, whole, panel.dimension);
+  ImGui::TableNextColumn();
+  text_right(format_quantity(node.value, panel.dimension), ui.theme().text);
+  ImGui::TableNextColumn();
+  text_right(cli::percent(node.value / whole), ui.theme().faint);
+  return is_open;
+}
+
+/// The largest of them starts open.
+void draw_children(Ui& ui, TreePanel& panel, const report::CostNode& node, report::CostPath path,
+                   double whole) {
+  path.emplace_back();
+  for (const report::CostNode& child : node.children) {
+    path.back() = child.name;
+    const bool starts_open = &child == node.children.data() && path.size() <= panel.top.size() + 2;
+    if (draw_row(ui, panel, child, path, whole, starts_open)) {
+      draw_children(ui, panel, child, path, whole);
+      ImGui::TreePop();
+    }
+    ImGui::PopID();
+  }
+}
+
+void draw_tree(Ui& ui, TreePanel& panel, const report::CostNode& root) {
+  if (report::node_at(root, panel.top) == nullptr) panel.top.clear();
+  if (panel.selected && report::node_at(root, *panel.selected) == nullptr) panel.selected.reset();
+  if (!panel.top.empty()) {
+    const std::string shown = fmt::to_string(fmt::join(panel.top, " › "));
+    if (ImGui::SmallButton("Zoom out")) panel.top.pop_back();
+    ImGui::SameLine();
+    elided(shown, ui.theme().text);
+  }
+  if (!ImGui::BeginTable("tree", 4)) return;
+  ImGui::TableSetupColumn("", ImGuiTableColumnFlags_WidthStretch, 4);
+  ImGui::TableSetupColumn("", ImGuiTableColumnFlags_WidthStretch, 1);
+  ImGui::TableSetupColumn("", ImGuiTableColumnFlags_WidthFixed, em(4));
+  ImGui::TableSetupColumn("", ImGuiTableColumnFlags_WidthFixed, em(3));
+  ImGui::PushStyleVar(ImGuiStyleVar_IndentSpacing, em(0.8F));
+  ImGui::PushStyleVarX(ImGuiStyleVar_FramePadding, em(0.1F));
+  const report::CostNode& top = *report::node_at(root, panel.top);
+  draw_children(ui, panel, top, panel.top, top.value);
+  ImGui::PopStyleVar(2);
   ImGui::EndTable();
 }
 
-void draw_time(Ui& ui, const report::Picture& picture, const Explanation& explanation) {
+void draw_time(Ui& ui, TreePanel& panel, const report::Picture& picture) {
+  const Explanation& explanation = picture.explanation.value();
   const StepTime& time = explanation.cost.time;
-  const std::vector<report::Slice> slices = report::slices_of(time);
   heading(ui, picture.layout.pp() > 1 ? fmt::format("Time of stage {}, the busiest", time.stage)
                                       : "Time");
-  stacked_bar(ui, slices, time.step, Dimension::seconds);
-  draw_parts(ui, slices, time.step, Dimension::seconds);
+  if (picture.plan.model) {
+    const TimeRange range =
+        time_range(time, picture.plan.workload.kind, picture.layout, picture.cluster);
+    paragraph(fmt::format("Four real steps in five take {} to {}.", cli::seconds(range.low),
+                          cli::seconds(range.high)),
+              ui.theme().faint);
+    if (!range.reasons.empty())
+      tooltip(fmt::format("That is wide because {}.", fmt::join(range.reasons, ", and ")));
+  }
+  draw_tree(ui, panel, picture.trees.time);
   if (explanation.time_correction != 1) {
     paragraph(
         fmt::format("Measured runs multiply these times by {:.3g}.", explanation.time_correction),
@@ -61,16 +120,30 @@ void draw_model_parts(Ui& ui, const Plan& plan, const Explanation& explanation) 
   if (!missing.empty()) paragraph(missing, ui.theme().faint);
 }
 
-void draw_memory(Ui& ui, const Explanation& explanation) {
+void draw_memory(Ui& ui, TreePanel& panel, const report::Picture& picture) {
+  const Explanation& explanation = picture.explanation.value();
   const Memory& worst = explanation.cost.memory;
   const double whole = std::max(worst.reserved, worst.available);
   const bool has_stages = explanation.stages.size() > 1;
   heading(ui, has_stages ? fmt::format("Peak memory of stage {}, the fullest", worst.stage)
                          : "Peak memory");
-  stacked_bar(ui, report::slices_of(worst), whole, Dimension::bytes, worst.available);
-  draw_parts(ui, report::slices_of(worst), worst.reserved, Dimension::bytes);
-  paragraph(fmt::format("The line marks the {} that a GPU has free.", cli::bytes(worst.available)),
-            ui.theme().faint);
+  const auto color_for = [&](Verdict verdict) {
+    return verdict == Verdict::fits    ? ui.theme().faint
+           : verdict == Verdict::tight ? ui.theme().warning
+                                       : ui.theme().error;
+  };
+  paragraph(
+      fmt::format("{} to {} of {} free: it {}.", cli::bytes(worst.low), cli::bytes(worst.high),
+                  cli::bytes(worst.available), cli::verdict_words(worst.verdict())),
+      color_for(worst.verdict()));
+  if (const HostMemory& host = explanation.cost.host; host.bytes > 0) {
+    paragraph(fmt::format("The host keeps {} of its {}.", cli::bytes(host.bytes),
+                          cli::bytes(host.available)),
+              color_for(host.fits() ? Verdict::fits : Verdict::no));
+  }
+  if (!worst.part.empty())
+    paragraph(fmt::format("The peak is while {} runs.", worst.part), ui.theme().faint);
+  draw_tree(ui, panel, picture.trees.memory);
   if (!has_stages) return;
 
   heading(ui, "Each stage at its peak");
@@ -96,16 +169,29 @@ void draw_memory(Ui& ui, const Explanation& explanation) {
 
 }  // namespace
 
-void draw_costs(Ui& ui) {
+void draw_costs(Ui& ui, CostsPanel& panel) {
   const report::Picture& picture = *ui.session.shown().picture();
-  ImGui::BeginChild("time", {0.52F * ImGui::GetContentRegionAvail().x, 0});
-  draw_time(ui, picture, picture.explanation.value());
-  draw_model_parts(ui, picture.plan, picture.explanation.value());
+  // The changes for a selected item take the place of the other tree.
+  const auto half = [&](TreePanel& own, TreePanel& other, auto draw) {
+    if (!other.selected || !picture.plan.model) return draw(own);
+    if (draw_remedies(ui, other)) other.selected.reset();
+  };
+  const ImVec2 room = ImGui::GetContentRegionAvail() - ImVec2(0, em(1.3F));
+  ImGui::BeginChild("time", {0.5F * room.x, room.y});
+  half(panel.time, panel.memory, [&](TreePanel& own) {
+    draw_time(ui, own, picture);
+    draw_model_parts(ui, picture.plan, picture.explanation.value());
+  });
   ImGui::EndChild();
-  ImGui::SameLine(0, em(1.5F));
-  ImGui::BeginChild("memory");
-  draw_memory(ui, picture.explanation.value());
+  ImGui::SameLine(0, em(1));
+  ImGui::BeginChild("memory", {0, room.y});
+  half(panel.memory, panel.time, [&](TreePanel& own) { draw_memory(ui, own, picture); });
   ImGui::EndChild();
+  const ScopedFont font(nullptr, kSmallText);
+  text(picture.plan.model
+           ? "Click an item for the changes that would shrink it. Double-click to zoom into it."
+           : "Double-click an item to zoom into it.",
+       ui.theme().faint);
 }
 
 }  // namespace meshwright::gui

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <sstream>
 #include <utility>
 
 #include <imgui.h>
@@ -52,6 +53,43 @@ bool draw_question(Ui& ui) {
   return true;
 }
 
+void draw_diff(const Ui& ui, const std::string& diff) {
+  const ScopedFont font(ui.fonts.mono);
+  ImGui::PushStyleVarY(ImGuiStyleVar_ItemSpacing, 0);
+  std::istringstream lines(diff);
+  for (std::string line; std::getline(lines, line);) {
+    if (line.ends_with('\r')) line.pop_back();
+    paragraph(cli::printable(line), line.starts_with('+')   ? ui.theme().good
+                                    : line.starts_with('-') ? ui.theme().error
+                                                            : ui.theme().faint);
+  }
+  ImGui::PopStyleVar();
+}
+
+bool draw_rewrite(Ui& ui) {
+  const Rewrite& rewrite = ui.rewrite.value();
+  const std::string name = cli::printable(ui.session.job_file().filename().string());
+  paragraph(
+      name + (rewrite.diff.empty() ? " already has this layout." : " changes only in these lines."),
+      ui.theme().text);
+  ImGui::BeginDisabled(rewrite.diff.empty());
+  const bool saves = button(ui, "Save the script");
+  ImGui::EndDisabled();
+  ImGui::SameLine();
+  const bool is_done = dismissed(ui, "Cancel") || saves;
+  for (const Diagnostic& warning : rewrite.warnings) draw_diagnostic(ui, warning);
+  for (const std::string& note : rewrite.notes) paragraph(cli::printable(note), ui.theme().warning);
+  draw_diff(ui, rewrite.diff);
+  if (is_done) ui.rewrite.reset();
+  if (saves) {
+    ui.attempt([&] {
+      ui.session.save_into_job();
+      ui.status = "Saved " + name;
+    });
+  }
+  return is_done;
+}
+
 bool draw_help(Ui& ui) {
   constexpr auto kParts = std::to_array<std::array<const char*, 2>>(
       {{"Describe the job",
@@ -64,8 +102,12 @@ bool draw_help(Ui& ui) {
         "Under Layout, step a degree or drag an axis into another place. Under Wiring, type what "
         "your own code does. Point at a problem to light up its ranks."},
        {"Find where it goes",
-        "Costs breaks time and memory down. Timeline shows the step stage by stage; scroll to zoom "
-        "into single kernels. Pin layouts to see them side by side under Compare."},
+        "Costs breaks time and memory down; click an item for the changes that shrink it. Timeline "
+        "shows the step down to single kernels, and Scaling the job on fewer and more GPUs. Pin "
+        "layouts to see them side by side under Compare."},
+       {"Take it back to your job",
+        "Open your launch script or config, pick a candidate, and press Apply. You see the change "
+        "before it is saved."},
        {"Ask", "Rest the pointer on any term for its meaning. The menus show every shortcut."}});
   for (const auto& [title, words] : kParts) {
     heading(ui, title);
@@ -85,6 +127,8 @@ void draw_dialogs(Ui& ui) {
     modal("Unsaved edits", 22, [&] { return draw_question(ui); });
   } else if (ui.file_request) {
     modal(std::string(ui.file_request->title), 38, [&] { return draw_file_dialog(ui); });
+  } else if (ui.rewrite) {
+    modal("Apply the layout", 56, [&] { return draw_rewrite(ui); });
   } else if (ui.shows_help) {
     modal("The explorer", 38, [&] { return draw_help(ui); });
   }

@@ -84,14 +84,16 @@ bool draw_file_dialog(Ui& ui) {
   // A file is replaced only by the button that says so.
   const fs::path path = path_of(request);
   const bool replaces = request.writes && ui.session.would_overwrite(path);
-  const bool is_chosen =
-      button(ui, replaces ? "Replace" : request.button.c_str()) || (is_picked && !replaces);
+  std::error_code absent;
+  const bool is_model = request.takes_folders && (fs::exists(path / "config.json", absent) ||
+                                                  fs::exists(path / "model_index.json", absent));
+  const char* label = replaces ? "Replace" : is_model ? "Open this model" : request.button.c_str();
+  const bool is_chosen = button(ui, label) || (is_picked && !replaces);
   ImGui::SameLine();
   if (dismissed(ui, "Cancel")) {
     ui.file_request.reset();
     return true;
   }
-  std::error_code absent;
   if (replaces) {
     ImGui::SameLine();
     text(fs::equivalent(path, ui.session.file(), absent) ? "Another program has changed this file."
@@ -99,7 +101,7 @@ bool draw_file_dialog(Ui& ui) {
          ui.theme().warning);
   }
   if (!is_chosen) return false;
-  if (path.empty() || fs::is_directory(path, absent)) {
+  if (path.empty() || (fs::is_directory(path, absent) && !is_model)) {
     request.path = (path / "").string();
     request.wants_focus = true;
     return false;

@@ -173,16 +173,17 @@ void frame_gpu(const Camera& camera, Rank rank, report::Rgb color) {
   ImGui::GetWindowDrawList()->AddRect(rect.Min, rect.Max, packed(color), 0, 0, em(0.13F));
 }
 
-/// The peers along each group that `peer_groups` names, with the links between them.
+/// The peers along each group that `peer_groups` names, with the links of a group that is chosen.
 void draw_peers(const Ui& ui, const MeshPanel& panel, const Camera& camera, Rank rank) {
   const std::vector<report::Rgb>& own = panel.paint.ranks;
   Lights lit(own.size());
   std::vector<report::Link> links;
+  const bool has_arcs = panel.coloring.kind == report::Coloring::members;
   for (const auto& [group, color] : report::peer_groups(*panel.picture, panel.coloring)) {
     for (const report::Link& link : report::links_of(*panel.picture, group, rank)) {
       if (std::max(link.from, link.to) >= std::ssize(own)) continue;
       lit[link.from] = lit[link.to] = color.value_or(own[rank]);
-      if (links.size() < kMostLinks) links.push_back(link);
+      if (has_arcs && links.size() < kMostLinks) links.push_back(link);
     }
   }
   lit[rank] = own[rank];
@@ -201,6 +202,26 @@ void draw_ranks(const Ui& ui, const MeshPanel& panel, const Camera& camera) {
   draw_gpus(ui, panel, camera, lit);
   if (ranks.size() > kMostFramed) return;
   for (const Rank rank : ranks) frame_gpu(camera, rank, ui.theme().error);
+}
+
+/// Under each rank that a script's fault has a line for, where there is room.
+void draw_sites(Ui& ui, const Camera& camera) {
+  const ScopedFont font(nullptr, kSmallText);
+  const Diagnostics& problems = ui.session.shown().problems();
+  const auto lit = std::ranges::find(problems, ui.lit_ranks, &Diagnostic::ranks);
+  if (lit == problems.end()) return;
+  for (const auto& [file, line, ranks] : lit->sites) {
+    const std::string words = fmt::format("line {}", line);
+    for (const Rank rank : ranks) {
+      if (rank < 0 || rank >= std::ssize(camera.gpus())) continue;
+      const ImRect rect = camera.gpu(rank);
+      if (rect.GetWidth() < width_of(words) + em(0.4F)) return;
+      const ImVec2 low{rect.Min.x, rect.Max.y - em(1.3F)};
+      ImGui::GetWindowDrawList()->AddRectFilled(low, rect.Max, packed(report::kAlarm));
+      ImGui::GetWindowDrawList()->AddText((low + rect.Max - ImVec2(width_of(words), em(1))) / 2,
+                                          packed(report::ink_on(report::kAlarm)), words.c_str());
+    }
+  }
 }
 
 }  // namespace
@@ -226,6 +247,7 @@ std::optional<Rank> draw_floor(Ui& ui, MeshPanel& panel, ImVec2 size) {
   // A diagnostic comes before the rank that is held, but not before the pointer.
   const std::optional<Rank> focus = hovered || !ui.lit_ranks.empty() ? hovered : panel.held;
   focus ? draw_peers(ui, panel, camera, *focus) : draw_ranks(ui, panel, camera);
+  draw_sites(ui, camera);
   list.PopClipRect();
   return focus;
 }

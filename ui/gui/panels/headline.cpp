@@ -56,11 +56,11 @@ void draw_figures(Ui& ui, const report::Picture& picture, report::Rgb color) {
   } else {
     tile(ui, "MFU", cli::percent(cost.mfu), "of the peak", color);
   }
-  if (ImGui::GetContentRegionAvail().x < em(13)) return;
+  if (ImGui::GetContentRegionAvail().x < em(17)) return;
   if (const int64_t steps = picture.plan.workload.steps; steps > 0) {
     tile(ui, "latency", cli::seconds(cost.latency(steps)), "of " + format_count(steps, "step"),
          color);
-  } else {
+  } else if (cost.tokens_per_second > 0) {
     tile(ui, "tokens/s", cli::magnitude(cost.tokens_per_second), "in all", color);
   }
 }
@@ -83,8 +83,9 @@ void draw_headline(Ui& ui) {
                           : "The plan has a fault; this is its last state without one.",
          theme.warning);
   } else {
-    const std::string layout =
-        picture.explanation ? describe_layout(picture.layout) : describe_mesh(picture.layout);
+    const std::string layout = picture.explanation && picture.plan.model
+                                   ? describe_layout(picture.layout)
+                                   : describe_mesh(picture.layout);
     elided(layout, theme.faint);
     tooltip(layout);
   }
@@ -94,10 +95,20 @@ void draw_headline(Ui& ui) {
     draw_figures(ui, picture, is_stale ? theme.faint : theme.text);
   } else {
     const ScopedFont font(ui.fonts.bold, kLargeText);
-    text("This layout cannot be costed", theme.error);
+    const bool has_faults = has_errors(shown.problems());
+    text(!shown.is_recorded() ? "This layout cannot be costed"
+         : has_faults         ? "The job has a fault"
+                              : "No fault was found",
+         shown.is_recorded() && !has_faults ? theme.good : theme.error);
   }
-  align_right(button_width("Pin"));
-  ImGui::SetCursorPosY(ImGui::GetCursorPosY() + em(0.2F));
+  const bool has_script = !ui.session.job_file().empty();
+  align_right(button_width("Pin") +
+              (has_script ? button_width("Apply…") + ImGui::GetStyle().ItemSpacing.x : 0));
+  if (has_script) {
+    if (button(ui, "Apply…")) ask_to_apply(ui);
+    tooltip("Shows how your script would change for this layout, and saves it (Ctrl+E).");
+    ImGui::SameLine();
+  }
   ImGui::BeginDisabled(!can_pin(ui));
   if (button(ui, "Pin")) pin(ui);
   ImGui::EndDisabled();

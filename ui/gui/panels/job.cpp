@@ -41,6 +41,9 @@ void draw_cluster(Ui& ui, const Cluster& cluster) {
   if (!counts_gpus || is_written(ui, "cluster.nodes")) text_row(ui, "cluster.nodes", "1");
   if (counts_gpus) text_row(ui, "cluster.gpus", "");
   text_row(ui, "cluster.gpus_per_node", fmt::to_string(cluster.gpus_per_node));
+  text_row(ui, "cluster.price", "of a GPU-hour");
+  text_row(ui, "cluster.host_memory", format_quantity(cluster.node_memory(), Dimension::bytes));
+  if (cluster.nodes() == 1 && !is_written(ui, "cluster.network")) return;
   text_row(ui, "cluster.network", format_quantity(cluster.node_bandwidth(), Dimension::bandwidth));
   text_row(ui, "cluster.nvlink_domain", fmt::to_string(cluster.nvlink_domain));
   text_row(ui, "cluster.nodes_per_switch", "all");
@@ -56,15 +59,19 @@ void draw_workload(Ui& ui, const Plan& plan) {
   };
   choice_row(ui, "workload.kind", "train", kNames<StepKind>);
   text_row(ui, "workload.global_batch", "");
-  text_row(ui, "workload.seq_len", workload.seq_len > 0 ? fmt::to_string(workload.seq_len) : "");
+  row(!is_diffusion, "workload.seq_len",
+      workload.seq_len > 0 ? fmt::to_string(workload.seq_len) : "");
   row(workload.generates(), "workload.output_len", "");
   const bool is_image = is_diffusion && plan.model->backbone().latents().is_image;
-  row(is_diffusion && !is_image, "workload.video", "");
-  row(is_image, "workload.image", "");
+  if ((is_diffusion && !is_image) || is_written(ui, "workload.video")) {
+    parts_rows(ui, "workload.video", names("frames", "height", "width"));
+  }
+  if (is_image || is_written(ui, "workload.image"))
+    parts_rows(ui, "workload.image", names("height", "width"));
   row(workload.images > 0, "workload.images", "1");
   row(false, "workload.audio_seconds", "0");
   row(!is_diffusion && workload.trains(), "workload.frozen", "");
-  row(is_diffusion, "workload.latent", "");
+  row(false, "workload.latent", "");
   row(is_diffusion, "workload.text_len", fmt::to_string(workload.text_len));
   row(workload.audio_len > 0, "workload.audio_len", fmt::to_string(workload.audio_len));
   const bool denoises = workload.kind == StepKind::denoise;
@@ -73,9 +80,27 @@ void draw_workload(Ui& ui, const Plan& plan) {
   choice_row(ui, "workload.dtype", "bf16", names("bf16", "fp16", "fp32"));
   row(workload.trains(), "workload.lora", "off");
   row(workload.trains(), "workload.clip_norm", "off");
-  row(workload.trains(), "workload.samples", "");
+  row(workload.trains(), "workload.tokens", "");
+  row(false, "workload.samples", "");
   text_row(ui, "workload.extra_memory", "0");
-  if (!is_diffusion || workload.masked_labels) switch_row(ui, "workload.masked_labels", false);
+  if ((!is_diffusion && workload.trains()) || workload.masked_labels)
+    switch_row(ui, "workload.masked_labels", false);
+}
+
+void draw_runtime(Ui& ui, const Plan& plan) {
+  text_row(ui, "runtime.attention", "the best", kNames<AttentionKernel>);
+  text_row(ui, "runtime.matmul_dtype", "as dtype", kNames<MatmulType>);
+  if (!plan.workload.trains() || plan.workload.lora)
+    text_row(ui, "runtime.weight_dtype", "as stored", kNames<Format>);
+  if (plan.workload.generates()) text_row(ui, "runtime.kv_dtype", "as dtype", kNames<Format>);
+  if (plan.model && plan.model->backbone().experts.count > 0) {
+    choice_row(ui, "runtime.ep_dispatch", name_of(plan.runtime.ep_dispatch),
+               kNames<ExpertDispatch>);
+  }
+  if (!ImGui::TreeNodeEx("What the framework does", ImGuiTreeNodeFlags_NoTreePushOnOpen)) return;
+  for (const auto& [name, member] : kRuntimeSwitches) {
+    switch_row(ui, fmt::format("runtime.{}", name), plan.runtime.*member);
+  }
 }
 
 }  // namespace
@@ -89,10 +114,7 @@ void draw_job(Ui& ui) {
   heading(ui, "Workload");
   draw_workload(ui, plan);
   heading(ui, "Runtime");
-  text_row(ui, "runtime.attention", "the best", kNames<AttentionKernel>);
-  text_row(ui, "runtime.matmul_dtype", "as dtype", kNames<MatmulType>);
-  switch_row(ui, "runtime.overlap_dp", plan.runtime.overlap_dp);
-  switch_row(ui, "runtime.overlap_tp", plan.runtime.overlap_tp);
+  draw_runtime(ui, plan);
 }
 
 }  // namespace meshwright::gui

@@ -12,9 +12,7 @@
 namespace meshwright::gui {
 namespace {
 
-/// Any other list or share can be typed.
-constexpr auto kRecomputeOffers =
-    names("none", "selective", "per_op", "full", "[mlp]", "[norms, moe_activation]", "[moe]");
+/// Any other share can be typed.
 constexpr auto kShareOffers = names("1/4", "1/2", "3/4", "1");
 constexpr auto kDigits = names("0", "1", "2", "3");
 
@@ -110,7 +108,7 @@ void option_row(Ui& ui, const std::string& key, const KeyTraits& traits, const T
   if constexpr (std::is_same_v<T, bool>) {
     switch_row(ui, key, value);
   } else if constexpr (std::is_same_v<T, Recompute>) {
-    text_row(ui, key, "none", kRecomputeOffers);
+    list_row(ui, key, kWrittenNames<Recompute>, kNames<RecomputeModule>);
   } else if constexpr (std::is_enum_v<T>) {
     choice_row(ui, key, name_of(value), kWrittenNames<T>);
   } else if constexpr (std::is_same_v<T, LayerShare>) {
@@ -141,7 +139,7 @@ void draw_options(Ui& ui, const Plan& plan, const Layout& layout) {
       option_row(ui, fmt::format("layout.{}", key.name), key.traits, layout.*key.value);
     }
   });
-  text_row(ui, "layout.hsdp", "off");
+  if (!plan.workload.trains() || layout.hsdp) text_row(ui, "layout.hsdp", "off");
 }
 
 }  // namespace

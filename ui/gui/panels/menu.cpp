@@ -26,6 +26,9 @@ constexpr ImGuiKeyChord ctrl_shift(ImGuiKeyChord key) { return ImGuiMod_Shift | 
 Items file_items(Ui& ui) {
   return {{"Open…", "Ctrl+O", ctrl(ImGuiKey_O), [&] { ask_to_open(ui); }},
           {"Open a run's result…", "Ctrl+R", ctrl(ImGuiKey_R), [&] { ask_to_open_run(ui); }},
+          {"Open a measured trace…", "", 0, [&] { ask_to_open_trace(ui); }},
+          {"Apply to the script…", "Ctrl+E", ctrl(ImGuiKey_E), [&] { ask_to_apply(ui); },
+           !ui.session.job_file().empty()},
           {"Save", "Ctrl+S", ctrl(ImGuiKey_S), [&] { save(ui); }},
           {"Save as…", "Ctrl+Shift+S", ctrl_shift(ImGuiKey_S), [&] { save_as(ui); }},
           {"Quit", "Ctrl+Q", ctrl(ImGuiKey_Q), [&] { ask_to_quit(ui); }}};
@@ -59,6 +62,7 @@ Items view_items(Ui& ui) {
           {"Costs", "Ctrl+2", ctrl(ImGuiKey_2), show(Tab::costs)},
           {"Timeline", "Ctrl+3", ctrl(ImGuiKey_3), show(Tab::timeline)},
           {"Compare", "Ctrl+4", ctrl(ImGuiKey_4), show(Tab::compare)},
+          {"Scaling", "Ctrl+5", ctrl(ImGuiKey_5), show(Tab::scaling)},
           {ui.shows_candidates ? "Hide the candidates" : "Show the candidates", "Ctrl+J",
            ctrl(ImGuiKey_J), [&] { ui.shows_candidates = !ui.shows_candidates; }},
           {is_dark ? "Light theme" : "Dark theme", "Ctrl+T", ctrl(ImGuiKey_T),

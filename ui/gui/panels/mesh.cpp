@@ -83,15 +83,24 @@ void draw_facts(Ui& ui, MeshPanel& panel, Rank rank) {
     flow(width_of(value));
     text_right(value, theme.text);
   }
+  for (const Diagnostic& problem : ui.session.shown().problems()) {
+    for (const auto& [file, line, ranks] : problem.sites) {
+      if (std::ranges::count(ranks, rank) == 0) continue;
+      paragraph("at " + report::short_place({file, line}), theme.error);
+    }
+  }
   ImGui::Separator();
   const ScopedFont font(nullptr, kSmallText);
-  paragraph(panel.coloring.kind == report::Coloring::members
-                ? fmt::format("Its {} group is lit.", name_of(panel.coloring.group))
-                : "Its peers are lit in the colour of their axis.",
-            theme.faint);
-  text("━ on NVLink", theme.text);
-  flow(width_of("━ leaves NVLink"));
-  text("━ leaves NVLink", theme.error);
+  paragraph(
+      panel.coloring.kind == report::Coloring::members
+          ? fmt::format("Its {} group is lit.", name_of(panel.coloring.group))
+          : "Its peers are lit in the colour of their axis. Colour by a group to see its links.",
+      theme.faint);
+  if (panel.coloring.kind == report::Coloring::members) {
+    text("━ on NVLink", theme.text);
+    flow(width_of("━ leaves NVLink"));
+    text("━ leaves NVLink", theme.error);
+  }
   if (panel.held != rank) return text("Click to hold them.", theme.faint);
   if (dismissed(ui, "Let go")) panel.held.reset();
 }

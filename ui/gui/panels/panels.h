@@ -8,6 +8,7 @@
 #include "ui/gui/ui.h"
 #include "ui/report/coloring.h"
 #include "ui/report/floor_plan.h"
+#include "ui/report/lane_search.h"
 
 // One function, and one file, for each panel. It draws into the current window.
 namespace meshwright::gui {
@@ -20,8 +21,23 @@ void draw_headline(Ui& ui);
 void draw_job(Ui& ui);
 void draw_wiring(Ui& ui);
 void draw_source(Ui& ui);
-void draw_costs(Ui& ui);
 void draw_compare(Ui& ui);
+void draw_scaling(Ui& ui);
+
+/// One of the two trees of Costs.
+struct TreePanel {
+  report::CostNode report::CostTrees::* tree;
+  Dimension dimension;
+  report::CostPath top;  ///< The node that fills the view.
+  std::optional<report::CostPath> selected;
+};
+struct CostsPanel {
+  TreePanel time{&report::CostTrees::time, Dimension::seconds};
+  TreePanel memory{&report::CostTrees::memory, Dimension::bytes};
+};
+void draw_costs(Ui& ui, CostsPanel& panel);
+/// The changes that would shrink the selected node. Returns whether one was taken.
+bool draw_remedies(Ui& ui, const TreePanel& panel);
 
 struct LayoutPanel {
   bool rebalances = true;
@@ -29,7 +45,8 @@ struct LayoutPanel {
 void draw_layout(Ui& ui, LayoutPanel& panel);
 
 struct ProblemsPanel {
-  std::string held;  ///< The message of the problem that was clicked, whose ranks stay lit.
+  std::string held;      ///< The message of the problem that was clicked, whose ranks stay lit.
+  int64_t document = 0;  ///< The last one whose first problem was held unasked.
 };
 void draw_problems(Ui& ui, ProblemsPanel& panel);
 
@@ -65,20 +82,30 @@ struct TimelinePanel {
   double from = 0;
   double to = 1;
   std::optional<int64_t> chosen_stage;
+  std::string search;
+  std::optional<std::pair<double, double>> selection;  ///< From where the drag began.
 
   // Prepared when the step or the stage changes.
   std::shared_ptr<const StepLanes> lanes;
   int64_t stage = -1;
   std::vector<report::Lane> streams;
   std::vector<report::Slice> legend;
+  std::vector<report::Slice> stream_legend;
+  std::optional<std::string> searched;
+  std::vector<report::Lane> found;  ///< Of `streams`. Empty without a search.
+  std::optional<std::pair<double, double>> added_up;
+  report::LaneTotals totals;
 };
 void draw_timeline(Ui& ui, TimelinePanel& panel);
+/// The search, and the totals of what it finds or of the selection.
+void draw_timeline_tools(Ui& ui, TimelinePanel& panel);
 
 struct Workspace {
   LayoutPanel layout;
   ProblemsPanel problems;
   CandidatesPanel candidates;
   MeshPanel mesh;
+  CostsPanel costs;
   TimelinePanel timeline;
   float side_width = 21;         ///< In em.
   float problems_share = 0.28F;  ///< Of the height, as is the next.

@@ -20,6 +20,11 @@ void draw_problem(Ui& ui, ProblemsPanel& panel, const Diagnostic& problem) {
   const bool is_held = panel.held == problem.message;
   ImGui::BeginGroup();
   draw_diagnostic(ui, problem);
+  for (const CallSite& site : problem.sites) {
+    paragraph(fmt::format("{}: {}", format_ranks(site.ranks),
+                          report::short_place({site.file, site.line})),
+              ui.theme().text);
+  }
   if (!problem.ranks.empty()) {
     text(is_held
              ? "Lit in the mesh; click to let go"
@@ -45,6 +50,11 @@ void draw_problems(Ui& ui, ProblemsPanel& panel) {
   const Diagnostics& problems = shown.problems();
   NumericCheck& numeric = shown.numeric();
   ui.lit_ranks.clear();
+  // What a recording found is why it was opened.
+  if (shown.is_recorded() && !problems.empty() && panel.document != ui.session.document()) {
+    panel.document = ui.session.document();
+    panel.held = problems.front().message;
+  }
   {
     const ScopedFont font(ui.fonts.bold);
     ImGui::AlignTextToFramePadding();
@@ -52,7 +62,7 @@ void draw_problems(Ui& ui, ProblemsPanel& panel) {
   }
   const char* label = numeric.busy() ? "Cancel the check" : "Numeric check";
   align_right(button_width(label));
-  ImGui::BeginDisabled(!shown.is_current());
+  ImGui::BeginDisabled(!shown.is_current() || shown.is_recorded());
   if (button(ui, label)) numeric.busy() ? numeric.cancel() : check_numerically(ui);
   ImGui::EndDisabled();
   explain_term("numeric check");
@@ -60,7 +70,9 @@ void draw_problems(Ui& ui, ProblemsPanel& panel) {
   ImGui::BeginChild("list");
   draw_numeric_check(ui, numeric);
   if (problems.empty() && shown.is_checked()) {
-    paragraph("✓ The layout breaks no static rule.", ui.theme().good);
+    paragraph(shown.is_recorded() ? "✓ The recording shows no fault."
+                                  : "✓ The layout breaks no static rule.",
+              ui.theme().good);
   }
   for (const Diagnostic& problem : problems) {
     if (&problem != problems.data()) ImGui::Separator();

@@ -12,8 +12,9 @@ namespace meshwright::gui {
 namespace {
 
 constexpr float kMergedPixels = 3;
-constexpr ImPlotFlags kPlotFlags =
-    ImPlotFlags_NoTitle | ImPlotFlags_NoLegend | ImPlotFlags_NoMenus | ImPlotFlags_NoMouseText;
+constexpr ImPlotFlags kPlotFlags = ImPlotFlags_NoTitle | ImPlotFlags_NoLegend |
+                                   ImPlotFlags_NoMenus | ImPlotFlags_NoMouseText |
+                                   ImPlotFlags_NoBoxSelect;
 constexpr ImPlotAxisFlags kFixedAxis = ImPlotAxisFlags_Lock | ImPlotAxisFlags_NoHighlight;
 
 void prepare(TimelinePanel& panel, const std::shared_ptr<const StepLanes>& lanes, int64_t busiest) {
@@ -26,16 +27,26 @@ void prepare(TimelinePanel& panel, const std::shared_ptr<const StepLanes>& lanes
     panel.lanes = lanes;
     panel.legend = report::pass_legend(timeline);
     panel.stage = -1;
+    panel.selection.reset();
   }
   const int64_t stage =
       std::min(panel.chosen_stage.value_or(busiest), std::ssize(timeline.stages) - 1);
   if (stage == panel.stage) return;
   panel.stage = stage;
   panel.streams = report::stream_lanes(timeline.stages[stage]);
+  if (report::Lane blocks = report::block_lane(timeline.stages[stage]); !blocks.bars.empty()) {
+    panel.streams.insert(panel.streams.begin(), std::move(blocks));
+  }
+  panel.stream_legend = report::stream_legend(timeline.stages[stage]);
+  panel.searched.reset();
 }
 
-void set_up_time_axis(TimelinePanel& panel, bool is_labelled) {
-  const double seconds = panel.lanes->timeline.seconds;
+double longest_step(const Ui& ui, const TimelinePanel& panel) {
+  return std::max(panel.lanes->timeline.seconds, ui.trace ? ui.trace->seconds : 0);
+}
+
+void set_up_time_axis(const Ui& ui, TimelinePanel& panel, bool is_labelled) {
+  const double seconds = longest_step(ui, panel);
   ImPlot::SetupAxis(ImAxis_X1, nullptr,
                     ImPlotAxisFlags_NoHighlight | (is_labelled ? 0 : ImPlotAxisFlags_NoTickLabels));
   ImPlot::SetupAxisLinks(ImAxis_X1, &panel.from, &panel.to);
@@ -60,7 +71,7 @@ void describe(const report::Run& run) {
 }
 
 /// Merged bars are as tall as they are dense, so that rare waits do not look like a long one.
-void draw_lane(const report::Lane& lane, float top, float bottom) {
+void draw_lane(const report::Lane& lane, float top, float bottom, bool fades) {
   ImDrawList& list = *ImPlot::GetPlotDrawList();
   const ImPlotRange time = ImPlot::GetPlotLimits().X;
   const float left = ImPlot::GetPlotPos().x;
@@ -69,13 +80,14 @@ void draw_lane(const report::Lane& lane, float top, float bottom) {
     return left + static_cast<float>((std::clamp(seconds, time.Min, time.Max) - time.Min) / pixel);
   };
   for (const report::Run& run : report::runs_of(lane, time.Min, time.Max, kMergedPixels * pixel)) {
-    const report::Bar& bar = run.bars[run.bars.size() / 2];
+    const report::Bar& bar = *run.longest;
     const auto density = static_cast<float>(run.busy / std::max(run.end() - run.begin(), pixel));
     const ImVec2 low{std::floor(x_of(run.begin())),
                      bottom - std::max(2.0F, (bottom - top) * density)};
     const float width = std::max(1.0F, std::floor(x_of(run.end())) - low.x);
     const ImVec2 high{low.x + width - (run.bars.size() == 1 && width > 5 ? 1 : 0), bottom};
-    list.AddRectFilled(low, high, packed(bar.color));
+    list.AddRectFilled(low, high, packed(bar.color, fades ? 0.18F : 1));
+    if (fades) continue;
     if (run.bars.size() == 1 && width > em(1) && bottom - top >= em(0.85F) &&
         width > width_of(bar.label) + 2) {
       list.AddText((low + high - ImVec2(width_of(bar.label), em(1))) / 2,
@@ -86,6 +98,22 @@ void draw_lane(const report::Lane& lane, float top, float bottom) {
       describe(run);
     }
   }
+}
+
+/// The right button selects a span, and a click with it clears that.
+void follow_selection(const Ui& ui, TimelinePanel& panel) {
+  const double now = ImPlot::GetPlotMousePos().x;
+  if (ImPlot::IsPlotHovered() && ImGui::IsMouseClicked(ImGuiMouseButton_Right))
+    panel.selection = {now, now};
+  if (!panel.selection) return;
+  auto& [began, ended] = *panel.selection;
+  if (ImGui::IsMouseDragging(ImGuiMouseButton_Right)) ended = std::clamp(now, panel.from, panel.to);
+  const float top = ImPlot::GetPlotPos().y;
+  ImPlot::GetPlotDrawList()->AddRectFilled(
+      {ImPlot::PlotToPixels(std::min(began, ended), 0).x, top},
+      {ImPlot::PlotToPixels(std::max(began, ended), 0).x, top + ImPlot::GetPlotSize().y},
+      packed(ui.theme().accent, 0.3F));
+  if (began == ended && !ImGui::IsMouseDown(ImGuiMouseButton_Right)) panel.selection.reset();
 }
 
 /// Returns the lane that was clicked.
@@ -102,7 +130,7 @@ std::optional<int64_t> plot_lanes(Ui& ui, TimelinePanel& panel, const char* id,
     ticks.push_back(static_cast<double>(lane) + 0.5);
     labels.push_back(lanes[lane].name.c_str());
   }
-  set_up_time_axis(panel, false);
+  set_up_time_axis(ui, panel, false);
   ImPlot::SetupAxis(ImAxis_Y1, nullptr,
                     kFixedAxis | ImPlotAxisFlags_Invert | ImPlotAxisFlags_NoGridLines);
   ImPlot::SetupAxisLimits(ImAxis_Y1, 0, static_cast<double>(count), ImPlotCond_Always);
@@ -120,8 +148,12 @@ std::optional<int64_t> plot_lanes(Ui& ui, TimelinePanel& panel, const char* id,
     // A track shows which label a low bar belongs to.
     ImPlot::GetPlotDrawList()->AddRectFilled({left, top}, {right, y_of(lane + stride)},
                                              packed(ui.theme().line, 0.3F));
-    draw_lane(lanes[lane], top, y_of(lane + stride));
+    const bool is_searched = &lanes == &panel.streams && !panel.found.empty();
+    draw_lane(lanes[lane], top, y_of(lane + stride), is_searched);
+    if (is_searched) draw_lane(panel.found[lane], top, y_of(lane + stride), false);
   }
+  follow_selection(ui, panel);
+  ui.landmarks[id] = ImPlot::GetPlotPos() + ImPlot::GetPlotSize() / 2;
   if (marked && count > 1) {
     ImPlot::GetPlotDrawList()->AddRect({left, y_of(*marked)}, {right, y_of(*marked + 1) + 1},
                                        packed(ui.theme().text));
@@ -136,8 +168,10 @@ std::optional<int64_t> plot_lanes(Ui& ui, TimelinePanel& panel, const char* id,
 }
 
 void plot_memory(Ui& ui, TimelinePanel& panel, const Memory& peak) {
-  if (!ImPlot::BeginPlot("##memory", {-1, -1}, kPlotFlags)) return;
-  set_up_time_axis(panel, true);
+  if (!ImPlot::BeginPlot("##memory", {-1, std::max(em(4.5F), ImGui::GetContentRegionAvail().y)},
+                         kPlotFlags))
+    return;
+  set_up_time_axis(ui, panel, true);
   ImPlot::SetupAxis(ImAxis_Y1, nullptr, kFixedAxis);
   ImPlot::SetupAxisFormat(ImAxis_Y1, "%g GiB");
   ImPlot::SetupAxisLimits(ImAxis_Y1, 0, 1.15 * peak.allocated / kGiB, ImPlotCond_Always);
@@ -174,6 +208,12 @@ void plot_memory(Ui& ui, TimelinePanel& panel, const Memory& peak) {
   ImPlot::EndPlot();
 }
 
+/// Of the rank that the stage is drawn as, or else of the first that was traced.
+const auto& measured_rank(const SavedTrace& trace, const TimelinePanel& panel) {
+  const auto same = trace.ranks.find(panel.lanes->timeline.stages[panel.stage].first_rank);
+  return same != trace.ranks.end() ? *same : *trace.ranks.begin();
+}
+
 void caption(Ui& ui, const std::string& title, std::span<const report::Slice> colors,
              const std::string& remark) {
   {
@@ -182,6 +222,7 @@ void caption(Ui& ui, const std::string& title, std::span<const report::Slice> co
   }
   ImGui::SameLine(0, em(1));
   legend(ui, colors);
+  if (remark.empty()) return;
   ImGui::SameLine(0, em(1));
   const bool fits = ImGui::GetContentRegionAvail().x > width_of(remark);
   text_right(fits ? remark : "(?)", ui.theme().faint);
@@ -199,29 +240,36 @@ void draw_timeline(Ui& ui, TimelinePanel& panel) {
 
   const ScopedFont font(nullptr, kSmallText);
   ImGui::PushStyleVarY(ImGuiStyleVar_ItemSpacing, em(0.15F));
-  const float room = ImGui::GetContentRegionAvail().y - em(4);
+  draw_timeline_tools(ui, panel);
+  const float room = ImGui::GetContentRegionAvail().y - em(ui.trace ? 5.5F : 4);
   const auto stages = static_cast<float>(lanes->passes.size());
-  const auto streams = static_cast<float>(panel.streams.size());
-  const float pitch = std::clamp(0.7F * room / (stages + streams), em(1.05F), em(5));
-  const float passes =
-      std::max(em(2), std::min(pitch * stages + em(0.4F), room - pitch * streams - em(5.5F)));
+  const auto own = static_cast<float>(panel.streams.size());
+  const auto measured =
+      static_cast<float>(ui.trace ? measured_rank(*ui.trace, panel).second.size() : 0);
+  const float pitch = std::clamp(0.7F * room / (stages + own + measured), em(1.05F), em(3));
+  const float passes = std::max(
+      em(1.5F), std::min(pitch * stages + em(0.4F), room - pitch * (own + measured) - em(5.5F)));
   // ImPlot fits a view only to its own items, and these plots have none.
   if (ImGui::IsWindowHovered() && ImGui::IsMouseDoubleClicked(ImGuiMouseButton_Left)) {
     panel.from = 0;
-    panel.to = lanes->timeline.seconds;
+    panel.to = longest_step(ui, panel);
   }
   if (ImPlot::BeginAlignedPlots("step")) {
     caption(ui, "Passes", panel.legend,
-            stages > 1 ? "Gaps are the bubble. Scroll to zoom, and click a stage for its streams."
-                       : "Scroll to zoom, drag to pan, and double-click to see all.");
+            stages > 1 ? "Gaps are the bubble. Click a stage for its layers and kernels." : "");
     if (const auto stage = plot_lanes(ui, panel, "##passes", lanes->passes, passes, panel.stage)) {
       panel.chosen_stage = stage;
     }
-    caption(ui, fmt::format("Streams of stage {}", panel.stage), report::stream_legend(),
+    caption(ui, stages > 1 ? fmt::format("Stage {}", panel.stage) : "Kernels", panel.stream_legend,
             report::detail_note(lanes->timeline, lanes->picture->layout));
-    plot_lanes(ui, panel, "##streams", panel.streams, pitch * streams + em(0.4F), std::nullopt);
-    caption(ui, fmt::format("Memory of stage {}", panel.stage),
-            report::use_legend(lanes->picture->plan.workload), "");
+    plot_lanes(ui, panel, "##streams", panel.streams, pitch * own + em(0.4F), std::nullopt);
+    if (ui.trace) {
+      const auto& [rank, traced] = measured_rank(*ui.trace, panel);
+      caption(ui, fmt::format("Measured on rank {}", rank), {},
+              "Its step took " + cli::seconds(ui.trace->seconds));
+      plot_lanes(ui, panel, "##measured", traced, pitch * measured + em(0.4F), std::nullopt);
+    }
+    caption(ui, "Memory", report::use_legend(lanes->picture->plan.workload), "");
     plot_memory(ui, panel, lanes->picture->explanation.value().stages[panel.stage]);
     ImPlot::EndAlignedPlots();
   }

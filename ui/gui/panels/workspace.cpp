@@ -60,16 +60,21 @@ void draw_views(Ui& ui, Workspace& workspace) {
   const auto view = [&](const char* label, Tab own, auto draw) {
     tab(ui, label, wanted == own, [&] {
       if (!shown.picture()) return placeholder(ui, "Searching for the best layout…");
-      if ((own == Tab::costs || own == Tab::timeline) && !shown.picture()->explanation) {
-        return placeholder(ui, "This layout cannot be costed. Problems, on the left, says why.");
+      if (own != Tab::mesh && own != Tab::compare && !shown.picture()->explanation) {
+        return placeholder(ui,
+                           shown.is_recorded()
+                               ? "A report of faults has no costs. For those, start with: "
+                                 "meshwright ui PLAN -- SCRIPT"
+                               : "This layout cannot be costed. Problems, on the left, says why.");
       }
       draw();
     });
   };
   view("Mesh", Tab::mesh, [&] { draw_mesh(ui, workspace.mesh); });
-  view("Costs", Tab::costs, [&] { draw_costs(ui); });
+  view("Costs", Tab::costs, [&] { draw_costs(ui, workspace.costs); });
   view("Timeline", Tab::timeline, [&] { draw_timeline(ui, workspace.timeline); });
   view("Compare", Tab::compare, [&] { draw_compare(ui); });
+  view("Scaling", Tab::scaling, [&] { draw_scaling(ui); });
   ImGui::EndTabBar();
 }
 
@@ -96,8 +101,12 @@ void draw_panels(Ui& ui, Workspace& workspace) {
   Evaluation& shown = ui.session.shown();
   const bool is_quiet = shown.problems().empty() && shown.numeric().verdict().empty();
   float quiet_share = em(6.2F) / size.y;
+  float recorded_share = 0.7F;
   split(
-      ui, "side", corner, {side, size.y}, is_quiet ? quiet_share : workspace.problems_share,
+      ui, "side", corner, {side, size.y},
+      is_quiet              ? quiet_share
+      : shown.is_recorded() ? recorded_share
+                            : workspace.problems_share,
       [&] { draw_editors(ui, workspace); }, [&] { draw_problems(ui, workspace.problems); });
   const float moved = splitter("gap", corner + ImVec2(side, 0), {gap(), size.y});
   workspace.side_width = std::clamp(workspace.side_width + moved / em(1), 16.0F, 60.0F);
@@ -109,7 +118,7 @@ void draw_panels(Ui& ui, Workspace& workspace) {
   const ImVec2 below = right + ImVec2(0, headline + gap());
   const ImVec2 rest{width, size.y - headline - gap()};
   const auto views = [&] { draw_views(ui, workspace); };
-  if (ui.shows_candidates) {
+  if (ui.shows_candidates && !shown.is_recorded()) {
     split(ui, "main", below, rest, workspace.candidates_share, views,
           [&] { draw_candidates(ui, workspace.candidates); });
   } else {

@@ -51,8 +51,7 @@ bool passes(const Candidate& row, std::string_view filter) {
 
 bool precedes(const Candidate& one, const Candidate& other, Column column) {
   switch (column) {
-    case Column::mesh: return one.layout.degrees.values < other.layout.degrees.values;
-    case Column::options: return one.options < other.options;
+    case Column::layout: return one.layout.degrees.values < other.layout.degrees.values;
     case Column::mfu: return one.cost.mfu < other.cost.mfu;
     case Column::memory: return one.cost.memory.reserved < other.cost.memory.reserved;
     default: return one.cost.time.step < other.cost.time.step;
@@ -68,9 +67,7 @@ Candidates candidates_of(const Plan& plan, const std::stop_token& stop, std::ato
   Candidates found{.considered = ranking.candidates};
   for (const auto& [layout, cost] : ranking.layouts) {
     if (place_of(layout, found.rows)) continue;
-    std::string options = fmt::format("zero {}, {} × {}", layout.zero, layout.num_micro_batches,
-                                      layout.micro_batch_size);
-    for (const std::string& option : describe_options(layout)) options += ", " + option;
+    std::string options = describe_layout(layout).substr(describe_mesh(layout).size() + 2);
     found.rows.push_back({layout, cost, describe_mesh(layout), options});
   }
   std::ranges::stable_sort(found.rows, {},

@@ -30,7 +30,7 @@ Candidates candidates_of(const Plan& plan, const std::stop_token& stop, std::ato
 
 std::optional<size_t> place_of(const Layout& layout, const std::vector<Candidate>& rows);
 
-enum class Column : uint8_t { place, mesh, options, step, mfu, memory };
+enum class Column : uint8_t { place, step, mfu, memory, layout };
 
 /// The places in `rows` of those that pass the filter, in the order of a column. The filter is a
 /// list such as `tp 8, -recompute`: a row must have each term, and none that starts with a minus.

@@ -7,9 +7,8 @@ namespace meshwright::gui {
 namespace {
 
 StepLanes lanes_of(const std::shared_ptr<const report::Picture>& picture) {
-  StepLanes lanes{picture,
-                  timeline_of({recipe_of(picture->plan), picture->layout}, picture->cluster)};
-  for (int64_t stage = 0; stage < picture->layout.pp(); ++stage) {
+  StepLanes lanes{picture, timeline_of(*picture)};
+  for (int64_t stage = 0; stage < std::ssize(lanes.timeline.stages); ++stage) {
     lanes.passes.push_back(report::pass_lane(lanes.timeline, stage));
   }
   return lanes;
@@ -18,7 +17,12 @@ StepLanes lanes_of(const std::shared_ptr<const report::Picture>& picture) {
 }  // namespace
 
 Evaluation::Evaluation(std::function<Simulator()> load_simulator, const std::function<void()>& wake)
-    : numeric_(std::move(load_simulator), wake), costing_(wake), checking_(wake), playing_(wake) {}
+    : numeric_(std::move(load_simulator), wake),
+      costing_(wake),
+      checking_(wake),
+      playing_(wake),
+      alternatives_(wake),
+      scaling_(wake) {}
 
 void Evaluation::read(const std::string& text, const std::filesystem::path& folder,
                       bool provisional) {
@@ -34,7 +38,10 @@ void Evaluation::read(const std::string& text, const std::filesystem::path& fold
     is_sound_ = true;
     if (provisional) return;
     layout_ = report::sketch_of(plan_);
-    costing_.start([plan = plan_](const std::stop_token&) { return report::picture_of(plan); });
+    const auto recorded = is_recorded() ? recording_.value().picture : nullptr;
+    costing_.start([plan = plan_, recorded](const std::stop_token&) {
+      return recorded ? *recorded : report::picture_of(plan);
+    });
   });
   if (provisional || !faults_.empty()) gather_problems();
 }
@@ -52,12 +59,16 @@ bool Evaluation::poll() {
     if (outcome->value) {
       picture_ = std::make_shared<const report::Picture>(std::move(*outcome->value));
       picture_cpu_seconds_ = outcome->cpu_seconds;
-      faults_ = picture_->reasons;
+      // A script stands for the model that such a plan lacks.
+      faults_ = is_recorded() && !picture_->explanation ? Diagnostics{} : picture_->reasons;
+      picture_job_ = plan_.workload.generates() ? text_ : with_changes(text_, {{"layout", ""}});
       is_current_ = lanes_are_due_ = true;
     }
     // Only now, so that the cost has the processor to itself.
-    checking_.start(
-        [plan = plan_](const std::stop_token&) { return check_statically(plan).diagnostics; });
+    const auto recording = is_recorded() ? recording_ : std::nullopt;
+    checking_.start([plan = plan_, recording](const std::stop_token&) {
+      return recording ? recording->findings : check_statically(plan).diagnostics;
+    });
   }
   if (const auto outcome = checking_.take()) {
     findings_ = outcome->value.value_or(outcome->faults);
@@ -68,6 +79,8 @@ bool Evaluation::poll() {
     lanes_ =
         outcome->value ? std::make_shared<const StepLanes>(std::move(*outcome->value)) : nullptr;
   }
+  alternatives_.poll();
+  scaling_.poll();
   if (numeric_.busy()) {
     numeric_.poll();
     if (!numeric_.busy()) gather_problems();
@@ -75,8 +88,9 @@ bool Evaluation::poll() {
   return busy_parts() != before;
 }
 
-std::array<bool, 4> Evaluation::busy_parts() const {
-  return {costing_.busy(), checking_.busy(), playing_.busy(), numeric_.busy()};
+std::array<bool, 6> Evaluation::busy_parts() const {
+  return {costing_.busy(), checking_.busy(),     playing_.busy(),
+          numeric_.busy(), alternatives_.busy(), scaling_.busy()};
 }
 
 bool Evaluation::busy() const { return std::ranges::count(busy_parts(), true) > 0; }
@@ -92,6 +106,19 @@ const std::shared_ptr<const StepLanes>& Evaluation::lanes() {
     }
   }
   return lanes_;
+}
+
+const std::optional<Outcome<std::vector<Alternative>>>& Evaluation::alternatives() {
+  return alternatives_.get(picture_->plan.folder.string() + picture_->plan.text,
+                           [picture = picture_](const std::stop_token& stop) {
+                             return alternatives_of(*picture, stop);
+                           });
+}
+
+const std::optional<Outcome<report::Scaling>>& Evaluation::scaling() {
+  return scaling_.get(
+      picture_->plan.folder.string() + picture_job_,
+      [picture = picture_](const std::stop_token& stop) { return scaling_of(*picture, stop); });
 }
 
 void Evaluation::gather_problems() {

@@ -8,11 +8,14 @@
 #include <string>
 
 #include "planner/plan/plan.h"
+#include "ui/gui/state/alternatives.h"
 #include "ui/gui/state/background.h"
 #include "ui/gui/state/numeric_check.h"
+#include "ui/gui/state/on_demand.h"
 #include "ui/gui/state/plan_text.h"
 #include "ui/report/lanes.h"
 #include "ui/report/picture.h"
+#include "ui/report/scaling.h"
 
 namespace meshwright::gui {
 
@@ -20,6 +23,13 @@ struct StepLanes {
   std::shared_ptr<const report::Picture> picture;
   Timeline timeline;
   std::vector<report::Lane> passes;  ///< By stage.
+};
+
+/// What was found by running a script. It holds only while the plan's text is `text`.
+struct Recording {
+  std::string text;
+  std::shared_ptr<const report::Picture> picture;  ///< Null if it was not costed.
+  Diagnostics findings;
 };
 
 /// All that follows from a plan's text. It is read at once, and costed and checked in the
@@ -32,6 +42,9 @@ class Evaluation {
   void read(const std::string& text, const std::filesystem::path& folder, bool provisional);
   /// For another plan, of which it would be a false picture.
   void forget_picture();
+  /// Before that text is read.
+  void set_recording(std::optional<Recording> recording) { recording_ = std::move(recording); }
+  [[nodiscard]] bool is_recorded() const { return recording_ && recording_->text == text_; }
   /// Returns whether a result has come in.
   bool poll();
   [[nodiscard]] bool busy() const;
@@ -58,10 +71,14 @@ class Evaluation {
   const std::shared_ptr<const StepLanes>& lanes();
   [[nodiscard]] const Diagnostics& why_no_lanes() const { return why_no_lanes_; }
 
+  /// These two are of a picture that has a model and an explanation. Nothing until they are in.
+  const std::optional<Outcome<std::vector<Alternative>>>& alternatives();
+  const std::optional<Outcome<report::Scaling>>& scaling();
+
   NumericCheck& numeric() { return numeric_; }
 
  private:
-  [[nodiscard]] std::array<bool, 4> busy_parts() const;
+  [[nodiscard]] std::array<bool, 6> busy_parts() const;
   void gather_problems();
 
   std::string text_;
@@ -78,11 +95,15 @@ class Evaluation {
   Diagnostics faults_;  ///< Of reading and of costing.
   Diagnostics findings_;
   Diagnostics problems_;
+  std::optional<Recording> recording_;
+  std::string picture_job_;  ///< What its scaling depends on.
 
   NumericCheck numeric_;
   Background<report::Picture> costing_;
   Background<Diagnostics> checking_;
   Background<StepLanes> playing_;
+  OnDemand<std::vector<Alternative>> alternatives_;
+  OnDemand<report::Scaling> scaling_;
 };
 
 }  // namespace meshwright::gui

@@ -45,7 +45,7 @@ SavedRun run_of(const Json& run, const std::string& file) {
   SavedRun saved{fmt::format("{}: {} on {}{}", cli::printable(file),
                              mesh.empty() ? "one rank" : mesh,
                              cli::printable(run.at("device_name").get<std::string>()),
-                             run.at("twin") == true ? ", as its small twin" : "")};
+                             run.value("twin", false) ? ", as its small twin" : "")};
   for (const auto& [name, pointer, dimension] : kSources) {
     saved.figures.push_back(
         {name, dimension, number_at(run, pointer), number_at(run.at("predicted"), pointer)});
@@ -54,6 +54,11 @@ SavedRun run_of(const Json& run, const std::string& file) {
 }
 
 }  // namespace
+
+bool is_saved_run(const std::string& text) {
+  const Json report = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  return report.is_object() && report.value("format", Json()) == "meshwright-run";
+}
 
 std::vector<SavedRun> read_saved_runs(const std::filesystem::path& path) {
   const std::string text = read_text(path, kLargestReport);

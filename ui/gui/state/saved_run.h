@@ -21,6 +21,8 @@ struct SavedRun {
   std::vector<Figure> figures;
 };
 
+bool is_saved_run(const std::string& text);
+
 /// One for each layout that ran. Throws a `Failure` if the file is no such report.
 std::vector<SavedRun> read_saved_runs(const std::filesystem::path& path);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "planner/base/document.h"
@@ -12,7 +13,10 @@
 #include "planner/interop/outputs.h"
 #include "planner/plan/resolve.h"
 #include "planner/plan/write_plan.h"
+#include "ui/gui/state/first_plan.h"
+#include "ui/gui/state/saved_run.h"
 #include "ui/gui/state/yaml_tree.h"
+#include "ui/report/saved_findings.h"
 #include "ui/report/text.h"
 
 namespace meshwright::gui {
@@ -27,20 +31,36 @@ bool is_of_layout(const std::string& key) { return key.starts_with("layout."); }
 Session::Session(std::function<Simulator()> load_simulator, const std::function<void()>& wake)
     : shown_(std::move(load_simulator), wake), searching_(wake) {}
 
-Diagnostics Session::open(const fs::path& file) { return open(file, read_file(file), {}); }
+Diagnostics Session::open(const fs::path& file) {
+  std::error_code absent;
+  return open(file, fs::is_directory(file, absent) ? "" : read_file(file), {});
+}
 
 Diagnostics Session::open(const fs::path& file, const std::string& bytes,
                           const ImportOptions& options) {
   const FilesRead read;
   const std::string text = decode_text(bytes);
-  const Plan plan = open_plan(text, file, options);
-  if (!options.from.empty() || kind_of_input(text, file) != FileKind::plan) {
-    begin(plan.text, plan.folder);
-    imported_ = file;
-    read_ = read.paths();
-    read_.push_back(file);
-    return plan.warnings;
+  if (std::error_code absent; fs::is_directory(file, absent) || is_model_config(text)) {
+    return begin_import(plan_for_model(file, options), file, read);
   }
+  if (const auto saved = report::read_findings(text)) {
+    const Plan plan = open_plan(saved->plan, "", options);
+    begin_import(plan, file, read);
+    shown_.set_recording(Recording{plan.text, nullptr, saved->diagnostics});
+    return {};
+  }
+  if (is_saved_run(text)) return begin_import(open_plan(text, file, options), file, read);
+  if (!options.from.empty() || kind_of_input(text, file) != FileKind::plan) {
+    JobFile job{bytes, options};
+    Diagnostics found = begin_import(plan_for_job(text, file, job.reading), file, read);
+    if (std::error_code absent; fs::is_regular_file(file, absent)) job_ = std::move(job);
+    // The script's own layout is on screen, and the search looks for a better one.
+    Draft draft = history_.now();
+    draft.kept.clear();
+    history_ = History(std::move(draft));
+    return found;
+  }
+  const Plan plan = open_plan(text, file, options);
   // What `--set` changes is an edit like any other, so the comments stay.
   begin(options.set.empty() ? text : rewritten(text, tree_of(parse_document(plan.text))),
         plan.folder);
@@ -51,6 +71,41 @@ Diagnostics Session::open(const fs::path& file, const std::string& bytes,
 }
 
 void Session::open_text(const std::string& text) { begin(text, {}); }
+
+void Session::open_recorded(const std::shared_ptr<const report::Picture>& picture) {
+  begin(picture->plan.text, picture->plan.folder);
+  history_ = History(Draft{picture->plan.text});
+  shown_.set_recording(Recording{picture->plan.text, picture});
+}
+
+Diagnostics Session::begin_import(const Plan& plan, const fs::path& file, const FilesRead& read) {
+  begin(plan.text, plan.folder);
+  imported_ = file;
+  read_ = read.paths();
+  read_.push_back(file);
+  return plan.warnings;
+}
+
+Rewrite Session::rewrite() const {
+  const JobFile& job = job_.value();
+  return export_into(parse_plan(text(), folder_), job.bytes, imported_, job.reading);
+}
+
+void Session::save_into_job() {
+  JobFile& job = job_.value();
+  if (read_file(imported_) != job.bytes) {
+    throw Failure(
+        Diagnostic{.rule = "input.overwrite",
+                   .message = fmt::format("another program has changed `{}`", imported_.string()),
+                   .help = "open it again, and pick the layout anew"});
+  }
+  const std::string bytes = rewrite().text;
+  const OutputPath output{imported_, OutputKind::job, imported_};
+  check_outputs({&output, 1}, {}, Force::none);
+  write_file(imported_, bytes);
+  job.bytes = bytes;
+  saved_text_ = history_.now().text;
+}
 
 void Session::begin(const std::string& text, const fs::path& folder) {
   const Plan plan = parse_plan(text, folder);
@@ -64,6 +119,8 @@ void Session::begin(const std::string& text, const fs::path& folder) {
   file_.clear();
   file_bytes_.clear();
   imported_.clear();
+  job_.reset();
+  shown_.set_recording(std::nullopt);
   read_.clear();
   folder_ = folder;
   saved_text_ = draft.text;

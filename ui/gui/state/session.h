@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "planner/base/files.h"
+#include "planner/interop/export_into.h"
 #include "planner/interop/import.h"
 #include "ui/gui/state/candidates.h"
 #include "ui/gui/state/evaluation.h"
@@ -33,13 +35,21 @@ class Session {
   /// `wake` is called from other threads when `poll` has something to pick up.
   Session(std::function<Simulator()> load_simulator, const std::function<void()>& wake);
 
-  /// A launch script or a config opens as a new plan, which has no file yet. Both return what
-  /// reading it found, since the plan's text does not tell.
+  /// A launch script, a config, a model's files or a report opens as a new plan, which has no file
+  /// yet. Both return what reading it found, since the plan's text does not tell.
   Diagnostics open(const std::filesystem::path& file);
   Diagnostics open(const std::filesystem::path& file, const std::string& bytes,
                    const ImportOptions& options);
   /// A plan that has no file yet.
   void open_text(const std::string& text);
+  /// The picture of a script, under the plan that it has.
+  void open_recorded(const std::shared_ptr<const report::Picture>& picture);
+  /// The launch script or config that was opened. Empty for anything else.
+  [[nodiscard]] std::filesystem::path job_file() const { return job_ ? imported_ : ""; }
+  /// That file as `export --into` would write it, with the layout on screen.
+  [[nodiscard]] Rewrite rewrite() const;
+  /// Refuses if the file has changed since it was opened, or is read-only.
+  void save_into_job();
   /// Refuses a text that would not open again, and a file that holds anything but a plan.
   void save(const std::filesystem::path& file);
   /// Whether `file` holds anything but what `open` last read from it or `save` wrote to it.
@@ -96,7 +106,14 @@ class Session {
     Layout layout;
   };
 
+  struct JobFile {
+    std::string bytes;
+    ImportOptions reading;
+  };
+
   [[nodiscard]] Base base() const;
+  Diagnostics begin_import(const Plan& plan, const std::filesystem::path& file,
+                           const FilesRead& read);
   void apply(const Base& base, const Changes& changes, const std::string& gesture);
   void begin(const std::string& text, const std::filesystem::path& folder);
   [[nodiscard]] std::string text_with(const Layout& layout) const;
@@ -108,7 +125,8 @@ class Session {
   std::string file_bytes_;
   std::filesystem::path imported_;           ///< The script or config that the plan was made of,
   std::vector<std::filesystem::path> read_;  ///< and every file that was read with it.
-  std::string saved_text_;                   ///< The draft as of then.
+  std::optional<JobFile> job_;
+  std::string saved_text_;  ///< The draft as of then.
   History<Draft> history_{Draft{}};
   Base before_typing_;
   std::optional<Draft> polled_;
