@@ -104,7 +104,7 @@ class Itemizer {
       if (place == peak) add_up_to_peak(invocation);
     });
     for (int32_t unit = 0; unit < std::ssize(units_); ++unit) {
-      hold(item(unit, "kept between steps"), of_unit_[unit]->costs.resident, 1);
+      hold(item(unit, kKeptBetweenSteps), of_unit_[unit]->costs.resident, 1);
       for (const Entry entry : every<Entry>()) {
         add_body({unit, entry}, in_step[unit][entry], before_peak[unit][entry]);
       }

@@ -9,6 +9,9 @@
 
 namespace meshwright {
 
+/// Stands for the op of what no op makes.
+inline constexpr const char* kKeptBetweenSteps = "kept between steps";
+
 /// What the ops of one kind cost a rank, in all its blocks of one kind.
 struct CostItem {
   std::string blocks;  ///< `layers with experts`. A bucket counts for the block that reads it.

@@ -170,7 +170,7 @@ def test_a_saved_finding_lights_its_ranks(meshwright, open_window, write_plan):
         "check", write_plan(layout={"pp": 2, "dp_shard": 2}), *flags, "--", *script, status=1
     )
     shown = open_window(report.stdout, "report.json").until(lambda frame: frame["problems"])
-    assert (shown["problems"], shown["layout"]["pp"]) == (["parity.norm"], 2)
+    assert (shown["problems"], shown["layout"]["pp"]) == (["parity.mismatch", "parity.norm"], 2)
     assert shown["lit_ranks"] > 0
 
 
@@ -180,7 +180,8 @@ def test_a_recorded_script_costs_what_explain_says(meshwright, variables, write_
     flags = ("--view", "costs", "--screenshot", "shot.png", "--log", "frames.jsonl")
     meshwright("ui", plan, *flags, *call, env=variables)
     shown = json.loads((tmp_path / "frames.jsonl").read_text().splitlines()[-1])
-    assert shown["step_time_s"] == meshwright.json("explain", plan, *call)["step_time_s"]
+    explained = json.loads(meshwright("explain", plan, "--format", "json", *call).stdout)
+    assert shown["step_time_s"] == explained["step_time_s"]
     assert "cost.compute" in shown["widgets"]
 
 

@@ -121,9 +121,9 @@ TEST_CASE("scaling has the days and the cost on each size that can run the job")
 }
 
 TEST_CASE("more requests at once are served at a higher rate, and each more slowly") {
-  const Scaling scaling = scaling_of(picture_of(
-      parse_plan("model: llama3-8b\ncluster: {gpu: h100, gpus: 2}\nlayout: {tp: 2}\n"
-                 "workload: {kind: generate, seq_len: 1024, output_len: 256, global_batch: 24}")));
+  const Scaling scaling = scaling_of(picture_of(parse_plan(
+      "model: llama3-8b\ncluster: {gpu: h100, gpus: 2}\nlayout: {tp: 2}\nframework: vllm\n"
+      "workload: {kind: generate, seq_len: 1024, output_len: 256, global_batch: 24}")));
   const Curve& curve = scaling.curves.at(0);
   REQUIRE(curve.x.size() > 6);
   CHECK(std::ranges::is_sorted(curve.x));

@@ -55,7 +55,7 @@ std::string time_text(const Explanation& explanation) {
   for (const Traffic& traffic : explanation.traffic) {
     const double exposed = explanation.exposed(traffic.group);
     if (std::max(exposed, traffic.seconds) < nil) continue;
-    Row& row = add(fmt::format("waiting for {}", explanation.name(traffic.group)), exposed);
+    Row& row = add(waiting_for(explanation.name(traffic.group)), exposed);
     if (exposed < nil) row = {row.front(), "hidden", ""};
     row.insert(row.end(), {fmt::to_string(traffic.members), std::string(name_of(traffic.farthest)),
                            bytes(traffic.bytes), seconds(traffic.seconds)});

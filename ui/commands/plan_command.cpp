@@ -61,7 +61,7 @@ std::string table_of(const Plan& plan, const std::vector<RankedLayout>& layouts,
 }
 
 std::string part_name(const Saving& saving) {
-  if (saving.part == Saving::waiting) return fmt::format("waiting for {}", name_of(saving.group));
+  if (saving.part == Saving::waiting) return waiting_for(name_of(saving.group));
   return saving.part == Saving::compute ? "compute" : "bubble";
 }
 

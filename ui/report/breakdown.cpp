@@ -43,8 +43,7 @@ Rgb color_of(Group group) {
 std::vector<Slice> slices_of(const StepTime& time) {
   std::vector<Slice> slices{{"compute", time.compute, kBlue}};
   for (const Group group : every<Group>()) {
-    slices.push_back(
-        {fmt::format("waiting for {}", name_of(group)), time.exposed[group], color_of(group)});
+    slices.push_back({cli::waiting_for(name_of(group)), time.exposed[group], color_of(group)});
   }
   slices.push_back({"pipeline bubble", time.bubble, kGrey});
   return without_empty(std::move(slices), time.step);
@@ -53,7 +52,7 @@ std::vector<Slice> slices_of(const StepTime& time) {
 std::vector<Slice> time_slices(const Explanation& explanation) {
   std::vector<Slice> slices = slices_of(explanation.cost.time);
   for (const auto& [group, further] : explanation.further_groups) {
-    slices.push_back({"waiting for " + further.name, further.exposed, color_of(group)});
+    slices.push_back({cli::waiting_for(further.name), further.exposed, color_of(group)});
   }
   return without_empty(std::move(slices), explanation.cost.time.step);
 }
@@ -104,6 +103,7 @@ bool is_slow_link(std::string_view cell) {
 std::vector<std::vector<std::string>> traffic_rows(const Explanation& explanation) {
   std::vector<cli::Row> rows{{"group", "ranks", "link", "sent", "busy", "exposed"}};
   for (const Traffic& traffic : explanation.traffic) {
+    if (traffic.seconds < cli::kNilShare * explanation.cost.time.step) continue;
     rows.push_back({std::string(explanation.name(traffic.group)), format_count(traffic.members),
                     std::string(name_of(traffic.farthest)), cli::bytes(traffic.bytes),
                     cli::seconds(traffic.seconds),

@@ -94,8 +94,17 @@ CostTrees cost_trees(const Job& job, const Cluster& cluster, const Explanation& 
   if (!cost.memory.part.empty()) items.clear();
   for (const Use use : every<Use>()) {
     CostNode& top = child_of(trees.memory, name_of(use), kUseColors[use]);
-    for (const CostItem& item : items)
-      add_below(top, {item.blocks, item.op}, item.held[use], top.color);
+    for (const CostItem& item : items) {
+      // Only of activations does the op that makes them say what they are.
+      if (use == Use::activations) {
+        add_below(top, {item.blocks, item.op}, item.held[use], top.color);
+      } else if (use == Use::weights) {
+        add_below(top, {item.blocks, item.op == kKeptBetweenSteps ? item.op : "working copies"},
+                  item.held[use], top.color);
+      } else {
+        add_below(top, {item.blocks}, item.held[use], top.color);
+      }
+    }
   }
   return settled(std::move(trees));
 }
@@ -105,7 +114,9 @@ CostTrees cost_trees(const ScriptReport& script, const Timeline& timeline) {
   CostNode& compute = child_of(trees.time, "compute", kBlue);
   for (const OpSpan& op : timeline.stages.at(script.explanation.cost.time.stage).ops) {
     if (op.stream != name_of(Stream::compute) || op.name == "launch") continue;
-    add_below(compute, {op.name}, op.end - op.begin, kBlue);
+    CostNode& kind = child_of(compute, kKernelNames[op.kind], kKernelColors[op.kind]);
+    kind.value += op.end - op.begin;
+    add_below(kind, {op.name}, op.end - op.begin, kind.color);
   }
   for (const Use use : every<Use>()) {
     add_lines(child_of(trees.memory, name_of(use), kUseColors[use]), use, script.lines);

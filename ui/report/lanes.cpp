@@ -91,7 +91,7 @@ void append(Lane& lane, const TraceSpan& span, Rgb color) {
 Lane block_lane(const StageTimeline& stage) {
   Lane lane{"layers"};
   for (const TraceSpan& block : stage.blocks) {
-    append(lane, block, mix(kPear, 0xFFFFFF, lane.bars.size() % 2 == 0 ? 0.2 : 0.55));
+    append(lane, block, mix(kPear, 0xFFFFFF, 0.4));
   }
   return lane;
 }
@@ -129,8 +129,6 @@ std::vector<Slice> stream_legend(const StageTimeline& stage) {
     if (std::ranges::count(stage.ops, kind, &OpSpan::kind) == 0) continue;
     legend.push_back({std::string(kKernelNames[kind]), 0, kKernelColors[kind]});
   }
-  // All ops of a recorded script are of the last kind.
-  if (legend.size() == 1) legend.front().name = "compute";
   if (std::ranges::count(stage.ops, "launch", &OpSpan::name) > 0)
     legend.push_back({"host", 0, kOrange});
   legend.insert(legend.end(), {{"exposed", 0, kAlarm}, {"communication", 0, kMint}});
@@ -149,14 +147,17 @@ std::vector<Run> runs_of(const Lane& lane, double from, double to, double resolu
   auto bar = std::ranges::upper_bound(lane.bars, from, {}, &Bar::end);
   while (bar != lane.bars.end() && bar->begin < to) {
     const auto first = bar;
-    double busy = 0;
-    const Bar* longest = &*bar;
+    Run& run = runs.emplace_back();
     do {
-      busy += bar->end - bar->begin;
-      if (bar->end - bar->begin > longest->end - longest->begin) longest = &*bar;
+      auto same =
+          std::ranges::lower_bound(run.by_color, bar->color, {}, &std::pair<Rgb, double>::first);
+      if (same == run.by_color.end() || same->first != bar->color)
+        same = run.by_color.emplace(same, bar->color, 0);
+      same->second += bar->end - bar->begin;
+      run.busy += bar->end - bar->begin;
       ++bar;
     } while (bar != lane.bars.end() && bar->end <= first->begin + resolution);
-    runs.push_back({{first, bar}, busy, longest});
+    run.bars = {first, bar};
   }
   return runs;
 }

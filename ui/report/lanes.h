@@ -2,7 +2,10 @@
 
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
+
+#include <boost/container/small_vector.hpp>
 
 #include "planner/cost/timeline.h"
 #include "ui/report/breakdown.h"
@@ -48,7 +51,8 @@ std::string detail_note(const Timeline& timeline, const Layout& layout);
 struct Run {
   std::span<const Bar> bars;
   double busy = 0;  ///< The seconds that they cover.
-  const Bar* longest = nullptr;
+  /// Those seconds by colour, in the order of the colours' values, so that neighbours stack alike.
+  boost::container::small_vector<std::pair<Rgb, double>, 6> by_color;
 
   [[nodiscard]] double begin() const { return bars.front().begin; }
   [[nodiscard]] double end() const { return bars.back().end; }

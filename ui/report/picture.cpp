@@ -100,12 +100,11 @@ Timeline timeline_of(const Picture& picture) {
 
 std::string job_name(const Picture& picture) {
   const Plan& plan = picture.plan;
-  return fmt::format("{} on {} × {}",
-                     plan.model               ? cli::printable(plan.model->name)
-                     : picture.script.empty() ? "A job"
-                                              : cli::printable(picture.script),
-                     format_count(plan.cluster ? plan.cluster->gpus : picture.cluster.gpus),
-                     plan.cluster ? cli::printable(plan.cluster->gpu.name) : "GPU");
+  const std::string name = cli::printable(plan.model ? plan.model->name : picture.script);
+  return fmt::format("{} on {}", name.empty() ? "A job" : name,
+                     plan.cluster ? fmt::format("{} × {}", format_count(plan.cluster->gpus),
+                                                cli::printable(plan.cluster->gpu.name))
+                                  : format_count(picture.cluster.gpus, "GPU"));
 }
 
 std::vector<Group> distinct_groups(const Picture& picture) {

@@ -83,8 +83,8 @@ Scaling by_gpus(const Plan& plan, const std::stop_token& stop) {
 
 Scaling by_requests(const Picture& picture, const std::stop_token& stop) {
   Scaling scaling{"This layout, under fewer and more requests at once.",
-                  {{"ms for each further token", "tokens a second a GPU"}},
-                  {{"requests", "each further token", "tokens/s/GPU", "first token", "memory"}}};
+                  {{"ms for each further token", "tokens/s/GPU"}},
+                  {{"requests", "each token", "tokens/s/GPU", "first token", "memory"}}};
   const int64_t own = picture.plan.workload.global_batch;
   const int64_t most = picture.explanation.value().cost.serving.value().max_requests;
   const int64_t fewest = picture.layout.dp() * picture.layout.pp();

@@ -95,6 +95,10 @@ std::string bytes(double value) { return format_quantity(value, Dimension::bytes
 std::string seconds(double value) { return format_quantity(value, Dimension::seconds); }
 std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
 
+std::string waiting_for(std::string_view group) {
+  return fmt::format("waiting for {}", group == name_of(Group::host) ? "offload" : group);
+}
+
 std::string_view verdict_words(Verdict verdict) {
   return verdict == Verdict::fits    ? "fits"
          : verdict == Verdict::tight ? "is TIGHT"

@@ -28,6 +28,9 @@ std::string bytes(double value);
 std::string seconds(double value);
 std::string percent(double share);
 
+/// Of a group. That of `host` is the copies of offload, and not a wait for launches.
+std::string waiting_for(std::string_view group);
+
 /// They follow "so it".
 std::string_view verdict_words(Verdict verdict);
 /// `70.6 B`, `1.21 M`.

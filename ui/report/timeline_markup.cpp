@@ -49,10 +49,10 @@ std::string lane_markup(const Lane& lane, double step, std::string_view style) {
   std::map<Rgb, std::string> paths;
   std::string shapes;
   for (const Run& run : runs) {
-    const Bar& bar = *run.longest;
+    const Bar& bar = run.bars.front();
     const std::string path = outline_of(run.begin() * scale, run.busy * scale);
     if (runs.size() > kMostTooltips || run.bars.size() > 1) {
-      paths[bar.color] += path;
+      paths[std::ranges::max(run.by_color, {}, &std::pair<Rgb, double>::second).first] += path;
     } else {
       shapes += fmt::format(R"(<path fill="#{:06x}" d="{}"><title>{}, {}</title></path>)",
                             bar.color, path, escaped(bar.detail), cli::seconds(run.busy));

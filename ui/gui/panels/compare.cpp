@@ -205,7 +205,7 @@ void draw_compare(Ui& ui) {
   tooltip("Shows what `meshwright run -o` measured beside what was predicted.");
   ImGui::SameLine();
   if (ui.runs.empty()) {
-    elided(
+    paragraph(
         "Pin a layout to keep it here while you try others. Percentages are against the first "
         "column.",
         ui.theme().faint);

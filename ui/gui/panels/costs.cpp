@@ -6,11 +6,12 @@
 #include "planner/cost/cached/time_range.h"
 #include "ui/gui/panels/panels.h"
 #include "ui/gui/widgets.h"
-#include "ui/report/glossary.h"
 #include "ui/report/text.h"
 
 namespace meshwright::gui {
 namespace {
+
+bool has_bars() { return ImGui::GetWindowWidth() > em(25); }
 
 /// One row. A click selects it, and a double click fills the view with it.
 bool draw_row(Ui& ui, TreePanel& panel, const report::CostNode& node, const report::CostPath& path,
@@ -29,12 +30,12 @@ bool draw_row(Ui& ui, TreePanel& panel, const report::CostNode& node, const repo
     if (zooms) panel.top = path;
     panel.selected = zooms || panel.selected == path ? std::nullopt : std::optional(path);
   }
-  const std::string_view meaning = report::meaning_of(node.name);
-  tooltip(meaning.empty() ? node.name : meaning);
+  explain_term(node.name);
   ImGui::SameLine(0, 0);
-  elided(node.name, ui.theme().text);
-  ImGui::TableNextColumn();
-  stacked_bar(ui, {static_cast<const report::Slice*>(&node), 1}, whole, panel.dimension);
+  paragraph(node.name, ui.theme().text);
+  if (ImGui::TableNextColumn()) {
+    stacked_bar(ui, {static_cast<const report::Slice*>(&node), 1}, whole, panel.dimension);
+  }
   ImGui::TableNextColumn();
   text_right(format_quantity(node.value, panel.dimension), ui.theme().text);
   ImGui::TableNextColumn();
@@ -42,13 +43,16 @@ bool draw_row(Ui& ui, TreePanel& panel, const report::CostNode& node, const repo
   return is_open;
 }
 
-/// The largest of them starts open.
+/// The largest of them that has children starts open.
 void draw_children(Ui& ui, TreePanel& panel, const report::CostNode& node, report::CostPath path,
                    double whole) {
   path.emplace_back();
+  const auto first = std::ranges::find(node.children, false,
+                                       [](const auto& each) { return each.children.empty(); });
   for (const report::CostNode& child : node.children) {
     path.back() = child.name;
-    const bool starts_open = &child == node.children.data() && path.size() <= panel.top.size() + 2;
+    const bool starts_open =
+        &child == std::to_address(first) && path.size() <= panel.top.size() + 2;
     if (draw_row(ui, panel, child, path, whole, starts_open)) {
       draw_children(ui, panel, child, path, whole);
       ImGui::TreePop();
@@ -68,7 +72,9 @@ void draw_tree(Ui& ui, TreePanel& panel, const report::CostNode& root) {
   }
   if (!ImGui::BeginTable("tree", 4)) return;
   ImGui::TableSetupColumn("", ImGuiTableColumnFlags_WidthStretch, 4);
-  ImGui::TableSetupColumn("", ImGuiTableColumnFlags_WidthStretch, 1);
+  ImGui::TableSetupColumn(
+      "", has_bars() ? ImGuiTableColumnFlags_WidthStretch : ImGuiTableColumnFlags_Disabled,
+      has_bars() ? 1 : 0);
   ImGui::TableSetupColumn("", ImGuiTableColumnFlags_WidthFixed, em(4));
   ImGui::TableSetupColumn("", ImGuiTableColumnFlags_WidthFixed, em(3));
   ImGui::PushStyleVar(ImGuiStyleVar_IndentSpacing, em(0.8F));
@@ -144,6 +150,7 @@ void draw_memory(Ui& ui, TreePanel& panel, const report::Picture& picture) {
   if (!worst.part.empty())
     paragraph(fmt::format("The peak is while {} runs.", worst.part), ui.theme().faint);
   draw_tree(ui, panel, picture.trees.memory);
+  draw_model_parts(ui, picture.plan, explanation);
   if (!has_stages) return;
 
   heading(ui, "Each stage at its peak");
@@ -178,10 +185,7 @@ void draw_costs(Ui& ui, CostsPanel& panel) {
   };
   const ImVec2 room = ImGui::GetContentRegionAvail() - ImVec2(0, em(1.3F));
   ImGui::BeginChild("time", {0.5F * room.x, room.y});
-  half(panel.time, panel.memory, [&](TreePanel& own) {
-    draw_time(ui, own, picture);
-    draw_model_parts(ui, picture.plan, picture.explanation.value());
-  });
+  half(panel.time, panel.memory, [&](TreePanel& own) { draw_time(ui, own, picture); });
   ImGui::EndChild();
   ImGui::SameLine(0, em(1));
   ImGui::BeginChild("memory", {0, room.y});

@@ -107,7 +107,8 @@ void draw_facts(Ui& ui, MeshPanel& panel, Rank rank) {
 
 void draw_key(Ui& ui, MeshPanel& panel) {
   ImGui::PushStyleVarY(ImGuiStyleVar_FramePadding, 0);
-  heading(ui, "Colour by");
+  if (panel.colorings.front().kind != report::Coloring::members || panel.picture->explanation)
+    heading(ui, "Colour by");
   for (const report::Coloring& coloring : panel.colorings) {
     if (coloring.kind != report::Coloring::members) draw_choice(ui, panel, coloring);
   }

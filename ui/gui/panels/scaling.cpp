@@ -85,16 +85,19 @@ void draw_scaling(Ui& ui) {
   if (!outcome->value) return;
   const report::Scaling& scaling = *outcome->value;
   const ScopedFont font(nullptr, kSmallText);
-  paragraph(fmt::format("{} The ring is this plan's. {}", scaling.caption, scaling.note),
-            ui.theme().faint);
+  paragraph(
+      fmt::format("{} The ring marks the plan's own number. {}", scaling.caption, scaling.note),
+      ui.theme().faint);
   if (scaling.rows.size() == 1) return;
   const ImVec2 room = ImGui::GetContentRegionAvail();
-  const float height =
-      std::max(em(11), room.y - em(1.7F) * static_cast<float>(scaling.rows.size()));
+  const bool is_alone = scaling.curves.size() == 1;
+  const float below = is_alone ? 0 : em(1.7F) * static_cast<float>(scaling.rows.size());
   for (const report::Curve& curve : scaling.curves) {
     if (&curve != scaling.curves.data()) ImGui::SameLine(0, 0);
-    plot_curve(ui, scaling, curve, {room.x / static_cast<float>(scaling.curves.size()), height});
+    plot_curve(ui, scaling, curve,
+               {(is_alone ? 0.4F : 0.5F) * room.x, std::max(em(11), room.y - below)});
   }
+  if (is_alone) ImGui::SameLine();
   draw_points(ui, scaling);
 }
 

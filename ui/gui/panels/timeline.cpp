@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include <fmt/format.h>
 #include <implot.h>
@@ -55,7 +56,7 @@ void set_up_time_axis(const Ui& ui, TimelinePanel& panel, bool is_labelled) {
   ImPlot::SetupAxisFormat(ImAxis_X1, format_seconds);
   // ImPlot's own ticks are too close for labels with a unit.
   const double pitch = report::tick_pitch(panel.to - panel.from);
-  if (const double first = std::ceil(panel.from / pitch), last = std::floor(panel.to / pitch);
+  if (const double first = std::ceil(panel.from / pitch), last = std::floor(panel.to / pitch - 0.2);
       last > first) {
     ImPlot::SetupAxisTicks(ImAxis_X1, first * pitch, last * pitch,
                            static_cast<int>(last - first) + 1);
@@ -70,7 +71,8 @@ void describe(const report::Run& run) {
                     cli::seconds(run.begin()).c_str());
 }
 
-/// Merged bars are as tall as they are dense, so that rare waits do not look like a long one.
+/// Merged bars are as tall as they are dense, so that rare waits do not look like a long one. Their
+/// colours are stacked by their shares.
 void draw_lane(const report::Lane& lane, float top, float bottom, bool fades) {
   ImDrawList& list = *ImPlot::GetPlotDrawList();
   const ImPlotRange time = ImPlot::GetPlotLimits().X;
@@ -80,13 +82,17 @@ void draw_lane(const report::Lane& lane, float top, float bottom, bool fades) {
     return left + static_cast<float>((std::clamp(seconds, time.Min, time.Max) - time.Min) / pixel);
   };
   for (const report::Run& run : report::runs_of(lane, time.Min, time.Max, kMergedPixels * pixel)) {
-    const report::Bar& bar = *run.longest;
+    const report::Bar& bar = run.bars.front();
     const auto density = static_cast<float>(run.busy / std::max(run.end() - run.begin(), pixel));
     const ImVec2 low{std::floor(x_of(run.begin())),
                      bottom - std::max(2.0F, (bottom - top) * density)};
     const float width = std::max(1.0F, std::floor(x_of(run.end())) - low.x);
     const ImVec2 high{low.x + width - (run.bars.size() == 1 && width > 5 ? 1 : 0), bottom};
-    list.AddRectFilled(low, high, packed(bar.color, fades ? 0.18F : 1));
+    for (float y = high.y; const auto& [color, seconds] : run.by_color) {
+      const float next = y - (high.y - low.y) * static_cast<float>(seconds / run.busy);
+      list.AddRectFilled({low.x, next}, {high.x, std::exchange(y, next)},
+                         packed(color, fades ? 0.18F : 1));
+    }
     if (fades) continue;
     if (run.bars.size() == 1 && width > em(1) && bottom - top >= em(0.85F) &&
         width > width_of(bar.label) + 2) {
@@ -173,15 +179,16 @@ void plot_memory(Ui& ui, TimelinePanel& panel, const Memory& peak) {
     return;
   set_up_time_axis(ui, panel, true);
   ImPlot::SetupAxis(ImAxis_Y1, nullptr, kFixedAxis);
-  ImPlot::SetupAxisFormat(ImAxis_Y1, "%g GiB");
-  ImPlot::SetupAxisLimits(ImAxis_Y1, 0, 1.15 * peak.allocated / kGiB, ImPlotCond_Always);
+  const double unit = peak.allocated > kGiB ? kGiB : kGiB / 1024;
+  ImPlot::SetupAxisFormat(ImAxis_Y1, unit == kGiB ? "%g GiB" : "%g MiB");
+  ImPlot::SetupAxisLimits(ImAxis_Y1, 0, 1.15 * peak.allocated / unit, ImPlotCond_Always);
   const ImPlotRange time = ImPlot::GetPlotLimits().X;
   const int64_t steps = std::max(1L, std::lround(ImPlot::GetPlotSize().x));
   const auto peaks =
       report::peaks_of(panel.lanes->timeline.stages[panel.stage].memory, time.Min, time.Max, steps);
   ImPlot::PushPlotClipRect();
   const float base = ImPlot::PlotToPixels(0, 0).y;
-  const float per_gib = ImPlot::PlotToPixels(0, 1).y - base;
+  const float per_unit = ImPlot::PlotToPixels(0, 1).y - base;
   float x = ImPlot::GetPlotPos().x;
   for (const MemoryPoint& point : peaks) {
     float y = base;
@@ -189,7 +196,7 @@ void plot_memory(Ui& ui, TimelinePanel& panel, const Memory& peak) {
     const bool is_hovered =
         ImPlot::IsPlotHovered() && std::floor(ImGui::GetMousePos().x) == std::floor(x);
     for (const Use use : every<Use>()) {
-      const float top = y + per_gib * static_cast<float>(point.by_use[use] / kGiB);
+      const float top = y + per_unit * static_cast<float>(point.by_use[use] / unit);
       ImPlot::GetPlotDrawList()->AddRectFilled({x, top}, {x + 1, y},
                                                packed(report::kUseColors[use]));
       y = top;
@@ -201,7 +208,7 @@ void plot_memory(Ui& ui, TimelinePanel& panel, const Memory& peak) {
     }
     ++x;
   }
-  const float limit = base + per_gib * static_cast<float>(peak.available / kGiB);
+  const float limit = base + per_unit * static_cast<float>(peak.available / unit);
   ImPlot::GetPlotDrawList()->AddLine({ImPlot::GetPlotPos().x, limit}, {x, limit},
                                      packed(ui.theme().error));
   ImPlot::PopPlotClipRect();

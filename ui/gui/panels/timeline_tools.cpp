@@ -61,9 +61,7 @@ void draw_timeline_tools(Ui& ui, TimelinePanel& panel) {
   ImGui::SameLine();
   const bool has_totals = panel.selection || !panel.search.empty();
   ui.timeline_totals = has_totals ? totals_text(panel) : "";
-  paragraph(has_totals
-                ? ui.timeline_totals
-                : "Scroll to zoom, drag to pan. Drag with the right button to add up a span.",
+  paragraph(has_totals ? ui.timeline_totals : "Scroll to zoom. Right-drag to add up a span.",
             has_totals ? ui.theme().text : ui.theme().faint);
 }
 

@@ -45,6 +45,12 @@ void tab(Ui& ui, const char* label, bool is_wanted, Draw draw) {
 }
 
 void draw_editors(Ui& ui, Workspace& workspace) {
+  if (const Evaluation& shown = ui.session.shown(); shown.is_recorded()) {
+    paragraph("This was recorded under the plan below. To try another, record it again.",
+              ui.theme().faint);
+    const ScopedFont font(ui.fonts.mono);
+    return paragraph(shown.text(), ui.theme().text);
+  }
   if (!ImGui::BeginTabBar("editors")) return;
   tab(ui, "Job", false, [&] { draw_job(ui); });
   tab(ui, "Layout", ImGui::IsWindowAppearing(), [&] { draw_layout(ui, workspace.layout); });

@@ -16,7 +16,8 @@ constexpr int64_t kLargestTrace = int64_t{256} << 20;
 
 /// A trace names an op, and a predicted timeline colours it by its kind.
 report::Rgb color_of_span(const TraceSpan& span) {
-  if (span.stream != name_of(Stream::compute)) return report::kMint;
+  if (span.stream != name_of(Stream::compute) || span.name.starts_with("start "))
+    return report::kMint;
   if (span.name.starts_with(name_of(OpKind::wait))) return report::kAlarm;
   for (const OpKind kind : every<OpKind>()) {
     if (span.name == name_of(kind)) return report::kKernelColors[kernel_kind_of(kind)];

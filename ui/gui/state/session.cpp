@@ -221,6 +221,8 @@ std::string Session::text() const {
 }
 
 std::string Session::title() const {
+  const auto& picture = shown_.picture();
+  if (picture && picture->recorded) return "a recording of " + cli::printable(picture->script);
   const std::string name = !file_.empty()       ? file_.filename().string()
                            : !imported_.empty() ? "a new plan of " + imported_.filename().string()
                                                 : "example";
