@@ -145,7 +145,7 @@ void warn_of_other_order(const std::vector<LayoutRun>& runs, Diagnostics& diagno
   for (const LayoutRun& faster : runs) {
     for (const LayoutRun& slower : runs) {
       if (!faster.planned_time || !slower.planned_time ||
-          *faster.planned_time * kTie >= *slower.planned_time ||
+          faster.planned_time.value() * kTie >= slower.planned_time.value() ||
           faster.predicted.step_time <= slower.predicted.step_time) {
         continue;
       }

@@ -116,6 +116,8 @@ void run_script(const Plan& plan, const Script& script, const TrialOptions& opti
     return tasks;
   });
 
+  // While it is still worth stopping the job for them.
+  for (const Diagnostic& each : warnings) worker_group.announce("note: " + each.message);
   ScriptRunReport report;
   for (const Trial& trial : trials) {
     if (trials.size() > 1) {

@@ -3,6 +3,7 @@
 #include <set>
 #include <sstream>
 #include <thread>
+#include <tuple>
 
 #include <fmt/format.h>
 #include <sys/prctl.h>
@@ -42,7 +43,7 @@ class LaunchShell {
     for (const int signal : {SIGTERM, SIGKILL}) {
       if (has_ended_within(0)) return;
       kill(-pid_, signal);
-      has_ended_within(kLauncherEndsIn);
+      std::ignore = has_ended_within(kLauncherEndsIn);
     }
   }
 
@@ -62,7 +63,7 @@ class LaunchShell {
   bool has_ranks = false;
 
  private:
-  bool has_ended_within(double seconds) const {
+  [[nodiscard]] bool has_ended_within(double seconds) const {
     for (const auto start = Clock::now(); pid_ > 0;) {
       const pid_t ended = waitpid(-pid_, nullptr, WNOHANG);
       if (ended < 0) break;

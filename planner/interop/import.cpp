@@ -1,6 +1,7 @@
 #include "planner/interop/import.h"
 
 #include <algorithm>
+#include <cctype>
 #include <filesystem>
 #include <iterator>
 #include <map>
@@ -230,6 +231,13 @@ Facts read_given(std::span<const std::string> assignments) {
     } catch (const Failure&) {
       fault.message = fmt::format("the value in {} is not valid YAML", quote(assignment));
       fault.help = "close its brackets, or put it in quotes";
+      throw Failure(fault);
+    }
+    if (key == "cluster.gpus" &&
+        std::isalpha(static_cast<unsigned char>(assignment[sign + 1])) != 0 &&
+        !given[key].is_null()) {
+      fault.message = fmt::format("{} gives no number of GPUs", quote(assignment));
+      fault.help = "the kind of GPU is `cluster.gpu`";
       throw Failure(fault);
     }
   }

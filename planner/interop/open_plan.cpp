@@ -99,6 +99,11 @@ Plan read_with_changes(const std::string& text, const std::filesystem::path& fol
   const auto relocate = [&](Diagnostics& diagnostics) {
     for (Diagnostic& each : diagnostics) each.line = 0;
     locate(diagnostics, lines);
+    for (Diagnostic& each : diagnostics) {
+      if (!given.contains(each.key) && !given.contains(each.key + ".from")) continue;
+      each.line = 0;
+      each.message += ", as given with `--set`";
+    }
   };
   try {
     Plan plan = parse_plan(YAML::Dump(document) + "\n", folder);

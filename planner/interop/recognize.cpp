@@ -204,10 +204,12 @@ Match recognize(const std::string& text, const std::filesystem::path& file,
   }
   if (first_failure) throw Failure(first_failure->diagnostics());
   if (!match) {
-    throw Failure(Diagnostic{
-        .rule = "input.unrecognized",
-        .message = "this holds no launch command or config that Meshwright knows",
-        .help = fmt::format("name its framework with `--from`: {}", fmt::join(known, ", "))});
+    throw Failure(
+        Diagnostic{.rule = "input.unrecognized",
+                   .message = "this holds no launch command or config that Meshwright knows",
+                   .help = fmt::format("name its framework with `--from`: {}. To run a training "
+                                       "script, put it after a plan and `--`",
+                                       fmt::join(known, ", "))});
   }
   follow_configs(files, !from.empty(), *match);
   drop_foreign_variables(*match);

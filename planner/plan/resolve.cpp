@@ -234,9 +234,10 @@ void require_keys(const Plan& plan, Needs needs) {
         : plan.workload.generates()
             ? "workload: {kind: generate, seq_len: 1024, output_len: 256, global_batch: 32}"
             : "workload: {seq_len: 8192, global_batch: 64}";
-    diagnostics.push_back({"input.missing_key", std::string(key),
-                           fmt::format("this command needs `{}`", key),
-                           fmt::format("add it, as in `{}`", example)});
+    diagnostics.push_back(
+        {"input.missing_key", std::string(key), fmt::format("this command needs `{}`", key),
+         fmt::format("add it, as in `{}`{}", example,
+                     key == "cluster" ? ", or give `--set cluster.gpu=h100`" : "")});
   }
   throw_if_errors(diagnostics);
 }

@@ -165,7 +165,7 @@ Job shrunk(const Job& job, int64_t heads) {
 }  // namespace
 
 Job twin_of(const Job& job) {
-  const Job twin = shrunk(job, 0);
+  Job twin = shrunk(job, 0);
   if (simulation_seconds(twin) <= kSlowTwinSeconds) return twin;
   return shrunk(job, fewest_heads(job.model.backbone(), job.layout));
 }

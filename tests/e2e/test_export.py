@@ -211,3 +211,13 @@ def test_a_script_comes_back_with_a_layout_searched_anew(meshwright, examples):
     meshwright("export", "best.yaml", "--to", "slurm", "-o", "job.sbatch")
     meshwright("import", "job.sbatch", "--set", "cluster.gpu=h100", "-o", "back.yaml")
     assert layout_of(meshwright, "back.yaml") == layout_of(meshwright, "best.yaml")
+
+
+def test_an_export_that_turns_clipping_off_says_so(meshwright, write_plan):
+    def exported(**clip):
+        workload = {"seq_len": 1024, "global_batch": 8, **clip}
+        plan = write_plan(model="llama3-8b", workload=workload, layout={"dp_shard": 8})
+        return meshwright("export", plan, "--to", "transformers").stdout
+
+    assert "clipping off" in exported()
+    assert "clipping off" not in exported(clip_norm=0.5)

@@ -140,6 +140,18 @@ def test_sizes_that_contradict_fail_all_but_a_search_for_another_layout(meshwrig
     assert meshwright.json("plan", script, "--set=cluster.gpu=h100", "--ignore-layout")["plans"]
 
 
+def test_a_fault_in_set_is_not_put_down_to_the_file(meshwright, write_plan, examples):
+    plan = write_plan(model="llama3-8b", workload={"seq_len": 16, "global_batch": 1})
+    for given in ("workload.seqlen=16", "model=lama"):
+        (found,) = meshwright.json("ranks", plan, "--set", given, status=2)["diagnostics"]
+        assert found["line"] is None
+        assert "`--set`" in found["message"]
+    slip = meshwright(
+        "explain", examples / "megatron-launch.sh", "--set", "cluster.gpus=h100", status=2
+    )
+    assert "`cluster.gpu`" in slip.stderr
+
+
 def test_set_changes_a_plan_file_and_keeps_its_lines(meshwright, write):
     plan = write("a.yaml", "model: llama3-8b\n\n\nlayout:\n  <<: {dp: 2}\n  tp: 3\n")
     assert meshwright.faults("check", plan, "--set", "layout.pp=2", status=1)[0][1] == 6

@@ -23,7 +23,8 @@ PAGES = [
 VARYING = re.compile(r"(?<= in )[\d.]+ m?s$|(?<=largest difference )[\d.e+-]+", re.M)
 FIGURE = re.compile(r"[\d.,]*\d(e-\d+)?( ([mu]?s|[KMG]?i?B|k)\b)?")
 PROGRESS = re.compile(
-    r"^(\[\d+ s\] |step \d+ of \d+: |starting |searching |layout \d+ of |trained step ).*\n", re.M
+    r"^(\[\d+ s\] |step \d+ of \d+: |note: |starting |searching |layout \d+ of |trained step ).*\n",
+    re.M,
 )
 
 

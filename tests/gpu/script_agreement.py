@@ -1,4 +1,4 @@
-"""Holds what `check` or `explain` said of a script against its real run. Status 1 if they differ."""
+"""Holds what `check` or `explain` said of a script against its real run."""
 
 import argparse
 import json

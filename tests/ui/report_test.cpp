@@ -105,7 +105,7 @@ TEST_CASE("a search of the timeline finds an op in every layer, and a span adds 
   const Bar& first = found.front().bars.front();
   CHECK(between(0, (first.begin + first.end) / 2).seconds ==
         Catch::Approx((first.end - first.begin) / 2));
-  CHECK(std::ranges::count(block_lane(stage).bars, "layer 16", &Bar::label) == 2 * 4);
+  CHECK(std::ranges::count(block_lane(stage).bars, "layer 16", &Bar::label) == 8);
 }
 
 TEST_CASE("scaling has the days and the cost on each size that can run the job") {

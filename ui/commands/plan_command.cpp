@@ -65,17 +65,20 @@ std::string part_name(const Saving& saving) {
   return saving.part == Saving::compute ? "compute" : "bubble";
 }
 
-/// The largest gain and the largest loss are enough to tell two layouts apart.
+/// Parts under a fifth of the largest do not help to tell two layouts apart.
 std::string margin_text(const StepTime& first, const StepTime& second) {
-  const std::vector<Saving> savings = savings_of(first, second);
   if (second.step == first.step) return "1 and 2 take the same time.\n";
-  const Saving& loss = savings.back();
-  const bool loses = -loss.seconds > kNilShare * first.step;
-  return fmt::format(
-      "1 beats 2 by {} ({}): it spends {} less on {}{}.\n", seconds(second.step - first.step),
-      percent(1 - first.step / second.step), seconds(savings.front().seconds),
-      part_name(savings.front()),
-      loses ? fmt::format(", and {} more on {}", seconds(-loss.seconds), part_name(loss)) : "");
+  const std::vector<Saving> savings = savings_of(first, second);
+  const double least = std::max(savings.front().seconds, -savings.back().seconds) / 5;
+  std::vector<std::string> parts;
+  for (const Saving& each : savings) {
+    if (std::abs(each.seconds) < least) continue;
+    parts.push_back(fmt::format("{} {} on {}", seconds(std::abs(each.seconds)),
+                                each.seconds > 0 ? "less" : "more", part_name(each)));
+  }
+  return fmt::format("1 beats 2 by {} a step ({}): it spends {}.\n",
+                     seconds(second.step - first.step), percent(1 - first.step / second.step),
+                     fmt::join(parts, ", "));
 }
 
 /// Of pipelines, whose other parts may decide.
@@ -136,10 +139,16 @@ std::string text_of(const Plan& plan, const Ranking& ranking) {
       "{}\n{}\n",
       describe_job(plan.model.value(), plan.workload, plan.cluster, plan.runtime.matmul_dtype),
       table_of(plan, layouts, true));
-  if (ranking.front.size() > 1) {
-    text += fmt::format("The fastest in less memory:\n{}\n",
-                        table_of(plan, {ranking.front.begin() + 1, ranking.front.end()}, false));
-  }
+  std::vector<RankedLayout> smaller = ranking.front;
+  std::erase_if(smaller, [&](const RankedLayout& each) {
+    return std::ranges::any_of(layouts, [&](const RankedLayout& listed) {
+      return describe_layout(listed.layout) == describe_layout(each.layout);
+    });
+  });
+  if (!smaller.empty())
+    text += fmt::format("The fastest in less memory:\n{}\n", table_of(plan, smaller, false));
+  if (const auto& runs = plan.cluster.value().measured; runs && !runs->empty())
+    text += "The times are corrected by the runs under `measured`.\n";
   if (layouts.size() > 1) text += choice_text(layouts[0], layouts[1], steps);
   text += error_text(plan, layouts);
   if (routes_tokens(plan.model.value()) && layouts.front().layout.ep == 1 && !plan.layout.ep &&

@@ -103,7 +103,7 @@ svg text { pointer-events: none } .place { fill: var(--faint) } .hit { fill: tra
 .curve { width: 100%; max-width: 36rem } .curve text { fill: var(--faint); font-size: 12px }
 .curve circle { fill: var(--accent) } .curve .grid { stroke: var(--node) }
 .curve polyline { fill: none; stroke: var(--accent); stroke-width: 2 }
-.wraps td:last-child { white-space: normal }
+.wraps :is(td, th):last-child { padding-left: 2rem; text-align: left; white-space: normal }
 )css";
 }
 

@@ -50,7 +50,8 @@ Scaling by_gpus(const Plan& plan, const std::stop_token& stop) {
                   {{"GPUs", time}, {"GPUs", cost}},
                   {{"GPUs", time, cost, "efficiency", "best layout"}}};
   std::vector<int64_t> without;
-  for (const Plan& sized : plans_by_size(plan)) {
+  for (Plan& sized : plans_by_size(plan)) {
+    sized.expect = {};  // Its limits are for the plan's own size.
     const int64_t gpus = sized.cluster.value().gpus;
     Ranking ranking;
     try {

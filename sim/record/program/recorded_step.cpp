@@ -69,6 +69,7 @@ class StepBuilder {
     if (kind == "wait") return order_.wait_for_work(event.at("work"), stream);
     Op op = communication(event);
     op.stream = stream_for(group_of(op));
+    op.variants[Variant::eager] = true;
     order_.start(std::move(op), event.at("work"), stream);
   }
 
@@ -79,6 +80,7 @@ class StepBuilder {
   void begin_pass(Phase phase) { next_pass_ = phase; }
 
   void run(Op op) {
+    op.variants[Variant::eager] = true;
     if (const auto phase = std::exchange(next_pass_, std::nullopt)) {
       passes_.push_back({{*phase, 0, counts_[*phase]++}, order_.appended()});
     }
