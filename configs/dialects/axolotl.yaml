@@ -16,7 +16,7 @@ settings:
   - {name: batch_size, is: micro_batch_size * num_micro_batches, without: gradient_accumulation_steps, only: read}
   - {name: max_steps, is: job.steps}
   - {name: max_grad_norm, is: workload.clip_norm}
-  - {name: max_grad_norm, value: 0, when: clips == false}
+  - {name: max_grad_norm, value: 0, when: clips == false, note: "Gradient clipping is off, since the plan has no workload.clip_norm."}
   - {name: bf16, is: workload.dtype, words: {true: bf16, false: fp32, auto: bf16}}
   - {name: bf16, value: false, when: dtype == fp16, only: write}
   - {name: [fp16, float16], value: true, sets: {workload.dtype: fp16}, without: bf16}

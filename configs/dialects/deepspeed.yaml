@@ -48,7 +48,7 @@ settings:
   - {name: fp16.enabled, value: true, sets: {workload.dtype: fp16}}
   - {name: data_types.grad_accum_dtype, value: fp32, sets: {runtime.grad_dtype: fp32}, when: [grad_dtype == fp32, dtype != fp32]}
   - {name: gradient_clipping, is: workload.clip_norm}
-  - {name: gradient_clipping, value: 0, when: clips == false}
+  - {name: gradient_clipping, value: 0, when: clips == false, note: "Gradient clipping is off, since the plan has no workload.clip_norm."}
   - note: "DeepSpeed takes the pipeline from Python: give PipelineModule the topology PipeModelDataParallelTopology(num_pp=pipeline.stages, num_mp=tp_size, num_dp=data_parallel_size), and partition_method=\"type:YourLayer\", which splits the layers evenly."
     when: pp > 1
   - note: "Checkpoint every layer in your model, as gradient_checkpointing_enable() of transformers does."

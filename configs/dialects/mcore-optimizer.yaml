@@ -1,7 +1,7 @@
 # The fields of Megatron Core's OptimizerConfig, which ms-swift takes as flags and Megatron-Bridge as keys.
 settings:
   - {name: clip_grad, is: workload.clip_norm}
-  - {name: clip_grad, value: 0, when: clips == false}
+  - {name: clip_grad, value: 0, when: clips == false, note: "Gradient clipping is off, since the plan has no workload.clip_norm."}
   - {name: optimizer, is: runtime.optimizer, words: {adam: adamw, dist_muon: muon, muon: muon}, omit: adamw}
   - {name: optimizer_cpu_offload, value: true, sets: {offload_optimizer: true}}
   - {name: main_grads_dtype, is: runtime.grad_dtype, words: {bf16: bf16, fp32: fp32, torch.bfloat16: bf16}, omit: fp32}

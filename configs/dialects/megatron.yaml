@@ -80,7 +80,7 @@ settings:
   - {name: --bf16, sets: {workload.dtype: bf16}}
   - {name: --fp16, sets: {workload.dtype: fp16}}
   - {name: --clip-grad, is: workload.clip_norm}
-  - {name: --clip-grad, value: 0, when: clips == false}
+  - {name: --clip-grad, value: 0, when: clips == false, note: "Gradient clipping is off, since the plan has no workload.clip_norm."}
   - {name: --hidden-dropout, is: workload.hidden_dropout}
   - {name: --attention-dropout, is: workload.attention_dropout}
 

@@ -50,7 +50,7 @@ settings:
   - {name: model.model_config.moe_config.top_k, is: model.top_k}
   - {name: model.model_config.moe_config.moe_intermediate_size, is: model.expert_ffn}
   - {note: Merge this into your config.}
-  - {note: Set optimizer.clip_grad to null., when: clips == false}
+  - {note: Set optimizer.clip_grad to null., when: clips == false, note: "Gradient clipping is off, since the plan has no workload.clip_norm."}
   - {note: nanotron splits the layers by its own estimate of their cost., when: pp > 1}
 defaults:
   {ring: 1, ulysses: 1, zero: 0, tp_sequence_parallel: false, schedule: gpipe, runtime.overlap_tp_backward: false,

@@ -6,7 +6,7 @@ settings:
   - {name: bf16, value: true, sets: {workload.dtype: bf16}}
   - {name: fp16, value: true, sets: {workload.dtype: fp16}}
   - {name: max_grad_norm, is: workload.clip_norm}
-  - {name: max_grad_norm, value: 0, when: clips == false}
+  - {name: max_grad_norm, value: 0, when: clips == false, note: "Gradient clipping is off, since the plan has no workload.clip_norm."}
   - name: optim
     is: runtime.optimizer_dtype
     words: {adamw_8bit: int8, adamw_bnb_8bit: int8, adamw_torch_8bit: int8, paged_adamw_8bit: int8}

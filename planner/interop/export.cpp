@@ -85,11 +85,6 @@ Export export_dialect(const Dialect& dialect, const Plan& written) {
   }
   for (const Written& each : settings) {
     if (!each.entry->note.empty()) result.notes.push_back(each.entry->note);
-    if (!plan.workload.clip_norm &&
-        std::ranges::count(each.entry->keys, "workload.clip_norm") > 0) {
-      result.notes.emplace_back(
-          "This turns gradient clipping off, since the plan has no workload.clip_norm.");
-    }
   }
   return result;
 }

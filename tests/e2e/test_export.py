@@ -219,5 +219,5 @@ def test_an_export_that_turns_clipping_off_says_so(meshwright, write_plan):
         plan = write_plan(model="llama3-8b", workload=workload, layout={"dp_shard": 8})
         return meshwright("export", plan, "--to", "transformers").stdout
 
-    assert "clipping off" in exported()
-    assert "clipping off" not in exported(clip_norm=0.5)
+    assert "clipping is off" in exported()
+    assert "clipping is off" not in exported(clip_norm=0.5)
