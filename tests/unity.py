@@ -2,6 +2,9 @@
 
 Each file must compile alone, so that it uses nothing of a neighbour's. And all files of a target
 must compile as one, so that no two of their local names clash. Only the syntax is checked.
+
+Parsing the project's headers takes half of that time. So a file starts from the largest common
+header that it really includes, precompiled.
 """
 
 import json
@@ -11,14 +14,18 @@ import shlex
 import subprocess
 import sys
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
 from tidy import clang, headers_for, precompile
 
 INCLUDED = re.compile(r'^#include "(.+)"', re.MULTILINE)
+ROOT = Path(__file__).parents[1]
+# With fewer, precompiling a header costs more than it saves.
+LEAST_USERS = 6
 
 
 def search_paths(command: str) -> list[str]:
@@ -31,10 +38,34 @@ def search_paths(command: str) -> list[str]:
     return paths
 
 
-def compiles(source: Path, command: str, folder: Path) -> bool:
-    header = folder / f"{headers_for(command)}.h.pch"
-    flags = ["-fsyntax-only", "-w", "-include-pch", str(header), *search_paths(command)]
-    return subprocess.run([*clang(), *flags, str(source)], check=False).returncode == 0
+@cache
+def headers_of(file: Path) -> frozenset[Path]:
+    """The project's own, directly or through others."""
+    direct = [ROOT / name for name in INCLUDED.findall(file.read_text()) if (ROOT / name).exists()]
+    return frozenset(direct).union(*map(headers_of, direct))
+
+
+def first_headers(sources: list[Path]) -> dict[Path, Path | None]:
+    users = Counter(header for source in sources for header in headers_of(source))
+    by_size = sorted(users, key=lambda header: (len(headers_of(header)), header), reverse=True)
+    common = [header for header in by_size if users[header] >= LEAST_USERS]
+    return {
+        source: next((header for header in common if header in headers_of(source)), None)
+        for source in sources
+    }
+
+
+def compiles(sources: list[Path], first: Path | None, command: str, folder: Path) -> bool:
+    precompiled = folder / f"{headers_for(command)}.h.pch"
+    flags = [*clang(), "-w", *search_paths(command), "-include-pch"]
+    with tempfile.TemporaryDirectory(dir=folder) as own:
+        if first and len(sources) > 1:
+            header = Path(own, "first.h")
+            header.write_text(f'#include "{first}"\n')
+            making = ["-fpch-instantiate-templates", "-xc++-header", header, "-o", f"{header}.pch"]
+            subprocess.run([*flags, precompiled, *making], check=True)
+            precompiled = Path(f"{header}.pch")
+        return subprocess.run([*flags, precompiled, "-fsyntax-only", *sources]).returncode == 0
 
 
 def main() -> None:
@@ -55,12 +86,16 @@ def main() -> None:
         list(
             pool.map(precompile, {folder / f"{headers_for(each)}.h" for each in commands.values()})
         )
-        units = []
+        batches: list[tuple[list[Path], Path | None, str]] = []
         for target, sources in targets.items():
             whole = folder / f"{target.parent.stem}.cpp"
             whole.write_text("".join(f'#include "{source}"\n' for source in sources))
-            units += [(source, commands[target]) for source in {whole, *sources}]
-        passed = list(pool.map(lambda unit: compiles(*unit, folder), units))
+            alike = defaultdict(list)
+            for source, first in first_headers(sources).items():
+                alike[first].append(source)
+            batches.append(([whole], None, commands[target]))
+            batches += [(some, first, commands[target]) for first, some in alike.items()]
+        passed = list(pool.map(lambda batch: compiles(*batch, folder), batches))
     sys.exit(0 if all(passed) else 1)
 
 

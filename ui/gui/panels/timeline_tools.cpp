@@ -2,6 +2,7 @@
 #include <utility>
 
 #include <fmt/format.h>
+#include <imgui.h>
 #include <imgui_stdlib.h>
 
 #include "ui/gui/actions.h"
