@@ -10,7 +10,7 @@ def test_every_rank_of_an_awkward_layout_equals_the_oracle(meshwright, examples)
     report = meshwright.json("check", examples / "tiny-four-ranks.yaml")
     assert report["ok"]
     assert report["diagnostics"] == []
-    assert report["skipped"] == ["placement", "memory"]
+    assert report["skipped"] == []
 
     parity = report["parity"]
     assert parity["ran"]

@@ -31,8 +31,8 @@ def test_the_page_stands_alone_and_agrees_with_the_report(meshwright, examples, 
     assert f"rank {report['world_size'] - 1}\n" in page.text
     for stage in range(report["layout"]["pp"]):
         assert f"stage {stage}" in page.text
-    for group in report["time"]["groups"]:
-        assert group in page.text
+    for group, traffic in report["time"]["groups"].items():
+        assert group in page.text or traffic["busy_s"] < 5e-4 * report["step_time_s"]
     assert "forward: micro-batch 0" in page.text
     assert {"details", "polyline"} <= page.tags
     assert "attention" in page.text

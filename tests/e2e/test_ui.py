@@ -129,6 +129,17 @@ def test_a_better_layout_is_applied_to_a_launch_script(meshwright, open_window, 
     assert meshwright.json("explain", *given)["step_time_s"] == better["step_time_s"]
 
 
+def test_a_half_typed_list_or_mapping_leaves_the_window_open(open_window):
+    window = open_window(COMPLETE)
+    window.click("YAML")
+    window.click("source")
+    window.press("ctrl+a")
+    window.type("{model: wan-tiny, workload: {video: '{'}, layout: {recompute: '['}}")
+    window.click("Job")
+    window.click("Layout")
+    assert window.until(lambda frame: frame["problems"])["edited"]
+
+
 def test_an_item_of_the_costs_offers_what_shrinks_it(open_window):
     window = open_window(COMPLETE)
     before = window.until(lambda frame: frame["layout"])

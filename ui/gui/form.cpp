@@ -21,6 +21,15 @@ std::string written_or(Ui& ui, const std::string& key, std::string_view usual) {
   return std::string(found == keys.end() ? usual : found->second);
 }
 
+/// Null for a value that only starts like a list or a mapping.
+YAML::Node parsed(const std::string& value) {
+  try {
+    return YAML::Load(value);
+  } catch (const YAML::Exception&) {
+    return {};
+  }
+}
+
 void set(Ui& ui, const std::string& key, std::string_view chosen) {
   ui.edit(change_key(ui.session.shown().keys(), key, std::string(chosen)));
 }
@@ -100,7 +109,7 @@ void choice_row(Ui& ui, const std::string& key, std::string_view usual,
 
 void parts_rows(Ui& ui, const std::string& key, std::span<const std::string_view> parts) {
   const auto mapping_in = [&](const Keys& keys) {
-    const YAML::Node written = YAML::Load(keys.contains(key) ? keys.at(key) : "");
+    const YAML::Node written = parsed(keys.contains(key) ? keys.at(key) : "");
     return written.IsMap() ? written : YAML::Load("{}");
   };
   const YAML::Node shown = mapping_in(ui.session.shown().keys());
@@ -130,7 +139,7 @@ void list_row(Ui& ui, const std::string& key, std::span<const std::string_view> 
     if (ImGui::Selectable(std::string(mode).c_str(), mode == current)) set(ui, key, mode);
   }
   ImGui::SeparatorText("or these modules");
-  auto listed = YAML::Load(current).as<std::vector<std::string>>(std::vector<std::string>{});
+  auto listed = parsed(current).as<std::vector<std::string>>(std::vector<std::string>{});
   for (const std::string_view item : items) {
     bool is_listed = std::ranges::count(listed, item) > 0;
     if (!ImGui::Checkbox(std::string(item).c_str(), &is_listed)) continue;

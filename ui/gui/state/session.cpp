@@ -99,12 +99,15 @@ void Session::save_into_job() {
                    .message = fmt::format("another program has changed `{}`", imported_.string()),
                    .help = "open it again, and pick the layout anew"});
   }
-  const std::string bytes = rewrite().text;
+  const Rewrite result = rewrite();
   const OutputPath output{imported_, OutputKind::job, imported_};
   check_outputs({&output, 1}, {}, Force::none);
-  write_file(imported_, bytes);
-  job.bytes = bytes;
-  saved_text_ = history_.now().text;
+  write_file(imported_, result.text);
+  job.bytes = result.text;
+  // An edit that the script cannot say is still in no file.
+  if (std::ranges::count(result.warnings, "mesh.export_differs", &Diagnostic::rule) == 0) {
+    saved_text_ = history_.now().text;
+  }
 }
 
 void Session::begin(const std::string& text, const fs::path& folder) {
