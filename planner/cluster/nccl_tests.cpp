@@ -18,7 +18,7 @@
 namespace meshwright {
 namespace {
 
-constexpr auto kLogHelp =
+constexpr auto kNcclLogHelp =
     "save the whole output of one of nccl-tests' programs, as all_reduce_perf";
 constexpr auto kSeveralGpusHelp =
     "run it on several GPUs: with `-g`, or under mpirun and built with MPI=1";
@@ -117,7 +117,7 @@ void place(const LogTable& table, CollectiveCurve& curve) {
   const Site site{ranks, ceil_div(ranks, std::ssize(hosts))};
   if (table.devices.rbegin()->first != ranks - 1 || ranks > limits::kRanks ||
       site.gpus_per_node > limits::kGpusPerNode || ranks % (size * stride) != 0) {
-    throw BadText(line, "the list of devices above this table is incomplete", kLogHelp);
+    throw BadText(line, "the list of devices above this table is incomplete", kNcclLogHelp);
   }
   curve.grouping.dims = {{size, stride}};
   curve.site = site;
@@ -171,7 +171,8 @@ std::optional<CollectiveKind> collective_named(std::string_view name) {
 std::vector<CollectiveCurve> parse_nccl_log(std::string_view text,
                                             std::optional<CollectiveKind> op) {
   const std::vector<LogTable> tables = tables_of(text);
-  if (tables.empty()) throw BadText(0, "it has no row of sizes, times and bandwidths", kLogHelp);
+  if (tables.empty())
+    throw BadText(0, "it has no row of sizes, times and bandwidths", kNcclLogHelp);
   std::vector<CollectiveCurve> curves;
   for (const LogTable& table : tables) {
     if (table.program.empty() && !op) {
