@@ -123,7 +123,7 @@ Tensors vector_weight_grad(const KernelCall& call) {
   for (int64_t rank = 0; rank < total.size(0); ++rank) {
     const Tensors dy = groups_of(call.in[0][rank], call.in[1], rank);
     for (int64_t i = 0; i < total.size(1); ++i)
-      total[rank][i].add_(dy[i].sum({0, 1}, false, at::kFloat));
+      total[rank][i].add_(dy[i].sum(at::IntArrayRef{0, 1}, false, at::kFloat));
   }
   return {};
 }
