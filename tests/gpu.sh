@@ -178,8 +178,10 @@ part_video() {
 }
 
 solo() {
-  local plan=$results/$1.yaml report=$results/$1-rank-$2.json
-  sed 's/^cluster: {/&profile: profile.json, /' "$here/$1.yaml" > "$plan"
+  local plan=$results/$1.yaml report=$results/$1-rank-$2.json name
+  # A profile is refused for another device than its own, and this one need not be an H100.
+  name=$(python3 -c 'import json, sys; print(json.load(sys.stdin)["device"])' <"$results/profile.json")
+  sed "s|gpu: h100|profile: profile.json, gpu: {from: h100, name: $name}|" "$here/$1.yaml" >"$plan"
   check "$1, rank $2" run --solo "$2" "${shrink[@]}" --steps 3 -o "$report" "$plan"
   # A rehearsal's twin is too small for its time to mean anything.
   [[ $device != cuda ]] || check "$1, rank $2, as predicted" python3 "$here/agreement.py" "$report"

@@ -11,5 +11,5 @@ model:
   experts: 8
   top_k: 2
   expert_ffn: 64
-  window: 16
+  sliding_window: 16
 workload: {seq_len: 64, global_batch: 8}
