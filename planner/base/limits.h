@@ -15,6 +15,7 @@ inline constexpr int64_t kMerges = 64;                  ///< Mappings that `<<` 
 inline constexpr int64_t kFaults = 50;     ///< Reading stops here: more is the wrong file.
 inline constexpr double kQuantity = 1e24;  ///< Bytes, or bytes or FLOPs a second.
 inline constexpr int64_t kExpressionTokens = 128;
+inline constexpr int64_t kJsonLevels = 500;  ///< About where yaml-cpp stops too.
 
 inline constexpr int64_t kRanks = int64_t{1} << 20;
 inline constexpr int64_t kGpusPerNode = 1024;

@@ -9,6 +9,7 @@
 #include <fmt/ranges.h>
 
 #include "planner/base/document.h"
+#include "planner/base/json_text.h"
 #include "planner/base/spelling.h"
 #include "planner/interop/facts.h"
 #include "planner/interop/importing.h"
@@ -183,7 +184,7 @@ Plan open_job(const Match& match, const std::filesystem::path& folder,
 
 /// The plan in a report of `run`, with its fastest layout. Nothing for any other text.
 std::optional<std::string> plan_of_saved_run(const std::string& text) {
-  const Facts report = Facts::parse(text, nullptr, /*allow_exceptions=*/false);
+  const auto report = parse_json<Facts>(text, /*allow_exceptions=*/false);
   if (!report.is_object() || report.value("format", Facts()) != "meshwright-run") return {};
   if (const Facts plan = report.value("plan", Facts()); plan.is_string()) {
     return plan.get<std::string>();
@@ -214,7 +215,7 @@ FileKind kind_of_input(const std::string& text, const std::filesystem::path& fil
 }
 
 bool is_model_config(const std::string& text) {
-  const auto config = interop::Facts::parse(text, nullptr, /*allow_exceptions=*/false);
+  const auto config = parse_json<interop::Facts>(text, /*allow_exceptions=*/false);
   return config.is_object() && (config.contains("model_type") || config.contains("architectures") ||
                                 config.contains("_class_name"));
 }

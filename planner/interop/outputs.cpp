@@ -13,6 +13,7 @@
 #include "planner/base/document.h"
 #include "planner/base/enum_table.h"
 #include "planner/base/files.h"
+#include "planner/base/json_text.h"
 #include "planner/interop/open_plan.h"
 #include "planner/interop/recognize.h"
 
@@ -80,7 +81,7 @@ bool holds_export(const std::string& text, const fs::path& path) {
   if (const size_t mark = text.rfind(kExportMark); mark != std::string::npos) {
     return with_export_mark(text.substr(0, mark)) == text;
   }
-  const auto json = nlohmann::ordered_json::parse(text, nullptr, false);
+  const auto json = parse_json<nlohmann::ordered_json>(text, /*allow_exceptions=*/false);
   return json.is_object() && json.dump(2) + "\n" == text &&
          import_plan(text, path.string()).unused.empty();
 }

@@ -7,6 +7,7 @@
 
 #include "planner/base/console.h"
 #include "planner/base/files.h"
+#include "planner/base/json_text.h"
 #include "planner/base/limits.h"
 #include "planner/cluster/nccl_tests.h"
 #include "planner/cluster/nvidia_smi.h"
@@ -21,7 +22,7 @@ bool is_json(std::string_view text) {
 }
 
 void add_calibration(const std::string& text, Profile& profile) {
-  Profile read = nlohmann::json::parse(text);
+  Profile read = parse_json<nlohmann::json>(text);
   if (!profile.device.empty()) {
     throw BadText(0, "it is a second result of `calibrate`", "name one, and any number of logs");
   }

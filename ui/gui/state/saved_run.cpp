@@ -7,6 +7,7 @@
 
 #include "planner/base/diagnostic.h"
 #include "planner/base/files.h"
+#include "planner/base/json_text.h"
 #include "planner/job/layout.h"
 #include "ui/report/text.h"
 
@@ -56,7 +57,7 @@ SavedRun run_of(const Json& run, const std::string& file) {
 }  // namespace
 
 bool is_saved_run(const std::string& text) {
-  const Json report = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  const auto report = parse_json<Json>(text, /*allow_exceptions=*/false);
   return report.is_object() && report.value("format", Json()) == "meshwright-run";
 }
 
@@ -64,7 +65,7 @@ std::vector<SavedRun> read_saved_runs(const std::filesystem::path& path) {
   const std::string text = read_text(path, kLargestReport);
   std::string why = "it is not marked as `meshwright-run` in version 1";
   try {
-    const Json report = Json::parse(text);
+    const auto report = parse_json<Json>(text);
     if (report.value("format", "") == "meshwright-run" && report.at("version") == 1) {
       const std::string file = path.filename().string();
       if (!report.contains("runs")) return {run_of(report, file)};

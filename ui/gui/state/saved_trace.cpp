@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "planner/base/files.h"
+#include "planner/base/json_text.h"
 #include "ui/report/text.h"
 
 namespace meshwright::gui {
@@ -55,7 +56,7 @@ SavedTrace read_saved_trace(const std::filesystem::path& path) {
   const std::string text = read_text(path, kLargestTrace);
   std::string why = "Meshwright did not write it, or it has no ops";
   try {
-    const auto file = nlohmann::json::parse(text);
+    const auto file = parse_json<nlohmann::json>(text);
     if (file.value("producer", "") == "meshwright") {
       if (SavedTrace trace = trace_of(file.at("traceEvents")); trace.seconds > 0) return trace;
     }
