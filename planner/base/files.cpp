@@ -6,11 +6,13 @@
 #include <fstream>
 #include <iostream>
 #include <system_error>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 #include <dlfcn.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "planner/base/diagnostic.h"
@@ -21,6 +23,14 @@ namespace meshwright {
 namespace {
 
 namespace fs = std::filesystem;
+
+/// Only root may give a file away, and others only to a group of theirs.
+void keep_owner(const fs::path& old, const fs::path& replacement) {
+  struct stat status{};
+  if (stat(old.c_str(), &status) != 0) return;
+  if (chown(replacement.c_str(), status.st_uid, status.st_gid) == 0) return;
+  std::ignore = chown(replacement.c_str(), static_cast<uid_t>(-1), status.st_gid);
+}
 
 void write_bytes(const fs::path& path, const std::string& contents) {
   std::ofstream stream(path, std::ios::binary);
@@ -117,6 +127,7 @@ void write_files(std::span<const OutputFile> files) {
       fs::create_directories(target.parent_path());
       staged.emplace_back(temporary_for(target), target);
       write_bytes(staged.back().first, file.contents);
+      keep_owner(target, staged.back().first);
       const fs::file_status model = fs::exists(old) ? old : fs::status(file.permissions_from);
       if (fs::is_regular_file(model)) fs::permissions(staged.back().first, model.permissions());
     }

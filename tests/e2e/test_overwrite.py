@@ -206,3 +206,13 @@ def test_a_run_replaces_its_own_report_and_trace(meshwright, refused, write_plan
         meshwright(*run, "-o", "run.json", "--trace", "trace.json")
     refused(*run, "-o", "trace.json")
     refused("import", "train.sh", "-o", "run.json")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can write as another owner")
+def test_a_replaced_file_keeps_its_owner(meshwright, examples, tmp_path):
+    best = tmp_path / "best.yaml"
+    best.write_text("layout: {dp: 2}\n")
+    os.chown(best, 1234, 4321)
+    meshwright("plan", examples / "tiny-search.yaml", "-o", best)
+    assert "model" in best.read_text()
+    assert (best.stat().st_uid, best.stat().st_gid) == (1234, 4321)
