@@ -28,6 +28,7 @@ struct TimedRun {
   Job job;
   std::optional<double> step_time;
   std::optional<double> memory;  ///< Allocated, at the peak of the fullest rank.
+  double spread = 0;  ///< Four of its steps in five were within this share of `step_time`.
 };
 
 }  // namespace meshwright

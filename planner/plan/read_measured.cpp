@@ -6,6 +6,7 @@
 
 #include "planner/base/console.h"
 #include "planner/base/document.h"
+#include "planner/base/json_text.h"
 #include "planner/base/quantity.h"
 #include "planner/cluster/device_name.h"
 #include "planner/cost/cached/cost_model.h"
@@ -195,8 +196,17 @@ std::optional<TimedRun> least_memory_run(const Job& job, Cluster cluster) {
   return TimedRun{job, std::nullopt, cluster.gpu.memory};
 }
 
+double spread_of(const nlohmann::json& run, double median) {
+  std::vector<double> shares;
+  for (const double step : run.value("step_times_s", std::vector<double>{})) {
+    if (step > 0) shares.push_back(std::max(step / median, median / step) - 1);
+  }
+  std::ranges::sort(shares);
+  return shares.empty() ? 0 : shares[(4 * shares.size() - 1) / 5];
+}
+
 void add_saved(const std::string& text, const Plan& plan, std::vector<TimedRun>& runs) {
-  const nlohmann::json report = nlohmann::json::parse(text);
+  const auto report = parse_json<nlohmann::json>(text);
   if (report.value("format", "") != "meshwright-run" || report.at("version") != 1) {
     throw BadText(0, "it is no report of `run` in version 1", "name what `run -o` wrote");
   }
@@ -236,7 +246,7 @@ void add_saved(const std::string& text, const Plan& plan, std::vector<TimedRun>&
         job, figure(run, "step_time_s"),
         is_of_script && device == "cpu" ? std::nullopt : figure(run, "memory_bytes")};
     if (const auto found = why_impossible(whole, gpu)) throw BadText(0, found->cause, found->help);
-    runs.push_back({job, whole.step_time});
+    runs.push_back({job, whole.step_time, std::nullopt, spread_of(run, whole.step_time.value())});
     if (!whole.memory) continue;
     Job& stored = runs.emplace_back(TimedRun{job, std::nullopt, whole.memory}).job;
     if (!is_of_script) stored.runtime = executor_storage(job.runtime);

@@ -207,6 +207,17 @@ def test_a_saved_run_is_a_measured_one(corrected, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("steps", "factor"),
+    [([3, 3, 3, 3, 3], 1.02), ([9, 3, 3, 3, 3], 1.02), ([2, 2.4, 3, 3.3, 9], 1.5)],
+)
+def test_the_range_holds_four_measured_steps_in_five(corrected, tmp_path, steps, factor):
+    (tmp_path / "run.json").write_text(saved_run(step_times_s=steps))
+    assert corrected({"tp": 8}, ["run.json"])["time_range_s"] == pytest.approx(
+        [3 / factor, 3 * factor]
+    )
+
+
+@pytest.mark.parametrize(
     ("entry", "cause"),
     [
         ({"layout": {"tp": 8}}, "neither `step_time` nor `memory`"),

@@ -125,7 +125,7 @@ void CostModel::learn_from(const std::vector<TimedRun>& runs) {
   Cluster bare = cluster_;
   bare.measured = nullptr;
   bare.gpu.slowdown = 1;
-  for (const auto& [job, step_time, memory] : runs) {
+  for (const auto& [job, step_time, memory, spread] : runs) {
     bare.gpus = job.layout.world_size();
     const Cost predicted = CostModel(job, bare).cost(job.layout);
     if (step_time) time_correction_.add(job.layout, *step_time, predicted.time.step);

@@ -249,7 +249,7 @@ std::pair<double, double> measured_factors(const Layout& layout, Cluster cluster
   Correction time(true);
   Correction memory(false);
   if (const auto runs = std::exchange(cluster.measured, nullptr)) {
-    for (const auto& [job, step_time, bytes] : *runs) {
+    for (const auto& [job, step_time, bytes, spread] : *runs) {
       cluster.gpus = job.layout.world_size();
       const Cost predicted = explain_serving(job, cluster).cost;
       if (step_time) time.add(job.layout, *step_time, predicted.time.step);

@@ -14,16 +14,21 @@ namespace {
 /// How far two runs of one job lie apart.
 constexpr double kRepeatError = 0.02;
 
-/// The share of an error that is left, given the measured run with the nearest layout.
-double left_by_runs(const Layout& layout, const Cluster& cluster) {
+struct NearestRun {
+  double left = 1;    ///< The share of the model's error that it leaves.
+  double spread = 0;  ///< Of its own steps.
+};
+
+NearestRun nearest_run(const Layout& layout, const Cluster& cluster) {
   constexpr double kFar = 8;  // At this squared distance, a run takes away half of the variance.
-  double left = 1;
-  if (!cluster.measured) return left;
+  NearestRun nearest;
+  if (!cluster.measured) return nearest;
   for (const TimedRun& run : *cluster.measured) {
     const double squared = squared_distance(layout, run.job.layout);
-    if (run.step_time) left = std::min(left, std::sqrt(squared / (squared + kFar)));
+    const double left = std::sqrt(squared / (squared + kFar));
+    if (run.step_time && left < nearest.left) nearest = {left, run.spread};
   }
-  return left;
+  return nearest;
 }
 
 }  // namespace
@@ -35,12 +40,12 @@ TimeRange time_range(const StepTime& time, StepKind kind, const Layout& layout,
   const double usual = kind == StepKind::train     ? constants.train_error
                        : kind == StepKind::denoise ? constants.denoise_error
                                                    : constants.serving_error;
-  const double left = left_by_runs(layout, cluster);
+  const NearestRun run = nearest_run(layout, cluster);
   TimeRange range;
   double squares = usual * usual;
   const auto widen = [&](double error, std::string reason) {
     squares += error * error;
-    if (left * error > usual / 2) range.reasons.push_back(std::move(reason));
+    if (run.left * error > usual / 2) range.reasons.push_back(std::move(reason));
   };
   const auto widen_by = [&](double error, double seconds, std::string_view what) {
     const double share = seconds / time.step;
@@ -60,8 +65,13 @@ TimeRange time_range(const StepTime& time, StepKind kind, const Layout& layout,
     widen(constants.host_error / 2,
           "the model is fitted to no run that updates weights on the CPU");
   }
+  if (run.spread > usual / 2) {
+    range.reasons.push_back(
+        fmt::format("the steps of the measured run varied by {:.0f}%", 100 * run.spread));
+  }
 
-  const double factor = 1 + std::max(kRepeatError, left * std::sqrt(squares));
+  const double factor =
+      1 + std::max(kRepeatError, std::hypot(run.left * std::sqrt(squares), run.spread));
   range.low = time.step / factor;
   range.high = time.step * factor;
   return range;
