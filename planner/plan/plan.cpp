@@ -72,6 +72,15 @@ void require_support(const Field& field, const Runtime& runtime, const Gpu& gpu)
   }
 }
 
+Plan with_cluster(Plan plan, Cluster cluster) {
+  cluster.measured = plan.cluster.value().measured;
+  cluster.traffic_factors = plan.cluster.value().traffic_factors;
+  plan.wiring.gpus_per_node = cluster.gpus_per_node;
+  plan.cluster = std::move(cluster);
+  plan.sizes.clear();
+  return plan;
+}
+
 }  // namespace
 
 Plan read_sections(Section& top, const std::filesystem::path& folder) {
@@ -144,11 +153,23 @@ Plan without_layout(Plan plan) {
 }
 
 Plan at_size(Plan plan, size_t index) {
-  Cluster own = std::exchange(plan.sizes, {}).at(index);
-  own.measured = plan.cluster.value().measured;
-  own.traffic_factors = plan.cluster.value().traffic_factors;
-  plan.cluster = std::move(own);
-  return plan;
+  Cluster own = plan.sizes.at(index);
+  return with_cluster(std::move(plan), std::move(own));
+}
+
+Plan on_gpus(Plan plan, int64_t gpus) {
+  Cluster own = plan.cluster.value();
+  own.gpus = gpus;
+  const bool gives_node =
+      plan.lines.contains("cluster.gpus_per_node") || plan.lines.contains("cluster.nodes");
+  if (plan.lines.contains("cluster.gpus") && !gives_node) {
+    Findings findings;
+    Section top(Field(parse_document(plan.text), "", 1, findings));
+    Cluster read = read_cluster_of(gpus, top["cluster"], plan.folder);
+    // A node keeps its size where the file's other keys allow no other.
+    if (!has_errors(findings.diagnostics)) own = std::move(read);
+  }
+  return with_cluster(std::move(plan), std::move(own));
 }
 
 }  // namespace meshwright

@@ -45,6 +45,10 @@ Plan without_layout(Plan plan);
 /// The plan with just one of its `sizes`.
 Plan at_size(Plan plan, size_t index);
 
+/// The plan on a cluster of another size. A node that has few GPUs only because the cluster has no
+/// more fills up first.
+Plan on_gpus(Plan plan, int64_t gpus);
+
 /// The plan must have a model.
 inline Recipe recipe_of(const Plan& plan) {
   return {plan.model.value(), plan.workload, plan.wiring, plan.runtime};

@@ -88,10 +88,18 @@ std::optional<int64_t> read_count(const Field& field, size_t size) {
   return size < items.size() ? items[size].integer(1, limits::kRanks) : std::nullopt;
 }
 
-void read_size(Section& section, size_t size, Cluster& cluster) {
-  const auto nodes = read_count(section["nodes"], size);
+struct ClusterSize {
+  std::optional<int64_t> nodes;
+  std::optional<int64_t> gpus;
+};
+
+ClusterSize listed_size(Section& section, size_t index) {
+  return {read_count(section["nodes"], index), read_count(section["gpus"], index)};
+}
+
+void read_size(Section& section, const ClusterSize& size, Cluster& cluster) {
+  const auto [nodes, total] = size;
   const auto per_node = section["gpus_per_node"].integer(1, limits::kGpusPerNode);
-  const auto total = read_count(section["gpus"], size);
 
   if (cluster.node) cluster.gpus_per_node = std::ssize(cluster.node->gpus);
   if (per_node) {
@@ -221,7 +229,8 @@ size_t count_sizes(Section& section) {
   return count;
 }
 
-Cluster read_one_size(Section& section, size_t size, const std::filesystem::path& folder) {
+Cluster read_one_size(Section& section, const ClusterSize& size,
+                      const std::filesystem::path& folder) {
   Cluster cluster;
   cluster.gpu = read_gpu(section.required("gpu", "h100"));
   cluster.node = read_topology(section["topology"], folder);
@@ -250,12 +259,17 @@ Cluster read_one_size(Section& section, size_t size, const std::filesystem::path
 
 void read_cluster(const Field& field, const std::filesystem::path& folder, Plan& plan) {
   Section section(field);
-  plan.cluster = read_one_size(section, 0, folder);
+  plan.cluster = read_one_size(section, listed_size(section, 0), folder);
   const size_t sizes = count_sizes(section);
   for (size_t size = 0; size < sizes; ++size) {
-    plan.sizes.push_back(read_one_size(section, size, folder));
+    plan.sizes.push_back(read_one_size(section, listed_size(section, size), folder));
   }
   section.reject_unknown_keys();
+}
+
+Cluster read_cluster_of(int64_t gpus, const Field& field, const std::filesystem::path& folder) {
+  Section section(field);
+  return read_one_size(section, {.gpus = gpus}, folder);
 }
 
 }  // namespace meshwright

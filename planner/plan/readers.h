@@ -23,6 +23,8 @@ void read_model(const Field& field, const Field& workload, const std::filesystem
                 Plan& plan);
 
 void read_cluster(const Field& field, const std::filesystem::path& folder, Plan& plan);
+/// With so many GPUs, whatever `gpus` and `nodes` say.
+Cluster read_cluster_of(int64_t gpus, const Field& field, const std::filesystem::path& folder);
 std::shared_ptr<const NodeTopology> read_topology(const Field& field,
                                                   const std::filesystem::path& folder);
 std::shared_ptr<const Profile> read_profile(const Field& field, const std::filesystem::path& folder,

@@ -35,18 +35,7 @@ class Trier {
   /// Doubles the GPUs until something fits, and then looks between that and its half.
   void grow() {
     const Cluster& cluster = plan_.cluster.value();
-    // A node that has few GPUs only because the cluster has no more fills up first.
-    const bool is_part_of_node = !cluster.node && !plan_.lines.contains("cluster.gpus_per_node") &&
-                                 !plan_.lines.contains("cluster.nodes");
-    const auto per_node = [&](int64_t gpus) {
-      return is_part_of_node ? std::min(gpus, Cluster{}.gpus_per_node) : cluster.gpus_per_node;
-    };
-    const auto fits_on = [&](int64_t gpus) {
-      Plan changed = plan_;
-      changed.cluster.value().gpus = gpus;
-      changed.cluster.value().gpus_per_node = per_node(gpus);
-      return fit_of(changed).has_value();
-    };
+    const auto fits_on = [&](int64_t gpus) { return fit_of(on_gpus(plan_, gpus)).has_value(); };
     const int64_t most =
         std::min(std::max(kLargeCluster, kLeastGrowth * cluster.gpus), limits::kRanks);
     const size_t doublings = std::bit_width(static_cast<size_t>(most / cluster.gpus));
@@ -54,9 +43,10 @@ class Trier {
     for (int64_t gpus = 2 * cluster.gpus; gpus <= most; gpus *= 2) {
       report_progress(options_, ++done, doublings);
       if (!fits_on(gpus)) continue;
+      const int64_t per_node = on_gpus(plan_, gpus).cluster.value().gpus_per_node;
       int64_t enough = gpus;
       for (const int64_t eighths : {5, 6}) {
-        const int64_t fewer = ceil_div(gpus * eighths, 8 * per_node(gpus)) * per_node(gpus);
+        const int64_t fewer = ceil_div(gpus * eighths, 8 * per_node) * per_node;
         if (enough == gpus && fewer < gpus && fits_on(fewer)) enough = fewer;
       }
       return remedies.push_back(fmt::format("use {}", format_count(enough, "GPU")));
@@ -64,16 +54,30 @@ class Trier {
   }
 
   void enlarge_hosts() {
-    constexpr double kGiB = 0x1p30;
-    constexpr double kMostGrowth = 4;
+    if (const auto hosts = hosts_for(plan_); hosts && !hosts->empty()) {
+      remedies.push_back("have " + *hosts);
+    }
+  }
+
+  /// FSDP's CPU offload, or DeepSpeed's of parameters. The search offers neither, since not every
+  /// tool on these frameworks can be told to use them.
+  void offload_all_state() {
+    const PartialLayout& layout = plan_.layout;
+    const bool has_it =
+        layout.framework == Framework::transformers || layout.framework == Framework::deepspeed;
+    if (!has_it || !plan_.workload.trains() || layout.offload) return;
     Plan changed = plan_;
-    Cluster& cluster = changed.cluster.value();
-    const double before = cluster.node_memory();
-    cluster.host_memory = kMostGrowth * before;
-    const auto fit = fit_of(changed);
-    if (!fit || fit->on_host <= before) return;
+    changed.layout.zero = 3;
+    changed.layout.offload = Offload::layerwise;
+    changed.layout.offload_optimizer = true;
+    for (const char* key : {"layout.zero", "layout.offload", "layout.offload_optimizer"}) {
+      changed.lines.emplace(key, 0);
+    }
+    const auto hosts = hosts_for(changed);
+    if (!hosts) return;
     remedies.push_back(
-        fmt::format("have nodes with `host_memory: {:.0f}GiB`", std::ceil(fit->on_host / kGiB)));
+        fmt::format("write `zero: 3, offload: layerwise, offload_optimizer: true` in `layout`{}{}",
+                    hosts->empty() ? "" : " and have ", *hosts));
   }
 
   /// Leaves a key open, if it is written.
@@ -89,6 +93,19 @@ class Trier {
   std::vector<std::string> remedies;
 
  private:
+  /// The nodes on which something fits: empty for the plan's own, and nothing if larger ones do not
+  /// help.
+  [[nodiscard]] std::optional<std::string> hosts_for(Plan plan) const {
+    constexpr double kMostGrowth = 4;
+    Cluster& cluster = plan.cluster.value();
+    const double before = cluster.node_memory();
+    cluster.host_memory = kMostGrowth * before;
+    const auto fit = fit_of(plan);
+    if (!fit) return std::nullopt;
+    if (fit->on_host <= before) return "";
+    return fmt::format("nodes with `host_memory: {:.0f}GiB`", std::ceil(fit->on_host / 0x1p30));
+  }
+
   [[nodiscard]] std::optional<Smallest> fit_of(const Plan& plan) const {
     const Fits found = find_fits(plan, Breadth::wide, Effort::likely, 1, quiet_);
     return found.meshes.empty() ? std::nullopt : found.smallest;
@@ -128,6 +145,7 @@ std::vector<std::string> remedies_for(const Plan& plan, const SearchOptions& opt
                   [](Plan& changed) { changed.model.value().costed_parts.clear(); });
   }
   trier.enlarge_hosts();
+  if (trier.remedies.empty()) trier.offload_all_state();
   trier.grow();
   return std::move(trier.remedies);
 }

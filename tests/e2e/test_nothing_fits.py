@@ -3,6 +3,7 @@
 import re
 
 import pytest
+import yaml
 
 WORKLOAD = {"seq_len": 4096, "global_batch": 64}
 
@@ -43,6 +44,16 @@ def test_remedies_keep_to_the_framework_and_work(plan):
     assert not re.search("zero|offload|torch", help_text)
     [gpus] = re.findall(r"use (\d+) GPUs", help_text)
     assert plan("llama3-8b", cluster | {"gpus": int(gpus)}, 0, **sections)
+
+
+def test_the_cpu_offload_of_fsdp_is_named_and_works(plan):
+    cluster = {"gpu": "a100-40gb", "gpus": 2, "host_memory": "64GiB"}
+    help_text = plan("llama3-8b", cluster, 1, framework="transformers")["help"]
+    keys, host = re.findall(r"`(\w+: .*?)`", help_text)
+    layout = yaml.safe_load(f"{{{keys}}}")
+    assert plan(
+        "llama3-8b", cluster | yaml.safe_load(host), 0, framework="transformers", layout=layout
+    )
 
 
 def test_a_fixed_share_of_layers_is_named_as_the_cause(plan):
