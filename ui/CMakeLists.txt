@@ -60,6 +60,8 @@ add_executable(meshwright
   cli/ci_formats.cpp
   cli/help.cpp
   cli/main.cpp
+  cli/measuring_arguments.cpp
+  cli/options.cpp
   cli/plan_files.cpp
   cli/rules_command.cpp
 )

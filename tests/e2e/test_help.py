@@ -55,3 +55,14 @@ def test_every_command_has_an_example_with_flags_that_it_takes(meshwright, compl
 
 def test_version(meshwright):
     assert re.fullmatch(r"\d+\.\d+\.\d+\n", meshwright("--version").stdout)
+
+
+@pytest.mark.parametrize(
+    ("words", "meant"),
+    [
+        ("plan a.yaml --ignore-layouts", "--ignore-layout"),
+        ("bench ulysses --max-ration=2", "--max-ratio"),
+    ],
+)
+def test_a_misspelt_flag_gets_the_nearest(meshwright, words, meant):
+    assert f"Did you mean {meant}?" in meshwright(*words.split(), status=2).stderr
