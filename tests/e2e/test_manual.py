@@ -11,6 +11,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from flight_recorder import STALLED, Dumps
 
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"^```(yaml|console)\n(.*?)^```$", re.M | re.S)
@@ -55,6 +56,7 @@ def test_the_samples_are_what_the_program_prints(meshwright, examples, tmp_path,
     shutil.copytree(examples, tmp_path, dirs_exist_ok=True)
     for folder in ["configs/examples", "tests/scripts"]:
         shutil.copytree(ROOT / folder, tmp_path / folder)
+    Dumps(meshwright).write(STALLED)
     text = page.read_text()
     stale = []
     for language, body in BLOCK.findall(text):
