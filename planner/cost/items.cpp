@@ -72,6 +72,12 @@ std::vector<std::string> unit_titles(const std::vector<Unit>& units) {
   std::vector<std::string> titles;
   titles.reserve(units.size());
   for (const Unit& unit : units) titles.push_back(plural_title(*unit.block));
+  for (std::string& title : titles) {
+    const auto is_kind_of_it = [&](const std::string& each) {
+      return each.starts_with(title + " with ");
+    };
+    if (std::ranges::any_of(titles, is_kind_of_it)) title.insert(0, "other ");
+  }
   for (size_t reader = units.size(); reader-- > 0;) {
     for (const int32_t link : units[reader].links) {
       if (units[link].block->sharded_state && !units[reader].block->sharded_state) {

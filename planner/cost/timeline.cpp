@@ -54,7 +54,9 @@ void TimelineWriter::stall(int32_t index, double seconds, double until) {
   if (seconds == 0 || !open_[index].detailed) return;
   timeline_.stages[index].ops.push_back(
       {{"launch", std::string(name_of(Stream::compute)), "the device waits for the host",
-        (until - seconds) * pace_, until * pace_}});
+        (until - seconds) * pace_, until * pace_},
+       KernelKind::other,
+       /*is_stall=*/true});
 }
 
 void TimelineWriter::run(int32_t index, const Instruction& instruction, const Transit& span) {

@@ -20,6 +20,7 @@ struct CallSpan {
 
 struct OpSpan : TraceSpan {
   KernelKind kind = KernelKind::other;
+  bool is_stall = false;  ///< No op runs: the device waits for the host.
 };
 
 /// What is allocated from a moment on, without `workload.extra_memory`.

@@ -109,7 +109,8 @@ void compare_costs(const Dialect& dialect, const Plan& written, const Retargeted
                    dialect.name, figures(run), overflows ? ", which does not fit" : "",
                    figures(planned), fmt::join(changes, ", ")),
        written.layout.framework == dialect.framework
-           ? "write those into the plan, and run `meshwright plan` again"
+           ? "change those in your job; or write them into the plan, and run `meshwright plan` "
+             "again"
            : fmt::format("write `framework: {}`, and run `meshwright plan` again",
                          name_of(dialect.framework)),
        overflows ? Severity::error : Severity::warning});

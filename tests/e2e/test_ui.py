@@ -172,6 +172,17 @@ def test_the_timeline_is_searched_and_takes_a_measured_trace(
     window.type("trace.json")
     window.press("Return")
     assert window.until(lambda frame: "##measured" in frame["widgets"])["traced_ranks"] == 4
+    window.until(lambda frame: "Measured: " in frame["timeline_totals"])
+    open_file(window, tmp_path / "plan.yaml")
+    window.until(lambda frame: frame["traced_ranks"] == 0)
+
+
+def test_a_search_of_a_long_step_says_what_it_counts(open_window):
+    window = open_window(COMPLETE.replace("global_batch: 32", "global_batch: 2048"))
+    window.click("Timeline")
+    window.click("search")
+    window.type("attention")
+    window.until(lambda frame: "of 1,024 micro-batches" in frame["timeline_totals"])
 
 
 def test_a_saved_finding_lights_its_ranks(meshwright, open_window, write_plan):

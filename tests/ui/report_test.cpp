@@ -92,6 +92,33 @@ TEST_CASE("the trees say what each op of a layer saves, and what it takes") {
   CHECK(node_at(picture.trees.time, CostPath{"pipeline bubble"}) == nullptr);
 }
 
+TEST_CASE("a pipeline's tree has the weights of each part that is on the GPU") {
+  // The peak is the VAE's without tiles, and the transformer's with them.
+  for (const char* layout : {"{vae_tiling: false}", "{vae_tiling: true}", "{offload_idle: true}"}) {
+    CAPTURE(layout);
+    const Picture picture = picture_of(parse_plan(
+        std::string("model: wan2.2-a14b\ncluster: {gpu: h200, gpus: 1}\nworkload: {kind: denoise, "
+                    "video: {frames: 81, height: 720, width: 1280}, global_batch: 1}\nlayout: ") +
+        layout));
+    int64_t found = 0;
+    for (const PartCost& part : picture.explanation.value().parts) {
+      const CostNode* node =
+          node_at(picture.trees.memory, CostPath{"weights", std::string(part.name)});
+      found += node != nullptr ? 1 : 0;
+      if (node != nullptr) CHECK(node->value == Catch::Approx(part.weights).epsilon(0.01));
+    }
+    CHECK(found == (picture.layout.offload_idle ? 1 : 4));
+  }
+}
+
+TEST_CASE("a price of 0 is none") {
+  const Scaling scaling = scaling_of(picture_of(
+      parse_plan("model: llama3-8b\ncluster: {gpu: h100, gpus: [8], price: 0}\nlayout: {dp: 8}\n"
+                 "workload: {seq_len: 4096, global_batch: 16, tokens: 1e10}")));
+  CHECK(scaling.curves.at(1).y_title == "GPU-hours");
+  CHECK(scaling.rows.at(1).at(3) == "100.0%");
+}
+
 TEST_CASE("a search of the timeline finds an op in every layer, and a span adds up its part") {
   const Picture picture = two_nodes();
   const Timeline timeline = timeline_of(picture);
@@ -118,6 +145,21 @@ TEST_CASE("scaling has the days and the cost on each size that can run the job")
   CHECK(days.x.at(scaling.own.value()) == 4);
   CHECK(std::ranges::is_sorted(days.y, std::greater()));
   CHECK(scaling.curves.at(1).y.back() == Catch::Approx(days.y.back() * 24 * 16 * 2));
+}
+
+TEST_CASE("each size of the scaling is the cluster that a plan of that size has") {
+  const auto scaling_on = [](const std::string& size) {
+    return scaling_of(picture_of(parse_plan(
+                          "model: llama3-8b\nworkload: {seq_len: 4096, global_batch: 16}\n"
+                          "layout: {zero: 3, recompute: full}\ncluster: {gpu: h100, " +
+                          size + "}")))
+        .curves.at(0);
+  };
+  const Curve listed = scaling_on("gpus: [4, 8, 16]");
+  const Curve grown = scaling_on("gpus: 4");
+  const Curve in_small_nodes = scaling_on("gpus: 4, gpus_per_node: 4");
+  CHECK(std::ranges::equal(std::span(grown.y).last(3), listed.y));
+  CHECK(in_small_nodes.y.back() > grown.y.back());
 }
 
 TEST_CASE("more requests at once are served at a higher rate, and each more slowly") {

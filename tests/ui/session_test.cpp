@@ -294,13 +294,30 @@ TEST_CASE_METHOD(Explored, "a layout is not written over another program's chang
   CHECK(session.rewrite().diff.empty());
   session.edit({{"layout.micro_batch_size", "4"}});
   write_file(path("run.sh"), script + "echo done\n");
-  CHECK_THROWS_AS(session.save_into_job(), Failure);
+  CHECK_THROWS_AS(session.save_into_job(session.rewrite()), Failure);
   CHECK(read_file(path("run.sh")) == script + "echo done\n");
 
   write_file(path("run.sh"), script);
-  session.save_into_job();
+  session.save_into_job(session.rewrite());
   CHECK(read_file(path("run.sh")).find("--micro-batch-size 4 ") != std::string::npos);
   CHECK(session.rewrite().diff.empty());
+  CHECK(!session.has_unsaved_edits());
+
+  session.edit({{"layout.micro_batch_size", "2"}, {"cluster.gpu", "h200"}, {"cluster.price", "2"}});
+  CHECK(session.unwritten_keys() == Strings{"cluster.gpu", "cluster.price"});
+  session.save_into_job(session.rewrite());
+  CHECK(session.has_unsaved_edits());
+}
+
+TEST_CASE_METHOD(Explored, "only a report of check or hang with ranks opens as findings") {
+  const auto refusal = [&](const std::string& report) {
+    write_file(path("report.json"), report);
+    return failure_of([&] { session.open(path("report.json")); }).front().message;
+  };
+  CHECK(refusal(R"({"layout": {"dp": 2}, "diagnostics": [], "mfu": 0.4})") ==
+        "this is no report of `check` or `hang`");
+  CHECK(refusal(R"({"skipped": [], "diagnostics": [{"message": "32 heads do not split"}]})") ==
+        "this report has no ranks to draw, since 32 heads do not split");
 }
 
 TEST_CASE_METHOD(Explored, "a model's folder and its config.json open with a cost") {
@@ -340,6 +357,19 @@ TEST_CASE_METHOD(Explored, "a remedy shrinks its item by what it says") {
             node_at(shown.picture()->trees.memory, item)->value ==
         full->saved);
   CHECK(full->saved > 0.8 * node_at(before->trees.memory, item)->value);
+}
+
+TEST_CASE("an item that another tree does not name is not thereby saved") {
+  const auto trees = [](const char* item, double seconds) {
+    const report::CostNode compute{{"compute", seconds}, {{{item, seconds / 2}}}};
+    return report::CostTrees{{{"step", seconds}, {compute}}};
+  };
+  const std::vector<Alternative> alternatives{{.change = "slower", .trees = trees("GEMMs", 12)},
+                                              {.change = "faster", .trees = trees("GEMMs", 9)}};
+  const auto remedies = remedies_for(alternatives, trees("layers", 10), &report::CostTrees::time,
+                                     {"compute", "layers"});
+  REQUIRE(remedies.size() == 1);
+  CHECK(remedies.front().saved == 1);
 }
 
 TEST_CASE_METHOD(Explored, "a script opens as a new plan, which replaces nothing but a plan") {

@@ -10,6 +10,7 @@ add_library(meshwright_gui_state STATIC
   state/saved_run.cpp
   state/saved_trace.cpp
   state/session.cpp
+  state/word_wrap.cpp
   state/yaml_tree.cpp
 )
 target_link_libraries(meshwright_gui_state PUBLIC meshwright_report Threads::Threads)

@@ -42,7 +42,8 @@ void after_asking(Ui& ui, const std::function<void()>& action) {
 void note_opened(Ui& ui, const fs::path& file, Diagnostics found) {
   if (!found.empty()) ui.notice = Notice{"Opened as a new plan", std::move(found)};
   // Only a saved run has these.
-  if (file.extension() == ".json" && faults_of([&] { ui.runs = read_saved_runs(file); }).empty()) {
+  if (std::error_code absent; fs::is_regular_file(file, absent) &&
+                              faults_of([&] { ui.runs = read_saved_runs(file); }).empty()) {
     ui.wanted_tab = Tab::compare;
   }
 }
@@ -67,7 +68,15 @@ void ask_to_open_trace(Ui& ui) {
 }
 
 void ask_to_apply(Ui& ui) {
-  ui.attempt([&] { ui.rewrite = ui.session.rewrite(); });
+  ui.attempt([&] {
+    ui.rewrite = ui.session.rewrite();
+    if (const auto keys = ui.session.unwritten_keys(); !keys.empty()) {
+      ui.rewrite->notes.insert(ui.rewrite->notes.begin(),
+                               fmt::format("Only the layout and the number of GPUs are written. "
+                                           "You also changed {}: see to that in your job yourself.",
+                                           fmt::join(keys, ", ")));
+    }
+  });
 }
 
 void ask_to_open_run(Ui& ui) {

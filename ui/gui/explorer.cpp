@@ -72,8 +72,11 @@ class Application {
       session_.open_recorded(options.recorded);
     } else {
       const Diagnostics found = session_.open(options.file, options.bytes, options.reading);
-      // A screenshot is of the plan, and the command prints these too.
-      if (options.screenshot.empty()) note_opened(ui_, options.file, found);
+      note_opened(ui_, options.file, found);
+      if (!options.screenshot.empty()) {
+        ui_.notice.reset();  // The command prints these too.
+        ui_.wanted_tab = options.tab;
+      }
     }
     if (options.log.empty()) return;
     write_file(options.log, "");
@@ -110,6 +113,11 @@ class Application {
     const bool has_input = !ImGui::GetCurrentContext()->InputEventsQueue.empty();
     bool changed = false;
     ui_.attempt([&] { changed = session_.poll(); });
+    if (std::exchange(document_, session_.document()) != session_.document()) {
+      // These were of the plan before.
+      ui_.rewrite.reset();
+      ui_.trace.reset();
+    }
     if (text_ != session_.shown().text()) ui_.status.clear();
     text_ = session_.shown().text();
     changed = restyle() || changed;
@@ -140,6 +148,7 @@ class Application {
   Pacer pacer_;
   std::pair<Shade, float> style_{};
   ImVec2 size_;
+  int64_t document_ = 0;
   std::string text_;  ///< That the status is about.
   std::ofstream log_;
 };

@@ -3,14 +3,27 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <numeric>
 
 #include <fmt/format.h>
 #include <imgui_internal.h>
 
+#include "ui/gui/state/word_wrap.h"
 #include "ui/report/glossary.h"
 #include "ui/report/text.h"
 
 namespace meshwright::gui {
+namespace {
+
+/// ImGui still breaks a word that is wider than a line.
+void text_within(float width, std::string_view words) {
+  const auto fits = [&](std::string_view line) { return width_of(line) <= width; };
+  ImGui::PushTextWrapPos(ImGui::GetCursorPosX() + width);
+  text(wrap_at_spaces(std::string(words), fits));
+  ImGui::PopTextWrapPos();
+}
+
+}  // namespace
 
 float width_of(std::string_view words) {
   return words.empty() ? 0 : ImGui::CalcTextSize(&words.front(), &words.back() + 1).x;
@@ -41,9 +54,9 @@ void elided(const std::string& words, report::Rgb color) {
 }
 
 void paragraph(std::string_view words, report::Rgb color) {
-  ImGui::PushTextWrapPos();
-  text(words, color);
-  ImGui::PopTextWrapPos();
+  ImGui::PushStyleColor(ImGuiCol_Text, packed(color));
+  text_within(ImGui::GetContentRegionAvail().x, words);
+  ImGui::PopStyleColor();
 }
 
 void heading(const Ui& ui, std::string_view words) {
@@ -56,9 +69,9 @@ void placeholder(const Ui& ui, std::string_view words) {
   const float width = std::min({width_of(words) + 1, room.x, em(34)});
   ImGui::SetCursorPos(ImGui::GetCursorPos() +
                       ImVec2((room.x - width) / 2, std::max(0.0F, room.y / 2 - em(2))));
-  ImGui::PushTextWrapPos(ImGui::GetCursorPosX() + width);
-  text(words, ui.theme().faint);
-  ImGui::PopTextWrapPos();
+  ImGui::PushStyleColor(ImGuiCol_Text, packed(ui.theme().faint));
+  text_within(width, words);
+  ImGui::PopStyleColor();
 }
 
 void flow(float width) {
@@ -80,9 +93,7 @@ void tooltip(std::string_view words) {
   if (words.empty() || !ImGui::BeginItemTooltip()) return;
   {
     const ScopedFont font(ImGui::GetIO().FontDefault, kBodyText);
-    ImGui::PushTextWrapPos(em(24));
-    text(words);
-    ImGui::PopTextWrapPos();
+    text_within(em(24), words);
   }
   ImGui::EndTooltip();
 }
@@ -139,11 +150,19 @@ void stacked_bar(const Ui& ui, std::span<const report::Slice> slices, double who
 }
 
 void figure_table(const Ui& ui, const std::vector<std::vector<std::string>>& rows) {
-  const auto flags = ImGuiTableFlags_BordersInnerH | ImGuiTableFlags_SizingStretchSame;
   const int columns = static_cast<int>(rows.front().size());
-  if (!ImGui::BeginTable("figures", columns, flags)) return;
-  for (int column = 0; column < columns; ++column) {
-    ImGui::TableSetupColumn("", ImGuiTableColumnFlags_WidthStretch, column == 0 ? 1.4F : 1);
+  std::vector<float> widths(columns, 1);
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width_of(row[i]));
+  }
+  // In a narrow panel the text shrinks, so that no figure is cut off.
+  const float room = ImGui::GetContentRegionAvail().x -
+                     static_cast<float>(columns) * (2 * ImGui::GetStyle().CellPadding.x + 2);
+  const float share = std::clamp(room / std::reduce(widths.begin(), widths.end()), 0.6F, 1.0F);
+  const ScopedFont font(nullptr, std::floor(share * ImGui::GetStyle().FontSizeBase));
+  if (!ImGui::BeginTable("figures", columns, ImGuiTableFlags_BordersInnerH)) return;
+  for (const float width : widths) {
+    ImGui::TableSetupColumn("", ImGuiTableColumnFlags_WidthStretch, width);
   }
   for (const auto& row : rows) {
     for (const std::string& cell : row) {

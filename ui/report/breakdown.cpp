@@ -24,9 +24,9 @@ Rgb color_of(Group group) {
     case Group::tp:
     case Group::tp_kv: return kOrange;
     case Group::ring: return kMint;
-    case Group::ulysses:
+    case Group::ulysses: return kPear;
     case Group::sp:
-    case Group::sequence: return kPear;
+    case Group::sequence: return mix(kPear, 0xFFFFFF, 0.5);
     case Group::ep:
     case Group::etp:
     case Group::ep_etp: return kOlive;
@@ -41,7 +41,8 @@ Rgb color_of(Group group) {
 }
 
 std::vector<Slice> slices_of(const StepTime& time) {
-  std::vector<Slice> slices{{"compute", time.compute, kBlue}};
+  std::vector<Slice> slices{{"compute", time.compute - time.launching, kBlue},
+                            {"waiting for the host", time.launching, kAlarm}};
   for (const Group group : every<Group>()) {
     slices.push_back({cli::waiting_for(name_of(group)), time.exposed[group], color_of(group)});
   }
@@ -75,6 +76,17 @@ std::vector<Slice> slices_of(const Memory& memory) {
   slices.push_back({"extra", memory.allocated - total(memory.by_use), kPink});
   slices.push_back({"allocator", memory.reserved - memory.allocated, kGrey});
   return without_empty(std::move(slices), memory.reserved);
+}
+
+std::string memory_note(const Memory& memory) {
+  return fmt::format("{} to {} of {}, so it {}.", cli::bytes(memory.low), cli::bytes(memory.high),
+                     cli::bytes(memory.available), cli::verdict_words(memory.verdict()));
+}
+
+std::string host_note(const HostMemory& host) {
+  if (host.bytes == 0) return "";
+  return fmt::format("The host keeps {} of its {}.", cli::bytes(host.bytes),
+                     cli::bytes(host.available));
 }
 
 std::vector<std::vector<std::string>> part_rows(const Explanation& explanation) {

@@ -22,13 +22,19 @@ inline constexpr EnumTable<KernelKind, std::string_view> kKernelNames{
     {"attention", "GEMMs", "experts", "the rest"}};
 inline constexpr EnumTable<KernelKind, Rgb> kKernelColors{{kYellow, kBlue, kPink, kCyan}};
 
-/// Compute, the wait for each group, and the bubble. They add up to the step, and none is empty.
+/// Compute, the wait for the host and for each group, and the bubble. They add up to the step, and
+/// none is empty.
 std::vector<Slice> slices_of(const StepTime& time);
 /// With the groups that only a script has.
 std::vector<Slice> time_slices(const Explanation& explanation);
 
 /// They add up to what is reserved, and none is empty.
 std::vector<Slice> slices_of(const Memory& memory);
+
+/// Its range and its verdict, as a sentence.
+std::string memory_note(const Memory& memory);
+/// Empty if nothing is offloaded.
+std::string host_note(const HostMemory& host);
 
 /// The colours of `kUseColors`.
 std::vector<Slice> use_legend(const Workload& workload);

@@ -46,8 +46,6 @@ CostTrees tops_of(const Explanation& explanation) {
   CostTrees trees{{{"step", cost.time.step}}, {{"reserved", cost.memory.reserved}}};
   for (const Slice& slice : time_slices(explanation)) trees.time.children.push_back({slice});
   for (const Slice& slice : slices_of(cost.memory)) trees.memory.children.push_back({slice});
-  child_of(trees.time, "compute", kBlue).value -= cost.time.launching;
-  child_of(trees.time, "waiting for the host", kAlarm).value = cost.time.launching;
   return trees;
 }
 
@@ -62,6 +60,37 @@ void add_lines(CostNode& top, Use use, const std::vector<LineMemory>& lines) {
     CostNode& own = child_of(top, short_place(line.at), top.color);
     own.value += line.by_use[use];
     add_lines(own, use, line.within);
+  }
+}
+
+/// A pipeline's weights, and the activations of an encoder or a VAE at whose peak the rank is. The
+/// backbone's ops are added later, if the peak is theirs.
+void add_parts(CostNode& memory, const Job& job, const Explanation& explanation) {
+  const Memory& peak = explanation.cost.memory;
+  const std::string_view backbone = job.model.backbone().name;
+  CostNode& weights = child_of(memory, name_of(Use::weights), kUseColors[Use::weights]);
+  for (const PartCost& part : explanation.parts) {
+    const bool is_backbone = part.name == backbone;
+    const bool is_on_gpu = !job.layout.offload_idle || part.name == peak.part ||
+                           (is_backbone && job.workload.trains());
+    if (is_on_gpu && !(is_backbone && peak.part.empty())) {
+      add_below(weights, {part.name}, part.weights, weights.color);
+    }
+  }
+  if (peak.part.empty()) return;
+  CostNode& activations = child_of(memory, name_of(Use::activations), kUseColors[Use::activations]);
+  add_below(activations, {peak.part}, activations.value, activations.color);
+}
+
+void add_held(CostNode& top, Use use, const CostItem& item) {
+  // Only of activations does the op that makes them say what they are.
+  if (use == Use::activations) {
+    add_below(top, {item.blocks, item.op}, item.held[use], top.color);
+  } else if (use == Use::weights) {
+    add_below(top, {item.blocks, item.op == kKeptBetweenSteps ? item.op : "working copies"},
+              item.held[use], top.color);
+  } else {
+    add_below(top, {item.blocks}, item.held[use], top.color);
   }
 }
 
@@ -90,20 +119,21 @@ CostTrees cost_trees(const Job& job, const Cluster& cluster, const Explanation& 
               kKernelColors[item.kind]);
   }
   if (cost.memory.stage != cost.time.stage) items = items_of(cost.memory.stage);
+  const bool has_parts = job.model.has_costed_parts();
+  if (has_parts) add_parts(trees.memory, job, explanation);
+  for (const PartCost& part : explanation.parts) {
+    // A step of training encodes its own batch.
+    if (part.is_only_costed && job.workload.trains())
+      add_below(compute, {part.name}, part.seconds, compute.color);
+  }
   // The program is not running at the peak of a text encoder or a VAE.
-  if (!cost.memory.part.empty()) items.clear();
+  if (!cost.memory.part.empty()) return settled(std::move(trees));
   for (const Use use : every<Use>()) {
     CostNode& top = child_of(trees.memory, name_of(use), kUseColors[use]);
+    CostNode& own = has_parts ? child_of(top, job.model.backbone().name, top.color) : top;
     for (const CostItem& item : items) {
-      // Only of activations does the op that makes them say what they are.
-      if (use == Use::activations) {
-        add_below(top, {item.blocks, item.op}, item.held[use], top.color);
-      } else if (use == Use::weights) {
-        add_below(top, {item.blocks, item.op == kKeptBetweenSteps ? item.op : "working copies"},
-                  item.held[use], top.color);
-      } else {
-        add_below(top, {item.blocks}, item.held[use], top.color);
-      }
+      add_held(own, use, item);
+      if (has_parts) own.value += item.held[use];
     }
   }
   return settled(std::move(trees));
@@ -113,7 +143,7 @@ CostTrees cost_trees(const ScriptReport& script, const Timeline& timeline) {
   CostTrees trees = tops_of(script.explanation);
   CostNode& compute = child_of(trees.time, "compute", kBlue);
   for (const OpSpan& op : timeline.stages.at(script.explanation.cost.time.stage).ops) {
-    if (op.stream != name_of(Stream::compute) || op.name == "launch") continue;
+    if (op.stream != name_of(Stream::compute) || op.is_stall) continue;
     CostNode& kind = child_of(compute, kKernelNames[op.kind], kKernelColors[op.kind]);
     kind.value += op.end - op.begin;
     add_below(kind, {op.name}, op.end - op.begin, kind.color);

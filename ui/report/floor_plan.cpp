@@ -130,7 +130,9 @@ std::string describe_floor(const Picture& picture, const FloorPlan& floor) {
   std::string text =
       fmt::format("{} of {}", format_count(cluster.nodes(), "node"),
                   format_count(std::min(cluster.gpus, cluster.gpus_per_node), "GPU"));
-  if (!floor.bays.empty()) {
+  if (!picture.plan.cluster) {
+    text = "No cluster is given, so this is drawn as " + text;
+  } else if (!floor.bays.empty()) {
     text += ", framed by " + floor.bay_name;
   } else if (cluster.nodes() > 1) {
     text += " on one non-blocking fabric";

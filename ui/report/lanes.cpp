@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "planner/base/quantity.h"
+#include "ui/report/text.h"
 
 namespace meshwright::report {
 namespace {
@@ -103,9 +104,12 @@ std::vector<Lane> stream_lanes(const StageTimeline& stage) {
     Lane lane{fmt::format("{}{}", name_of(stream), computes ? "" : " stream")};
     for (const OpSpan& op : stage.ops) {
       if (op.stream != name_of(stream)) continue;
-      append(lane, op, op.name == "launch" ? kOrange : computes ? kKernelColors[op.kind] : kMint);
+      append(lane, op, op.is_stall ? kOrange : computes ? kKernelColors[op.kind] : kMint);
     }
-    if (computes || !lane.bars.empty()) lanes.push_back(std::move(lane));
+    double busy = 0;
+    for (const Bar& bar : lane.bars) busy += bar.end - bar.begin;
+    if (computes || (busy > 0 && busy >= cli::kNilShare * lane.bars.back().end))
+      lanes.push_back(std::move(lane));
   }
   lanes.insert(lanes.begin() + 1, exposed_lane(stage, lanes.front()));
   add_repeats(stage, lanes.front());
@@ -129,8 +133,7 @@ std::vector<Slice> stream_legend(const StageTimeline& stage) {
     if (std::ranges::count(stage.ops, kind, &OpSpan::kind) == 0) continue;
     legend.push_back({std::string(kKernelNames[kind]), 0, kKernelColors[kind]});
   }
-  if (std::ranges::count(stage.ops, "launch", &OpSpan::name) > 0)
-    legend.push_back({"host", 0, kOrange});
+  if (std::ranges::any_of(stage.ops, &OpSpan::is_stall)) legend.push_back({"host", 0, kOrange});
   legend.insert(legend.end(), {{"exposed", 0, kAlarm}, {"communication", 0, kMint}});
   return legend;
 }
@@ -177,10 +180,9 @@ std::vector<MemoryPoint> peaks_of(std::span<const MemoryPoint> points, double fr
   return peaks;
 }
 
-double tick_pitch(double length) {
-  constexpr int kMostTicks = 10;
-  double pitch = std::pow(10.0, std::floor(std::log10(length / kMostTicks)));
-  for (const double factor : {2.0, 2.5, 2.0}) pitch *= length / pitch > kMostTicks ? factor : 1;
+double tick_pitch(double length, int most) {
+  double pitch = std::pow(10.0, std::floor(std::log10(length / most)));
+  for (const double factor : {2.0, 2.5, 2.0}) pitch *= length / pitch > most ? factor : 1;
   return pitch;
 }
 

@@ -32,7 +32,7 @@ Lane pass_lane(const Timeline& timeline, int64_t stage);
 /// The layer, the embedding or the head that each kernel belongs to.
 Lane block_lane(const StageTimeline& stage);
 
-/// Compute, then the times at which it waits for communication, then each stream that is used.
+/// Compute, then the times at which it waits for communication, then each stream that is not nil.
 std::vector<Lane> stream_lanes(const StageTimeline& stage);
 
 /// Adds a span, less any part that overlaps the one before it.
@@ -65,7 +65,7 @@ std::vector<Run> runs_of(const Lane& lane, double from, double to, double resolu
 std::vector<MemoryPoint> peaks_of(std::span<const MemoryPoint> points, double from, double to,
                                   int64_t steps);
 
-/// The round distance between at most ten ticks on an axis of this length.
-double tick_pitch(double length);
+/// The round distance between at most `most` ticks on an axis of this length.
+double tick_pitch(double length, int most = 10);
 
 }  // namespace meshwright::report

@@ -15,6 +15,8 @@ std::string section(std::string_view title, const std::string& body) {
   return fmt::format("<section><h2>{}</h2>{}</section>\n", title, body);
 }
 
+std::string note_markup(const std::string& words) { return "<p>" + escaped(words) + "</p>"; }
+
 /// The cells are markup, and the first row is the heading.
 std::string table(const std::vector<cli::Row>& rows) {
   std::string markup;
@@ -203,8 +205,11 @@ std::string document_of(const Picture& picture, const PageSubject& subject) {
       subject.layout,
       figures_markup(explanation.cost, picture.plan.workload.steps) + warnings_markup(picture) +
           section("Mesh", mesh_markup(picture)) +
-          section("Time", time_markup(explanation, picture.trees.time)) +
-          section("Memory", memory_markup(explanation, picture.trees.memory)) +
+          section("Time", note_markup(time_range_note(picture)) +
+                              time_markup(explanation, picture.trees.time)) +
+          section("Memory", note_markup(memory_note(explanation.cost.memory) + " " +
+                                        host_note(explanation.cost.host)) +
+                                memory_markup(explanation, picture.trees.memory)) +
           subject.after_memory + section("Timeline", timeline_markup(picture)) +
           section("Plan", "<pre>" + escaped(picture.plan.text) + "</pre>"));
 }
@@ -225,7 +230,7 @@ std::string page_of(const Plan& plan) {
 std::string page_of(const Picture& picture, const ScriptReport& script) {
   std::string sections = section("Lines that hold most memory at the peak", lines_markup(script));
   std::string stand_ins;
-  for (const std::string& each : script.stand_ins) stand_ins += "<p>" + escaped(each) + "</p>";
+  for (const std::string& each : script.stand_ins) stand_ins += note_markup(each);
   if (!stand_ins.empty()) sections += section("Stand-ins", stand_ins);
   return document_of(picture, {script.name, describe_script(script, picture.cluster),
                                describe_mesh(picture.layout), sections});

@@ -6,6 +6,7 @@
 #include <fmt/ranges.h>
 
 #include "planner/base/quantity.h"
+#include "planner/cost/cached/time_range.h"
 #include "planner/mesh/wiring_values.h"
 #include "planner/plan/resolve.h"
 #include "ui/report/text.h"
@@ -105,6 +106,18 @@ std::string job_name(const Picture& picture) {
                      plan.cluster ? fmt::format("{} × {}", format_count(plan.cluster->gpus),
                                                 cli::printable(plan.cluster->gpu.name))
                                   : format_count(picture.cluster.gpus, "GPU"));
+}
+
+std::string time_range_note(const Picture& picture) {
+  if (!picture.plan.model)
+    return "It has no range: the times of scripts are not fitted to real runs.";
+  const TimeRange range = time_range(picture.explanation.value().cost.time,
+                                     picture.plan.workload.kind, picture.layout, picture.cluster);
+  return fmt::format(
+      "Four real steps in five take {} to {}.{}", cli::seconds(range.low), cli::seconds(range.high),
+      range.reasons.empty()
+          ? ""
+          : fmt::format(" That is wide because {}.", fmt::join(range.reasons, ", and ")));
 }
 
 std::vector<Group> distinct_groups(const Picture& picture) {

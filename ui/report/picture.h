@@ -40,6 +40,9 @@ Timeline timeline_of(const Picture& picture);
 /// `llama3-70b on 512 × h100`
 std::string job_name(const Picture& picture);
 
+/// Of one that has an explanation: how far a real step may be from the predicted one, and why.
+std::string time_range_note(const Picture& picture);
+
 /// The groups of two or more ranks that a plan can name, each partition once.
 std::vector<Group> distinct_groups(const Picture& picture);
 

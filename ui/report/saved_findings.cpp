@@ -1,18 +1,41 @@
 #include "ui/report/saved_findings.h"
 
+#include <utility>
+
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "planner/base/json_text.h"
+
 namespace meshwright::report {
+namespace {
+
+[[noreturn]] void refuse_report(std::string message, std::string help) {
+  throw Failure(
+      Diagnostic{.rule = "input.file", .message = std::move(message), .help = std::move(help)});
+}
+
+}  // namespace
 
 std::optional<SavedFindings> read_findings(const std::string& text) {
   using Json = nlohmann::ordered_json;
-  const Json report = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  const auto report = parse_json<Json>(text, /*allow_exceptions=*/false);
   // A saved run has diagnostics too, and stands for its whole plan.
   if (!report.is_object() || !report.contains("diagnostics") || report.contains("format"))
     return {};
+  constexpr const char* kHelp =
+      "save what `check` or `hang` prints with `--format json`, for a single file";
+  // Other commands look for no faults, so theirs would seem to show that there are none.
+  if (!report.contains("skipped") && !report.contains("waits")) {
+    refuse_report("this is no report of `check` or `hang`", kHelp);
+  }
   try {
     const Json layout = report.value("layout", Json());
+    if (!layout.is_object() && !report.contains("world_size")) {
+      refuse_report(fmt::format("this report has no ranks to draw, since {}",
+                                report.at("diagnostics").at(0).at("message").get<std::string>()),
+                    "open the plan or the script itself");
+    }
     SavedFindings saved{
         fmt::format("layout: {}\n",
                     (layout.is_object() ? layout : Json{{"dp", report.at("world_size")}}).dump())};
@@ -30,10 +53,7 @@ std::optional<SavedFindings> read_findings(const std::string& text) {
     }
     return saved;
   } catch (const Json::exception& error) {
-    throw Failure(Diagnostic{
-        .rule = "input.file",
-        .message = fmt::format("this report has no ranks to show: {}", error.what()),
-        .help = "save what `check` or `hang` prints with `--format json`, for a single file"});
+    refuse_report(fmt::format("this report cannot be read: {}", error.what()), kHelp);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "ui/report/scaling.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include <fmt/format.h>
@@ -9,7 +10,7 @@
 #include "planner/base/limits.h"
 #include "planner/base/quantity.h"
 #include "planner/plan/resolve.h"
-#include "planner/search/search.h"
+#include "sim/check.h"
 #include "ui/report/bill.h"
 
 namespace meshwright::report {
@@ -27,9 +28,13 @@ std::vector<Plan> plans_by_size(const Plan& plan) {
     const bool fills_nodes = gpus < own.gpus_per_node || gpus % own.gpus_per_node == 0;
     if (own.gpus * quarters % 4 != 0 || gpus > limits::kRanks || (!fills_nodes && gpus != own.gpus))
       continue;
-    plans.emplace_back(without_layout(plan)).cluster.value().gpus = gpus;
+    plans.push_back(on_gpus(without_layout(plan), gpus));
   }
   return plans;
+}
+
+std::string table_figure(double value) {
+  return value < 1000 ? cli::magnitude(value) : format_count(std::llround(value));
 }
 
 void add_point(Curve& curve, double x, double y) {
@@ -40,22 +45,24 @@ void add_point(Curve& curve, double x, double y) {
 Scaling by_gpus(const Plan& plan, const std::stop_token& stop) {
   const int64_t steps = plan.workload.steps;
   const bool has_days = plan.workload.total_tokens > 0;
-  const bool has_price = has_days && plan.cluster.value().price;
+  const bool has_price = has_days && plan.cluster.value().price > 0;
   const char* time = has_days ? "days" : steps > 0 ? "seconds a request" : "seconds a step";
   const char* cost = has_price   ? "cost"
                      : has_days  ? "GPU-hours"
                      : steps > 0 ? "GPU-seconds a request"
                                  : "GPU-seconds a step";
-  Scaling scaling{"The best layout on each number of GPUs, at the same global batch.",
-                  {{"GPUs", time}, {"GPUs", cost}},
-                  {{"GPUs", time, cost, "efficiency", "best layout"}}};
+  Scaling scaling{
+      "The best of all layouts on each number of GPUs, at the same global batch. Efficiency is "
+      "against the first row.",
+      {{"GPUs", time}, {"GPUs", cost}},
+      {{"GPUs", time, cost, "efficiency", "best layout"}}};
   std::vector<int64_t> without;
   for (Plan& sized : plans_by_size(plan)) {
     sized.expect = {};  // Its limits are for the plan's own size.
     const int64_t gpus = sized.cluster.value().gpus;
     Ranking ranking;
     try {
-      ranking = search(sized, {.top = 1, .stop = stop});
+      ranking = search_as_wired(sized, {.top = 1, .stop = stop});
     } catch (const Failure&) {
       without.push_back(gpus);
     }
@@ -64,11 +71,11 @@ Scaling by_gpus(const Plan& plan, const std::stop_token& stop) {
     const auto bill = cli::bill_of(sized, layout, figures);
     const double takes = bill ? bill->days : steps > 0 ? figures.latency(steps) : figures.time.step;
     const double used = takes * static_cast<double>(gpus) * (bill ? 24 : 1);
-    const double costs = bill ? bill->cost.value_or(used) : used;
+    const double costs = has_price && bill ? bill->cost.value() : used;
     if (gpus == plan.cluster.value().gpus) scaling.own = scaling.curves[0].x.size();
     add_point(scaling.curves[0], static_cast<double>(gpus), takes);
     add_point(scaling.curves[1], static_cast<double>(gpus), costs);
-    scaling.rows.push_back({format_count(gpus), cli::magnitude(takes), cli::magnitude(costs),
+    scaling.rows.push_back({format_count(gpus), table_figure(takes), table_figure(costs),
                             cli::percent(scaling.curves[1].y.front() / costs),
                             describe_layout(layout)});
   }

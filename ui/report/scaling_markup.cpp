@@ -26,7 +26,7 @@ std::string curve_markup(const Curve& curve, std::optional<size_t> own) {
   };
   std::string shapes = label(0, 14, "start", curve.y_title) +
                        label((kLeft + kRight) / 2, kBottom + 36, "middle", curve.x_title);
-  const double pitch = tick_pitch(2 * highest);
+  const double pitch = tick_pitch(highest, 5);
   for (int tick = 0; tick * pitch < highest; ++tick) {
     const double y = y_of(tick * pitch);
     shapes += fmt::format(R"(<path class="grid" d="M{} {:.1f}H{}"/>)", kLeft, y, kRight) +

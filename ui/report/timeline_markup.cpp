@@ -94,6 +94,9 @@ std::string lanes_markup(const Picture& picture, const Timeline& timeline) {
     rows += lane_markup(pass_lane(timeline, stage), timeline.seconds, "");
   }
   std::vector<Lane> streams = stream_lanes(timeline.stages[cost.time.stage]);
+  if (Lane blocks = block_lane(timeline.stages[cost.time.stage]); !blocks.bars.empty()) {
+    streams.insert(streams.begin(), std::move(blocks));
+  }
   streams.front().name += fmt::format(", stage {}", cost.time.stage);
   for (const Lane& lane : streams) {
     rows += lane_markup(lane, timeline.seconds, &lane == streams.data() ? "apart" : "");

@@ -127,6 +127,10 @@ Timeline timeline_of(const ScriptProgram& script, const Cluster& cluster) {
   for (size_t index = 0; StageTimeline& stage : timeline.stages) {
     stage.calls.clear();
     for (const auto& [call, first, last] : script.roles[index++].passes) {
+      // Without a pipeline there is no bubble: a pass ends with what the next one waits for.
+      if (timeline.stages.size() == 1 && !stage.calls.empty()) {
+        stage.calls.back().end = stage.flat_ops[first].begin;
+      }
       stage.calls.push_back({call, stage.flat_ops[first].begin, stage.flat_ops[last].end});
     }
   }

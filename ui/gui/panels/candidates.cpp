@@ -109,7 +109,9 @@ std::optional<size_t> draw_table(Ui& ui, CandidatesPanel& panel,
     // The layout wraps, so it comes first and sets the height of the row.
     ImGui::TableNextRow();
     ImGui::TableSetColumnIndex(static_cast<int>(Column::layout));
-    paragraph(row.mesh + ", " + row.options, theme.text);
+    const bool is_tight = row.cost.verdict() == Verdict::tight;
+    paragraph(fmt::format("{}, {}{}", row.mesh, row.options, is_tight ? "; memory is tight" : ""),
+              theme.text);
     const float height = ImGui::GetItemRectSize().y;
     ImGui::TableSetColumnIndex(0);
     const std::string label = fmt::format("{}{}", place + 1, row.on_front ? " ◆" : "");
@@ -124,8 +126,7 @@ std::optional<size_t> draw_table(Ui& ui, CandidatesPanel& panel,
       text(figure);
     }
     ImGui::TableNextColumn();
-    text(cli::bytes(row.cost.memory.reserved),
-         row.cost.verdict() == Verdict::tight ? theme.warning : theme.text);
+    text(cli::bytes(row.cost.memory.reserved), is_tight ? theme.warning : theme.text);
   }
   ImGui::EndTable();
   return clicked;

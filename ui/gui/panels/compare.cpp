@@ -18,6 +18,13 @@ struct ComparedLayout {
   const Cost* cost;
 
   [[nodiscard]] bool is_candidate() const { return layout != &picture->layout; }
+  [[nodiscard]] std::vector<report::Slice> time_slices() const {
+    return is_candidate() ? report::slices_of(cost->time)
+                          : report::time_slices(picture->explanation.value());
+  }
+  [[nodiscard]] std::vector<report::Slice> memory_slices() const {
+    return report::slices_of(cost->memory);
+  }
 };
 using ComparedLayouts = std::vector<ComparedLayout>;
 
@@ -65,19 +72,36 @@ void row(Ui& ui, const ComparedLayouts& compared_layouts, std::string_view name,
 template <class Figure>
 void figure_row(Ui& ui, const ComparedLayouts& compared_layouts, std::string_view name,
                 Dimension dimension, Figure figure, std::optional<report::Rgb> color = {}) {
-  const auto is_absent = [&](const ComparedLayout& each) { return figure(*each.cost) <= 0; };
-  if (std::ranges::all_of(compared_layouts, is_absent)) return;
-  const double base = figure(*compared_layouts.front().cost);
+  const double base = figure(compared_layouts.front());
   const auto cell = [&](const ComparedLayout& each) {
-    const double value = figure(*each.cost);
-    text(format_quantity(value, dimension));
-    if (base <= 0 || std::abs(value / base - 1) < 5e-4) return;
+    const double value = figure(each);
+    text(value > 0 ? format_quantity(value, dimension) : "none");
+    if (value <= 0 || base <= 0 || std::abs(value / base - 1) < 5e-4) return;
     ImGui::SameLine();
     text(value < 2 * base ? fmt::format("{:+.1f}%", 100 * (value / base - 1))
                           : fmt::format("× {:.1f}", value / base),
          value < base ? ui.theme().good : ui.theme().error);
   };
   row(ui, compared_layouts, name, cell, color);
+}
+
+/// A row for each part of the bars that is not nil in all of them.
+void slice_rows(Ui& ui, const ComparedLayouts& compared_layouts, Dimension dimension, double whole,
+                std::vector<report::Slice> (ComparedLayout::*slices_of)() const) {
+  std::vector<std::string> listed;
+  for (const ComparedLayout& compared_layout : compared_layouts) {
+    for (const report::Slice& slice : (compared_layout.*slices_of)()) {
+      if (slice.value < cli::kNilShare * whole || std::ranges::count(listed, slice.name) > 0)
+        continue;
+      listed.push_back(slice.name);
+      const auto size_in = [&](const ComparedLayout& each) {
+        const std::vector<report::Slice> own = (each.*slices_of)();
+        const auto found = std::ranges::find(own, slice.name, &report::Slice::name);
+        return found == own.end() ? 0 : found->value;
+      };
+      figure_row(ui, compared_layouts, slice.name, dimension, size_in, slice.color);
+    }
+  }
 }
 
 void draw_buttons(Ui& ui, const ComparedLayout& compared_layout) {
@@ -88,7 +112,9 @@ void draw_buttons(Ui& ui, const ComparedLayout& compared_layout) {
   }
   const auto pinned = std::ranges::find(ui.pinned, compared_layout.picture, &Pin::picture);
   if (pinned == ui.pinned.end()) {
+    ImGui::BeginDisabled(!can_pin(ui));
     if (ImGui::SmallButton("Pin")) pin(ui);
+    ImGui::EndDisabled();
     ImGui::SameLine();
     return text("on screen", ui.theme().accent);
   }
@@ -106,26 +132,12 @@ void time_rows(Ui& ui, const ComparedLayouts& compared_layouts) {
   double longest = 0;
   for (const ComparedLayout& each : compared_layouts)
     longest = std::max(longest, each.cost->time.step);
-  const auto times = [&](std::string_view name, auto figure,
-                         std::optional<report::Rgb> color = {}) {
-    figure_row(ui, compared_layouts, name, Dimension::seconds, figure, color);
-  };
-  times("step", [](const Cost& cost) { return cost.time.step; });
+  figure_row(ui, compared_layouts, "step", Dimension::seconds,
+             [](const ComparedLayout& each) { return each.cost->time.step; });
   row(ui, compared_layouts, "", [&](const ComparedLayout& each) {
-    stacked_bar(ui, report::slices_of(each.cost->time), longest, Dimension::seconds);
+    stacked_bar(ui, each.time_slices(), longest, Dimension::seconds);
   });
-  times("compute", [](const Cost& cost) { return cost.time.compute; }, report::kBlue);
-  for (const Group group : every<Group>()) {
-    // A wait too short to see in any bar is not worth a row.
-    const auto matters = [&](const ComparedLayout& each) {
-      return each.cost->time.exposed[group] > 1e-3 * longest;
-    };
-    if (std::ranges::none_of(compared_layouts, matters)) continue;
-    times(
-        fmt::format("waiting for {}", name_of(group)),
-        [&](const Cost& cost) { return cost.time.exposed[group]; }, report::color_of(group));
-  }
-  times("pipeline bubble", [](const Cost& cost) { return cost.time.bubble; }, report::kGrey);
+  slice_rows(ui, compared_layouts, Dimension::seconds, longest, &ComparedLayout::time_slices);
   row(ui, compared_layouts, "MFU",
       [&](const ComparedLayout& each) { text(cli::percent(each.cost->mfu)); });
 }
@@ -136,18 +148,12 @@ void memory_rows(Ui& ui, const ComparedLayouts& compared_layouts) {
     fullest = std::max({fullest, each.cost->memory.reserved, each.cost->memory.available});
   }
   figure_row(ui, compared_layouts, "memory", Dimension::bytes,
-             [](const Cost& cost) { return cost.memory.reserved; });
+             [](const ComparedLayout& each) { return each.cost->memory.reserved; });
   row(ui, compared_layouts, "", [&](const ComparedLayout& each) {
-    const Memory& memory = each.cost->memory;
-    stacked_bar(ui, report::slices_of(memory), fullest, Dimension::bytes, memory.available);
+    stacked_bar(ui, each.memory_slices(), fullest, Dimension::bytes, each.cost->memory.available);
   });
-  for (const Use use : every<Use>()) {
-    const auto serves = [](const auto& each) { return each.cost->serving.has_value(); };
-    if (use == Use::cache && std::ranges::none_of(compared_layouts, serves)) continue;
-    figure_row(
-        ui, compared_layouts, name_of(use), Dimension::bytes,
-        [&](const Cost& cost) { return cost.memory.by_use[use]; }, report::kUseColors[use]);
-  }
+  slice_rows(ui, compared_layouts, Dimension::bytes, compared_layouts.front().cost->memory.reserved,
+             &ComparedLayout::memory_slices);
 }
 
 void draw_compared_layouts(Ui& ui, const ComparedLayouts& compared_layouts, float room) {
@@ -168,8 +174,11 @@ void draw_compared_layouts(Ui& ui, const ComparedLayouts& compared_layouts, floa
   row(ui, compared_layouts, "", [&](const ComparedLayout& each) { draw_buttons(ui, each); });
   row(ui, compared_layouts, "job",
       [&](const ComparedLayout& each) { paragraph(report::job_name(*each.picture), ink); });
-  row(ui, compared_layouts, "layout",
-      [&](const ComparedLayout& each) { paragraph(describe_layout(*each.layout), ink); });
+  row(ui, compared_layouts, "layout", [&](const ComparedLayout& each) {
+    paragraph(
+        each.picture->plan.model ? describe_layout(*each.layout) : describe_mesh(*each.layout),
+        ink);
+  });
   time_rows(ui, compared_layouts);
   memory_rows(ui, compared_layouts);
   ImGui::EndTable();
@@ -205,10 +214,11 @@ void draw_compare(Ui& ui) {
   tooltip("Shows what `meshwright run -o` measured beside what was predicted.");
   ImGui::SameLine();
   if (ui.runs.empty()) {
-    paragraph(
-        "Pin a layout to keep it here while you try others. Percentages are against the first "
-        "column.",
-        ui.theme().faint);
+    paragraph(ui.session.shown().is_recorded()
+                  ? "A recording has one layout. What a run of it measured can stand beside it."
+                  : "Pin a layout to keep it here while you try others. Percentages are against "
+                    "the first column.",
+              ui.theme().faint);
   } else if (button(ui, "Close the run")) {
     ui.runs.clear();
   }

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "planner/cost/cached/time_range.h"
 #include "ui/gui/panels/panels.h"
 #include "ui/gui/widgets.h"
 #include "ui/report/text.h"
@@ -90,15 +89,7 @@ void draw_time(Ui& ui, TreePanel& panel, const report::Picture& picture) {
   const StepTime& time = explanation.cost.time;
   heading(ui, picture.layout.pp() > 1 ? fmt::format("Time of stage {}, the busiest", time.stage)
                                       : "Time");
-  if (picture.plan.model) {
-    const TimeRange range =
-        time_range(time, picture.plan.workload.kind, picture.layout, picture.cluster);
-    paragraph(fmt::format("Four real steps in five take {} to {}.", cli::seconds(range.low),
-                          cli::seconds(range.high)),
-              ui.theme().faint);
-    if (!range.reasons.empty())
-      tooltip(fmt::format("That is wide because {}.", fmt::join(range.reasons, ", and ")));
-  }
+  paragraph(report::time_range_note(picture), ui.theme().faint);
   draw_tree(ui, panel, picture.trees.time);
   if (explanation.time_correction != 1) {
     paragraph(
@@ -138,14 +129,9 @@ void draw_memory(Ui& ui, TreePanel& panel, const report::Picture& picture) {
            : verdict == Verdict::tight ? ui.theme().warning
                                        : ui.theme().error;
   };
-  paragraph(
-      fmt::format("{} to {} of {} free: it {}.", cli::bytes(worst.low), cli::bytes(worst.high),
-                  cli::bytes(worst.available), cli::verdict_words(worst.verdict())),
-      color_for(worst.verdict()));
+  paragraph(report::memory_note(worst), color_for(worst.verdict()));
   if (const HostMemory& host = explanation.cost.host; host.bytes > 0) {
-    paragraph(fmt::format("The host keeps {} of its {}.", cli::bytes(host.bytes),
-                          cli::bytes(host.available)),
-              color_for(host.fits() ? Verdict::fits : Verdict::no));
+    paragraph(report::host_note(host), color_for(host.fits() ? Verdict::fits : Verdict::no));
   }
   if (!worst.part.empty())
     paragraph(fmt::format("The peak is while {} runs.", worst.part), ui.theme().faint);

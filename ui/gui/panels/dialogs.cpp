@@ -77,16 +77,16 @@ bool draw_rewrite(Ui& ui) {
   ImGui::EndDisabled();
   ImGui::SameLine();
   const bool is_done = dismissed(ui, "Cancel") || saves;
-  for (const Diagnostic& warning : rewrite.warnings) draw_diagnostic(ui, warning);
   for (const std::string& note : rewrite.notes) paragraph(cli::printable(note), ui.theme().warning);
+  for (const Diagnostic& warning : rewrite.warnings) draw_diagnostic(ui, warning);
   draw_diff(ui, rewrite.diff);
-  if (is_done) ui.rewrite.reset();
   if (saves) {
     ui.attempt([&] {
-      ui.session.save_into_job();
+      ui.session.save_into_job(rewrite);
       ui.status = "Saved " + name;
     });
   }
+  if (is_done) ui.rewrite.reset();
   return is_done;
 }
 

@@ -35,9 +35,15 @@ std::string step_remark(Ui& ui, double step) {
   if (rows.empty() || !ui.session.shown().is_current()) return "predicted";
   if (ui.session.shown_candidate() == 0U) return "the best candidate";
   const double excess = step / rows.front().cost.ranked_seconds() - 1;
-  if (std::abs(excess) < 5e-4) return "as the best candidate";
+  if (std::abs(excess) < 5e-4) return "the same as #1";
   return fmt::format("{} {} than #1", cli::percent(std::abs(excess)),
                      excess > 0 ? "slower" : "faster");
+}
+
+float buttons_width(const Ui& ui) {
+  return button_width("Pin") + (ui.session.job_file().empty()
+                                    ? 0
+                                    : button_width("Apply…") + ImGui::GetStyle().ItemSpacing.x);
 }
 
 void draw_figures(Ui& ui, const report::Picture& picture, report::Rgb color) {
@@ -51,12 +57,16 @@ void draw_figures(Ui& ui, const report::Picture& picture, report::Rgb color) {
                                                       : "overflows",
                    cli::bytes(memory.available)),
        memory.fits() ? color : ui.theme().error);
+  const auto has_room = [&](float tile_width) {
+    return ImGui::GetContentRegionAvail().x >= em(tile_width) + buttons_width(ui);
+  };
+  if (!has_room(cost.serving ? 11 : 9)) return;
   if (cost.serving) {
     tile(ui, "prefill", cli::seconds(cost.serving->prefill), "of one request", color);
   } else {
     tile(ui, "MFU", cli::percent(cost.mfu), "of the peak", color);
   }
-  if (ImGui::GetContentRegionAvail().x < em(17)) return;
+  if (!has_room(12)) return;
   if (const int64_t steps = picture.plan.workload.steps; steps > 0) {
     tile(ui, "latency", cli::seconds(cost.latency(steps)), "of " + format_count(steps, "step"),
          color);
@@ -101,10 +111,8 @@ void draw_headline(Ui& ui) {
                               : "No fault was found",
          shown.is_recorded() && !has_faults ? theme.good : theme.error);
   }
-  const bool has_script = !ui.session.job_file().empty();
-  align_right(button_width("Pin") +
-              (has_script ? button_width("Apply…") + ImGui::GetStyle().ItemSpacing.x : 0));
-  if (has_script) {
+  align_right(buttons_width(ui));
+  if (!ui.session.job_file().empty()) {
     if (button(ui, "Apply…")) ask_to_apply(ui);
     tooltip("Shows how your script would change for this layout, and saves it (Ctrl+E).");
     ImGui::SameLine();

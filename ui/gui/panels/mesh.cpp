@@ -48,6 +48,7 @@ void draw_choice(Ui& ui, MeshPanel& panel, const report::Coloring& coloring) {
   const Medium medium = panel.reach[coloring.group];
   ImGui::SameLine();
   text(format_count(panel.picture->mesh[coloring.group].size()), ui.theme().faint);
+  if (!panel.picture->plan.cluster) return;
   ImGui::SameLine();
   text_right(name_of(medium), medium == Medium::nvlink ? ui.theme().faint : ui.theme().error);
   explain_term(name_of(medium));
@@ -112,7 +113,9 @@ void draw_key(Ui& ui, MeshPanel& panel) {
   for (const report::Coloring& coloring : panel.colorings) {
     if (coloring.kind != report::Coloring::members) draw_choice(ui, panel, coloring);
   }
-  if (panel.picture->layout.world_size() > 1) heading(ui, "Group, size and link");
+  if (panel.picture->layout.world_size() > 1) {
+    heading(ui, panel.picture->plan.cluster ? "Group, size and link" : "Group and size");
+  }
   for (const report::Coloring& coloring : panel.colorings) {
     if (coloring.kind == report::Coloring::members) draw_choice(ui, panel, coloring);
   }

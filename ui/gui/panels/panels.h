@@ -78,6 +78,10 @@ void draw_mesh(Ui& ui, MeshPanel& panel);
 /// Returns the rank whose peers are lit.
 std::optional<Rank> draw_floor(Ui& ui, MeshPanel& panel, ImVec2 size);
 
+struct FoundOps {
+  std::vector<report::Lane> lanes;  ///< Empty without a search.
+  report::LaneTotals totals;
+};
 struct TimelinePanel {
   double from = 0;
   double to = 1;
@@ -91,12 +95,17 @@ struct TimelinePanel {
   std::vector<report::Lane> streams;
   std::vector<report::Slice> legend;
   std::vector<report::Slice> stream_legend;
+  double most_memory = 0;
   std::optional<std::string> searched;
-  std::vector<report::Lane> found;  ///< Of `streams`. Empty without a search.
+  double trace_seconds = 0;  ///< Of the measured trace that was last drawn.
   std::optional<std::pair<double, double>> added_up;
-  report::LaneTotals totals;
+  FoundOps predicted;
+  FoundOps measured;
 };
 void draw_timeline(Ui& ui, TimelinePanel& panel);
+/// The rank of the stage that is shown, or else the first, with its lanes.
+const std::pair<const Rank, std::vector<report::Lane>>& measured_rank(const SavedTrace& trace,
+                                                                      const TimelinePanel& panel);
 /// The search, and the totals of what it finds or of the selection.
 void draw_timeline_tools(Ui& ui, TimelinePanel& panel);
 

@@ -69,8 +69,11 @@ void draw_problems(Ui& ui, ProblemsPanel& panel) {
 
   ImGui::BeginChild("list");
   draw_numeric_check(ui, numeric);
-  if (problems.empty() && shown.is_checked()) {
-    paragraph(shown.is_recorded() ? "✓ The recording shows no fault."
+  if (shown.is_recorded() && shown.picture() && shown.picture()->recorded) {
+    paragraph("It is only costed. `meshwright check PLAN -- SCRIPT` looks for faults.",
+              ui.theme().faint);
+  } else if (problems.empty() && shown.is_checked()) {
+    paragraph(shown.is_recorded() ? "✓ The report lists no fault."
                                   : "✓ The layout breaks no static rule.",
               ui.theme().good);
   }

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include <fmt/format.h>
@@ -19,12 +20,17 @@ void draw_change(const Ui& ui, double before, double after, bool is_fault) {
                                                                           : ui.theme().text);
 }
 
+bool is_left_to_user(const Ui& ui, const Remedy& remedy) {
+  return remedy.alternative->is_of_runtime && !ui.session.job_file().empty();
+}
+
 /// Returns whether it was clicked.
 bool draw_remedy(Ui& ui, const Remedy& remedy, const Cost& now, Dimension dimension) {
   const Alternative& other = *remedy.alternative;
   ImGui::TableNextColumn();
+  const std::string label = other.change + (is_left_to_user(ui, remedy) ? " *" : "");
   const bool is_clicked =
-      ImGui::Selectable(other.change.c_str(), false, ImGuiSelectableFlags_SpanAllColumns);
+      ImGui::Selectable(label.c_str(), false, ImGuiSelectableFlags_SpanAllColumns);
   landmark(ui, "remedy." + other.change);
   tooltip(fmt::format("The step then takes {}. It reserves {}, and {}. Click to make the change.",
                       cli::seconds(other.cost.time.step), cli::bytes(other.cost.memory.reserved),
@@ -63,12 +69,20 @@ bool draw_remedies(Ui& ui, const TreePanel& panel) {
       ImGui::TableNextColumn();
       text_right(title, ui.theme().faint);
     }
+    // Their text is that of the picture, and would undo any later edit.
+    ImGui::BeginDisabled(!shown.is_current());
     for (const Remedy& remedy : remedies) {
       if (!draw_remedy(ui, remedy, picture.explanation.value().cost, panel.dimension)) continue;
       ui.session.replace_text(remedy.alternative->text);
       is_done = true;
     }
+    ImGui::EndDisabled();
     ImGui::EndTable();
+    if (std::ranges::any_of(remedies,
+                            [&](const Remedy& each) { return is_left_to_user(ui, each); })) {
+      paragraph("* Apply writes only the layout. Turn this on in your script yourself.",
+                ui.theme().faint);
+    }
     if (!remedies.back().alternative->cost.fits())
       paragraph("Memory in red would not fit.", ui.theme().faint);
   }

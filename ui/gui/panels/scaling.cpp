@@ -20,11 +20,11 @@ int format_tick(double value, char* buffer, int size, void* /*unused*/) {
 }
 
 void plot_curve(Ui& ui, const report::Scaling& scaling, const report::Curve& curve, ImVec2 size) {
-  if (!ImPlot::BeginPlot(("##" + curve.y_title).c_str(), size,
-                         ImPlotFlags_CanvasOnly | ImPlotFlags_NoInputs))
-    return;
+  // A title has room in a low plot, where the label of an upright axis has none.
+  const std::string title = fmt::format("{} against {}", curve.y_title, curve.x_title);
+  const auto flags = (ImPlotFlags_CanvasOnly & ~ImPlotFlags_NoTitle) | ImPlotFlags_NoInputs;
+  if (!ImPlot::BeginPlot(title.c_str(), size, flags)) return;
   const auto [least, most] = std::ranges::minmax(curve.x);
-  ImPlot::SetupAxes(curve.x_title.c_str(), curve.y_title.c_str());
   ImPlot::SetupAxisScale(ImAxis_X1, ImPlotScale_Log10);
   ImPlot::SetupAxisFormat(ImAxis_X1, format_tick);
   ImPlot::SetupAxisFormat(ImAxis_Y1, format_magnitude);
@@ -85,9 +85,8 @@ void draw_scaling(Ui& ui) {
   if (!outcome->value) return;
   const report::Scaling& scaling = *outcome->value;
   const ScopedFont font(nullptr, kSmallText);
-  paragraph(
-      fmt::format("{} The ring marks the plan's own number. {}", scaling.caption, scaling.note),
-      ui.theme().faint);
+  paragraph(fmt::format("{} A ring marks the plan's number. {}", scaling.caption, scaling.note),
+            ui.theme().faint);
   if (scaling.rows.size() == 1) return;
   const ImVec2 room = ImGui::GetContentRegionAvail();
   const bool is_alone = scaling.curves.size() == 1;

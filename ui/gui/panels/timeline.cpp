@@ -39,6 +39,13 @@ void prepare(TimelinePanel& panel, const std::shared_ptr<const StepLanes>& lanes
     panel.streams.insert(panel.streams.begin(), std::move(blocks));
   }
   panel.stream_legend = report::stream_legend(timeline.stages[stage]);
+  if (!report::detail_note(timeline, lanes->picture->layout).empty()) {
+    panel.stream_legend.push_back({"not drawn", 0, report::kGrey});
+  }
+  panel.most_memory = 1;
+  for (const MemoryPoint& point : timeline.stages[stage].memory) {
+    panel.most_memory = std::max(panel.most_memory, total(point.by_use));
+  }
   panel.searched.reset();
 }
 
@@ -46,10 +53,12 @@ double longest_step(const Ui& ui, const TimelinePanel& panel) {
   return std::max(panel.lanes->timeline.seconds, ui.trace ? ui.trace->seconds : 0);
 }
 
+/// The labels are above the first plot, where they stay in view in a low window.
 void set_up_time_axis(const Ui& ui, TimelinePanel& panel, bool is_labelled) {
   const double seconds = longest_step(ui, panel);
   ImPlot::SetupAxis(ImAxis_X1, nullptr,
-                    ImPlotAxisFlags_NoHighlight | (is_labelled ? 0 : ImPlotAxisFlags_NoTickLabels));
+                    ImPlotAxisFlags_NoHighlight |
+                        (is_labelled ? ImPlotAxisFlags_Opposite : ImPlotAxisFlags_NoTickLabels));
   ImPlot::SetupAxisLinks(ImAxis_X1, &panel.from, &panel.to);
   ImPlot::SetupAxisLimitsConstraints(ImAxis_X1, 0, seconds);
   ImPlot::SetupAxisZoomConstraints(ImAxis_X1, 1e-6 * seconds, seconds);
@@ -122,12 +131,14 @@ void follow_selection(const Ui& ui, TimelinePanel& panel) {
   if (began == ended && !ImGui::IsMouseDown(ImGuiMouseButton_Right)) panel.selection.reset();
 }
 
-/// Returns the lane that was clicked.
+/// `found` stands out of `lanes`, unless it is empty. Returns the lane that was clicked.
 std::optional<int64_t> plot_lanes(Ui& ui, TimelinePanel& panel, const char* id,
-                                  const std::vector<report::Lane>& lanes, float height,
+                                  const std::vector<report::Lane>& lanes,
+                                  std::span<const report::Lane> found, float height,
                                   std::optional<int64_t> marked) {
   std::optional<int64_t> clicked;
-  if (!ImPlot::BeginPlot(id, {-1, height}, kPlotFlags)) return clicked;
+  const bool is_first = &lanes == &panel.lanes->passes;
+  if (!ImPlot::BeginPlot(id, {-1, height + (is_first ? em(1.2F) : 0)}, kPlotFlags)) return clicked;
   const int64_t count = std::ssize(lanes);
   const float pitch = height / static_cast<float>(count);
   std::vector<double> ticks;
@@ -136,7 +147,7 @@ std::optional<int64_t> plot_lanes(Ui& ui, TimelinePanel& panel, const char* id,
     ticks.push_back(static_cast<double>(lane) + 0.5);
     labels.push_back(lanes[lane].name.c_str());
   }
-  set_up_time_axis(ui, panel, false);
+  set_up_time_axis(ui, panel, is_first);
   ImPlot::SetupAxis(ImAxis_Y1, nullptr,
                     kFixedAxis | ImPlotAxisFlags_Invert | ImPlotAxisFlags_NoGridLines);
   ImPlot::SetupAxisLimits(ImAxis_Y1, 0, static_cast<double>(count), ImPlotCond_Always);
@@ -154,9 +165,8 @@ std::optional<int64_t> plot_lanes(Ui& ui, TimelinePanel& panel, const char* id,
     // A track shows which label a low bar belongs to.
     ImPlot::GetPlotDrawList()->AddRectFilled({left, top}, {right, y_of(lane + stride)},
                                              packed(ui.theme().line, 0.3F));
-    const bool is_searched = &lanes == &panel.streams && !panel.found.empty();
-    draw_lane(lanes[lane], top, y_of(lane + stride), is_searched);
-    if (is_searched) draw_lane(panel.found[lane], top, y_of(lane + stride), false);
+    draw_lane(lanes[lane], top, y_of(lane + stride), !found.empty());
+    if (!found.empty()) draw_lane(found[lane], top, y_of(lane + stride), false);
   }
   follow_selection(ui, panel);
   ui.landmarks[id] = ImPlot::GetPlotPos() + ImPlot::GetPlotSize() / 2;
@@ -174,14 +184,22 @@ std::optional<int64_t> plot_lanes(Ui& ui, TimelinePanel& panel, const char* id,
 }
 
 void plot_memory(Ui& ui, TimelinePanel& panel, const Memory& peak) {
-  if (!ImPlot::BeginPlot("##memory", {-1, std::max(em(4.5F), ImGui::GetContentRegionAvail().y)},
-                         kPlotFlags))
-    return;
-  set_up_time_axis(ui, panel, true);
+  const float height = std::max(em(2.4F), ImGui::GetContentRegionAvail().y);
+  if (!ImPlot::BeginPlot("##memory", {-1, height}, kPlotFlags)) return;
+  set_up_time_axis(ui, panel, false);
   ImPlot::SetupAxis(ImAxis_Y1, nullptr, kFixedAxis);
-  const double unit = peak.allocated > kGiB ? kGiB : kGiB / 1024;
+  const double unit = panel.most_memory > kGiB ? kGiB : kGiB / 1024;
+  const double highest = 1.15 * panel.most_memory / unit;
   ImPlot::SetupAxisFormat(ImAxis_Y1, unit == kGiB ? "%g GiB" : "%g MiB");
-  ImPlot::SetupAxisLimits(ImAxis_Y1, 0, 1.15 * peak.allocated / unit, ImPlotCond_Always);
+  ImPlot::SetupAxisLimits(ImAxis_Y1, 0, highest, ImPlotCond_Always);
+  // ImPlot's own labels run into each other in a low plot, and that of 0 over its edge.
+  const double pitch =
+      report::tick_pitch(highest, std::clamp(static_cast<int>(height / em(1.3F)), 3, 8));
+  std::vector<double> ticks;
+  for (int tick = 1; tick == 1 || tick * pitch <= panel.most_memory / unit; ++tick)
+    ticks.push_back(tick * pitch);
+  if (height < em(4)) ticks.erase(ticks.begin(), ticks.end() - 1);
+  ImPlot::SetupAxisTicks(ImAxis_Y1, ticks.data(), static_cast<int>(ticks.size()));
   const ImPlotRange time = ImPlot::GetPlotLimits().X;
   const int64_t steps = std::max(1L, std::lround(ImPlot::GetPlotSize().x));
   const auto peaks =
@@ -191,6 +209,8 @@ void plot_memory(Ui& ui, TimelinePanel& panel, const Memory& peak) {
   const float per_unit = ImPlot::PlotToPixels(0, 1).y - base;
   float x = ImPlot::GetPlotPos().x;
   for (const MemoryPoint& point : peaks) {
+    // The axis spans a longer measured step too, for which no memory is predicted.
+    if (point.seconds > panel.lanes->timeline.seconds) break;
     float y = base;
     std::string words;
     const bool is_hovered =
@@ -213,12 +233,6 @@ void plot_memory(Ui& ui, TimelinePanel& panel, const Memory& peak) {
                                      packed(ui.theme().error));
   ImPlot::PopPlotClipRect();
   ImPlot::EndPlot();
-}
-
-/// Of the rank that the stage is drawn as, or else of the first that was traced.
-const auto& measured_rank(const SavedTrace& trace, const TimelinePanel& panel) {
-  const auto same = trace.ranks.find(panel.lanes->timeline.stages[panel.stage].first_rank);
-  return same != trace.ranks.end() ? *same : *trace.ranks.begin();
 }
 
 void caption(Ui& ui, const std::string& title, std::span<const report::Slice> colors,
@@ -245,17 +259,26 @@ void draw_timeline(Ui& ui, TimelinePanel& panel) {
   if (!lanes) return placeholder(ui, shown.why_no_lanes().empty() ? "Playing the step…" : "");
   prepare(panel, lanes, lanes->picture->explanation.value().cost.time.stage);
 
+  // A measured step may be longer than the predicted one.
+  if (const double traced = ui.trace ? ui.trace->seconds : 0;
+      std::exchange(panel.trace_seconds, traced) != traced) {
+    panel.from = 0;
+    panel.to = longest_step(ui, panel);
+    panel.searched.reset();
+  }
+
   const ScopedFont font(nullptr, kSmallText);
   ImGui::PushStyleVarY(ImGuiStyleVar_ItemSpacing, em(0.15F));
   draw_timeline_tools(ui, panel);
-  const float room = ImGui::GetContentRegionAvail().y - em(ui.trace ? 5.5F : 4);
+  const float room = ImGui::GetContentRegionAvail().y - em(ui.trace ? 6.7F : 5.2F);
   const auto stages = static_cast<float>(lanes->passes.size());
   const auto own = static_cast<float>(panel.streams.size());
   const auto measured =
       static_cast<float>(ui.trace ? measured_rank(*ui.trace, panel).second.size() : 0);
-  const float pitch = std::clamp(0.7F * room / (stages + own + measured), em(1.05F), em(3));
-  const float passes = std::max(
-      em(1.5F), std::min(pitch * stages + em(0.4F), room - pitch * (own + measured) - em(5.5F)));
+  const float pitch = std::clamp(0.75F * room / (stages + own + measured), em(1.05F), em(3));
+  const float passes =
+      std::max(em(stages > 1 ? 2.5F : 1.5F),
+               std::min(pitch * stages + em(0.4F), room - pitch * (own + measured) - em(4.3F)));
   // ImPlot fits a view only to its own items, and these plots have none.
   if (ImGui::IsWindowHovered() && ImGui::IsMouseDoubleClicked(ImGuiMouseButton_Left)) {
     panel.from = 0;
@@ -264,20 +287,26 @@ void draw_timeline(Ui& ui, TimelinePanel& panel) {
   if (ImPlot::BeginAlignedPlots("step")) {
     caption(ui, "Passes", panel.legend,
             stages > 1 ? "Gaps are the bubble. Click a stage for its layers and kernels." : "");
-    if (const auto stage = plot_lanes(ui, panel, "##passes", lanes->passes, passes, panel.stage)) {
+    if (const auto stage =
+            plot_lanes(ui, panel, "##passes", lanes->passes, {}, passes, panel.stage)) {
       panel.chosen_stage = stage;
     }
     caption(ui, stages > 1 ? fmt::format("Stage {}", panel.stage) : "Kernels", panel.stream_legend,
             report::detail_note(lanes->timeline, lanes->picture->layout));
-    plot_lanes(ui, panel, "##streams", panel.streams, pitch * own + em(0.4F), std::nullopt);
+    plot_lanes(ui, panel, "##streams", panel.streams, panel.predicted.lanes, pitch * own + em(0.4F),
+               std::nullopt);
     if (ui.trace) {
       const auto& [rank, traced] = measured_rank(*ui.trace, panel);
       caption(ui, fmt::format("Measured on rank {}", rank), {},
               "Its step took " + cli::seconds(ui.trace->seconds));
-      plot_lanes(ui, panel, "##measured", traced, pitch * measured + em(0.4F), std::nullopt);
+      plot_lanes(ui, panel, "##measured", traced, panel.measured.lanes, pitch * measured + em(0.4F),
+                 std::nullopt);
     }
-    caption(ui, "Memory", report::use_legend(lanes->picture->plan.workload), "");
-    plot_memory(ui, panel, lanes->picture->explanation.value().stages[panel.stage]);
+    const Memory& peak = lanes->picture->explanation.value().stages[panel.stage];
+    caption(
+        ui, "Memory", report::use_legend(lanes->picture->plan.workload),
+        peak.part.empty() ? "" : fmt::format("The peak is not in a step, but in {}.", peak.part));
+    plot_memory(ui, panel, peak);
     ImPlot::EndAlignedPlots();
   }
   ImGui::PopStyleVar();

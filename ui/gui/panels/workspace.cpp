@@ -46,6 +46,12 @@ void tab(Ui& ui, const char* label, bool is_wanted, Draw draw) {
 
 void draw_editors(Ui& ui, Workspace& workspace) {
   if (const Evaluation& shown = ui.session.shown(); shown.is_recorded()) {
+    if (shown.picture() && !shown.picture()->recorded) {
+      return paragraph(
+          "This is a saved report of `check` or `hang`. To change the layout, open the plan or the "
+          "script itself.",
+          ui.theme().faint);
+    }
     paragraph("This was recorded under the plan below. To try another, record it again.",
               ui.theme().faint);
     const ScopedFont font(ui.fonts.mono);

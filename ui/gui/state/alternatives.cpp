@@ -82,13 +82,15 @@ std::vector<Alternative> alternatives_of(const report::Picture& picture,
   for (const auto& attempt : changes_to_try(picture)) {
     if (stop.stop_requested()) break;
     faults_of([&] {
+      if (attempt.second.empty()) return;
       const Plan plan =
           parse_plan(with_changes(picture.plan.text, attempt.second), picture.plan.folder);
       if (breaks_a_rule(plan)) return;
       report::Picture other = report::picture_of(plan);
       if (!other.explanation) return;
-      alternatives.push_back(
-          {attempt.first, plan.text, other.explanation->cost, std::move(other.trees)});
+      alternatives.push_back({attempt.first, plan.text, other.explanation->cost,
+                              std::move(other.trees),
+                              attempt.second.front().first.starts_with("runtime.")});
     });
   }
   return alternatives;
@@ -99,14 +101,17 @@ std::vector<Remedy> remedies_for(const std::vector<Alternative>& alternatives,
                                  report::CostNode report::CostTrees::* tree,
                                  const report::CostPath& path) {
   constexpr double kLeastShare = 0.02;
-  const auto size_in = [&](const report::CostTrees& trees) {
-    const report::CostNode* node = report::node_at(trees.*tree, path);
+  const auto size_in = [&](const report::CostTrees& trees, size_t depth) {
+    const report::CostNode* node = report::node_at(trees.*tree, std::span(path).first(depth));
     return node != nullptr ? node->value : 0;
   };
+  const double size = size_in(now, path.size());
   std::vector<Remedy> remedies;
   for (const Alternative& each : alternatives) {
-    const double saved = size_in(now) - size_in(each.trees);
-    if (saved > kLeastShare * size_in(now)) remedies.push_back({&each, saved});
+    // A tree of another stage or part, or with less detail, may only lack the item's name.
+    const size_t depth = path.size() > 1 && size_in(each.trees, 2) == 0 ? 1 : path.size();
+    const double saved = std::min(size, size_in(now, depth) - size_in(each.trees, depth));
+    if (saved > kLeastShare * size) remedies.push_back({&each, saved});
   }
   std::ranges::stable_sort(remedies, {}, [](const Remedy& remedy) {
     return std::pair(!remedy.alternative->cost.fits(), -remedy.saved);

@@ -14,6 +14,7 @@ struct Alternative {
   std::string text;
   Cost cost;
   report::CostTrees trees;
+  bool is_of_runtime = false;
 };
 
 /// Each degree a step up and down, and each option that saves time or memory. Those that break a

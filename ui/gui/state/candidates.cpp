@@ -81,10 +81,16 @@ Candidates candidates_of(const Plan& plan, const std::stop_token& stop, std::ato
 }
 
 std::optional<size_t> place_of(const Layout& layout, const std::vector<Candidate>& rows) {
-  // By their keys, since the places of the axes of degree 1 mean nothing.
-  const auto keys = layout_keys(layout);
+  // By their keys, since the order and the options of an axis of degree 1 mean nothing.
+  const auto keys_in_effect = [](const Layout& each) {
+    auto keys = layout_keys(each);
+    if (each.tp() == 1) keys.erase("tp_sequence_parallel");
+    if (each.sp() == 1) keys.erase("sp_mode");
+    return keys;
+  };
+  const auto keys = keys_in_effect(layout);
   const auto found = std::ranges::find_if(rows, [&](const Candidate& row) {
-    return row.layout.degrees == layout.degrees && layout_keys(row.layout) == keys;
+    return row.layout.degrees == layout.degrees && keys_in_effect(row.layout) == keys;
   });
   if (found == rows.end()) return std::nullopt;
   return found - rows.begin();

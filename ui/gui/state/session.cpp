@@ -1,6 +1,7 @@
 #include "ui/gui/state/session.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include <fmt/format.h>
@@ -53,6 +54,7 @@ Diagnostics Session::open(const fs::path& file, const std::string& bytes,
   if (!options.from.empty() || kind_of_input(text, file) != FileKind::plan) {
     JobFile job{bytes, options};
     Diagnostics found = begin_import(plan_for_job(text, file, job.reading), file, read);
+    job.keys = keys_of(history_.now().text);
     if (std::error_code absent; fs::is_regular_file(file, absent)) job_ = std::move(job);
     // The script's own layout is on screen, and the search looks for a better one.
     Draft draft = history_.now();
@@ -91,7 +93,21 @@ Rewrite Session::rewrite() const {
   return export_into(parse_plan(text(), folder_), job.bytes, imported_, job.reading);
 }
 
-void Session::save_into_job() {
+std::vector<std::string> Session::unwritten_keys() const {
+  std::vector<Keys::value_type> edited;
+  std::ranges::set_symmetric_difference(job_.value().keys, keys_of(history_.now().text),
+                                        std::back_inserter(edited));
+  constexpr auto kSizeKeys = names("cluster.gpus", "cluster.nodes", "cluster.gpus_per_node");
+  std::vector<std::string> keys;
+  for (const auto& [key, value] : edited) {
+    const bool is_section = key.find('.') == key.npos && value.starts_with('{');
+    if (is_section || is_of_layout(key) || std::ranges::count(kSizeKeys, key) > 0) continue;
+    if (keys.empty() || keys.back() != key) keys.push_back(key);
+  }
+  return keys;
+}
+
+void Session::save_into_job(const Rewrite& rewrite) {
   JobFile& job = job_.value();
   if (read_file(imported_) != job.bytes) {
     throw Failure(
@@ -99,13 +115,13 @@ void Session::save_into_job() {
                    .message = fmt::format("another program has changed `{}`", imported_.string()),
                    .help = "open it again, and pick the layout anew"});
   }
-  const Rewrite result = rewrite();
   const OutputPath output{imported_, OutputKind::job, imported_};
   check_outputs({&output, 1}, {}, Force::none);
-  write_file(imported_, result.text);
-  job.bytes = result.text;
+  write_file(imported_, rewrite.text);
+  job.bytes = rewrite.text;
   // An edit that the script cannot say is still in no file.
-  if (std::ranges::count(result.warnings, "mesh.export_differs", &Diagnostic::rule) == 0) {
+  if (unwritten_keys().empty() &&
+      std::ranges::count(rewrite.warnings, "mesh.export_differs", &Diagnostic::rule) == 0) {
     saved_text_ = history_.now().text;
   }
 }
@@ -226,6 +242,7 @@ std::string Session::text() const {
 std::string Session::title() const {
   const auto& picture = shown_.picture();
   if (picture && picture->recorded) return "a recording of " + cli::printable(picture->script);
+  if (shown_.is_recorded()) return cli::printable(imported_.filename().string());
   const std::string name = !file_.empty()       ? file_.filename().string()
                            : !imported_.empty() ? "a new plan of " + imported_.filename().string()
                                                 : "example";

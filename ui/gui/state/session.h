@@ -48,8 +48,10 @@ class Session {
   [[nodiscard]] std::filesystem::path job_file() const { return job_ ? imported_ : ""; }
   /// That file as `export --into` would write it, with the layout on screen.
   [[nodiscard]] Rewrite rewrite() const;
+  /// The keys that were edited, and that a rewrite leaves out: all but the layout and the size.
+  [[nodiscard]] std::vector<std::string> unwritten_keys() const;
   /// Refuses if the file has changed since it was opened, or is read-only.
-  void save_into_job();
+  void save_into_job(const Rewrite& rewrite);
   /// Refuses a text that would not open again, and a file that holds anything but a plan.
   void save(const std::filesystem::path& file);
   /// Whether `file` holds anything but what `open` last read from it or `save` wrote to it.
@@ -109,6 +111,7 @@ class Session {
   struct JobFile {
     std::string bytes;
     ImportOptions reading;
+    Keys keys;  ///< Of the plan that it gave.
   };
 
   [[nodiscard]] Base base() const;
