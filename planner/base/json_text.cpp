@@ -22,7 +22,8 @@ void require_shallow_json(const std::string& text) {
     }
   }
   // A script may have any brackets. Text that breaks off is parsed, and copied, up to there.
-  const size_t first = text.find_first_not_of(" \t\r\n");
+  // The parser skips a byte-order mark too.
+  const size_t first = text.find_first_not_of(" \t\r\n\uFEFF");
   if (depth <= limits::kJsonLevels || (text[first] != '[' && text[first] != '{')) return;
   throw Failure(Diagnostic{
       .rule = "input.limit",

@@ -190,6 +190,10 @@ PAST_A_LIMIT = {
     "size": "#" * 2**20 + "\n",
     "nested lists": "layout: " + "[" * 500_000,
     "nested JSON": '{"a":' + "[" * 100_000 + "]" * 100_000 + ',"b":1,"c":2}',
+    "nested JSON, marked twice": '\ufeff\ufeff{"a":'
+    + "[" * 100_000
+    + "]" * 100_000
+    + ',"b":1,"c":2}',
     "nested blocks": "- " * 500_000,
     "bad items": "layout: {order: [" + "x," * 100_000 + "]}",
     "unknown keys": "".join(f"key{n}: 1\n" for n in range(50_000)),
