@@ -246,7 +246,8 @@ void add_saved(const std::string& text, const Plan& plan, std::vector<TimedRun>&
         job, figure(run, "step_time_s"),
         is_of_script && device == "cpu" ? std::nullopt : figure(run, "memory_bytes")};
     if (const auto found = why_impossible(whole, gpu)) throw BadText(0, found->cause, found->help);
-    runs.push_back({job, whole.step_time, std::nullopt, spread_of(run, whole.step_time.value())});
+    if (whole.step_time)
+      runs.push_back({job, whole.step_time, std::nullopt, spread_of(run, *whole.step_time)});
     if (!whole.memory) continue;
     Job& stored = runs.emplace_back(TimedRun{job, std::nullopt, whole.memory}).job;
     if (!is_of_script) stored.runtime = executor_storage(job.runtime);

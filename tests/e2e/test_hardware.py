@@ -217,6 +217,20 @@ def test_the_range_holds_four_measured_steps_in_five(corrected, tmp_path, steps,
     )
 
 
+def test_of_two_runs_of_a_layout_the_less_steady_sets_the_range(corrected, tmp_path):
+    (tmp_path / "steady.json").write_text(saved_run(step_times_s=[3] * 5))
+    (tmp_path / "varied.json").write_text(saved_run(step_times_s=[2, 2.4, 3, 3.3, 9]))
+    for runs in (["steady.json", "varied.json"], ["varied.json", "steady.json"]):
+        assert corrected({"tp": 8}, runs)["time_range_s"] == pytest.approx([2, 4.5])
+
+
+def test_a_saved_run_without_a_time_corrects_only_the_memory(corrected, tmp_path):
+    (tmp_path / "run.json").write_text(saved_run(step_time_s=0, memory_bytes=70 * 2**30))
+    before, after = corrected({"tp": 8}, []), corrected({"tp": 8}, ["run.json"])
+    assert after["step_time_s"] == pytest.approx(before["step_time_s"])
+    assert after["memory_bytes"] > before["memory_bytes"]
+
+
 @pytest.mark.parametrize(
     ("entry", "cause"),
     [
@@ -226,6 +240,7 @@ def test_the_range_holds_four_measured_steps_in_five(corrected, tmp_path, steps,
         (saved_run(twin=True), "small twin"),
         (saved_run(device="cpu"), "it ran on"),
         (saved_run(step_time_s=None), "no step of it finished"),
+        (saved_run(step_time_s=0), "no step of it finished"),
         (saved_run(plan=json.dumps(JOB | {"model": "llama3-70b"})), "another model"),
         (saved_run()[:40], "cannot be read"),
     ],

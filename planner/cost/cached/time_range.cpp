@@ -16,7 +16,7 @@ constexpr double kRepeatError = 0.02;
 
 struct NearestRun {
   double left = 1;    ///< The share of the model's error that it leaves.
-  double spread = 0;  ///< Of its own steps.
+  double spread = 0;  ///< Of its own steps; of runs that are equally near, the widest.
 };
 
 NearestRun nearest_run(const Layout& layout, const Cluster& cluster) {
@@ -26,7 +26,8 @@ NearestRun nearest_run(const Layout& layout, const Cluster& cluster) {
   for (const TimedRun& run : *cluster.measured) {
     const double squared = squared_distance(layout, run.job.layout);
     const double left = std::sqrt(squared / (squared + kFar));
-    if (run.step_time && left < nearest.left) nearest = {left, run.spread};
+    if (!run.step_time || left > nearest.left) continue;
+    nearest = {left, left < nearest.left ? run.spread : std::max(run.spread, nearest.spread)};
   }
   return nearest;
 }
