@@ -196,6 +196,14 @@ def test_a_saved_finding_lights_its_ranks(meshwright, open_window, write_plan):
     assert shown["lit_ranks"] > 0
 
 
+def test_the_report_of_a_failed_hang_is_refused_with_its_cause(meshwright, variables, tmp_path):
+    (tmp_path / "dumps").mkdir()
+    report = meshwright("hang", "dumps", "--format", "json", status=2)
+    (tmp_path / "report.json").write_text(report.stdout)
+    refusal = meshwright("ui", "report.json", "--screenshot", "shot.png", env=variables, status=2)
+    assert "since `dumps` holds no" in " ".join((refusal.stdout + refusal.stderr).split())
+
+
 def test_a_recorded_script_costs_what_explain_says(meshwright, variables, write_plan, tmp_path):
     plan = write_plan(cluster={"gpu": "h100", "gpus": 2}, layout={"dp_shard": 2})
     call = ("--python", sys.executable, "--", SCRIPTS / "run/train.py")

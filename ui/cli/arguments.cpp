@@ -130,7 +130,7 @@ void add_hang(CLI::App& parent, Arguments& arguments) {
                              [&, has_plan](const Plan& plan, auto&) {
                                return hang_command(arguments.dumps, has_plan ? &plan : nullptr);
                              },
-                         .blank = Json::object(),
+                         .blank = {{"waits", nullptr}},
                          .file_is_optional = !has_plan};
     if (!has_plan) arguments.files.emplace_back();
   });
