@@ -135,6 +135,30 @@ TEST_CASE("a search of the timeline finds an op in every layer, and a span adds 
   CHECK(std::ranges::count(block_lane(stage).bars, "layer 16", &Bar::label) == 8);
 }
 
+TEST_CASE("in a long step a search finds the pipeline's transfers, and no pass that is not drawn") {
+  const Picture picture =
+      picture_of(parse_plan("model: llama3-70b\ncluster: {gpu: h100, nodes: 4, network: 200Gb/s}\n"
+                            "workload: {seq_len: 4096, global_batch: 4096}\n"
+                            "layout: {tp: 8, pp: 2, dp: 2, zero: 1, micro_batch_size: 1}"));
+  const Timeline timeline = timeline_of(picture);
+  const std::vector<Lane> lanes = stream_lanes(timeline.stages.back());
+  const auto count = [&](const std::string& words) {
+    size_t bars = 0;
+    for (const Lane& lane : matching(lanes, words)) bars += lane.bars.size();
+    return bars;
+  };
+  REQUIRE(timeline.detailed_micro_batches < 100);
+  CHECK(count("receive") > 0);
+  CHECK(count("the same ops") == 0);
+}
+
+TEST_CASE("scaling names the wiring where that may rule a size out") {
+  const Scaling scaling = scaling_of(picture_of(
+      parse_plan("model: llama3-8b\ncluster: {gpu: h100, gpus: [8]}\nlayout: {dp: 8, zero: 3}\n"
+                 "workload: {seq_len: 4096, global_batch: 64}\nwiring: {grad_divisor: 7}")));
+  CHECK(scaling.note.starts_with("No layout that suits the plan's wiring"));
+}
+
 TEST_CASE("scaling has the days and the cost on each size that can run the job") {
   const Scaling scaling =
       scaling_of(picture_of(parse_plan("model: llama3-8b\ncluster: {gpu: h100, gpus: 4, price: 2}\n"

@@ -14,8 +14,9 @@ std::vector<Lane> matching(std::span<const Lane> lanes, const std::string& words
   for (const Lane& lane : lanes) {
     std::ranges::copy_if(lane.bars, std::back_inserter(found.emplace_back(Lane{lane.name}).bars),
                          [&](const Bar& bar) {
-                           return lower_case(bar.label + '\n' + bar.detail).find(wanted) !=
-                                  std::string::npos;
+                           return !bar.is_repeat &&
+                                  lower_case(bar.label + '\n' + bar.detail).find(wanted) !=
+                                      std::string::npos;
                          });
   }
   return found;

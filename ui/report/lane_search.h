@@ -10,7 +10,7 @@
 // Finding bars, and adding them up.
 namespace meshwright::report {
 
-/// The same lanes, with only the bars whose label or detail holds `words`, in any case.
+/// The same lanes, with only the ops whose label or detail holds `words`, in any case.
 std::vector<Lane> matching(std::span<const Lane> lanes, const std::string& words);
 
 /// The time that bars of each colour of `legend` take between two moments, and how many they are.

@@ -28,6 +28,12 @@ PassStyle style_of(Phase phase) {
 
 double middle_of(const Bar& bar) { return (bar.begin + bar.end) / 2; }
 
+double busy_seconds(const Lane& lane) {
+  double busy = 0;
+  for (const Bar& bar : lane.bars) busy += bar.end - bar.begin;
+  return busy;
+}
+
 /// Within a call, compute only ever pauses for communication.
 Lane exposed_lane(const StageTimeline& stage, const Lane& compute) {
   Lane lane{"exposed"};
@@ -57,7 +63,8 @@ void add_repeats(const StageTimeline& stage, Lane& compute) {
     const std::string_view letter = style_of(call.phase).letter;
     if (end <= begin || letter.empty() || (next != known.end() && middle_of(*next) < end)) continue;
     compute.bars.push_back({begin, end, kGrey, fmt::format("{}{}", letter, call.micro_batch),
-                            "The same ops as for the micro-batches that are drawn"});
+                            "The same ops as for the micro-batches that are drawn",
+                            /*is_repeat=*/true});
   }
   std::ranges::inplace_merge(compute.bars, compute.bars.begin() + kernels, {}, middle_of);
 }
@@ -106,9 +113,8 @@ std::vector<Lane> stream_lanes(const StageTimeline& stage) {
       if (op.stream != name_of(stream)) continue;
       append(lane, op, op.is_stall ? kOrange : computes ? kKernelColors[op.kind] : kMint);
     }
-    double busy = 0;
-    for (const Bar& bar : lane.bars) busy += bar.end - bar.begin;
-    if (computes || (busy > 0 && busy >= cli::kNilShare * lane.bars.back().end))
+    // Against the compute that is drawn, which may be a small part of the step.
+    if (computes || busy_seconds(lane) > cli::kNilShare * busy_seconds(lanes.front()))
       lanes.push_back(std::move(lane));
   }
   lanes.insert(lanes.begin() + 1, exposed_lane(stage, lanes.front()));

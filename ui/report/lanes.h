@@ -19,6 +19,7 @@ struct Bar {
   Rgb color = 0;
   std::string label;
   std::string detail;
+  bool is_repeat = false;  ///< It stands for a pass whose ops are not drawn.
 };
 
 struct Lane {

@@ -51,9 +51,12 @@ Scaling by_gpus(const Plan& plan, const std::stop_token& stop) {
                      : has_days  ? "GPU-hours"
                      : steps > 0 ? "GPU-seconds a request"
                                  : "GPU-seconds a step";
+  const char* wired = plan.lines.contains("wiring") ? " that suits the plan's wiring" : "";
   Scaling scaling{
-      "The best of all layouts on each number of GPUs, at the same global batch. Efficiency is "
-      "against the first row.",
+      fmt::format(
+          "The best layout{} on each number of GPUs, at the same global batch. Efficiency is "
+          "against the first row.",
+          wired),
       {{"GPUs", time}, {"GPUs", cost}},
       {{"GPUs", time, cost, "efficiency", "best layout"}}};
   std::vector<int64_t> without;
@@ -80,8 +83,8 @@ Scaling by_gpus(const Plan& plan, const std::stop_token& stop) {
                             describe_layout(layout)});
   }
   if (!without.empty()) {
-    scaling.note =
-        fmt::format("No layout fits or divides the job on {} GPUs. ", fmt::join(without, " or "));
+    scaling.note = fmt::format("No layout{} fits and divides the job on {} GPUs. ", wired,
+                               fmt::join(without, " or "));
   }
   if (plan.workload.trains() && !has_price) {
     scaling.note += "Set workload.tokens for days, and cluster.price for their cost.";

@@ -40,7 +40,7 @@ void add_up(const Ui& ui, TimelinePanel& panel) {
 }
 
 std::string sums_text(const report::LaneTotals& totals, bool is_searched) {
-  if (totals.bars == 0) return "no op";
+  if (totals.bars == 0) return "none of the ops that are drawn";
   if (is_searched) {
     return fmt::format("{}, {} in all, {} on average, {} at most", format_count(totals.bars, "op"),
                        cli::seconds(totals.seconds),
