@@ -1,5 +1,6 @@
 """The Python package: the commands, the checks of real code, and the exported `DeviceMesh`."""
 
+import itertools
 import json
 import os
 import pickle
@@ -153,7 +154,6 @@ def loader(samples=16, batch_size=2, **arguments):
         (loader(rank=lambda _: 0), "data.shared_shard"),
         (loader(num_replicas=lambda _: 8), "data.world"),
         (lambda rank, _: DataLoader(Subset(range(24), range(rank, 24, 8))), "data.world"),
-        (loader(seed=lambda _: torch.seed() % 1000), "data.shuffle"),
         (
             lambda rank, world: DataLoader(range(9), sampler=range(rank, 9, world)),
             "data.uneven_steps",
@@ -162,6 +162,21 @@ def loader(samples=16, batch_size=2, **arguments):
 )
 def test_faults_of_a_loader(make, rule):
     assert rules_of(testing.check_loader, FOUR, make) == [rule]
+
+
+@pytest.mark.parametrize("plan", [FOUR, {"layout": {"dp": 4}}])
+@pytest.mark.parametrize("repeats", [0, 1, 4])
+def test_an_unseeded_shuffle_is_named_though_it_repeats_by_chance(plan, repeats):
+    seeds = itertools.chain([0, 1] * (1 + repeats), itertools.count(2))
+    unseeded = loader(seed=lambda _: next(seeds))
+    assert rules_of(testing.check_loader, plan, unseeded) == ["data.shuffle"]
+
+
+def test_a_shuffle_that_only_the_first_peer_seeds_is_named_on_the_other():
+    seeds = itertools.count(1)
+    make = loader(seed=lambda _: next(seeds) if get_rank() % 2 else 0)
+    with pytest.raises(PlanError, match=r"data\.shuffle.* for rank 1 "):
+        testing.check_loader(FOUR, make)
 
 
 @pytest.mark.parametrize(

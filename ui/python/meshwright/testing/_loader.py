@@ -14,6 +14,9 @@ from meshwright.testing._rank import as_rank
 
 Shard = list[Hashable]
 
+# Two unseeded shuffles of a small data set often agree, so one equal reading proves no seed.
+_REREADS = 8
+
 
 def _hashable(sample: Any) -> Hashable:
     if hasattr(sample, "tolist"):
@@ -90,8 +93,8 @@ def check_loader(
     with some_world(report["world_size"]):
         for first, last in zip(data_groups[0], data_groups[-1], strict=True):
             shard, batches, loader = read(first)
-            if read(last)[0] != shard:
-                _name_difference(first, last, is_repeatable=read(first)[0] == shard)
+            if (other := read(last)[0]) != shard:
+                _name_difference((first, shard), (last, other), lambda rank: read(rank)[0])
             shards.append(shard)
             steps.append(batches)
 
@@ -99,15 +102,20 @@ def check_loader(
     return shards
 
 
-def _name_difference(first: int, last: int, is_repeatable: bool) -> None:
+def _name_difference(
+    one: tuple[int, Shard], other: tuple[int, Shard], read: Callable[[int], Shard]
+) -> None:
+    """Blames the ranks only if each keeps reading what it read; otherwise chance is the cause."""
     __tracebackhide__ = True
-    if not is_repeatable:
-        _fail(
-            "data.shuffle",
-            f"two loaders that were built alike for rank {first} read different samples",
-            "seed the shuffle; if samples are augmented at random, give `identify`",
-            [first],
-        )
+    first, last = one[0], other[0]
+    for rank, shard in [one, other] * _REREADS:
+        if first == last or read(rank) != shard:
+            _fail(
+                "data.shuffle",
+                f"two loaders that were built alike for rank {rank} read different samples",
+                "seed the shuffle; if samples are augmented at random, give `identify`",
+                [rank],
+            )
     _fail(
         "data.peers_differ",
         f"ranks {first} and {last} have one data rank, but their loaders read different samples",
