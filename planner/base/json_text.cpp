@@ -1,6 +1,11 @@
 #include "planner/base/json_text.h"
 
+#include <algorithm>
+#include <string_view>
+#include <tuple>
+
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include "planner/base/diagnostic.h"
 #include "planner/base/limits.h"
@@ -29,6 +34,30 @@ void require_shallow_json(const std::string& text) {
       .rule = "input.limit",
       .message = fmt::format("the file is nested too deeply: over {} levels", limits::kJsonLevels),
       .help = "look for unclosed brackets"});
+}
+
+void require_intact_report(const std::string& text) {
+  using Json = nlohmann::json;
+  require_shallow_json(text);
+  bool is_report = false;
+  const auto watch = [&](int depth, Json::parse_event_t event, const Json& parsed) {
+    const bool is_key = event == Json::parse_event_t::key;
+    is_report = is_report || (depth == 1 && parsed == (is_key ? "diagnostics" : "meshwright-run"));
+    return depth <= 1;
+  };
+  Diagnostic fault{.rule = "input.syntax",
+                   .message = "this saved report is not valid JSON",
+                   .help = "undo the edit, or copy the file again if it was cut short"};
+  try {
+    std::ignore = Json::parse(text, watch);
+    return;
+  } catch (const Json::parse_error& error) {
+    const auto before = std::string_view(text).substr(0, error.byte - 1);
+    fault.line = 1 + static_cast<int>(std::ranges::count(before, '\n'));
+  } catch (const Json::out_of_range&) {
+    fault.message = "this saved report has a number that is too large";
+  }
+  if (is_report) throw Failure(fault);
 }
 
 }  // namespace meshwright

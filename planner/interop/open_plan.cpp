@@ -185,6 +185,7 @@ Plan open_job(const Match& match, const std::filesystem::path& folder,
 /// The plan in a report of `run`, with its fastest layout. Nothing for any other text.
 std::optional<std::string> plan_of_saved_run(const std::string& text) {
   const auto report = parse_json<Facts>(text, /*allow_exceptions=*/false);
+  if (report.is_discarded()) require_intact_report(text);
   if (!report.is_object() || report.value("format", Facts()) != "meshwright-run") return {};
   if (const Facts plan = report.value("plan", Facts()); plan.is_string()) {
     return plan.get<std::string>();

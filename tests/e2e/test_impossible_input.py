@@ -25,6 +25,27 @@ def plan(write_plan):
     return plan
 
 
+@pytest.mark.parametrize("command", ["explain", "plan", "ranks"])
+@pytest.mark.parametrize(
+    ("damage", "line"),
+    [
+        (lambda text: text.replace("4.0", "NaN"), 7),
+        (lambda text: text.replace("4.0,", "4.0"), 8),
+        (lambda text: text.replace('"zero": 1', '"zero": 1,'), 12),
+        (lambda text: text[: text.index("4.0")], 7),
+        (lambda text: text.replace("4.0", "4e999"), None),
+    ],
+)
+def test_a_damaged_saved_run_is_refused_for_its_damage(meshwright, tmp_path, command, damage, line):
+    (tmp_path / "run.json").write_text(damage(json.dumps(json.loads(saved_run()), indent=2)))
+    assert meshwright.faults(command, "run.json", status=2) == [("input.syntax", line)]
+
+
+def test_a_plan_in_braces_is_yaml_and_need_not_be_json(meshwright, tmp_path):
+    (tmp_path / "plan.json").write_text('{"layout": {"dp": 2,},}')
+    assert meshwright.json("ranks", "plan.json")["world_size"] == 2
+
+
 @pytest.mark.parametrize("command", ["explain", "plan", "check", "run"])
 def test_a_step_faster_than_the_peak_is_refused_by_every_command(meshwright, plan, command):
     assert meshwright.faults(command, plan([{"step_time": "1s"}]), status=2) == [

@@ -20,6 +20,7 @@ namespace {
 std::optional<SavedFindings> read_findings(const std::string& text) {
   using Json = nlohmann::ordered_json;
   const auto report = parse_json<Json>(text, /*allow_exceptions=*/false);
+  if (report.is_discarded()) require_intact_report(text);
   // A saved run has diagnostics too, and stands for its whole plan.
   if (!report.is_object() || !report.contains("diagnostics") || report.contains("format"))
     return {};
