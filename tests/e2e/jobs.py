@@ -1,5 +1,6 @@
 """Starts jobs in the background, and watches their processes through /proc."""
 
+import atexit
 import json
 import os
 import socket
@@ -41,9 +42,12 @@ def descendants(pid):
 
 def launch_variables(world_size):
     """What a launcher gives each rank of a job on this machine."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    # While it is bound no other test is given the port, and while it does not listen rank 0 may.
+    holder = socket.socket()
+    atexit.register(holder.close)
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    port = holder.getsockname()[1]
     job = {"WORLD_SIZE": str(world_size), "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
     return [job | {"RANK": str(rank), "LOCAL_RANK": str(rank)} for rank in range(world_size)]
 
@@ -69,15 +73,16 @@ class Job:
         commands = {pid: proc(pid, "cmdline").split("\0") for pid in descendants(self.pid)}
         return {int(c[1]): pid for pid, c in commands.items() if c[0].endswith("meshwright-rank")}
 
-    def until_shown(self, text):
+    def until_shown(self, text, times=1):
         def shown():
             assert self.process.poll() is None, self.out.read_text() + self.err.read_text()
-            return text in self.err.read_text()
+            return self.err.read_text().count(text) >= times
 
         until(shown)
 
     def until_stepping(self):
-        self.until_shown("\nstep ")
+        # The lines are rank 0's. Only its second shows that the others have reported a step too.
+        self.until_shown("\nstep ", times=2)
         return self.ranks()
 
     def end(self, status):

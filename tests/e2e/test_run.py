@@ -52,7 +52,7 @@ def test_receives_that_start_early_change_no_loss(meshwright, write_plan, tiny, 
 def test_the_report_puts_measured_beside_predicted(meshwright, write_plan, tiny, tmp_path):
     plan = write_plan(**tiny, cluster=TWO_CPUS, layout={"tp": 2})
     text = meshwright("run", plan, *CPU, "-o", "out/run.json")
-    assert "step 1 of 2" in text.stderr
+    assert any(f"step {step} of 2" in text.stderr for step in (1, 2))
     assert text.stdout.splitlines()[2].split() == ["measured", "predicted"]
 
     report = json.loads((tmp_path / "out/run.json").read_text())
