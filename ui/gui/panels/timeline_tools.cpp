@@ -40,7 +40,7 @@ void add_up(const Ui& ui, TimelinePanel& panel) {
 }
 
 std::string sums_text(const report::LaneTotals& totals, bool is_searched) {
-  if (totals.bars == 0) return "none of the ops that are drawn";
+  if (totals.bars == 0) return "no drawn op";
   if (is_searched) {
     return fmt::format("{}, {} in all, {} on average, {} at most", format_count(totals.bars, "op"),
                        cli::seconds(totals.seconds),
@@ -63,7 +63,7 @@ std::string totals_text(const Ui& ui, const TimelinePanel& panel) {
   const int64_t drawn = panel.lanes->timeline.detailed_micro_batches;
   if (const int64_t all = panel.lanes->picture->layout.num_micro_batches;
       is_searched && drawn < all) {
-    words += fmt::format(", in the {} of {} micro-batches that are drawn", format_count(drawn),
+    words += fmt::format(" (ops are drawn for {} of {} micro-batches)", format_count(drawn),
                          format_count(all));
   }
   return ui.trace ? words + ". Measured: " + sums_text(panel.measured.totals, is_searched) : words;
