@@ -39,15 +39,21 @@ void require_shallow_json(const std::string& text) {
 void require_intact_report(const std::string& text) {
   using Json = nlohmann::json;
   require_shallow_json(text);
-  bool is_report = false;
-  const auto watch = [&](int depth, Json::parse_event_t event, const Json& parsed) {
-    const bool is_key = event == Json::parse_event_t::key;
-    is_report = is_report || (depth == 1 && parsed == (is_key ? "diagnostics" : "meshwright-run"));
-    return depth <= 1;
-  };
+  using Event = Json::parse_event_t;
   Diagnostic fault{.rule = "input.syntax",
                    .message = "this saved report is not valid JSON",
                    .help = "undo the edit, or copy the file again if it was cut short"};
+  bool is_report = false;
+  // A report has these marks ahead of its figures. Nothing is kept, since the parser goes through
+  // all that is kept at the end of each object.
+  const auto watch = [&](int depth, Event event, const Json& parsed) {
+    if (depth == 1 && parsed == (event == Event::key ? "ok" : "meshwright-run")) is_report = true;
+    if (depth == 0 && event == Event::object_end) {
+      fault.message = "this file goes on after its first report";
+      fault.help = "save the report of a single file, and nothing else";
+    }
+    return depth == 0;
+  };
   try {
     std::ignore = Json::parse(text, watch);
     return;

@@ -88,9 +88,13 @@ bool holds_export(const std::string& text, const fs::path& path) {
 
 bool has_json_format(const fs::path& path, std::string_view format) {
   if (!head_of_file(path).starts_with('{')) return false;
-  const auto top_level_only = [](int depth, auto, auto&) { return depth <= 1; };
+  // The parser goes through all that is kept at the end of each object, so keep next to nothing.
+  const auto format_only = [](int depth, auto event, const auto& parsed) {
+    return depth == 0 ||
+           (depth == 1 && (event == nlohmann::json::parse_event_t::value || parsed == "format"));
+  };
   const auto json =
-      nlohmann::json::parse(head_of_file(path, limits::kLogBytes), top_level_only, false);
+      nlohmann::json::parse(head_of_file(path, limits::kLogBytes), format_only, false);
   return json.contains("format") && json["format"] == format;
 }
 

@@ -41,6 +41,17 @@ def test_a_damaged_saved_run_is_refused_for_its_damage(meshwright, tmp_path, com
     assert meshwright.faults(command, "run.json", status=2) == [("input.syntax", line)]
 
 
+def test_the_reports_of_several_files_are_not_called_damaged(meshwright, plan, tmp_path):
+    report = meshwright("check", plan(), "--numeric", "off", "--format", "json").stdout
+    (tmp_path / "two.json").write_text(2 * report)
+    assert "goes on after its first report" in meshwright("ranks", "two.json", status=2).stderr
+
+
+def test_broken_json_of_many_objects_is_refused_in_time(meshwright, tmp_path):
+    (tmp_path / "big.json").write_text("[" + "{}," * 340_000)
+    assert "error[input." in meshwright("ranks", "big.json", status=2).stderr
+
+
 def test_a_plan_in_braces_is_yaml_and_need_not_be_json(meshwright, tmp_path):
     (tmp_path / "plan.json").write_text('{"layout": {"dp": 2,},}')
     assert meshwright.json("ranks", "plan.json")["world_size"] == 2

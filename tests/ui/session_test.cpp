@@ -318,7 +318,7 @@ TEST_CASE_METHOD(Explored, "only a report of check or hang with ranks opens as f
         "this is no report of `check` or `hang`");
   CHECK(refusal(R"({"skipped": [], "diagnostics": [{"message": "32 heads do not split"}]})") ==
         "this report has no ranks to draw, since 32 heads do not split");
-  CHECK(refusal(R"({"layout": {"dp": 2}, "diagnostics": [], "skipped": [],})") ==
+  CHECK(refusal(R"({"ok": true, "layout": {"dp": 2,}, "skipped": [], "diagnostics": []})") ==
         "this saved report is not valid JSON");
 }
 
