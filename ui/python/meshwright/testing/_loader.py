@@ -14,7 +14,7 @@ from meshwright.testing._rank import as_rank
 
 Shard = list[Hashable]
 
-# Two unseeded shuffles of a small data set often agree, so one equal reading proves no seed.
+# Two unseeded shuffles of a small data set often agree, so one equal reading is not enough.
 _REREADS = 8
 
 
